@@ -1,0 +1,49 @@
+/* Clocks, in nanoseconds. Signal-safe. */
+#ifndef PROF_BASE_CLOCK_H
+#define PROF_BASE_CLOCK_H
+
+#include <stdint.h>
+#include <sys/types.h>
+#include <time.h>
+
+#define PROF_MILLISECOND INT64_C(1000000)
+#define PROF_SECOND INT64_C(1000000000)
+#define PROF_NEVER INT64_MAX
+
+/* -1 if the clock is gone, as that of a thread or process that has exited is. */
+static inline int64_t prof_clock_read(clockid_t clock)
+{
+    struct timespec now;
+    return clock_gettime(clock, &now) == 0 ? now.tv_sec * PROF_SECOND + now.tv_nsec : -1;
+}
+
+/* Monotonic, and the same in every worker. */
+static inline int64_t prof_now(void)
+{
+    return prof_clock_read(CLOCK_MONOTONIC);
+}
+
+static inline struct timespec prof_timespec(int64_t ns)
+{
+    return (struct timespec){.tv_sec = ns / PROF_SECOND, .tv_nsec = ns % PROF_SECOND};
+}
+
+/* The CPU time of any process, as the scheduler counts it. Needs neither /proc nor privilege. */
+static inline clockid_t prof_process_cpu_clock(pid_t pid)
+{
+    return (clockid_t)(~(unsigned)pid << 3 | 2);
+}
+
+/* The CPU time of one of our threads, as the scheduler counts it. */
+static inline clockid_t prof_thread_cpu_clock(pid_t thread)
+{
+    return (clockid_t)(~(unsigned)thread << 3 | 6);
+}
+
+/* The CPU time of one of our threads, as the kernel's tick charges it. */
+static inline clockid_t prof_thread_tick_clock(pid_t thread)
+{
+    return (clockid_t)(~(unsigned)thread << 3 | 4);
+}
+
+#endif

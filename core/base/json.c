@@ -1,0 +1,113 @@
+#include "base/json.h"
+
+#include <cjson/cJSON.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static prof_json begin(prof_buffer *out, cJSON *root)
+{
+    out->failed |= root == NULL;
+    return (prof_json){.node = root, .out = out};
+}
+
+static prof_json add(prof_json parent, const char *name, cJSON *item)
+{
+    bool added = name != NULL ? cJSON_AddItemToObject(parent.node, name, item)
+                              : cJSON_AddItemToArray(parent.node, item);
+    if (!added) {
+        cJSON_Delete(item);
+        item = NULL;
+    }
+    return begin(parent.out, item);
+}
+
+prof_json prof_json_begin(prof_buffer *out)
+{
+    return begin(out, cJSON_CreateObject());
+}
+
+prof_json prof_json_begin_array(prof_buffer *out)
+{
+    return begin(out, cJSON_CreateArray());
+}
+
+prof_json prof_json_object(prof_json parent, const char *name)
+{
+    return add(parent, name, cJSON_CreateObject());
+}
+
+prof_json prof_json_array(prof_json parent, const char *name)
+{
+    return add(parent, name, cJSON_CreateArray());
+}
+
+void prof_json_text(prof_json parent, const char *name, const char *text)
+{
+    if (text == NULL) {
+        add(parent, name, cJSON_CreateNull());
+        return;
+    }
+    prof_buffer clean = {0};
+    for (;;) {
+        /* JSON has its own spelling for the line breaks of a hint. */
+        size_t line = strcspn(text, "\n");
+        prof_text_clean(&clean, text, line);
+        if (text[line] == '\0') {
+            break;
+        }
+        prof_buffer_putc(&clean, '\n');
+        text += line + 1;
+    }
+    add(parent, name, clean.failed ? NULL : cJSON_CreateString(prof_buffer_text(&clean)));
+    prof_buffer_free(&clean);
+}
+
+void prof_json_printf(prof_json parent, const char *name, const char *format, ...)
+{
+    prof_buffer text = {0};
+    va_list arguments;
+
+    va_start(arguments, format);
+    prof_buffer_vprintf(&text, format, arguments);
+    va_end(arguments);
+    parent.out->failed |= text.failed;
+    prof_json_text(parent, name, prof_buffer_text(&text));
+    prof_buffer_free(&text);
+}
+
+void prof_json_integer(prof_json parent, const char *name, int64_t value)
+{
+    char digits[24];
+    snprintf(digits, sizeof(digits), "%" PRId64, value);
+    add(parent, name, cJSON_CreateRaw(digits));
+}
+
+void prof_json_bool(prof_json parent, const char *name, bool value)
+{
+    add(parent, name, cJSON_CreateBool(value));
+}
+
+void prof_json_decimal(prof_json parent, const char *name, double value, int decimals)
+{
+    double scale = pow(10, decimals);
+    add(parent, name, cJSON_CreateNumber(round(value * scale) / scale));
+}
+
+bool prof_json_finish(prof_json document)
+{
+    char *text = document.out->failed ? NULL : cJSON_Print(document.node);
+
+    cJSON_Delete(document.node);
+    if (text == NULL) {
+        document.out->failed = true;
+        return false;
+    }
+    prof_buffer_puts(document.out, text);
+    prof_buffer_putc(document.out, '\n');
+    cJSON_free(text);
+    return !document.out->failed;
+}

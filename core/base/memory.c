@@ -1,0 +1,77 @@
+#include "base/memory.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#define MAPPED_FROM SIZE_MAX /* the sanitizer sees overruns only in malloc's blocks */
+#else
+#define MAPPED_FROM ((size_t)32 * 1024)
+#endif
+
+typedef union {
+    size_t size; /* including this header */
+    max_align_t alignment;
+} header;
+
+static bool is_mapped(size_t size)
+{
+    return size >= MAPPED_FROM;
+}
+
+static void *finish(header *block, size_t size)
+{
+    if (block == NULL || block == MAP_FAILED) {
+        return NULL;
+    }
+    block->size = size;
+    return block + 1;
+}
+
+void *prof_alloc(size_t count, size_t size)
+{
+    size_t total;
+    if (__builtin_mul_overflow(count, size, &total) || total > SIZE_MAX / 2) {
+        return NULL;
+    }
+    total += sizeof(header);
+    if (is_mapped(total)) {
+        return finish(mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                      total);
+    }
+    return finish(calloc(1, total), total);
+}
+
+void *prof_realloc(void *block, size_t size)
+{
+    if (block == NULL || size > SIZE_MAX / 2) {
+        return prof_alloc(1, size);
+    }
+    header *old = (header *)block - 1;
+    size_t total = size + sizeof(header);
+    if (is_mapped(old->size) && is_mapped(total)) {
+        return finish(mremap(old, old->size, total, MREMAP_MAYMOVE), total);
+    }
+    void *moved = prof_alloc(1, size);
+    if (moved != NULL) {
+        memcpy(moved, block, (old->size < total ? old->size : total) - sizeof(header));
+        prof_free(block);
+    }
+    return moved;
+}
+
+void prof_free(void *block)
+{
+    if (block == NULL) {
+        return;
+    }
+    header *start = (header *)block - 1;
+    if (is_mapped(start->size)) {
+        munmap(start, start->size);
+    } else {
+        free(start);
+    }
+}

@@ -1,0 +1,20 @@
+/*
+ * The core's heap. Large blocks are mapped directly, so that rendering a profile gives its memory
+ * back to the system and leaves the thresholds of the server's allocator where they were.
+ */
+#ifndef PROF_BASE_MEMORY_H
+#define PROF_BASE_MEMORY_H
+
+#include <stddef.h>
+
+#define PROF_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Zeroed memory for `count` items, or NULL. A count of zero is valid. */
+void *prof_alloc(size_t count, size_t size);
+
+/* Like realloc: the added part is not zeroed, and `block` stays valid on failure. */
+void *prof_realloc(void *block, size_t size);
+
+void prof_free(void *block);
+
+#endif

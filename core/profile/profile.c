@@ -1,0 +1,243 @@
+#include "profile/profile.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+typedef struct {
+    uint32_t object;
+    uint32_t address;
+} site_key;
+
+void prof_profile_init(prof_profile *profile)
+{
+    *profile = (prof_profile){
+        .engine = "",
+        .software = "",
+        .objects = PROF_MAP_OF(prof_object),
+        .functions = PROF_MAP_OF(prof_function),
+        .sites = PROF_MAP_OF(prof_site),
+        .requests = PROF_MAP_OF(prof_requests),
+        .roles = PROF_MAP_OF(const char *),
+    };
+}
+
+void prof_profile_free(prof_profile *profile)
+{
+    prof_map_free(&profile->objects);
+    prof_map_free(&profile->functions);
+    prof_map_free(&profile->sites);
+    prof_buffer_free(&profile->samples);
+    prof_buffer_free(&profile->workers);
+    prof_map_free(&profile->requests);
+    prof_map_free(&profile->roles);
+    prof_buffer_free(&profile->notes);
+    prof_map_free(&profile->strings);
+    prof_map_free(&profile->stacks);
+    prof_buffer_free(&profile->scratch);
+}
+
+bool prof_profile_failed(const prof_profile *profile)
+{
+    return profile->objects.failed || profile->functions.failed || profile->sites.failed ||
+           profile->samples.failed || profile->workers.failed || profile->requests.failed ||
+           profile->roles.failed || profile->notes.failed || profile->strings.failed ||
+           profile->stacks.failed || profile->scratch.failed;
+}
+
+static const char *intern(prof_profile *profile, const char *bytes, size_t length)
+{
+    uint32_t index = prof_map_put(&profile->strings, bytes, length, NULL);
+    return index != PROF_NO_INDEX ? prof_map_key(&profile->strings, index) : "";
+}
+
+const char *prof_profile_text(prof_profile *profile, const char *text)
+{
+    prof_buffer_truncate(&profile->scratch, 0);
+    prof_text_clean(&profile->scratch, text, strlen(text));
+    return intern(profile, profile->scratch.data, profile->scratch.length);
+}
+
+static const char *format_text(prof_profile *profile, const char *format, va_list arguments)
+{
+    prof_buffer raw = {0};
+
+    prof_buffer_vprintf(&raw, format, arguments);
+    profile->scratch.failed |= raw.failed;
+    const char *text = prof_profile_text(profile, prof_buffer_text(&raw));
+    prof_buffer_free(&raw);
+    return text;
+}
+
+const char *prof_profile_printf(prof_profile *profile, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text = format_text(profile, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void prof_profile_note(prof_profile *profile, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text = format_text(profile, format, arguments);
+    va_end(arguments);
+    prof_buffer_append(&profile->notes, &text, sizeof(text));
+}
+
+uint64_t prof_object_base(const prof_object_identity *identity)
+{
+    /* 4 GiB apart and below 2^63, where the Perl clients and pprof expect user addresses. */
+    uint64_t hash = prof_hash_bytes(0, identity, sizeof(*identity));
+    return (hash >> 34 | UINT64_C(1) << 30) << 32;
+}
+
+static const char *build_id_text(prof_profile *profile, const prof_object_identity *identity)
+{
+    static const char digits[] = "0123456789abcdef";
+    char text[2 * PROF_MAX_BUILD_ID + 1] = "";
+
+    for (size_t i = 0; i < identity->build_id_length && i < PROF_MAX_BUILD_ID; i++) {
+        text[2 * i] = digits[identity->build_id[i] >> 4];
+        text[2 * i + 1] = digits[identity->build_id[i] & 15];
+    }
+    return prof_profile_text(profile, text);
+}
+
+uint32_t prof_profile_add_object(prof_profile *profile, const prof_object_identity *identity,
+                                 const char *path)
+{
+    bool added;
+    uint32_t index = prof_map_put(&profile->objects, identity, sizeof(*identity), &added);
+
+    if (added) {
+        *prof_profile_object(profile, index) = (prof_object){
+            .identity = *identity,
+            .path = prof_profile_text(profile, path),
+            .raw_path = intern(profile, path, strlen(path)),
+            .name = prof_profile_text(profile, prof_text_file_name(path)),
+            .build_id = build_id_text(profile, identity),
+            .base = prof_object_base(identity),
+        };
+    }
+    return index;
+}
+
+uint32_t prof_profile_add_function(prof_profile *profile, const char *name, const char *linker_name,
+                                   const char *object_name, prof_naming naming)
+{
+    const char *key[] = {prof_profile_text(profile, name), prof_profile_text(profile, object_name)};
+    bool added;
+    uint32_t index = prof_map_put(&profile->functions, key, sizeof(key), &added);
+
+    if (added) {
+        *prof_profile_function(profile, index) = (prof_function){
+            .name = key[0],
+            .linker_name = prof_profile_text(profile, linker_name),
+            .object_name = key[1],
+            .naming = naming,
+        };
+    }
+    return index;
+}
+
+static uint32_t add_site(prof_profile *profile, site_key key, uint32_t function)
+{
+    bool added;
+    uint32_t index = prof_map_put(&profile->sites, &key, sizeof(key), &added);
+
+    if (added) {
+        *prof_profile_site(profile, index) = (prof_site){
+            .object = key.object,
+            .address = key.object != PROF_NO_INDEX ? key.address : 0,
+            .function = function,
+            .file = intern(profile, "", 0),
+        };
+    }
+    return index;
+}
+
+uint32_t prof_profile_add_site(prof_profile *profile, uint32_t object, uint32_t address)
+{
+    if (object == PROF_NO_INDEX) {
+        return PROF_NO_INDEX;
+    }
+    return add_site(profile, (site_key){object, address}, PROF_NO_INDEX);
+}
+
+uint32_t prof_profile_add_marker_site(prof_profile *profile, const char *name)
+{
+    uint32_t function = prof_profile_add_function(profile, name, name, "", PROF_NAMED_BY_MARKER);
+    if (function == PROF_NO_INDEX) {
+        return PROF_NO_INDEX;
+    }
+    return add_site(profile, (site_key){PROF_NO_INDEX, function}, function);
+}
+
+prof_sample *prof_profile_add_sample(prof_profile *profile, const uint32_t *sites, size_t depth,
+                                     const prof_labels *labels)
+{
+    uint32_t stack = prof_map_put(&profile->stacks, sites, depth * sizeof(*sites), NULL);
+    prof_sample *sample =
+        prof_profile_failed(profile) ? NULL : PROF_PUSH(&profile->samples, prof_sample);
+
+    if (sample != NULL) {
+        sample->sites = prof_map_key(&profile->stacks, stack);
+        sample->depth = (uint32_t)depth;
+        sample->labels = *labels;
+    }
+    return sample;
+}
+
+prof_requests *prof_profile_add_requests(prof_profile *profile, const prof_labels *labels)
+{
+    prof_requests *requests = prof_map_slot(&profile->requests, labels, sizeof(*labels), NULL);
+    if (requests != NULL) {
+        requests->labels = *labels;
+    }
+    return requests;
+}
+
+void prof_profile_add_role(prof_profile *profile, uint32_t object, uint32_t address,
+                           const char *name)
+{
+    site_key key = {object, address};
+    const char *text = prof_profile_text(profile, name);
+    const char **role = prof_map_slot(&profile->roles, &key, sizeof(key), NULL);
+
+    /* A function may serve in several roles: show the same one every time. */
+    if (role != NULL && (*role == NULL || strcmp(text, *role) < 0)) {
+        *role = text;
+    }
+}
+
+const char *prof_profile_find_role(const prof_profile *profile, uint32_t object, uint32_t address)
+{
+    site_key key = {object, address};
+    uint32_t index = prof_map_find(&profile->roles, &key, sizeof(key));
+    return index != PROF_NO_INDEX ? *(const char **)prof_map_value(&profile->roles, index) : NULL;
+}
+
+const char *prof_marker_name(prof_frame marker)
+{
+    switch (marker) {
+    case PROF_FRAME_JIT:
+        return "[jit]";
+    case PROF_FRAME_TRUNCATED:
+        return "[truncated]";
+    case PROF_FRAME_UNWIND_STOPPED:
+        return "[unwind stopped]";
+    case PROF_FRAME_UNSAMPLED:
+        return "[unsampled]";
+    default:
+        return "[lost]";
+    }
+}
+
+const char *prof_worker_state_name(prof_worker_state state)
+{
+    static const char *const names[] = {"complete", "joined", "exited", "unresponsive"};
+    return names[state];
+}

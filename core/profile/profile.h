@@ -1,0 +1,183 @@
+/*
+ * The one profile model. Captures are loaded into it, its sites are named, a view narrows it, and
+ * every format is written from it. It belongs to one thread.
+ *
+ * Merging is loading more captures into the same profile, and a difference is loading one of them
+ * as the base. All strings come from prof_profile_text: they are printable UTF-8, never NULL, and
+ * equal exactly when their pointers are.
+ *
+ * Running out of memory is sticky: builders then return a harmless value (an empty string, NULL or
+ * PROF_NO_INDEX), and prof_profile_failed says so.
+ */
+#ifndef PROF_PROFILE_PROFILE_H
+#define PROF_PROFILE_PROFILE_H
+
+#include "base/map.h"
+#include "capture/event.h"
+#include "unwind/frame.h"
+
+#define PROF_NO_LABEL "[none]"
+
+/* An executable or a library. */
+typedef struct {
+    prof_object_identity identity;
+    const char *path;
+    const char *raw_path; /* the bytes to open; never shown */
+    const char *name;     /* "libz.so.1" */
+    const char *build_id; /* hexadecimal, or empty */
+    uint64_t base;        /* synthetic: outputs show base + address, the same in every profile */
+} prof_object;
+
+typedef enum {
+    PROF_NAMED_BY_SYMBOL, /* a symbol that covers the address, or `name@plt` */
+    PROF_NAMED_BY_ROLE,   /* the server's own tables: `[module: role]` */
+    PROF_NAMED_BY_OFFSET, /* `object+0xOFFSET` */
+    PROF_NAMED_BY_MARKER, /* `[jit]`, `[lost]`...; also a group's root frame */
+} prof_naming;
+
+/* One per name and object name, so that two builds of a library compare function by function. */
+typedef struct {
+    const char *name;
+    const char *linker_name; /* before demangling */
+    const char *object_name; /* empty for a marker */
+    prof_naming naming;
+} prof_function;
+
+/* A place in the code. Stacks are made of these. */
+typedef struct {
+    uint32_t object;   /* PROF_NO_INDEX for a marker */
+    uint32_t address;  /* ELF virtual address in the object */
+    uint32_t function; /* PROF_NO_INDEX until prof_symbolize */
+    uint32_t line;     /* 0 if unknown */
+    const char *file;  /* empty if unknown */
+} prof_site;
+
+/* `count` is samples or objects; `value` is in the event's unit. */
+typedef struct {
+    int64_t count;
+    int64_t value;
+} prof_amount;
+
+/* What tells samples with the same stack apart. No padding: it is part of a key. */
+typedef struct {
+    const char *server;   /* PROF_NO_LABEL if there is none */
+    const char *location; /* likewise */
+    int32_t pid;          /* 0 if unknown */
+    int32_t thread;       /* 0 if unknown */
+} prof_labels;
+
+typedef struct {
+    const uint32_t *sites; /* leaf first */
+    uint32_t depth;        /* at least 1 */
+    prof_labels labels;
+    prof_amount amount;
+    prof_amount base; /* in a difference: the same in the base, scaled */
+} prof_sample;
+
+typedef enum {
+    PROF_WORKER_COMPLETE,
+    PROF_WORKER_JOINED,
+    PROF_WORKER_EXITED,
+    PROF_WORKER_UNRESPONSIVE,
+} prof_worker_state;
+
+typedef struct {
+    int32_t pid;
+    prof_worker_state state;
+    bool delivered;        /* its samples are in the profile */
+    int64_t kernel_cpu_ns; /* the kernel's own count over the capture; -1 if unknown */
+} prof_worker;
+
+/* Requests that entered a location, in one worker. */
+typedef struct {
+    prof_labels labels;
+    int64_t count;
+    int64_t base_count; /* scaled */
+} prof_requests;
+
+typedef struct {
+    uint64_t id;
+    prof_event event;
+    const char *engine;
+    const char *software; /* "nginx/1.22.1" */
+    int64_t started_unix_ns;
+    int64_t duration_ns;
+    int64_t period; /* asked for: nanoseconds, bytes or events between samples */
+    bool running;
+    uint64_t base_id; /* nonzero in a difference */
+
+    prof_map objects;    /* of prof_object */
+    prof_map functions;  /* of prof_function */
+    prof_map sites;      /* of prof_site */
+    prof_buffer samples; /* of prof_sample; several may have the same stack and labels */
+    prof_buffer workers; /* of prof_worker, by pid */
+    prof_map requests;   /* of prof_requests */
+    prof_map roles;      /* see prof_profile_add_role */
+    prof_buffer notes;   /* of const char *: sentences that every format passes on */
+
+    prof_map strings;
+    prof_map stacks;
+    prof_buffer scratch;
+} prof_profile;
+
+void prof_profile_init(prof_profile *profile);
+void prof_profile_free(prof_profile *profile);
+bool prof_profile_failed(const prof_profile *profile);
+
+/* The profile's own, cleaned copy of some text. */
+const char *prof_profile_text(prof_profile *profile, const char *text);
+const char *prof_profile_printf(prof_profile *profile, const char *format, ...) PROF_PRINTF(2);
+
+/* These return the index of the item, which is added unless it is there. */
+uint32_t prof_profile_add_object(prof_profile *profile, const prof_object_identity *identity,
+                                 const char *path);
+uint32_t prof_profile_add_function(prof_profile *profile, const char *name, const char *linker_name,
+                                   const char *object_name, prof_naming naming);
+uint32_t prof_profile_add_site(prof_profile *profile, uint32_t object, uint32_t address);
+uint32_t prof_profile_add_marker_site(prof_profile *profile, const char *name);
+
+/* Adds a sample with zero amounts, for the caller to fill at once. Copies `sites`. */
+prof_sample *prof_profile_add_sample(prof_profile *profile, const uint32_t *sites, size_t depth,
+                                     const prof_labels *labels);
+prof_requests *prof_profile_add_requests(prof_profile *profile, const prof_labels *labels);
+
+/* What the server's tables call the function that starts at `address`: `[module: role]`. */
+void prof_profile_add_role(prof_profile *profile, uint32_t object, uint32_t address,
+                           const char *name);
+const char *prof_profile_find_role(const prof_profile *profile, uint32_t object, uint32_t address);
+
+void prof_profile_note(prof_profile *profile, const char *format, ...) PROF_PRINTF(2);
+
+/* "[jit]" for PROF_FRAME_JIT, and so on. */
+const char *prof_marker_name(prof_frame marker);
+const char *prof_worker_state_name(prof_worker_state state);
+
+static inline prof_object *prof_profile_object(const prof_profile *profile, uint32_t index)
+{
+    return prof_map_value(&profile->objects, index);
+}
+
+static inline prof_function *prof_profile_function(const prof_profile *profile, uint32_t index)
+{
+    return prof_map_value(&profile->functions, index);
+}
+
+static inline prof_site *prof_profile_site(const prof_profile *profile, uint32_t index)
+{
+    return prof_map_value(&profile->sites, index);
+}
+
+static inline prof_sample *prof_profile_sample(const prof_profile *profile, size_t index)
+{
+    return &PROF_ITEMS(&profile->samples, prof_sample)[index];
+}
+
+static inline size_t prof_profile_sample_count(const prof_profile *profile)
+{
+    return PROF_ITEM_COUNT(&profile->samples, prof_sample);
+}
+
+/* Where an object's addresses start in every output. It depends on the build alone. */
+uint64_t prof_object_base(const prof_object_identity *identity);
+
+#endif

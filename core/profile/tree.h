@@ -1,0 +1,34 @@
+/* A profile as a call tree of functions: the shape of a flame graph. */
+#ifndef PROF_PROFILE_TREE_H
+#define PROF_PROFILE_TREE_H
+
+#include "profile/view.h"
+
+/* Weights are in the view's unit. The `base` ones are zero unless the profile is a difference. */
+typedef struct {
+    uint32_t function; /* PROF_NO_INDEX for the root */
+    uint32_t parent;   /* these three are PROF_NO_INDEX where there is none */
+    uint32_t first_child;
+    uint32_t next_sibling; /* siblings are in order of name */
+    uint32_t depth;        /* 0 for the root */
+    int64_t self;
+    int64_t total;
+    int64_t base_self;
+    int64_t base_total;
+} prof_node;
+
+typedef struct {
+    prof_node *nodes; /* the root is first, and a parent comes before its children */
+    uint32_t count;
+    uint32_t max_depth;
+    prof_map index;
+} prof_tree;
+
+/*
+ * Honours the view's groups, reverse and weight. A group's root frames (`location=/api/`) are added
+ * to the profile as marker functions. Free the tree whether or not this succeeds.
+ */
+bool prof_tree_build(prof_tree *tree, prof_profile *profile, const prof_view *view);
+void prof_tree_free(prof_tree *tree);
+
+#endif

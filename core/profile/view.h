@@ -1,0 +1,46 @@
+/* The view parameters: which samples to show, and how to arrange and weigh them. */
+#ifndef PROF_PROFILE_VIEW_H
+#define PROF_PROFILE_VIEW_H
+
+#include "profile/profile.h"
+
+typedef enum {
+    PROF_GROUP_SERVER,
+    PROF_GROUP_LOCATION,
+    PROF_GROUP_PID,
+    PROF_GROUP_THREAD,
+    PROF_GROUP_END,
+} prof_group;
+
+/* Zeroed, it shows everything. The strings are as the user typed them, or NULL. */
+typedef struct {
+    prof_group groups[PROF_GROUP_END]; /* outermost first, no repeats */
+    size_t group_count;
+    const char *server;
+    const char *location;
+    int32_t pid;
+    const char *focus;
+    const char *ignore;
+    bool by_count;
+    bool reverse;
+} prof_view;
+
+extern const char *const prof_group_names[PROF_GROUP_END];
+
+/*
+ * Drops the samples and request counts that the filters exclude, from a profile that has been
+ * symbolized. If nothing is left, a note says whether the server was idle or what matched nothing.
+ */
+bool prof_view_filter(prof_profile *profile, const prof_view *view);
+
+static inline int64_t prof_view_weigh(const prof_view *view, prof_amount amount)
+{
+    return view->by_count ? amount.count : amount.value;
+}
+
+static inline prof_unit prof_view_unit(const prof_view *view, const prof_profile *profile)
+{
+    return view->by_count ? PROF_UNIT_COUNT : prof_events[profile->event].unit;
+}
+
+#endif

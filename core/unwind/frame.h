@@ -1,0 +1,68 @@
+/*
+ * A stack frame that means the same in every process: which object, and where in it. Samplers
+ * record these, so a profile needs no process's address layout and cannot reveal one.
+ */
+#ifndef PROF_UNWIND_FRAME_H
+#define PROF_UNWIND_FRAME_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/hash.h"
+
+/*
+ * The high half is an object's id, and the low half an ELF virtual address in that object. For a
+ * caller the address is its return address minus one, which lies inside the call. Id 0 is a marker.
+ */
+typedef uint64_t prof_frame;
+
+/* What the profiler could not see. */
+enum {
+    PROF_FRAME_JIT = 1,        /* code that belongs to no object */
+    PROF_FRAME_TRUNCATED,      /* more callers than PROF_MAX_DEPTH */
+    PROF_FRAME_UNWIND_STOPPED, /* callers that could not be found */
+    PROF_FRAME_LOST,           /* no room to store the stack */
+    PROF_FRAME_UNSAMPLED,      /* CPU that the kernel counted where no signal could be taken */
+    PROF_FRAME_MARKER_END,
+};
+
+#define PROF_MAX_DEPTH 256
+#define PROF_MAX_BUILD_ID 32
+#define PROF_MAX_OBJECT_PATH 1024
+
+static inline prof_frame prof_frame_make(uint32_t object, uint32_t address)
+{
+    return (uint64_t)object << 32 | address;
+}
+
+static inline uint32_t prof_frame_object(prof_frame frame)
+{
+    return (uint32_t)(frame >> 32);
+}
+
+static inline uint32_t prof_frame_address(prof_frame frame)
+{
+    return (uint32_t)frame;
+}
+
+/* Tells one build of an executable or library from every other. No padding: it is used as a key. */
+typedef struct {
+    uint8_t build_id[PROF_MAX_BUILD_ID]; /* zero beyond its length */
+    uint32_t build_id_length;            /* 0 if the object has none */
+    uint32_t is_main;                    /* the program itself */
+    uint64_t fingerprint;                /* only without a build id: prof_object_fingerprint */
+    uint64_t text_start;                 /* the executable segments, as ELF virtual addresses */
+    uint64_t text_end;
+    uint64_t text_offset; /* of text_start in the file */
+} prof_object_identity;
+
+/* Hashes the program headers and the start of PT_GNU_EH_FRAME, which file and memory share. */
+static inline uint64_t prof_object_fingerprint(const void *headers, size_t headers_size,
+                                               const void *frame_index, size_t frame_index_size)
+{
+    return prof_hash_bytes(prof_hash_bytes(0, headers, headers_size), frame_index,
+                           frame_index_size < 4096 ? frame_index_size : 4096);
+}
+
+#endif

@@ -1,0 +1,37 @@
+/*
+ * Walks the calling thread's stack by .eh_frame. Everything in this folder except
+ * prof_unwind_init and prof_unwind_refresh is signal-safe: it neither allocates, locks nor logs,
+ * keeps errno, and reads nothing but loaded objects and the thread's own stack.
+ */
+#ifndef PROF_UNWIND_UNWIND_H
+#define PROF_UNWIND_UNWIND_H
+
+#include "unwind/frame.h"
+
+/*
+ * Gives an object its nonzero id, or 0 if there is no room. Called about once per object and
+ * process, perhaps in a signal handler and in several threads at once. `path` is absolute where
+ * that can be known, and "[vdso]" for the vDSO.
+ */
+typedef uint32_t (*prof_object_registrar)(const prof_object_identity *identity, const char *path);
+
+/* Once per process, before anything else. Calling it again forgets every id. */
+void prof_unwind_init(prof_object_registrar registrar);
+
+/* Notices loaded and unloaded objects where libc lacks _dl_find_object; otherwise does nothing. */
+void prof_unwind_refresh(void);
+
+/*
+ * Writes the stack that a signal interrupted, leaf first, and returns its depth: at least 1.
+ * `context` is the handler's third argument. A stack that does not reach the start of its thread
+ * ends in PROF_FRAME_TRUNCATED or PROF_FRAME_UNWIND_STOPPED.
+ */
+size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH]);
+
+/* The same for the caller's own stack. The leaf is the caller, or the one `skip` calls above it. */
+size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH]);
+
+/* The frame for an address in this process; PROF_FRAME_JIT if it lies in no object. */
+prof_frame prof_unwind_locate(uintptr_t address);
+
+#endif

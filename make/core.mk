@@ -1,0 +1,24 @@
+# The core, as a static library that each adapter and each unit test links.
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror
+CORE_CPPFLAGS := -std=c11 -D_GNU_SOURCE -Icore
+CODE_FLAGS := -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -pthread
+COMPILE = $(CC) $(CORE_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CODE_FLAGS) $(CFLAGS) -MMD -MP
+
+CORE_SOURCES := $(sort $(shell find core -name '*.c'))
+CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o)
+CORE := $(BUILD)/libcore.a
+CORE_LIBS := -ldw -lelf -llzma -lcjson -lz -lm -ldl -pthread
+
+.PHONY: core
+core: $(CORE)
+
+$(CORE): $(CORE_OBJECTS)
+	rm -f $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/core/%.o: core/%.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+-include $(CORE_OBJECTS:.o=.d)

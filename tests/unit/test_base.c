@@ -1,0 +1,103 @@
+#include "support/unit.h"
+
+#include <string.h>
+
+#include "base/json.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+TEST(buffer_keeps_its_contents_while_it_grows)
+{
+    prof_buffer buffer = {0};
+    for (int i = 0; i < 100000; i++) {
+        prof_buffer_printf(&buffer, "%06d", i);
+    }
+    assert_int_equal(buffer.length, 600000);
+    assert_memory_equal(buffer.data, "000000000001", 12);
+    assert_string_equal(buffer.data + 599994, "099999");
+    prof_buffer_printf(&buffer, "%2000000s", "end");
+    assert_string_equal(buffer.data + 2599997, "end");
+    prof_buffer_free(&buffer);
+}
+
+TEST(buffer_failure_is_sticky)
+{
+    prof_buffer buffer = {0};
+    prof_buffer_puts(&buffer, "kept");
+    assert_null(prof_buffer_extend(&buffer, SIZE_MAX - 2));
+    prof_buffer_puts(&buffer, "dropped");
+    assert_true(buffer.failed);
+    assert_string_equal(prof_buffer_text(&buffer), "kept");
+    prof_buffer_free(&buffer);
+}
+
+TEST(allocation_refuses_an_overflowing_size)
+{
+    assert_null(prof_alloc(SIZE_MAX / 2, 4));
+}
+
+TEST(map_numbers_keys_in_order_and_never_moves_them)
+{
+    prof_map map = PROF_MAP_OF(int);
+    assert_int_equal(prof_map_find(&map, "", 0), PROF_NO_INDEX);
+    assert_int_equal(prof_map_put(&map, "first", 5, NULL), 0);
+    const char *first = prof_map_key(&map, 0);
+
+    for (int i = 1; i < 50000; i++) {
+        bool added;
+        *(int *)prof_map_slot(&map, &i, sizeof(i), &added) = -i;
+        assert_true(added);
+    }
+    for (int i = 1; i < 50000; i++) {
+        assert_int_equal(prof_map_put(&map, &i, sizeof(i), NULL), i);
+        assert_int_equal(*(int *)prof_map_value(&map, i), -i);
+    }
+    assert_ptr_equal(prof_map_key(&map, 0), first);
+    assert_string_equal(first, "first");
+    assert_int_equal(prof_map_find(&map, "firs", 4), PROF_NO_INDEX);
+    prof_map_free(&map);
+}
+
+TEST(cleaning_spells_out_what_is_not_printable)
+{
+    static const char *const cases[][2] = {
+        {"caf\xc3\xa9 \xf0\x9f\x94\xa5", "caf\xc3\xa9 \xf0\x9f\x94\xa5"},
+        {"a\xff\n\x1b[0m", "a\\xff\\x0a\\x1b[0m"},
+        {"\xc0\xaf", "\\xc0\\xaf"},            /* overlong */
+        {"\xed\xa0\x80", "\\xed\\xa0\\x80"},   /* surrogate */
+        {"\xe2\x80\xa8!", "\\xe2\\x80\\xa8!"}, /* line separator */
+        {"cut \xe2\x82", "cut \\xe2\\x82"},
+    };
+    for (size_t i = 0; i < PROF_COUNT_OF(cases); i++) {
+        prof_buffer out = {0};
+        prof_text_clean(&out, cases[i][0], strlen(cases[i][0]));
+        assert_string_equal(prof_buffer_text(&out), cases[i][1]);
+        prof_buffer_free(&out);
+    }
+}
+
+TEST(json_keeps_integers_exact_and_strings_valid)
+{
+    prof_buffer out = {0};
+    prof_json array = prof_json_begin_array(&out);
+    prof_json_integer(array, NULL, 9007199254740993);
+    prof_json_text(array, NULL, "\"\xff\n");
+    prof_json_decimal(array, NULL, 1.23456, 2);
+    assert_true(prof_json_finish(array));
+    assert_string_equal(out.data, "[9007199254740993, \"\\\"\\\\xff\\n\", 1.23]\n");
+    prof_buffer_free(&out);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(buffer_keeps_its_contents_while_it_grows),
+        cmocka_unit_test(buffer_failure_is_sticky),
+        cmocka_unit_test(allocation_refuses_an_overflowing_size),
+        cmocka_unit_test(map_numbers_keys_in_order_and_never_moves_them),
+        cmocka_unit_test(cleaning_spells_out_what_is_not_printable),
+        cmocka_unit_test(json_keeps_integers_exact_and_strings_valid),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
