@@ -18,10 +18,10 @@ typedef struct {
 } prof_node;
 
 typedef struct {
-    prof_node *nodes; /* the root is first, and a parent comes before its children */
+    prof_node *nodes; /* depth first: the root, and each node before its children */
     uint32_t count;
     uint32_t max_depth;
-    prof_map index;
+    prof_buffer storage;
 } prof_tree;
 
 /*
@@ -29,6 +29,14 @@ typedef struct {
  * to the profile as marker functions. Free the tree whether or not this succeeds.
  */
 bool prof_tree_build(prof_tree *tree, prof_profile *profile, const prof_view *view);
+
+/*
+ * The same without the nodes whose stacks weigh less than `min_share` (0 to 1) of the profile, both
+ * before and after. Their weight stays in the parent's `total`, and does not become its `self`.
+ */
+bool prof_tree_build_pruned(prof_tree *tree, prof_profile *profile, const prof_view *view,
+                            double min_share);
+
 void prof_tree_free(prof_tree *tree);
 
 #endif

@@ -33,6 +33,18 @@ extern const char *const prof_group_names[PROF_GROUP_END];
  */
 bool prof_view_filter(prof_profile *profile, const prof_view *view);
 
+/* One label's value, as the profile's text. An unknown pid or thread is PROF_NO_LABEL. */
+const char *prof_label_text(prof_profile *profile, const prof_labels *labels, prof_group group);
+
+bool prof_view_groups_by(const prof_view *view, prof_group group);
+
+/* True if a worker's samples may be only part of what it did, unlike the kernel's count. */
+static inline bool prof_view_is_partial(const prof_view *view)
+{
+    return view->server != NULL || view->location != NULL || view->focus != NULL ||
+           view->ignore != NULL;
+}
+
 static inline int64_t prof_view_weigh(const prof_view *view, prof_amount amount)
 {
     return view->by_count ? amount.count : amount.value;

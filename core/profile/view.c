@@ -1,0 +1,23 @@
+#include "profile/view.h"
+
+const char *const prof_group_names[PROF_GROUP_END] = {"server", "location", "pid", "thread"};
+
+const char *prof_label_text(prof_profile *profile, const prof_labels *labels, prof_group group)
+{
+    if (group == PROF_GROUP_SERVER || group == PROF_GROUP_LOCATION) {
+        return group == PROF_GROUP_SERVER ? labels->server : labels->location;
+    }
+    int32_t number = group == PROF_GROUP_PID ? labels->pid : labels->thread;
+    return number != 0 ? prof_profile_printf(profile, "%d", number)
+                       : prof_profile_text(profile, PROF_NO_LABEL);
+}
+
+bool prof_view_groups_by(const prof_view *view, prof_group group)
+{
+    for (size_t i = 0; i < view->group_count; i++) {
+        if (view->groups[i] == group) {
+            return true;
+        }
+    }
+    return false;
+}
