@@ -1,0 +1,54 @@
+"""Fixtures that start private servers. `harness/__init__.py` shows how a test uses them."""
+
+import contextlib
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import HTTPD_KINDS, KINDS, make_server  # noqa: E402
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps one module's tests of one kind of server together, so that they share fixtures."""
+    for item in items:
+        if "serve_shared" in item.fixturenames and not item.get_closest_marker("xdist_group"):
+            parameters = item.callspec.params if hasattr(item, "callspec") else {}
+            kind = parameters.get("kind") or parameters.get("httpd_kind") or "nginx"
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{kind}"))
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def kind(request):
+    """Runs the test once for each of the four servers."""
+    return request.param
+
+
+@pytest.fixture(scope="module", params=HTTPD_KINDS)
+def httpd_kind(request):
+    """Runs the test once for each MPM."""
+    return request.param
+
+
+def server_factory():
+    with contextlib.ExitStack() as stack:
+        yield lambda kind, **settings: stack.enter_context(make_server(kind, **settings))
+
+
+@pytest.fixture
+def serve():
+    """`serve(kind, **settings)` starts a server that lives until the test ends."""
+    yield from server_factory()
+
+
+@pytest.fixture(scope="module")
+def serve_shared():
+    """The same for fixtures with module scope."""
+    yield from server_factory()
+
+
+@pytest.fixture(scope="module")
+def server(kind, serve_shared):
+    """A server with the default settings, shared by the module's tests."""
+    return serve_shared(kind)

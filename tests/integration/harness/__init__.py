@@ -1,0 +1,59 @@
+"""Private real servers, bounded loads and profile parsers.
+
+    def test_example(kind, serve):
+        server = serve(kind, tls=True, http={"nginx": "gzip_comp_level 9;", "httpd": ""})
+        server.profiler("start", hz=250)
+        server.work(burn=200)
+        assert server.profiler("stop", format="json").json()["samples"] > 0
+
+`Settings` lists what `serve` takes. The modules come from $BUILD, or else from build/.
+"""
+
+from .client import Connection, Response
+from .collapsed import Stacks, parse_collapsed
+from .httpd import Httpd
+from .load import Clients, h2load, wrk
+from .nginx import Nginx
+from .pprof import parse_pprof
+from .processes import CpuMeter, cpu_ns, wait_for
+from .server import BUILD, Server
+from .settings import Settings
+
+HTTPD_KINDS = ("prefork", "worker", "event")
+KINDS = ("nginx", *HTTPD_KINDS)
+
+
+def make_server(kind, **settings):
+    """A configured server. `with` starts it, and afterwards stops it and checks its log."""
+    return (Nginx if kind == "nginx" else Httpd)(kind, Settings(**settings))
+
+
+def check_config(kind, **settings):
+    """Runs the server's `-t`: the result has `returncode`, and all output in `stdout`."""
+    server = make_server(kind, **settings)
+    try:
+        return server.check_config()
+    finally:
+        server.remove()
+
+
+__all__ = [
+    "BUILD",
+    "HTTPD_KINDS",
+    "KINDS",
+    "Clients",
+    "Connection",
+    "CpuMeter",
+    "Response",
+    "Server",
+    "Settings",
+    "Stacks",
+    "check_config",
+    "cpu_ns",
+    "h2load",
+    "make_server",
+    "parse_collapsed",
+    "parse_pprof",
+    "wait_for",
+    "wrk",
+]
