@@ -1,0 +1,19 @@
+/* The notes that say why frames have no name, and what would give them one. */
+#ifndef PROF_SYMBOLS_ADVICE_H
+#define PROF_SYMBOLS_ADVICE_H
+
+#include "symbols/sources.h"
+
+/* How one object fared. Weights are samples, counted once for each frame. */
+typedef struct {
+    const prof_object *object;
+    prof_sources_report report;
+    double weight;
+    double unnamed_weight;
+    size_t unnamed_sites;
+} prof_object_outcome;
+
+/* Reorders `outcomes`. False when out of memory. */
+bool prof_advise(prof_profile *profile, prof_object_outcome *outcomes, size_t count);
+
+#endif
