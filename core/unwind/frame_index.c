@@ -168,10 +168,8 @@ static uint64_t read_cell(const prof_frame_tables *tables, prof_cursor table, si
     return tables->index_address + (uint64_t)(int32_t)prof_cursor_u32(&table);
 }
 
-bool prof_find_frame_entry(const prof_frame_tables *tables, uint64_t address,
-                           prof_frame_entry *entry)
+static size_t count_rows_up_to(const prof_frame_tables *tables, prof_cursor table, uint64_t address)
 {
-    prof_cursor table = read_table(tables);
     size_t low = 0;
     size_t high = table.left / TABLE_ROW_SIZE;
 
@@ -184,8 +182,32 @@ bool prof_find_frame_entry(const prof_frame_tables *tables, uint64_t address,
             high = middle;
         }
     }
-    return low > 0 && read_fde(tables, read_cell(tables, table, low - 1, 1), entry) &&
+    return low;
+}
+
+bool prof_find_frame_entry(const prof_frame_tables *tables, uint64_t address,
+                           prof_frame_entry *entry)
+{
+    prof_cursor table = read_table(tables);
+    size_t rows = count_rows_up_to(tables, table, address);
+
+    return rows > 0 && read_fde(tables, read_cell(tables, table, rows - 1, 1), entry) &&
            address >= entry->start && address < entry->end;
+}
+
+void prof_narrow_to_gap(const prof_frame_tables *tables, uint64_t address, uint64_t *start,
+                        uint64_t *end)
+{
+    prof_cursor table = read_table(tables);
+    size_t rows = count_rows_up_to(tables, table, address);
+    prof_frame_entry before;
+
+    if (rows > 0 && read_fde(tables, read_cell(tables, table, rows - 1, 1), &before)) {
+        *start = before.end;
+    }
+    if (rows < table.left / TABLE_ROW_SIZE) {
+        *end = read_cell(tables, table, rows, 0);
+    }
 }
 
 bool prof_find_function(const prof_frame_tables *tables, uint64_t address, uint64_t *start,

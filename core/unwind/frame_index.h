@@ -36,6 +36,10 @@ bool prof_find_function(const prof_frame_tables *tables, uint64_t address, uint6
 bool prof_find_frame_entry(const prof_frame_tables *tables, uint64_t address,
                            prof_frame_entry *entry);
 
+/* Shrinks [*start, *end) to the stretch around an uncovered `address` that no FDE covers. */
+void prof_narrow_to_gap(const prof_frame_tables *tables, uint64_t address, uint64_t *start,
+                        uint64_t *end);
+
 /* Reads a pointer in a DW_EH_PE encoding. `cursor` must point into the tables. */
 uint64_t prof_read_encoded(const prof_frame_tables *tables, prof_cursor *cursor, uint8_t encoding);
 

@@ -1,7 +1,7 @@
 /*
  * Walks the calling thread's stack by .eh_frame. Everything in this folder except
  * prof_unwind_init and prof_unwind_refresh is signal-safe: it neither allocates, locks nor logs,
- * keeps errno, and reads nothing but loaded objects and the thread's own stack.
+ * keeps errno, and reads nothing but code, loaded objects and the thread's own stack.
  */
 #ifndef PROF_UNWIND_UNWIND_H
 #define PROF_UNWIND_UNWIND_H
@@ -11,11 +11,14 @@
 /*
  * Gives an object its nonzero id, or 0 if there is no room. Called about once per object and
  * process, perhaps in a signal handler and in several threads at once. `path` is absolute where
- * that can be known, and "[vdso]" for the vDSO.
+ * that can be known, and "[vdso]" for the vDSO. Frames in an object with id 0 are PROF_FRAME_LOST.
  */
 typedef uint32_t (*prof_object_registrar)(const prof_object_identity *identity, const char *path);
 
-/* Once per process, before anything else. Calling it again forgets every id. */
+/*
+ * Once per process, before anything else. Calling it again, while no walk runs, forgets every id.
+ * Where libc lacks _dl_find_object, this and prof_unwind_refresh call the registrar.
+ */
 void prof_unwind_init(prof_object_registrar registrar);
 
 /* Notices loaded and unloaded objects where libc lacks _dl_find_object; otherwise does nothing. */
@@ -30,6 +33,13 @@ size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH]
 
 /* The same for the caller's own stack. The leaf is the caller, or the one `skip` calls above it. */
 size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH]);
+
+/*
+ * The same for another thread of this process, of which only `pc` and `sp` are known. `copy` holds
+ * `size` bytes of its stack, from `sp` upwards. No library in that stack may be unloaded meanwhile.
+ */
+size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, const void *copy, size_t size,
+                        prof_frame frames[PROF_MAX_DEPTH]);
 
 /* The frame for an address in this process; PROF_FRAME_JIT if it lies in no object. */
 prof_frame prof_unwind_locate(uintptr_t address);

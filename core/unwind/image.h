@@ -1,0 +1,28 @@
+/* Reads an executable or library as the loader mapped it. Signal-safe. */
+#ifndef PROF_UNWIND_IMAGE_H
+#define PROF_UNWIND_IMAGE_H
+
+#include <elf.h>
+
+#include "unwind/frame.h"
+#include "unwind/frame_index.h"
+
+typedef struct {
+    const Elf64_Phdr *headers;
+    size_t header_count;
+    uintptr_t bias; /* an address in memory minus its ELF virtual address */
+} prof_image;
+
+/* False if no readable ELF header is at `address`. */
+bool prof_image_at(uintptr_t address, uintptr_t bias, prof_image *image);
+
+/* From an address in memory to the end of its segment. Failed if no readable segment holds it. */
+prof_cursor prof_image_bytes(const prof_image *image, uintptr_t address);
+
+/* Zeroed if the image has no .eh_frame_hdr. */
+prof_frame_tables prof_image_tables(const prof_image *image);
+
+/* Fills in all but `is_main`. Returns the build id's place in memory, or NULL. */
+const uint8_t *prof_image_identify(const prof_image *image, prof_object_identity *identity);
+
+#endif

@@ -1,0 +1,264 @@
+/*
+ * The return address is somewhere above the stack pointer, among stale ones from earlier calls.
+ * A word is taken for it only if the tables lead from there to the start of the thread, and
+ *
+ *  - the call before it provably enters the lost code; or
+ *  - that call is through a pointer, nothing below it could be the answer, and the frames above it
+ *    are provably live. A stale chain joins the live one at a call that went somewhere else, so
+ *    each call within TRUSTED_SPAN must name the function below it.
+ */
+#include "unwind/recover.h"
+
+#define SEARCH_SPAN 4096
+#define TRUSTED_SPAN 1024
+#define MAX_TRIALS 24
+#define ENOUGH_CALLERS 64
+#define MAX_WRAPPER_SIZE 512
+#define MIN_INTERPRETER_SIZE 8192
+
+typedef struct {
+    uintptr_t start;
+    uintptr_t end;
+} range;
+
+typedef struct {
+    const prof_walker *lost;
+    bool is_jit;
+    range code; /* its function, or the gap between FDEs that it is in; empty for JIT code */
+    bool in_doubt;
+    unsigned trials;
+} search;
+
+typedef struct {
+    enum {
+        BROKEN,
+        UNDECIDED,
+        COMPLETE
+    } outcome;
+    bool is_live;   /* each call within TRUSTED_SPAN names its callee */
+    bool has_rival; /* another call in that span enters the lost code */
+    bool reenters;  /* a frame is in the lost code */
+} chain;
+
+typedef enum {
+    REJECT,
+    ACCEPT,
+    GIVE_UP
+} verdict;
+
+static bool within(range code, uintptr_t address)
+{
+    return address >= code.start && address < code.end;
+}
+
+/* Empty if no FDE covers the address. */
+static range function_at(const prof_loaded_object *object, uintptr_t address)
+{
+    uintptr_t bias = object->image.bias;
+    uint64_t start;
+    uint64_t end;
+
+    if (!prof_find_function(&object->tables, address - bias, &start, &end)) {
+        return (range){0};
+    }
+    return (range){bias + start, bias + end};
+}
+
+/* Where the call that returns to `address` goes, through the PLT if need be; 0 if unknown. */
+static uintptr_t callee_of(const prof_loaded_object *object, uintptr_t address)
+{
+    prof_branch call = prof_call_before(object, address);
+
+    if (call.kind == PROF_BRANCH_DIRECT) {
+        prof_branch stub = prof_decode_stub(prof_image_bytes(&object->image, call.address));
+
+        call = stub.kind == PROF_BRANCH_NONE ? call : stub;
+    }
+    if (call.kind == PROF_BRANCH_BY_SLOT) {
+        prof_cursor slot = prof_image_bytes(&object->image, call.address);
+        return prof_cursor_u64(&slot);
+    }
+    return call.address;
+}
+
+/*
+ * LuaJIT's traces run in the frame of its interpreter, which is one long FDE with entry points in
+ * its middle. Compiled functions are entered only at their start.
+ */
+static bool is_entry(const search *s, const prof_loaded_object *object, uintptr_t target)
+{
+    if (!s->is_jit) {
+        return within(s->code, target);
+    }
+    if (!prof_object_holds(object, target)) {
+        return false;
+    }
+    range function = function_at(object, target);
+    return function.end - function.start >= MIN_INTERPRETER_SIZE && target != function.start &&
+           prof_decode_stub(prof_image_bytes(&object->image, target)).kind == PROF_BRANCH_NONE;
+}
+
+/* Whether a call to `target` enters the lost code, at once or by a short function's tail call. */
+static bool enters(const search *s, uintptr_t target)
+{
+    prof_loaded_object object;
+
+    if (target == 0 || !prof_objects_find(target, &object)) {
+        return false;
+    }
+    if (is_entry(s, &object, target)) {
+        return true;
+    }
+    range wrapper = function_at(&object, target);
+    if (wrapper.start != target || wrapper.end - target > MAX_WRAPPER_SIZE) {
+        return false;
+    }
+    prof_cursor segment = prof_image_bytes(&object.image, target);
+    prof_cursor code = prof_cursor_split(&segment, wrapper.end - target);
+    for (; code.left > 0; prof_cursor_take(&code, PROF_CODE_ALIGNMENT)) {
+        prof_branch jump = prof_decode_jump(code);
+
+        if (jump.kind == PROF_BRANCH_DIRECT && !within(wrapper, jump.address) &&
+            is_entry(s, &object, jump.address)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool call_enters(const search *s, const prof_walker *caller)
+{
+    uintptr_t pc = caller->registers.pc;
+    prof_branch call = prof_call_before(&caller->object, pc);
+
+    return (call.kind == PROF_BRANCH_DIRECT && within(s->code, call.address)) ||
+           enters(s, callee_of(&caller->object, pc));
+}
+
+static bool is_in_trusted_span(const search *s, const prof_walker *walker)
+{
+    return walker->registers.value[PROF_SP] - s->lost->registers.value[PROF_SP] <= TRUSTED_SPAN;
+}
+
+/* Walks on from a located frame. The calls are examined only if `examine` is set. */
+static chain follow(const search *s, prof_walker *trial, bool examine)
+{
+    chain result = {.outcome = COMPLETE, .is_live = is_in_trusted_span(s, trial)};
+
+    for (unsigned depth = 0; depth < ENOUGH_CALLERS; depth++) {
+        uintptr_t address = prof_walker_address(trial);
+        bool is_near = examine && is_in_trusted_span(s, trial);
+        uintptr_t function = is_near ? function_at(&trial->object, address).start : 0;
+        prof_step_result step = prof_step(trial);
+
+        result.reenters |= depth > 0 && within(s->code, address);
+        if (step == PROF_STEP_DONE && !prof_walker_locate(trial)) {
+            step = prof_step_outside_objects(trial);
+            step = step == PROF_STEP_DONE ? PROF_STEP_FAILED : step;
+        }
+        if (step != PROF_STEP_DONE) {
+            if (step != PROF_STEP_OUTERMOST) {
+                result.outcome = step == PROF_STEP_NOT_A_CALLER ? BROKEN : UNDECIDED;
+            }
+            break;
+        }
+        if (is_near && is_in_trusted_span(s, trial) &&
+            callee_of(&trial->object, trial->registers.pc) != function) {
+            result.is_live = false;
+            result.has_rival |= !s->is_jit && call_enters(s, trial);
+        }
+    }
+    return result;
+}
+
+/* With nothing pushed, the lost code cannot have changed a register that its caller needs. */
+static void place_in_caller(prof_walker *walker, uintptr_t pc, uintptr_t sp)
+{
+    bool pushed_nothing = sp - walker->registers.value[PROF_SP] == PROF_CALL_PUSHES;
+    uint64_t known = walker->registers.known & ~PROF_REGISTER_BIT(PROF_RA);
+
+    prof_walker_place(walker, pc, sp, false);
+    if (pushed_nothing) {
+        walker->registers.known = known;
+    }
+}
+
+static verdict judge(search *s, uintptr_t pc, uintptr_t sp)
+{
+    if (!prof_objects_may_hold(pc - 1)) {
+        return REJECT;
+    }
+    prof_walker trial = *s->lost;
+    place_in_caller(&trial, pc, sp);
+    if ((!prof_object_holds(&trial.object, pc - 1) && !prof_is_readable(pc - 1, 1)) ||
+        !prof_walker_locate(&trial)) {
+        return REJECT;
+    }
+    prof_branch call = prof_call_before(&trial.object, pc);
+    if (call.kind == PROF_BRANCH_NONE) {
+        return REJECT;
+    }
+    if (++s->trials > MAX_TRIALS) {
+        return GIVE_UP;
+    }
+
+    bool is_computed = call.kind == PROF_BRANCH_COMPUTED;
+    bool is_proven = call_enters(s, &trial);
+    chain found = follow(s, &trial, is_proven ? !s->is_jit : is_computed && !s->in_doubt);
+    if (found.outcome == BROKEN || (is_proven && found.has_rival)) {
+        return REJECT;
+    }
+    if (is_proven) {
+        return found.outcome == COMPLETE ? ACCEPT : GIVE_UP;
+    }
+    if (found.outcome == COMPLETE && is_computed && found.is_live && !s->in_doubt) {
+        return ACCEPT;
+    }
+    s->in_doubt = true;
+    return found.reenters ? GIVE_UP : REJECT; /* or an outer call would be taken for this one */
+}
+
+static range lost_code(const prof_walker *walker)
+{
+    const prof_loaded_object *object = &walker->object;
+    uintptr_t address = prof_walker_address(walker);
+    range code = function_at(object, address);
+    uint64_t start = object->text - object->image.bias;
+    uint64_t end = start + object->text_size;
+
+    if (code.end != 0) {
+        return code;
+    }
+    prof_narrow_to_gap(&object->tables, address - object->image.bias, &start, &end);
+    return (range){object->image.bias + start, object->image.bias + end};
+}
+
+bool prof_recover_caller(prof_walker *walker)
+{
+    search s = {.lost = walker, .is_jit = !prof_walker_locate(walker)};
+    uintptr_t sp = walker->registers.value[PROF_SP];
+    verdict last = REJECT;
+    uint64_t pc = 0;
+
+    if (!s.is_jit) {
+        s.code = lost_code(walker);
+    }
+    if (PROF_CALL_PUSHES == 0) {
+        /* Where a return address is saved says nothing of the caller's stack pointer. */
+        if (prof_register_is_known(&walker->registers, PROF_RA)) {
+            pc = prof_strip_signature(walker->registers.value[PROF_RA]);
+            last = judge(&s, pc, sp);
+        }
+    } else {
+        uintptr_t end = sp + SEARCH_SPAN;
+
+        while (last == REJECT && sp < end && prof_stack_read(&walker->stack, sp, &pc)) {
+            sp += sizeof(pc);
+            last = judge(&s, pc, sp);
+        }
+    }
+    if (last == ACCEPT) {
+        place_in_caller(walker, pc, sp);
+    }
+    return last == ACCEPT;
+}

@@ -1,0 +1,111 @@
+/*
+ * Signals arrive in threads that never called us, so bounds cannot be registered. The top of a
+ * stack is known; the pages from there down to the stack pointer are checked once. A stack pointer
+ * that belongs to anything else lies beyond a guard page or a hole, where the check fails.
+ */
+#include "unwind/stack.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "unwind/machine.h"
+
+/* Less than the gap that Linux leaves between the main stack and other mappings. */
+#define MAX_STACK_SIZE ((uintptr_t)64 << 20)
+#define KERNEL_SIGSET_SIZE 8
+
+static bool probe_works;
+static uintptr_t main_top;
+static uintptr_t main_thread; /* 0 if unknown */
+
+/* The lowest address that has been checked, or 0. */
+static _Atomic uintptr_t main_watermark;
+#ifdef __GLIBC__
+/* Other TLS models may allocate on first use, and musl refuses this one in a loaded module. */
+static _Thread_local _Atomic uintptr_t thread_watermark __attribute__((tls_model("initial-exec")));
+#endif
+
+/* The kernel copies the new mask before it rejects the operation, and so changes nothing. */
+static bool probe(uintptr_t page)
+{
+    int saved_errno = errno;
+    bool readable = syscall(SYS_rt_sigprocmask, -1L, page, NULL, (long)KERNEL_SIGSET_SIZE) != 0 &&
+                    errno == EINVAL;
+
+    errno = saved_errno;
+    return readable;
+}
+
+bool prof_is_readable(uintptr_t address, size_t size)
+{
+    uintptr_t end = address + size;
+
+    if (!probe_works || address < PROF_PAGE_SIZE || end < address) {
+        return false;
+    }
+    for (uintptr_t page = address & -PROF_PAGE_SIZE; page < end; page += PROF_PAGE_SIZE) {
+        if (!probe(page)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool is_near(uintptr_t sp, uintptr_t top)
+{
+    return sp < top && top - sp <= MAX_STACK_SIZE;
+}
+
+void prof_stack_init(void)
+{
+    probe_works = !probe(PROF_PAGE_SIZE);
+    main_top = getauxval(AT_RANDOM); /* the kernel puts these bytes above the first frame */
+    if (is_near((uintptr_t)__builtin_frame_address(0), main_top)) {
+        main_thread = (uintptr_t)pthread_self();
+    }
+}
+
+/* Lowers `*watermark` towards `sp`. A race can only make it forget pages. */
+static prof_stack check_down_to(uintptr_t sp, uintptr_t top, _Atomic uintptr_t *watermark)
+{
+    uintptr_t wanted = sp - PROF_RED_ZONE;
+    uintptr_t low = atomic_load_explicit(watermark, memory_order_relaxed);
+
+    if (low == 0) {
+        low = top;
+    }
+    while (low > wanted && prof_is_readable(low - 1, 1)) {
+        low = (low - 1) & -PROF_PAGE_SIZE;
+        atomic_store_explicit(watermark, low, memory_order_relaxed);
+    }
+    if (low > sp) {
+        return (prof_stack){0};
+    }
+    low = low > wanted ? low : wanted;
+    return (prof_stack){.address = low, .bytes = (const uint8_t *)low, .size = top - low};
+}
+
+prof_stack prof_stack_above(uintptr_t sp)
+{
+    if (is_near(sp, main_top)) {
+        return check_down_to(sp, main_top, &main_watermark);
+    }
+
+    /* Every thread but the first has its descriptor at the top of its stack, also after a fork. */
+    uintptr_t top = (uintptr_t)pthread_self();
+    if (top == main_thread || !is_near(sp, top)) {
+        return (prof_stack){0};
+    }
+#ifdef __GLIBC__
+    /* What lies below the first thread's descriptor can be unmapped, so it is never remembered. */
+    if (main_thread != 0 || thread_watermark != 0 || syscall(SYS_gettid) != getpid()) {
+        return check_down_to(sp, top, &thread_watermark);
+    }
+#endif
+    _Atomic uintptr_t unchecked = 0;
+    return check_down_to(sp, top, &unchecked);
+}

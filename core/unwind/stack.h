@@ -1,0 +1,40 @@
+/* The part of a stack that a walk may read. Signal-safe, except for prof_stack_init. */
+#ifndef PROF_UNWIND_STACK_H
+#define PROF_UNWIND_STACK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The smallest page of any supported machine. */
+#define PROF_PAGE_SIZE ((uintptr_t)4096)
+
+typedef struct {
+    uintptr_t address; /* of bytes[0] in the thread; the same as `bytes` unless this is a copy */
+    const uint8_t *bytes;
+    size_t size;
+} prof_stack;
+
+void prof_stack_init(void);
+
+/* The calling thread's stack from the red zone of `sp` upwards. Empty if `sp` is elsewhere. */
+prof_stack prof_stack_above(uintptr_t sp);
+
+/* Asks the kernel, at one system call per page. Keeps errno. */
+bool prof_is_readable(uintptr_t address, size_t size);
+
+/* Exempt from sanitizers, since it reads the frames of other functions. */
+__attribute__((no_sanitize("address", "thread"))) static inline bool
+prof_stack_read(const prof_stack *stack, uintptr_t address, uint64_t *word)
+{
+    typedef uint64_t any_word __attribute__((aligned(1), may_alias));
+    uintptr_t offset = address - stack->address;
+
+    if (offset >= stack->size || stack->size - offset < sizeof(*word)) {
+        return false;
+    }
+    *word = *(const any_word *)(stack->bytes + offset);
+    return true;
+}
+
+#endif

@@ -1,0 +1,166 @@
+#include "unwind/unwind.h"
+
+#include "unwind/recover.h"
+
+/* Bounds the time that a stack full of bad tables can take. */
+#define MAX_RECOVERIES 4
+
+typedef struct {
+    prof_frame *frames;
+    size_t depth;
+    size_t skip;
+} output;
+
+void prof_unwind_init(prof_object_registrar registrar)
+{
+    prof_stack_init();
+    prof_objects_init(registrar, true);
+}
+
+void prof_unwind_refresh(void)
+{
+    prof_objects_refresh();
+}
+
+static prof_frame frame_in(const prof_loaded_object *object, uintptr_t address)
+{
+    uint64_t offset = address - object->image.bias;
+
+    return object->id != 0 && offset <= UINT32_MAX ? prof_frame_make(object->id, (uint32_t)offset)
+                                                   : PROF_FRAME_LOST;
+}
+
+prof_frame prof_unwind_locate(uintptr_t address)
+{
+    prof_loaded_object object;
+
+    return prof_objects_find(address, &object) ? frame_in(&object, address) : PROF_FRAME_JIT;
+}
+
+/* False once the output is full, and so ends in PROF_FRAME_TRUNCATED. */
+static inline bool emit(output *out, prof_frame frame)
+{
+    if (out->skip > 0) {
+        out->skip--;
+    } else if (out->depth == PROF_MAX_DEPTH) {
+        out->frames[PROF_MAX_DEPTH - 1] = PROF_FRAME_TRUNCATED;
+        return false;
+    } else if (prof_frame_object(frame) != 0 || out->depth == 0 ||
+               out->frames[out->depth - 1] != frame) {
+        out->frames[out->depth++] = frame;
+    }
+    return true;
+}
+
+/* Returns the depth, or 0 if only a thorough walk can go on. */
+static size_t walk_once(prof_walker *walker, output out)
+{
+    unsigned recoveries = 0;
+    uintptr_t callee_pc = 0;
+    uintptr_t callee_sp = 0;
+    bool callee_interrupted = false;
+
+    for (;;) {
+        uintptr_t pc = walker->registers.pc;
+        uintptr_t sp = walker->registers.value[PROF_SP];
+        bool interrupted = walker->interrupted;
+        prof_frame frame = PROF_FRAME_JIT;
+        prof_step_result result;
+
+        if (prof_walker_locate(walker)) {
+            frame = frame_in(&walker->object, prof_walker_address(walker));
+            result = prof_step(walker);
+        } else {
+            result = prof_step_outside_objects(walker);
+        }
+
+        if (result == PROF_STEP_NOT_A_CALLER) {
+            prof_walker_place(walker, callee_pc, callee_sp, callee_interrupted);
+        } else if (!emit(&out, frame) || result == PROF_STEP_OUTERMOST) {
+            break;
+        } else {
+            callee_pc = pc;
+            callee_sp = sp;
+            callee_interrupted = interrupted;
+        }
+        if (result == PROF_STEP_DONE) {
+            continue;
+        }
+        if (result == PROF_STEP_NEEDS_REGISTER && !walker->thorough) {
+            return 0;
+        }
+        if (++recoveries > MAX_RECOVERIES || !prof_recover_caller(walker)) {
+            out.skip = 0;
+            emit(&out, PROF_FRAME_UNWIND_STOPPED);
+            break;
+        }
+    }
+    if (out.depth == 0) { /* everything was skipped */
+        out.frames[out.depth++] = PROF_FRAME_UNWIND_STOPPED;
+    }
+    return out.depth;
+}
+
+static size_t walk(const prof_registers *leaf, prof_stack stack, output out)
+{
+    prof_walker walker;
+    size_t depth = 0;
+
+    walker.stack = stack;
+    walker.object = (prof_loaded_object){0};
+    for (bool thorough = false; depth == 0; thorough = true) {
+        walker.registers = *leaf;
+        walker.interrupted = true;
+        walker.thorough = thorough;
+        depth = walk_once(&walker, out);
+    }
+    return depth;
+}
+
+static size_t leaf_only(uintptr_t address, prof_frame *frames)
+{
+    frames[0] = prof_unwind_locate(address);
+    frames[1] = PROF_FRAME_UNWIND_STOPPED;
+    return 2;
+}
+
+size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH])
+{
+    const uint8_t *saved = context;
+    prof_registers leaf;
+
+    leaf.known = PROF_ALL_REGISTERS;
+    memcpy(&leaf.pc, saved + prof_context_offset(PROF_REGISTER_COUNT), sizeof(leaf.pc));
+    for (unsigned number = 0; number < PROF_REGISTER_COUNT; number++) {
+        memcpy(&leaf.value[number], saved + prof_context_offset(number), sizeof(uint64_t));
+    }
+
+    prof_stack stack = prof_stack_above(leaf.value[PROF_SP]);
+    return stack.size > 0 ? walk(&leaf, stack, (output){.frames = frames})
+                          : leaf_only(leaf.pc, frames);
+}
+
+__attribute__((noinline)) size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH])
+{
+    prof_registers leaf = {.known = PROF_CAPTURED_REGISTERS};
+
+    leaf.pc = prof_capture_registers(&leaf.value);
+    prof_stack stack = prof_stack_above(leaf.value[PROF_SP]);
+    if (stack.size > 0) {
+        return walk(&leaf, stack, (output){.frames = frames, .skip = skip + 1});
+    }
+    if (skip == 0) {
+        return leaf_only(prof_strip_signature((uintptr_t)__builtin_return_address(0)) - 1, frames);
+    }
+    frames[0] = PROF_FRAME_UNWIND_STOPPED;
+    return 1;
+}
+
+size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, const void *copy, size_t size,
+                        prof_frame frames[PROF_MAX_DEPTH])
+{
+    prof_registers leaf = {.pc = pc, .known = PROF_REGISTER_BIT(PROF_SP), .value[PROF_SP] = sp};
+
+    return walk(&leaf, (prof_stack){.address = sp, .bytes = copy, .size = size},
+                (output){.frames = frames});
+}
