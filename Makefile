@@ -8,8 +8,16 @@ CFLAGS ?= -O2 -g
 .SECONDARY:
 
 include make/core.mk
-include $(filter-out make/core.mk,$(wildcard make/*.mk))
+include make/nginx.mk
+include make/httpd.mk
+include $(filter-out $(MAKEFILE_LIST),$(sort $(wildcard make/*.mk)))
 
-.PHONY: clean
+SERVERS := $(if $(wildcard $(NGINX_SOURCE)/auto),nginx) $(if $(HTTPD_INCLUDES),httpd)
+
+.PHONY: all clean
+all: $(SERVERS)
+	@test -n "$(strip $(SERVERS))" || { \
+		echo "No server headers found. On Debian: apt-get install nginx-dev apache2-dev" >&2; false; }
+
 clean:
 	rm -rf $(BUILD)

@@ -1,0 +1,221 @@
+/*
+ * The profiler's core, as a server adapter sees it. This is its only public header.
+ *
+ * Lifecycle
+ *
+ *   master   prof_config_set       for each directive
+ *            prof_memory_map       once, before the first fork; it outlives reloads
+ *   worker   prof_worker_start     after the fork
+ *            prof_worker_sync      event loops only: when woken, and when it asks for it
+ *            prof_label_*          as requests come and go
+ *            prof_exchange_*       for each request below a mount point
+ *            prof_worker_stop      before exit
+ *
+ * A capture belongs to no process. To start one, the worker that got the request writes its
+ * settings into the shared memory and wakes the others; each then arms its own sampler, which
+ * writes straight into that memory. To read one, at any time, any worker copies it out and renders
+ * it in a short-lived thread. To stop one, any worker moves its deadline to the present. It stays
+ * until it is deleted or newer captures need its place.
+ *
+ * Ownership: the core copies what it is given unless a comment says otherwise, and frees all that
+ * it returns. The master never reads the shared memory after mapping it.
+ */
+#ifndef PROFILER_H
+#define PROFILER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PROF_VERSION "0.1.0"
+
+/* Configuration */
+
+typedef struct {
+    size_t memory;
+    unsigned history;
+    int64_t max_duration_ns;
+    const char *symbol_path; /* borrowed from the server's configuration, or NULL */
+} prof_config;
+
+typedef enum {
+    PROF_SET_MEMORY,
+    PROF_SET_HISTORY,
+    PROF_SET_MAX_DURATION,
+    PROF_SET_SYMBOL_PATH,
+} prof_setting;
+
+void prof_config_init(prof_config *config);
+
+/* NULL on success; otherwise what the directive accepts, as static text. Borrows `value`. */
+const char *prof_config_set(prof_config *config, prof_setting setting, const char *value);
+
+/* The shared memory */
+
+/* Holds no pointer into the module, so a server may keep it while the module is reloaded. */
+typedef struct {
+    uint32_t layout;
+    int wake_fd;
+    void *base;
+    size_t size;
+    int64_t mapped_unix_ns;
+} prof_memory;
+
+typedef enum {
+    PROF_SERVER_NGINX, /* one event loop: the adapter calls prof_worker_sync */
+    PROF_SERVER_HTTPD, /* threads that block: the core runs a helper thread in each worker */
+} prof_server;
+
+/*
+ * Maps the memory, unless `memory` (zeroed at first) already has it. Returns NULL or a warning for
+ * the log, valid until the next call. The server goes on either way; without memory, routes say so.
+ */
+const char *prof_memory_map(prof_memory *memory, const prof_config *config, prof_server server);
+
+/* Workers */
+
+typedef struct {
+    prof_server server;
+    const char *software; /* "nginx/1.22.1"; borrowed for the worker's life */
+
+    /* Calls prof_name_function for the server's tables. Called before the first profile. */
+    void (*name_functions)(void);
+} prof_host;
+
+/* Call from the main thread, before it creates others. Returns NULL or a warning for the log. */
+const char *prof_worker_start(const prof_memory *memory, const prof_config *config,
+                              const prof_host *host);
+
+/* Takes up a new configuration in a process that reloads without forking. */
+void prof_worker_reconfigure(const prof_config *config);
+
+/*
+ * Starts and stops this worker's samplers to match the shared memory. Call it at start and whenever
+ * `wake_fd` signals: watch that edge-triggered and never read it, since all workers share it.
+ * Returns the milliseconds after which to call it again, or -1 for "only when woken".
+ */
+int prof_worker_sync(void);
+
+/* Delivers what this worker still holds. For httpd it is signal-safe and waits a bounded time. */
+void prof_worker_stop(void);
+
+/* Tells the core that the calling thread serves requests. Cheap after the first call. */
+void prof_thread_enter(void);
+
+/* Says what the function at `address` is to the server, for binaries that have no symbol for it. */
+void prof_name_function(uintptr_t address, const char *module, const char *role);
+
+/* Labels: whose work the calling thread is doing. None of these blocks or allocates. */
+
+/* A configured name. Zero `id`; the core fills it on first use. */
+typedef struct {
+    const char *text;
+    uint32_t id;
+} prof_name;
+
+typedef uint64_t prof_label; /* 0 is "no location" */
+
+/* True while a capture runs in this worker. Otherwise an adapter may skip all of the calls below. */
+extern volatile bool prof_labels_wanted;
+
+/* `location` is NULL for work that has a server but no location. */
+prof_label prof_label_of(prof_name *server, prof_name *location);
+
+void prof_label_set(prof_label label);
+
+/*
+ * For work on a connection whose next location is not known yet: a handshake, a request's header.
+ * Its samples go to the connection's last location until prof_label_claim moves them. `connection`
+ * is any nonzero number that no other recent connection of this worker has.
+ */
+void prof_label_await(uint64_t connection);
+
+/* Sets the label, and gives it the samples that wait on the connection. */
+void prof_label_claim(uint64_t connection, prof_label label);
+
+/* Samples that wait on one number wait on another from now on. */
+void prof_label_hand_over(uint64_t from, uint64_t to);
+
+/* Call once for each location that a request enters. */
+void prof_label_count_request(prof_label label);
+
+/* Requests below a mount point */
+
+typedef enum {
+    PROF_ACCESS_LOCAL,
+    PROF_ACCESS_ANY,
+} prof_access;
+
+typedef enum {
+    PROF_LOG_INFO,
+    PROF_LOG_NOTICE,
+} prof_log_level;
+
+struct sockaddr;
+
+/* Only `context` and `log` are used after prof_exchange_begin has returned. */
+typedef struct {
+    const char *method;
+    const char *mount;      /* the location's prefix */
+    const char *path;       /* decoded, with the prefix */
+    const char *query;      /* not decoded; may be NULL */
+    const char *host;       /* Host or :authority; may be NULL */
+    int64_t content_length; /* -1 if unknown */
+
+    prof_access access;
+    int socket;                    /* the client's connection; only asked for its addresses */
+    const struct sockaddr *client; /* after realip or mod_remoteip */
+    const char *client_text;
+    bool is_tls;
+    bool is_subrequest;
+    bool is_http_1_0; /* or older */
+    bool is_relayed;  /* PROXY protocol, or a forwarding header that the server has removed */
+
+    void *context;
+    const char *(*header)(void *context, const char *name); /* NULL if absent; ignores case */
+    void (*log)(void *context, prof_log_level level, const char *line);
+} prof_request;
+
+typedef struct {
+    const char *name;
+    const char *value;
+} prof_header;
+
+/* It belongs to the exchange. For HEAD the adapter leaves the body out. */
+typedef struct {
+    int status;
+    const char *content_type; /* NULL with status 204 */
+    const prof_header *headers;
+    size_t header_count;
+    const char *body;
+    size_t body_length;
+} prof_response;
+
+/*
+ * One request and its answer. No call blocks, and all come from the thread that began it:
+ *
+ *     exchange = prof_exchange_begin(&request);
+ *     while (prof_exchange_wants_body(exchange) && there is more of it)
+ *         prof_exchange_add_body(exchange, bytes, length);
+ *     while ((wait_ms = prof_exchange_poll(exchange)) > 0 && the client is there)
+ *         wait that long;
+ *     send prof_exchange_response(exchange);
+ *     prof_exchange_end(exchange);
+ */
+typedef struct prof_exchange prof_exchange;
+
+/* NULL when out of memory. */
+prof_exchange *prof_exchange_begin(const prof_request *request);
+
+/* False once the request has been refused, as it is when its body is too large. */
+bool prof_exchange_wants_body(const prof_exchange *exchange);
+void prof_exchange_add_body(prof_exchange *exchange, const void *bytes, size_t length);
+
+/* 0 when the response is ready; otherwise the milliseconds after which to ask again. */
+int prof_exchange_poll(prof_exchange *exchange);
+const prof_response *prof_exchange_response(const prof_exchange *exchange);
+
+/* Allowed at any point. A capture that ran only for this request stops. */
+void prof_exchange_end(prof_exchange *exchange);
+
+#endif
