@@ -21,3 +21,15 @@ bool prof_view_groups_by(const prof_view *view, prof_group group)
     }
     return false;
 }
+
+prof_labels prof_labels_keep(const prof_labels *labels, const prof_view *view)
+{
+    static const char blank[] = "";
+
+    return (prof_labels){
+        .server = prof_view_groups_by(view, PROF_GROUP_SERVER) ? labels->server : blank,
+        .location = prof_view_groups_by(view, PROF_GROUP_LOCATION) ? labels->location : blank,
+        .pid = prof_view_groups_by(view, PROF_GROUP_PID) ? labels->pid : 0,
+        .thread = prof_view_groups_by(view, PROF_GROUP_THREAD) ? labels->thread : 0,
+    };
+}

@@ -36,6 +36,9 @@ bool prof_view_filter(prof_profile *profile, const prof_view *view);
 /* One label's value, as the profile's text. An unknown pid or thread is PROF_NO_LABEL. */
 const char *prof_label_text(prof_profile *profile, const prof_labels *labels, prof_group group);
 
+/* `labels` with only those that the view groups by; the rest are "" or 0. */
+prof_labels prof_labels_keep(const prof_labels *labels, const prof_view *view);
+
 bool prof_view_groups_by(const prof_view *view, prof_group group);
 
 /* True if a worker's samples may be only part of what it did, unlike the kernel's count. */
@@ -43,6 +46,12 @@ static inline bool prof_view_is_partial(const prof_view *view)
 {
     return view->server != NULL || view->location != NULL || view->focus != NULL ||
            view->ignore != NULL;
+}
+
+static inline const prof_function *prof_sample_leaf(const prof_profile *profile,
+                                                    const prof_sample *sample)
+{
+    return prof_profile_function(profile, prof_profile_site(profile, sample->sites[0])->function);
 }
 
 static inline int64_t prof_view_weigh(const prof_view *view, prof_amount amount)

@@ -1,0 +1,61 @@
+/*
+ * A profile's totals by function, library, location, group and worker. Weights are in the view's
+ * unit; the `base` ones are zero unless the profile is a difference. Strings are the profile's.
+ */
+#ifndef PROF_PROFILE_SUMMARY_H
+#define PROF_PROFILE_SUMMARY_H
+
+#include "profile/view.h"
+
+/* A function or a library. A stack adds to `total` once, however often it recurses. */
+typedef struct {
+    const char *name;
+    const char *object_name; /* empty for a library and for a marker */
+    prof_naming naming;
+    int64_t self;
+    int64_t total;
+    int64_t base_self;
+    int64_t base_total;
+} prof_code_total;
+
+typedef struct {
+    prof_labels labels; /* those not summed by are blank: see prof_labels_keep */
+    int64_t samples;
+    int64_t total;
+    int64_t base_total;
+    int64_t requests;
+    int64_t base_requests;
+} prof_label_total;
+
+typedef struct {
+    prof_worker worker; /* kernel_cpu_ns is unknown if the view is partial */
+    int64_t samples;
+    int64_t total;
+    int64_t base_total;
+} prof_worker_total;
+
+typedef struct {
+    int64_t samples;
+    int64_t total;
+    int64_t base_samples;
+    int64_t base_total;
+    int64_t lost; /* samples */
+    int64_t lost_total;
+    int64_t unsampled_total;
+    double hz_asked;   /* 0 unless the event is CPU */
+    double hz_reached; /* samples per second of sampled CPU; 0 if there are none */
+    size_t workers_delivered;
+
+    /* Largest first: by self or total, and in a difference by the size of its change. */
+    prof_buffer functions; /* of prof_code_total */
+    prof_buffer libraries; /* likewise; a marker that ends stacks stands for a library */
+    prof_buffer locations; /* of prof_label_total */
+    prof_buffer groups;    /* likewise, by the view's groups; requests are not counted by thread */
+    prof_buffer workers;   /* of prof_worker_total, in the profile's order */
+} prof_summary;
+
+/* Free the summary whether or not this succeeds. */
+bool prof_summary_build(prof_summary *summary, prof_profile *profile, const prof_view *view);
+void prof_summary_free(prof_summary *summary);
+
+#endif

@@ -1,0 +1,44 @@
+#include "render/gzip.h"
+
+#include <limits.h>
+#include <zlib.h>
+
+#include "base/memory.h"
+
+#define GZIP_WRAPPER 16
+#define MEMORY_LEVEL 8
+
+static void *allocate(void *context, unsigned count, unsigned size)
+{
+    (void)context;
+    return prof_alloc(count, size);
+}
+
+static void release(void *context, void *block)
+{
+    (void)context;
+    prof_free(block);
+}
+
+bool prof_gzip(prof_buffer *out, const prof_buffer *plain)
+{
+    z_stream stream = {.zalloc = allocate, .zfree = release};
+    unsigned char chunk[8192];
+    int status = Z_OK;
+
+    if (plain->failed || plain->length > UINT_MAX ||
+        deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK) {
+        return false;
+    }
+    stream.next_in = (unsigned char *)plain->data;
+    stream.avail_in = (unsigned)plain->length;
+    while (status == Z_OK && !out->failed) {
+        stream.next_out = chunk;
+        stream.avail_out = sizeof(chunk);
+        status = deflate(&stream, Z_FINISH);
+        prof_buffer_append(out, chunk, sizeof(chunk) - stream.avail_out);
+    }
+    deflateEnd(&stream);
+    return status == Z_STREAM_END && !out->failed;
+}

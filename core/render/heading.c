@@ -1,0 +1,139 @@
+#include "render/heading.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "render/columns.h"
+
+#define MAX_LINES_A_SENTENCE 2
+
+prof_quantity prof_share_of(int64_t part, int64_t whole)
+{
+    prof_quantity share = {"-"};
+
+    if (whole > 0) {
+        double percent = 100 * (double)part / (double)whole;
+        bool is_tiny = percent > 0 && percent < 0.05;
+        snprintf(share.text, sizeof(share.text), is_tiny ? "<%.1f%%" : "%.1f%%",
+                 is_tiny ? 0.1 : percent);
+    }
+    return share;
+}
+
+prof_quantity prof_change_of(int64_t change, prof_unit unit)
+{
+    prof_quantity text;
+
+    snprintf(text.text, sizeof(text.text), "%s%.20s", change > 0 ? "+" : "",
+             prof_quantity_of(change, unit).text);
+    return text;
+}
+
+prof_quantity prof_growth_of(double before, double after)
+{
+    prof_quantity growth = {"0%"};
+
+    if (before == after) {
+        return growth;
+    }
+    if (before <= 0) {
+        return before == 0 ? (prof_quantity){"new"} : (prof_quantity){"-"};
+    }
+    bool is_large = after >= 10 * before;
+    snprintf(growth.text, sizeof(growth.text), is_large ? "x%.0f" : "%+.1f%%",
+             is_large ? after / before : 100 * (after - before) / before);
+    return growth;
+}
+
+static void describe_capture(prof_buffer *line, const prof_profile *profile,
+                             const prof_summary *summary)
+{
+    prof_buffer_printf(line, "%s profile %" PRIu64, prof_events[profile->event].title, profile->id);
+    if (profile->base_id != 0) {
+        prof_buffer_printf(line, " against %" PRIu64, profile->base_id);
+    }
+    prof_buffer_printf(line, ": %s%s", profile->software, profile->software[0] != '\0' ? ", " : "");
+    prof_buffer_printf(line, "%s%s, %zu/%zu workers",
+                       profile->duration_ns > 0
+                           ? prof_quantity_of(profile->duration_ns, PROF_UNIT_NANOSECONDS).text
+                           : "snapshot",
+                       profile->running ? " so far (still running)" : "",
+                       summary->workers_delivered,
+                       PROF_ITEM_COUNT(&summary->workers, prof_worker_total));
+}
+
+static void describe_total(prof_buffer *line, const prof_profile *profile, const prof_view *view,
+                           const prof_summary *summary)
+{
+    prof_unit unit = prof_view_unit(view, profile);
+    bool is_filtered = prof_view_is_partial(view) || view->pid != 0;
+
+    prof_buffer_puts(line, is_filtered ? "After filters: " : "Total: ");
+    if (profile->base_id != 0) {
+        prof_buffer_printf(line, "%s before, %s after: %s (%s)%s",
+                           prof_quantity_of(summary->base_total, unit).text,
+                           prof_quantity_of(summary->total, unit).text,
+                           prof_change_of(summary->total - summary->base_total, unit).text,
+                           prof_growth_of((double)summary->base_total, (double)summary->total).text,
+                           profile->event != PROF_EVENT_HEAP ? ", over the same duration" : "");
+        if (summary->lost != 0) {
+            prof_buffer_printf(line, ", %" PRId64 " lost", summary->lost);
+        }
+        return;
+    }
+    if (!view->by_count) {
+        prof_buffer_puts(line, prof_quantity_of(summary->total, unit).text);
+        if (profile->event == PROF_EVENT_CPU && profile->duration_ns > 0) {
+            prof_buffer_printf(line, " (%.2f cores)",
+                               (double)summary->total / (double)profile->duration_ns);
+        }
+        prof_buffer_puts(line, " in ");
+    }
+    bool of_objects = prof_events[profile->event].unit == PROF_UNIT_BYTES;
+    prof_buffer_printf(line, "%" PRId64 " %s%s, %" PRId64 " lost", summary->samples,
+                       of_objects ? "object" : "sample", summary->samples == 1 ? "" : "s",
+                       summary->lost);
+    if (summary->hz_reached > 0) {
+        prof_buffer_printf(line, "; %.*f Hz per busy thread (%.0f asked)", summary->hz_reached < 10,
+                           summary->hz_reached, summary->hz_asked);
+    } else if (summary->hz_asked > 0) {
+        prof_buffer_printf(line, "; %.0f Hz asked", summary->hz_asked);
+    } else if (profile->period > 0) {
+        prof_buffer_printf(
+            line, "; estimated from one sample every %s",
+            prof_quantity_of(profile->period, prof_events[profile->event].unit).text);
+    }
+}
+
+size_t prof_heading_write(prof_buffer *out, const prof_profile *profile, const prof_view *view,
+                          const prof_summary *summary, size_t width)
+{
+    prof_buffer line = {0};
+
+    describe_capture(&line, profile, summary);
+    size_t lines = prof_columns_wrap(out, "", prof_buffer_text(&line), width, MAX_LINES_A_SENTENCE);
+    prof_buffer_truncate(&line, 0);
+    describe_total(&line, profile, view, summary);
+    lines += prof_columns_wrap(out, "", prof_buffer_text(&line), width, MAX_LINES_A_SENTENCE);
+    out->failed |= line.failed;
+    prof_buffer_free(&line);
+    return lines;
+}
+
+size_t prof_heading_write_notes(prof_buffer *out, const prof_profile *profile, size_t width,
+                                size_t max_lines)
+{
+    size_t count = PROF_ITEM_COUNT(&profile->notes, const char *);
+    size_t shown = count <= max_lines ? count : max_lines - 1;
+    size_t lines = shown < count;
+
+    if (shown < count) {
+        prof_buffer_printf(out, "Note: format=json has %zu more notes.\n", count - shown);
+    }
+    /* The last notes are the view's, which say what the figures mean. Each is left a line. */
+    for (size_t left = shown; left > 0; left--) {
+        const char *note = PROF_ITEMS(&profile->notes, const char *)[count - left];
+        lines += prof_columns_wrap(out, "Note: ", note, width, max_lines - lines - (left - 1));
+    }
+    return lines;
+}

@@ -1,0 +1,181 @@
+/* The summary, whole, for scripts. docs/formats.md lists the fields. */
+#include "base/json.h"
+
+#include "base/clock.h"
+#include "profile/summary.h"
+#include "render/render.h"
+
+typedef struct {
+    const prof_profile *profile;
+    const prof_view *view;
+    prof_summary summary;
+} report;
+
+static void add_null(prof_json object, const char *name)
+{
+    prof_json_text(object, name, NULL);
+}
+
+static void add_ratio(prof_json object, const char *name, double amount, int64_t divisor)
+{
+    if (divisor > 0) {
+        prof_json_decimal(object, name, amount / (double)divisor, 6);
+    } else {
+        add_null(object, name);
+    }
+}
+
+static void add_rate(prof_json object, const char *name, double hz)
+{
+    if (hz > 0) {
+        prof_json_decimal(object, name, hz, 1);
+    } else {
+        add_null(object, name);
+    }
+}
+
+static void add_base(prof_json object, const report *from, const char *name, int64_t value)
+{
+    if (from->profile->base_id != 0) {
+        prof_json_integer(object, name, value);
+    }
+}
+
+static void add_heading(prof_json root, const report *from)
+{
+    const prof_profile *profile = from->profile;
+    const prof_summary *summary = &from->summary;
+
+    prof_json_integer(root, "id", (int64_t)profile->id);
+    add_base(root, from, "base_id", (int64_t)profile->base_id);
+    prof_json_text(root, "event", prof_events[profile->event].name);
+    prof_json_text(root, "engine", profile->engine);
+    prof_json_text(root, "software", profile->software);
+    prof_json_text(root, "unit", prof_unit_name(prof_view_unit(from->view, profile)));
+    prof_json_bool(root, "running", profile->running);
+    prof_json_decimal(root, "started", (double)profile->started_unix_ns / PROF_SECOND, 3);
+    prof_json_decimal(root, "duration_seconds", (double)profile->duration_ns / PROF_SECOND, 3);
+    prof_json_integer(root, "period", profile->period);
+    add_rate(root, "hz", summary->hz_asked);
+    add_rate(root, "hz_reached", summary->hz_reached);
+    prof_json_integer(root, "total", summary->total);
+    add_base(root, from, "base_total", summary->base_total);
+    prof_json_integer(root, "samples", summary->samples);
+    add_base(root, from, "base_samples", summary->base_samples);
+    prof_json_integer(root, "lost", summary->lost);
+    prof_json_integer(root, "lost_total", summary->lost_total);
+    prof_json_integer(root, "unsampled_total", summary->unsampled_total);
+    prof_json_bool(root, "filtered", prof_view_is_partial(from->view) || from->view->pid != 0);
+
+    prof_json notes = prof_json_array(root, "notes");
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->notes, const char *); i++) {
+        prof_json_text(notes, NULL, PROF_ITEMS(&profile->notes, const char *)[i]);
+    }
+}
+
+static void add_labels(prof_json object, const prof_labels *labels, const prof_view *by)
+{
+    for (size_t i = 0; i < by->group_count; i++) {
+        prof_group group = by->groups[i];
+        if (group == PROF_GROUP_SERVER || group == PROF_GROUP_LOCATION) {
+            prof_json_text(object, prof_group_names[group],
+                           group == PROF_GROUP_SERVER ? labels->server : labels->location);
+        } else {
+            prof_json_integer(object, prof_group_names[group],
+                              group == PROF_GROUP_PID ? labels->pid : labels->thread);
+        }
+    }
+}
+
+static void add_label_totals(prof_json array, const report *from, const prof_buffer *rows,
+                             const prof_view *by)
+{
+    for (size_t i = 0; i < PROF_ITEM_COUNT(rows, prof_label_total); i++) {
+        const prof_label_total *row = &PROF_ITEMS(rows, prof_label_total)[i];
+        prof_json object = prof_json_object(array, NULL);
+
+        add_labels(object, &row->labels, by);
+        prof_json_integer(object, "total", row->total);
+        add_base(object, from, "base_total", row->base_total);
+        prof_json_integer(object, "samples", row->samples);
+        if (prof_view_groups_by(by, PROF_GROUP_THREAD)) {
+            continue;
+        }
+        prof_json_integer(object, "requests", row->requests);
+        add_ratio(object, "per_request", (double)row->total, row->requests);
+        if (from->profile->base_id != 0) {
+            prof_json_integer(object, "base_requests", row->base_requests);
+            add_ratio(object, "base_per_request", (double)row->base_total, row->base_requests);
+        }
+    }
+}
+
+static void add_workers(prof_json array, const report *from)
+{
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&from->summary.workers, prof_worker_total); i++) {
+        const prof_worker_total *row = &PROF_ITEMS(&from->summary.workers, prof_worker_total)[i];
+        prof_json object = prof_json_object(array, NULL);
+
+        prof_json_integer(object, "pid", row->worker.pid);
+        prof_json_text(object, "state", prof_worker_state_name(row->worker.state));
+        prof_json_bool(object, "delivered", row->worker.delivered);
+        prof_json_integer(object, "total", row->total);
+        add_base(object, from, "base_total", row->base_total);
+        prof_json_integer(object, "samples", row->samples);
+        if (row->worker.kernel_cpu_ns >= 0) {
+            prof_json_integer(object, "kernel_cpu_ns", row->worker.kernel_cpu_ns);
+        } else {
+            add_null(object, "kernel_cpu_ns");
+        }
+    }
+}
+
+static void add_code_totals(prof_json array, const report *from, const prof_buffer *rows)
+{
+    static const char *const namings[] = {
+        [PROF_NAMED_BY_SYMBOL] = "symbol",
+        [PROF_NAMED_BY_ROLE] = "role",
+        [PROF_NAMED_BY_OFFSET] = "offset",
+        [PROF_NAMED_BY_MARKER] = "marker",
+    };
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(rows, prof_code_total); i++) {
+        const prof_code_total *row = &PROF_ITEMS(rows, prof_code_total)[i];
+        prof_json object = prof_json_object(array, NULL);
+
+        prof_json_text(object, "name", row->name);
+        if (rows == &from->summary.functions) {
+            prof_json_text(object, "object", row->object_name);
+            prof_json_text(object, "naming", namings[row->naming]);
+        }
+        prof_json_integer(object, "self", row->self);
+        prof_json_integer(object, "total", row->total);
+        add_base(object, from, "base_self", row->base_self);
+        add_base(object, from, "base_total", row->base_total);
+    }
+}
+
+bool prof_render_json(prof_profile *profile, const prof_view *view, prof_buffer *out)
+{
+    static const prof_view by_location = {.groups = {PROF_GROUP_SERVER, PROF_GROUP_LOCATION},
+                                          .group_count = 2};
+    report from = {.profile = profile, .view = view};
+    const prof_summary *summary = &from.summary;
+    bool written = prof_summary_build(&from.summary, profile, view);
+
+    if (written) {
+        prof_json root = prof_json_begin(out);
+        add_heading(root, &from);
+        add_label_totals(prof_json_array(root, "locations"), &from, &summary->locations,
+                         &by_location);
+        if (view->group_count > 0) {
+            add_label_totals(prof_json_array(root, "groups"), &from, &summary->groups, view);
+        }
+        add_workers(prof_json_array(root, "workers"), &from);
+        add_code_totals(prof_json_array(root, "libraries"), &from, &summary->libraries);
+        add_code_totals(prof_json_array(root, "functions"), &from, &summary->functions);
+        written = prof_json_finish(root);
+    }
+    prof_summary_free(&from.summary);
+    return written;
+}

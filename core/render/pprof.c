@@ -1,0 +1,292 @@
+/* profile.proto, gzipped and fully symbolized. Ids start from 1, in order of first use. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "render/gzip.h"
+#include "render/protobuf.h"
+#include "render/render.h"
+
+/* Markers get a mapping of their own, just below every object's synthetic base. */
+#define MARKERS_FILE "[profiler]"
+#define MARKERS_SIZE (UINT64_C(1) << 32)
+#define MARKERS_START ((UINT64_C(1) << 62) - 2 * MARKERS_SIZE)
+
+/* clang-format off */
+enum { SAMPLE_TYPE = 1, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING_TABLE, TIME_NANOS = 9,
+       DURATION_NANOS, PERIOD_TYPE, PERIOD, COMMENT, DEFAULT_SAMPLE_TYPE };
+enum { TYPE_NAME = 1, TYPE_UNIT };
+enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL };
+enum { LABEL_KEY = 1, LABEL_TEXT };
+enum { MAPPING_ID = 1, MAPPING_START, MAPPING_LIMIT, MAPPING_OFFSET, MAPPING_FILE, MAPPING_BUILD_ID,
+       MAPPING_HAS_FUNCTIONS, MAPPING_HAS_FILES, MAPPING_HAS_LINES };
+enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
+enum { LINE_FUNCTION = 1, LINE_NUMBER };
+enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE };
+/* clang-format on */
+
+typedef struct {
+    uint32_t id;
+    bool has_files;
+    bool has_lines;
+} mapping;
+
+typedef struct {
+    const uint32_t *sites; /* equal stacks have equal pointers */
+    size_t depth;
+    prof_labels labels;
+} sample_key;
+
+/* pprof keeps the file in the function, so code inlined from a header makes a second one. */
+typedef struct {
+    const prof_function *function;
+    const char *file;
+} function_key;
+
+typedef struct {
+    prof_profile *profile;
+    prof_view labelled; /* groups by the labels to write */
+    prof_buffer out;
+    prof_map strings;
+    prof_map functions;     /* a set of function_key */
+    mapping *mappings;      /* by object, then the markers' */
+    uint32_t *location_ids; /* by site; 0 if unused */
+    prof_buffer used_sites; /* of uint32_t, by location id */
+} writer;
+
+static void write_string(writer *to, unsigned field, const char *text)
+{
+    prof_protobuf_integer(&to->out, field, prof_map_put(&to->strings, text, strlen(text), NULL));
+}
+
+static void write_type(writer *to, unsigned field, const char *name, prof_unit unit)
+{
+    size_t message = prof_protobuf_open(&to->out, field);
+    write_string(to, TYPE_NAME, name);
+    write_string(to, TYPE_UNIT, prof_unit_name(unit));
+    prof_protobuf_close(&to->out, message);
+}
+
+static void write_heading(writer *to, const prof_view *view)
+{
+    prof_profile *profile = to->profile;
+    const prof_event_info *event = &prof_events[profile->event];
+
+    write_type(to, SAMPLE_TYPE, event->count_type, PROF_UNIT_COUNT);
+    write_type(to, SAMPLE_TYPE, event->value_type, event->unit);
+    write_string(to, DEFAULT_SAMPLE_TYPE, view->by_count ? event->count_type : event->value_type);
+    write_type(to, PERIOD_TYPE, event->unit == PROF_UNIT_BYTES ? "space" : event->value_type,
+               event->unit);
+    prof_protobuf_integer(&to->out, PERIOD, (uint64_t)profile->period);
+    prof_protobuf_integer(&to->out, TIME_NANOS, (uint64_t)profile->started_unix_ns);
+    prof_protobuf_integer(&to->out, DURATION_NANOS, (uint64_t)profile->duration_ns);
+    if (profile->base_id != 0) {
+        write_string(to, COMMENT,
+                     prof_profile_printf(profile, "Capture %" PRIu64 " minus capture %" PRIu64 ".",
+                                         profile->id, profile->base_id));
+    }
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->notes, const char *); i++) {
+        write_string(to, COMMENT, PROF_ITEMS(&profile->notes, const char *)[i]);
+    }
+}
+
+static uint32_t location_id(writer *to, uint32_t site)
+{
+    if (to->location_ids[site] == 0) {
+        prof_buffer_append(&to->used_sites, &site, sizeof(site));
+        to->location_ids[site] = (uint32_t)PROF_ITEM_COUNT(&to->used_sites, uint32_t);
+    }
+    return to->location_ids[site];
+}
+
+static void write_sample(writer *to, const sample_key *key, const prof_amount *amount)
+{
+    size_t message = prof_protobuf_open(&to->out, SAMPLE);
+    size_t part = prof_protobuf_open(&to->out, SAMPLE_LOCATIONS);
+
+    for (size_t i = 0; i < key->depth; i++) {
+        uint32_t site = key->sites[to->labelled.reverse ? key->depth - 1 - i : i];
+        prof_protobuf_varint(&to->out, location_id(to, site));
+    }
+    prof_protobuf_close(&to->out, part);
+
+    part = prof_protobuf_open(&to->out, SAMPLE_VALUES);
+    prof_protobuf_varint(&to->out, (uint64_t)amount->count);
+    prof_protobuf_varint(&to->out, (uint64_t)amount->value);
+    prof_protobuf_close(&to->out, part);
+
+    for (size_t i = 0; i < to->labelled.group_count; i++) {
+        prof_group group = to->labelled.groups[i];
+        part = prof_protobuf_open(&to->out, SAMPLE_LABEL);
+        write_string(to, LABEL_KEY, prof_group_names[group]);
+        write_string(to, LABEL_TEXT, prof_label_text(to->profile, &key->labels, group));
+        prof_protobuf_close(&to->out, part);
+    }
+    prof_protobuf_close(&to->out, message);
+}
+
+/* A difference is after minus before, as `pprof -base` would leave it. */
+static void write_samples(writer *to)
+{
+    prof_map merged = PROF_MAP_OF(prof_amount);
+
+    for (size_t i = 0; i < prof_profile_sample_count(to->profile); i++) {
+        const prof_sample *sample = prof_profile_sample(to->profile, i);
+        sample_key key = {sample->sites, sample->depth,
+                          prof_labels_keep(&sample->labels, &to->labelled)};
+        prof_amount *amount = prof_map_slot(&merged, &key, sizeof(key), NULL);
+        if (amount != NULL) {
+            amount->count += sample->amount.count - sample->base.count;
+            amount->value += sample->amount.value - sample->base.value;
+        }
+    }
+    for (uint32_t i = 0; i < merged.count; i++) {
+        const prof_amount *amount = prof_map_value(&merged, i);
+        if (amount->count != 0 || amount->value != 0) {
+            write_sample(to, prof_map_key(&merged, i), amount);
+        }
+    }
+    to->out.failed |= merged.failed;
+    prof_map_free(&merged);
+}
+
+static mapping *mapping_of(const writer *to, uint32_t object)
+{
+    return &to->mappings[object != PROF_NO_INDEX ? object : to->profile->objects.count];
+}
+
+static void write_mapping(writer *to, const mapping *entry, const prof_object *object)
+{
+    size_t message = prof_protobuf_open(&to->out, MAPPING);
+
+    prof_protobuf_integer(&to->out, MAPPING_ID, entry->id);
+    prof_protobuf_integer(&to->out, MAPPING_START, object->base + object->identity.text_start);
+    prof_protobuf_integer(&to->out, MAPPING_LIMIT, object->base + object->identity.text_end);
+    prof_protobuf_integer(&to->out, MAPPING_OFFSET, object->identity.text_offset);
+    write_string(to, MAPPING_FILE, object->path);
+    write_string(to, MAPPING_BUILD_ID, object->build_id);
+    /* Without this, pprof asks the server for names at /symbolz, outside the mount point. */
+    prof_protobuf_integer(&to->out, MAPPING_HAS_FUNCTIONS, true);
+    prof_protobuf_integer(&to->out, MAPPING_HAS_FILES, entry->has_files);
+    prof_protobuf_integer(&to->out, MAPPING_HAS_LINES, entry->has_lines);
+    prof_protobuf_close(&to->out, message);
+}
+
+static void write_mappings(writer *to)
+{
+    static const prof_object markers = {.identity.text_end = MARKERS_SIZE,
+                                        .path = MARKERS_FILE,
+                                        .build_id = "",
+                                        .base = MARKERS_START};
+    uint32_t last_id = 0;
+
+    for (uint32_t i = 0; i < to->profile->sites.count; i++) {
+        const prof_site *site = prof_profile_site(to->profile, i);
+        mapping_of(to, site->object)->has_files |= site->file[0] != '\0';
+        mapping_of(to, site->object)->has_lines |= site->line != 0;
+    }
+    for (int main_pass = 1; main_pass >= 0; main_pass--) {
+        for (uint32_t i = 0; i < to->profile->objects.count; i++) {
+            const prof_object *object = prof_profile_object(to->profile, i);
+            if ((object->identity.is_main != 0) == main_pass) {
+                to->mappings[i].id = ++last_id;
+                write_mapping(to, &to->mappings[i], object);
+            }
+        }
+    }
+    mapping_of(to, PROF_NO_INDEX)->id = last_id + 1;
+    write_mapping(to, mapping_of(to, PROF_NO_INDEX), &markers);
+}
+
+/* A marker's comes from its name, so that it is the same in every profile. */
+static uint64_t address_of(const prof_profile *profile, const prof_site *site)
+{
+    if (site->object != PROF_NO_INDEX) {
+        return prof_profile_object(profile, site->object)->base + site->address;
+    }
+    const char *name = prof_profile_function(profile, site->function)->name;
+    return MARKERS_START + prof_hash_bytes(0, name, strlen(name)) % MARKERS_SIZE;
+}
+
+static void write_locations(writer *to)
+{
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&to->used_sites, uint32_t); i++) {
+        const prof_site *site =
+            prof_profile_site(to->profile, PROF_ITEMS(&to->used_sites, uint32_t)[i]);
+        function_key key = {prof_profile_function(to->profile, site->function), site->file};
+        size_t message = prof_protobuf_open(&to->out, LOCATION);
+
+        prof_protobuf_integer(&to->out, LOCATION_ID, i + 1);
+        prof_protobuf_integer(&to->out, LOCATION_MAPPING, mapping_of(to, site->object)->id);
+        prof_protobuf_integer(&to->out, LOCATION_ADDRESS, address_of(to->profile, site));
+        size_t line = prof_protobuf_open(&to->out, LOCATION_LINE);
+        prof_protobuf_integer(&to->out, LINE_FUNCTION,
+                              prof_map_put(&to->functions, &key, sizeof(key), NULL) + 1);
+        prof_protobuf_integer(&to->out, LINE_NUMBER, site->line);
+        prof_protobuf_close(&to->out, line);
+        prof_protobuf_close(&to->out, message);
+    }
+}
+
+static void write_functions(writer *to)
+{
+    for (uint32_t i = 0; i < to->functions.count; i++) {
+        const function_key *key = prof_map_key(&to->functions, i);
+        const prof_function *function = key->function;
+        size_t message = prof_protobuf_open(&to->out, FUNCTION);
+
+        prof_protobuf_integer(&to->out, FUNCTION_ID, i + 1);
+        write_string(to, FUNCTION_NAME, function->name);
+        /* Given two equal names, pprof takes brackets for C++ and cuts out what they hold. */
+        if (function->linker_name != function->name || strpbrk(function->name, "<(") == NULL) {
+            write_string(to, FUNCTION_SYSTEM_NAME, function->linker_name);
+        }
+        write_string(to, FUNCTION_FILE, key->file);
+        prof_protobuf_close(&to->out, message);
+    }
+}
+
+static void write_profile(writer *to, const prof_view *view)
+{
+    to->labelled.reverse = view->reverse;
+    for (prof_group group = 0; group < PROF_GROUP_END; group++) {
+        if (group == PROF_GROUP_SERVER || group == PROF_GROUP_LOCATION ||
+            prof_view_groups_by(view, group)) {
+            to->labelled.groups[to->labelled.group_count++] = group;
+        }
+    }
+    prof_map_put(&to->strings, "", 0, NULL);
+    write_heading(to, view);
+    write_samples(to);
+    write_mappings(to);
+    write_locations(to);
+    write_functions(to);
+    for (uint32_t i = 0; i < to->strings.count; i++) {
+        prof_protobuf_bytes(&to->out, STRING_TABLE, prof_map_key(&to->strings, i),
+                            prof_map_key_length(&to->strings, i));
+    }
+    to->out.failed |= to->strings.failed || to->functions.failed || to->used_sites.failed ||
+                      prof_profile_failed(to->profile);
+}
+
+bool prof_render_pprof(prof_profile *profile, const prof_view *view, prof_buffer *out)
+{
+    writer to = {
+        .profile = profile,
+        .mappings = prof_alloc((size_t)profile->objects.count + 1, sizeof(mapping)),
+        .location_ids = prof_alloc(profile->sites.count, sizeof(uint32_t)),
+    };
+    bool written = to.mappings != NULL && to.location_ids != NULL;
+
+    if (written) {
+        write_profile(&to, view);
+        written = prof_gzip(out, &to.out);
+    }
+    prof_buffer_free(&to.out);
+    prof_map_free(&to.strings);
+    prof_map_free(&to.functions);
+    prof_free(to.mappings);
+    prof_free(to.location_ids);
+    prof_buffer_free(&to.used_sites);
+    return written;
+}

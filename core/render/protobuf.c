@@ -1,0 +1,60 @@
+#include "render/protobuf.h"
+
+#include <string.h>
+
+#define MAX_VARINT 10
+
+enum {
+    WIRE_VARINT = 0,
+    WIRE_LENGTH = 2,
+};
+
+static size_t encode(unsigned char *bytes, uint64_t value)
+{
+    size_t length = 0;
+
+    for (; value >= 0x80; value >>= 7) {
+        bytes[length++] = (unsigned char)(value | 0x80);
+    }
+    bytes[length++] = (unsigned char)value;
+    return length;
+}
+
+void prof_protobuf_varint(prof_buffer *out, uint64_t value)
+{
+    unsigned char bytes[MAX_VARINT];
+    prof_buffer_append(out, bytes, encode(bytes, value));
+}
+
+void prof_protobuf_integer(prof_buffer *out, unsigned field, uint64_t value)
+{
+    if (value != 0) {
+        prof_protobuf_varint(out, field << 3 | WIRE_VARINT);
+        prof_protobuf_varint(out, value);
+    }
+}
+
+size_t prof_protobuf_open(prof_buffer *out, unsigned field)
+{
+    prof_protobuf_varint(out, field << 3 | WIRE_LENGTH);
+    return out->length;
+}
+
+void prof_protobuf_close(prof_buffer *out, size_t opened)
+{
+    unsigned char prefix[MAX_VARINT];
+    size_t length = out->length - opened;
+    size_t prefix_length = encode(prefix, length);
+
+    if (prof_buffer_extend(out, prefix_length) != NULL) {
+        memmove(out->data + opened + prefix_length, out->data + opened, length);
+        memcpy(out->data + opened, prefix, prefix_length);
+    }
+}
+
+void prof_protobuf_bytes(prof_buffer *out, unsigned field, const void *bytes, size_t length)
+{
+    size_t opened = prof_protobuf_open(out, field);
+    prof_buffer_append(out, bytes, length);
+    prof_protobuf_close(out, opened);
+}
