@@ -157,3 +157,9 @@ prof_bytes prof_dwarf_image_build(const prof_elf *elf, uint64_t size, int64_t de
     write_head(elf, image.data);
     return image;
 }
+
+prof_bytes prof_dwarf_image_lines(prof_bytes image)
+{
+    const Elf64_Shdr *section = &((const image_head *)image.data)->sections[LINE_SECTION];
+    return (prof_bytes){(char *)image.data + section->sh_offset, section->sh_size};
+}

@@ -15,4 +15,7 @@ uint64_t prof_dwarf_image_size(const prof_elf *elf);
 /* Empty on failure, or if prof_now() reaches `deadline` first. */
 prof_bytes prof_dwarf_image_build(const prof_elf *elf, uint64_t size, int64_t deadline);
 
+/* The .debug_line section inside an image. */
+prof_bytes prof_dwarf_image_lines(prof_bytes image);
+
 #endif

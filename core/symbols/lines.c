@@ -8,9 +8,11 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "symbols/dwarf_image.h"
+#include "unwind/cursor.h"
 
 #define MAX_IMAGE_SIZE ((uint64_t)40 * 1024 * 1024)
-#define MAX_ROWS 600000 /* libdw keeps about 60 bytes for each */
+#define MAX_ROWS 600000                /* libdw keeps about 60 bytes for each */
+#define MAX_PROGRAM_SIZE (1024 * 1024) /* libdw expands a whole line program at once */
 #define MAX_NESTING 32
 
 typedef struct {
@@ -18,9 +20,9 @@ typedef struct {
     int64_t deadline;
     size_t rows;
     bool over_budget;
-    Dwarf_Die unit;
-    Dwarf_Die function; /* that of the previous address, which the next is likely to share */
-    bool has_function;
+    bool skipped_unit;
+    prof_bytes programs; /* .debug_line */
+    Dwarf_Files *files;  /* of the current unit */
 } line_search;
 
 /* libdw's own handler exits the process, and ours is given no argument. */
@@ -31,43 +33,49 @@ __attribute__((noreturn)) static void on_out_of_memory(void)
     longjmp(*out_of_memory_exit, 1);
 }
 
-static bool is_container(int tag)
+static bool within_budget(line_search *search)
 {
-    return tag == DW_TAG_namespace || tag == DW_TAG_lexical_block || tag == DW_TAG_class_type ||
-           tag == DW_TAG_structure_type;
+    search->over_budget = search->rows > MAX_ROWS || prof_now() >= search->deadline;
+    return !search->over_budget;
 }
 
-/* The outermost entry below `parent` that has this tag and covers the address. */
-static bool find_below(Dwarf_Die *parent, int wanted_tag, uint64_t address, int depth,
-                       Dwarf_Die *found)
+/* The wanted addresses inside an entry. Starts zeroed. */
+typedef struct {
+    ptrdiff_t next_range;
+    Dwarf_Addr base;
+    Dwarf_Addr end;
+    const prof_query *next;
+} covered_queries;
+
+static const prof_query *next_covered(const prof_lookup *lookup, Dwarf_Die *entry,
+                                      covered_queries *covered)
 {
-    Dwarf_Die child;
+    while (covered->next == NULL || covered->next == prof_lookup_end(lookup) ||
+           covered->next->address >= covered->end) {
+        Dwarf_Addr start;
 
-    for (int status = depth < MAX_NESTING ? dwarf_child(parent, &child) : 1; status == 0;
-         status = dwarf_siblingof(&child, &child)) {
-        int tag = dwarf_tag(&child);
-
-        if (tag == wanted_tag && dwarf_haspc(&child, address) == 1) {
-            *found = child;
-            return true;
+        covered->next_range =
+            dwarf_ranges(entry, covered->next_range, &covered->base, &start, &covered->end);
+        if (covered->next_range <= 0) {
+            return NULL;
         }
-        /* A lambda's code can be described inside the function that defines it. */
-        bool may_hold = is_container(tag) || (tag == DW_TAG_subprogram && tag == wanted_tag);
-        if (may_hold && find_below(&child, wanted_tag, address, depth + 1, found)) {
-            return true;
-        }
+        /* The linker moves code that it discarded to address 0 or 1. */
+        covered->next = start > 1 ? prof_lookup_from(lookup, start) : NULL;
     }
-    return false;
+    return covered->next++;
 }
 
-static bool find_inlined_call(line_search *search, uint64_t address, Dwarf_Die *call)
+/* The first answer for a site stands. */
+static void set_position(line_search *search, const prof_query *query, const char *file,
+                         Dwarf_Word line)
 {
-    if (!search->has_function || dwarf_haspc(&search->function, address) != 1) {
-        search->has_function =
-            find_below(&search->unit, DW_TAG_subprogram, address, 0, &search->function);
+    prof_profile *profile = search->lookup->profile;
+    prof_site *site = prof_profile_site(profile, query->site);
+
+    if (site->line == 0 && file != NULL && line > 0 && line <= INT32_MAX) {
+        site->file = prof_profile_text(profile, file);
+        site->line = (uint32_t)line;
     }
-    return search->has_function &&
-           find_below(&search->function, DW_TAG_inlined_subroutine, address, 0, call);
 }
 
 static bool read_number(Dwarf_Die *entry, unsigned name, Dwarf_Word *value)
@@ -76,66 +84,81 @@ static bool read_number(Dwarf_Die *entry, unsigned name, Dwarf_Word *value)
     return dwarf_formudata(dwarf_attr(entry, name, &attribute), value) == 0;
 }
 
-static const char *find_position(line_search *search, uint64_t address, Dwarf_Word *line)
+static void place_at_call(line_search *search, Dwarf_Die *call)
 {
-    Dwarf_Die call;
-    Dwarf_Files *files;
-    Dwarf_Word file;
-    int number;
+    covered_queries covered = {0};
+    Dwarf_Word file, line;
 
-    if (find_inlined_call(search, address, &call)) {
-        bool known = read_number(&call, DW_AT_call_file, &file) &&
-                     read_number(&call, DW_AT_call_line, line) &&
-                     dwarf_getsrcfiles(&search->unit, &files, NULL) == 0;
-        return known ? dwarf_filesrc(files, file, NULL, NULL) : NULL;
-    }
-    Dwarf_Line *row = dwarf_getsrc_die(&search->unit, address);
-    if (row == NULL || dwarf_lineno(row, &number) != 0) {
-        return NULL;
-    }
-    *line = (Dwarf_Word)number;
-    return dwarf_linesrc(row, NULL, NULL);
-}
-
-static bool within_budget(line_search *search)
-{
-    search->over_budget = search->rows > MAX_ROWS || prof_now() >= search->deadline;
-    return !search->over_budget;
-}
-
-static void search_range(line_search *search, uint64_t start, uint64_t end)
-{
-    prof_lookup *lookup = search->lookup;
-
-    for (prof_query *query = prof_lookup_from(lookup, start);
-         query < prof_lookup_end(lookup) && query->address < end && within_budget(search);
-         query++) {
-        Dwarf_Word line = 0;
-        const char *file = find_position(search, query->address, &line);
-
-        if (file != NULL && line > 0 && line <= INT32_MAX) {
-            prof_site *site = prof_profile_site(lookup->profile, query->site);
-
-            site->file = prof_profile_text(lookup->profile, file);
-            site->line = (uint32_t)line;
+    for (const prof_query *query; (query = next_covered(search->lookup, call, &covered)) != NULL;) {
+        if (read_number(call, DW_AT_call_file, &file) &&
+            read_number(call, DW_AT_call_line, &line)) {
+            set_position(search, query, dwarf_filesrc(search->files, file, NULL, NULL), line);
         }
     }
 }
 
-static void search_unit(line_search *search)
+/* Types count, because a lambda's code is described inside its class. */
+static bool may_hold_code(int tag)
 {
-    Dwarf_Addr base, start, end;
-    Dwarf_Lines *rows;
-    size_t row_count = 0;
+    return tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block || tag == DW_TAG_namespace ||
+           tag == DW_TAG_class_type || tag == DW_TAG_structure_type;
+}
 
-    search->has_function = false;
-    for (ptrdiff_t next = 0; (next = dwarf_ranges(&search->unit, next, &base, &start, &end)) > 0;) {
-        /* The linker moves code that it discarded to address 0 or 1. */
-        if (start > 1 && start < end && prof_lookup_wants(search->lookup, start, end - start)) {
-            if (dwarf_getsrclines(&search->unit, &rows, &row_count) != 0) {
-                return;
-            }
-            search_range(search, start, end);
+/* Visits the outermost inlined calls below `parent`. */
+static void search_calls(line_search *search, Dwarf_Die *parent, int depth)
+{
+    Dwarf_Die child;
+
+    for (int status = depth < MAX_NESTING && within_budget(search) ? dwarf_child(parent, &child)
+                                                                   : 1;
+         status == 0 && !search->over_budget; status = dwarf_siblingof(&child, &child)) {
+        int tag = dwarf_tag(&child);
+
+        if (tag == DW_TAG_inlined_subroutine) {
+            place_at_call(search, &child);
+        } else if (may_hold_code(tag)) {
+            search_calls(search, &child, depth + 1);
+        }
+    }
+}
+
+static bool has_small_program(line_search *search, Dwarf_Die *unit)
+{
+    prof_cursor program = prof_cursor_over(search->programs.data, search->programs.size);
+    Dwarf_Word offset;
+
+    if (!read_number(unit, DW_AT_stmt_list, &offset)) {
+        return false;
+    }
+    prof_cursor_take(&program, offset);
+    uint64_t size = prof_cursor_u32(&program);
+    if (size == UINT32_MAX) {
+        size = prof_cursor_u64(&program);
+    }
+    search->skipped_unit |= size > MAX_PROGRAM_SIZE;
+    return size <= MAX_PROGRAM_SIZE;
+}
+
+static void search_unit(line_search *search, Dwarf_Die *unit)
+{
+    covered_queries covered = {0};
+    const prof_query *query = next_covered(search->lookup, unit, &covered);
+    Dwarf_Lines *rows;
+    size_t row_count;
+
+    if (query == NULL || !has_small_program(search, unit) ||
+        dwarf_getsrclines(unit, &rows, &row_count) != 0 ||
+        dwarf_getsrcfiles(unit, &search->files, NULL) != 0) {
+        return;
+    }
+    search_calls(search, unit, 0);
+    for (; query != NULL && within_budget(search);
+         query = next_covered(search->lookup, unit, &covered)) {
+        Dwarf_Line *row = dwarf_getsrc_die(unit, query->address);
+        int line;
+
+        if (row != NULL && dwarf_lineno(row, &line) == 0) {
+            set_position(search, query, dwarf_linesrc(row, NULL, NULL), (Dwarf_Word)line);
         }
     }
     search->rows += row_count;
@@ -144,6 +167,7 @@ static void search_unit(line_search *search)
 /* Asks each unit for its ranges, because clang writes no .debug_aranges. */
 static void search_units(Dwarf *dwarf, line_search *search)
 {
+    Dwarf_Die unit;
     Dwarf_Off next;
     size_t header_size;
 
@@ -151,8 +175,8 @@ static void search_units(Dwarf *dwarf, line_search *search)
          dwarf_nextcu(dwarf, offset, &next, &header_size, NULL, NULL, NULL) == 0 &&
          within_budget(search);
          offset = next) {
-        if (dwarf_offdie(dwarf, offset + header_size, &search->unit) != NULL) {
-            search_unit(search);
+        if (dwarf_offdie(dwarf, offset + header_size, &unit) != NULL) {
+            search_unit(search, &unit);
         }
     }
 }
@@ -187,6 +211,7 @@ prof_lines_result prof_find_lines(const prof_elf *elf, prof_lookup *lookup, int6
     if (image.size == 0) {
         return within_budget(&search) ? PROF_LINES_ABSENT : PROF_LINES_OVER_BUDGET;
     }
+    search.programs = prof_dwarf_image_lines(image);
     errno = 0;
     Elf *parsed = elf_memory(image.data, image.size);
     Dwarf *dwarf = parsed != NULL ? dwarf_begin_elf(parsed, DWARF_C_READ, NULL) : NULL;
@@ -196,5 +221,5 @@ prof_lines_result prof_find_lines(const prof_elf *elf, prof_lookup *lookup, int6
     dwarf_end(dwarf);
     elf_end(parsed);
     prof_free(image.data);
-    return search.over_budget ? PROF_LINES_OVER_BUDGET : PROF_LINES_READ;
+    return search.over_budget || search.skipped_unit ? PROF_LINES_OVER_BUDGET : PROF_LINES_READ;
 }

@@ -13,6 +13,7 @@ typedef struct {
 /*
  * Gives every site a function: the symbol that covers its address, else its role in the server,
  * else `object+0xOFFSET`. It never guesses. If much stays unnamed, a note says what would name it.
+ * False when out of memory. Needs 512 KiB of stack: libdw keeps large arrays there.
  */
 bool prof_symbolize(prof_profile *profile, const prof_symbol_options *options);
 

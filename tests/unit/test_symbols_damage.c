@@ -35,9 +35,9 @@ static void begin(uint32_t hidden)
 {
     naming_options.with_lines = true;
     naming_begin(FULL, "library.so");
-    naming_sample(hidden + 9, 1);
+    naming_sample(hidden + 9, 0);
     for (uint32_t address = hidden - 400; address < hidden + 200; address += 16) {
-        naming_sample(address, 1);
+        naming_sample(address, 0);
     }
 }
 
@@ -114,6 +114,7 @@ static void sweep_allocations(uint32_t hidden, const char *expected)
 
     for (bool reached = true; reached; failing++) {
         begin(hidden);
+        naming_sample(hidden, 1); /* so that the notes are written too */
         allocations_until_failure = failing;
         bool succeeded = prof_symbolize(&naming_profile, &naming_options);
         reached = allocations_until_failure < 0;

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "support/naming.h"
 #include "symbols/packages.h"
+#include "unwind/unwind.h"
 
 static uint32_t hidden;
 static uint32_t exported;
@@ -131,6 +132,29 @@ TEST(a_deleted_library_is_read_from_memory)
     }
 }
 
+static uint32_t register_object(const prof_object_identity *identity, const char *path)
+{
+    return prof_profile_add_object(&naming_profile, identity, path) + 1;
+}
+
+TEST(the_identity_that_the_unwinder_records_matches_the_file)
+{
+    static const char *const builds[] = {"plain", "anonymous"};
+
+    for (size_t i = 0; i < PROF_COUNT_OF(builds); i++) {
+        install(builds[i]);
+        put(naming_shell("printf %s.full", builds[i]), "library.so");
+        prof_profile_free(&naming_profile);
+        prof_profile_init(&naming_profile);
+        void *library = dlopen(naming_shell("printf %%s \"$PWD/library.so\""), RTLD_LAZY);
+        prof_unwind_init(register_object);
+        prof_frame frame = prof_unwind_locate((uintptr_t)dlsym(library, "exported_work"));
+        dlclose(library);
+        assert_int_equal(frame, prof_frame_make(1, exported));
+        assert_string_equal(naming_name(hidden), "hidden_work");
+    }
+}
+
 TEST(a_deleted_program_is_read_through_proc)
 {
     const char *self = BUILD_DIR "/tests/unit/test_symbols_files";
@@ -210,6 +234,7 @@ int main(void)
         NAMING_TEST(the_old_build_in_the_symbol_path_stands_in),
         NAMING_TEST(without_a_build_id_a_file_must_be_older_than_the_server),
         NAMING_TEST(a_deleted_library_is_read_from_memory),
+        NAMING_TEST(the_identity_that_the_unwinder_records_matches_the_file),
         NAMING_TEST(a_deleted_program_is_read_through_proc),
         NAMING_TEST(only_regular_files_are_opened),
         NAMING_TEST(the_note_appears_only_when_many_samples_are_unnamed),

@@ -280,7 +280,7 @@ TEST(every_function_of_libc_agrees_with_binutils)
         *PROF_PUSH(&starts, uint32_t) = start;
     }
     naming_symbolize();
-    for (uint32_t i = 0; i < naming_profile.sites.count; i++) {
+    for (uint32_t i = 0; i < PROF_ITEM_COUNT(&starts, uint32_t); i++) {
         const prof_function *function = naming_function(i);
         uint32_t address = prof_profile_site(&naming_profile, i)->address;
 
