@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 #include <errno.h>
 #include <setjmp.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -13,6 +14,7 @@
 #define MAX_IMAGE_SIZE ((uint64_t)40 * 1024 * 1024)
 #define MAX_ROWS 600000                /* libdw keeps about 60 bytes for each */
 #define MAX_PROGRAM_SIZE (1024 * 1024) /* libdw expands a whole line program at once */
+#define HEADROOM ((size_t)64 * 1024 * 1024)
 #define MAX_NESTING 32
 
 typedef struct {
@@ -33,9 +35,20 @@ __attribute__((noreturn)) static void on_out_of_memory(void)
     longjmp(*out_of_memory_exit, 1);
 }
 
+/*
+ * libdw does not check every allocation: a failed one for a hash table ends in a fault or an
+ * assertion. So it runs only if far more than it needs can be had, and stops at the first ENOMEM.
+ */
+static bool has_headroom(void)
+{
+    void *space = mmap(NULL, HEADROOM, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return space != MAP_FAILED && munmap(space, HEADROOM) == 0;
+}
+
 static bool within_budget(line_search *search)
 {
-    search->over_budget = search->rows > MAX_ROWS || prof_now() >= search->deadline;
+    search->over_budget |=
+        errno == ENOMEM || search->rows > MAX_ROWS || prof_now() >= search->deadline;
     return !search->over_budget;
 }
 
@@ -175,7 +188,7 @@ static void search_units(Dwarf *dwarf, line_search *search)
          dwarf_nextcu(dwarf, offset, &next, &header_size, NULL, NULL, NULL) == 0 &&
          within_budget(search);
          offset = next) {
-        if (dwarf_offdie(dwarf, offset + header_size, &unit) != NULL) {
+        if (dwarf_offdie(dwarf, offset + header_size, &unit) != NULL && within_budget(search)) {
             search_unit(search, &unit);
         }
     }
@@ -204,6 +217,7 @@ prof_lines_result prof_find_lines(const prof_elf *elf, prof_lookup *lookup, int6
     if (size == 0) {
         return PROF_LINES_ABSENT;
     }
+    errno = 0;
     if (size > MAX_IMAGE_SIZE || !within_budget(&search)) {
         return PROF_LINES_OVER_BUDGET;
     }
@@ -212,12 +226,11 @@ prof_lines_result prof_find_lines(const prof_elf *elf, prof_lookup *lookup, int6
         return within_budget(&search) ? PROF_LINES_ABSENT : PROF_LINES_OVER_BUDGET;
     }
     search.programs = prof_dwarf_image_lines(image);
-    errno = 0;
-    Elf *parsed = elf_memory(image.data, image.size);
+    Elf *parsed = has_headroom() ? elf_memory(image.data, image.size) : NULL;
     Dwarf *dwarf = parsed != NULL ? dwarf_begin_elf(parsed, DWARF_C_READ, NULL) : NULL;
     bool finished = dwarf == NULL || search_guarded(dwarf, &search);
 
-    *elf->out_of_memory |= !finished || errno == ENOMEM;
+    search.over_budget |= !finished || errno == ENOMEM;
     dwarf_end(dwarf);
     elf_end(parsed);
     prof_free(image.data);

@@ -182,7 +182,8 @@ TEST(the_vdso_is_read_from_memory)
 
 TEST(inlined_code_has_the_line_of_its_call)
 {
-    uint32_t address = naming_address(FULL, "hidden_work") + 9;
+    const char *inlined = naming_shell("objdump -dl " FULL " | grep -A3 '^inlined()' | grep '^ '");
+    uint32_t address = strtoul(inlined, NULL, 16);
 
     begin_stripped();
     naming_shell("cp " FIXTURES "plain.debug .");
