@@ -2,13 +2,14 @@
 
     def test_example(kind, serve):
         server = serve(kind, tls=True, http={"nginx": "gzip_comp_level 9;", "httpd": ""})
-        server.profiler("start", hz=250)
-        server.work(burn=200)
-        assert server.profiler("stop", format="json").json()["samples"] > 0
+        with Capture(server) as capture:
+            server.work(burn=200)
+        assert capture.stacks().share("workload_burn") > 0.9
 
 `Settings` lists what `serve` takes. The modules come from $BUILD, or else from build/.
 """
 
+from .capture import Capture
 from .client import Connection, Response
 from .collapsed import Stacks, parse_collapsed
 from .httpd import Httpd
@@ -18,6 +19,7 @@ from .pprof import parse_pprof
 from .processes import CpuMeter, cpu_ns, wait_for
 from .server import BUILD, Server
 from .settings import Settings
+from .statistics import check_pooled
 
 HTTPD_KINDS = ("prefork", "worker", "event")
 KINDS = ("nginx", *HTTPD_KINDS)
@@ -41,6 +43,7 @@ __all__ = [
     "BUILD",
     "HTTPD_KINDS",
     "KINDS",
+    "Capture",
     "Clients",
     "Connection",
     "CpuMeter",
@@ -49,6 +52,7 @@ __all__ = [
     "Settings",
     "Stacks",
     "check_config",
+    "check_pooled",
     "cpu_ns",
     "h2load",
     "make_server",

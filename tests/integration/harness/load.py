@@ -87,10 +87,10 @@ def wrk(server, path, connections=2, keep_alive=True, tls=False, headers=None):
     return Wrk(["wrk", *options, *header_options(headers), server.url(path, tls)])
 
 
-def h2load(server, path, requests, connections=1, streams=1, tls=True, http2=True, headers=None):
+def h2load(server, path, requests, connections=1, tls=True, http2=True, port=None, options=()):
     """Makes exactly that many requests, and returns when all have succeeded."""
-    options = [f"-n{requests}", f"-c{connections}", f"-m{streams}"] + ["--h1"] * (not http2)
-    command = ["h2load", *options, *header_options(headers), server.url(path, tls)]
+    options = [f"-n{requests}", f"-c{connections}", *options] + ["--h1"] * (not http2)
+    command = ["h2load", *options, server.url(path, tls, port)]
     output = subprocess.check_output(command, text=True, timeout=LONGEST_SECONDS)
     assert f"status codes: {requests} 2xx" in output and " 0 failed" in output, output
-    assert not (http2 and tls) or "Application protocol: h2" in output, output
+    assert not http2 or "Application protocol: h2" in output, output

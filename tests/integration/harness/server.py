@@ -261,15 +261,25 @@ class Server(Requests):
 
     # Requests.
 
-    def url(self, path="", tls=False):
+    def url(self, path="", tls=False, port=None):
         if tls:
-            return f"https://{LOOPBACK}:{self.tls_port}{path}"
-        return f"http://{LOOPBACK}:{self.port}{path}"
+            return f"https://{LOOPBACK}:{port or self.tls_port}{path}"
+        return f"http://{LOOPBACK}:{port or self.port}{path}"
 
     def connect(self, tls=False, unix=False, port=None, source=None):
         """`source` is another loopback address to connect from."""
         address = self.socket_path if unix else port or (self.tls_port if tls else self.port)
         return Connection(address, self.mount, tls, source)
+
+    def connect_to(self, pid):
+        """A connection that this worker accepts, because no other can.
+
+        Not for httpd with two ports, where a frozen child may hold the accept mutex.
+        """
+        with self.frozen(*(other for other in self.worker_pids() if other != pid)):
+            connection = self.connect()
+            assert connection.work() == pid
+        return connection
 
     def request(self, method, path, headers=None, body=None, **how):
         """One request on a new connection; `how` is passed to `connect`."""

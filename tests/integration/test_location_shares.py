@@ -1,0 +1,93 @@
+"""CPU by location, with a separate population of clients for each location."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import Capture, check_pooled, h2load, wrk
+
+LOCATIONS = {
+    "nginx": "location /secure/ {} location /plain/ {} listen 127.0.0.1:@SPARE_PORT@ http2;",
+    "httpd": "<Location /secure/>\n</Location>\n<Location /plain/>\n</Location>\n"
+    "Protocols h2 h2c http/1.1",
+}
+FILES = {"htdocs/secure/a.txt": "hello\n", "htdocs/plain/a.txt": "hello\n"}
+SLICE_NS = 0.15e9
+READING = {"ngx_event_pipe", "proxy_run_scheme_handler"}
+
+
+def secure(server, http2, requests):
+    """A TLS connection for each request."""
+    if http2:
+        options = ["--rate=2", "--rate-period=3ms"]
+        h2load(server, "/secure/a.txt", requests, connections=requests, options=options)
+    else:
+        h2load(server, "/secure/a.txt", requests, 2, http2=False, options=["-HConnection: close"])
+
+
+def plain(server, http2, requests):
+    port = server.pick(server.spare_port, server.port) if http2 else server.port
+    h2load(server, "/plain/a.txt", requests, 4, tls=False, http2=http2, port=port)
+
+
+def cost(server, load, *arguments):
+    meter = server.cpu_meter()
+    load(server, *arguments)
+    return meter.total()
+
+
+@pytest.mark.parametrize("protocol, points", [("http1", 5), ("http2", 10)])
+def test_shares_match_the_cost_of_each_location_alone(kind, serve, protocol, points):
+    """Short turns alone and together alternate, so that the machine's moods affect both alike."""
+    http2 = protocol == "http2"
+    if http2 and kind == "prefork":
+        pytest.skip("mod_http2 does not serve prefork")
+    server = serve(kind, tls=True, http2=http2, server=LOCATIONS, files=FILES, threads=64)
+    counts = {}
+    for load, trial in ((secure, 40), (plain, 1000)):
+        load(server, http2, trial)
+        counts[load] = round(trial * SLICE_NS / cost(server, load, http2, trial))
+
+    def measure():
+        with Capture(server) as capture, ThreadPoolExecutor() as pool:
+            alone = {f"{load.__name__} alone": 0 for load in counts}
+            list(pool.map(lambda load: load(server, http2, counts[load]), counts))
+        with Capture(server):
+            for load, count in counts.items():
+                alone[f"{load.__name__} alone"] = cost(server, load, http2, count)
+        locations = capture.by("location").items()
+        return {
+            **alone,
+            **{name: stacks.sampled().total() for name, stacks in locations},
+            "unsampled": capture.stacks().under("[unsampled]"),
+        }
+
+    def check(sums):
+        total = sums["/secure/"] + sums["/plain/"] + sums["[none]"]
+        expected = sums["secure alone"] / (sums["secure alone"] + sums["plain alone"])
+        assert sums["/secure/"] / total == pytest.approx(expected, abs=points / 100)
+        assert sums["/plain/"] / total == pytest.approx(1 - expected, abs=points / 100)
+        assert sums["[none]"] / total < 0.05
+
+    check_pooled(measure, check, least=6, most=24)
+
+
+def test_reading_from_an_upstream_is_charged_to_the_request(kind, serve):
+    """Between two reads the same worker serves another location, whose label must not stick."""
+    backend = serve("nginx", load_profiler=False, workers=1, files={"htdocs/big": bytes(4 << 20)})
+    server = serve(kind, proxy=backend.url(), workers=4 if kind == "prefork" else 1)
+
+    def measure():
+        with Capture(server) as capture:
+            with wrk(server, "/proxy/big", 1), wrk(server, "/work?steps=500000", 1):
+                capture.wait_for_cpu(1)
+        stacks = capture.stacks(group="location")
+        proxying = stacks.where(lambda stack: not READING.isdisjoint(stack))
+        working = stacks.where(lambda stack: "workload_steps" in stack)
+        assert working.share("location=/work") == 1
+        return {"all": proxying.total(), "charged": proxying.under("location=/proxy/")}
+
+    def check(sums):
+        assert sums["all"] > 100e6
+        assert sums["charged"] / sums["all"] > 0.95
+
+    check_pooled(measure, check)

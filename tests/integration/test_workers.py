@@ -1,0 +1,178 @@
+"""No worker owns a capture: any may come, go, die or hang, and what it recorded stays."""
+
+import pytest
+from harness import Capture, Clients, CpuMeter, wait_for
+from harness.processes import is_alive
+from pytest import approx
+
+BURN_MS = 300
+
+
+def burnt(capture):
+    """The nanoseconds of `burn` in each worker."""
+    return {
+        int(pid): each.total() for pid, each in capture.by("pid", focus="workload_burn").items()
+    }
+
+
+def about(count):
+    """Wide enough for so few samples on a busy machine; test_accuracy.py checks the figures."""
+    return approx(count * BURN_MS * 1e6, rel=0.3)
+
+
+def states(capture):
+    return {pid: worker["state"] for pid, worker in capture.workers().items()}
+
+
+def test_start_and_stop_on_different_workers(server):
+    pids = server.worker_pids()
+    with server.connect_to(pids[0]) as first, server.connect_to(pids[1]) as second:
+        capture = Capture(server)
+        capture.id = first.profiler("start", hz=250).json()["id"]
+        first.work(burn=BURN_MS)
+        second.work(burn=BURN_MS)
+        response = second.profiler("stop", format="json")
+    assert response.json()["id"] == capture.id
+    assert response.headers["X-Profiler-Workers"] == f"{len(pids)}/{len(pids)}"
+    assert burnt(capture) == {pids[0]: about(1), pids[1]: about(1)}
+    assert states(capture) == dict.fromkeys(pids, "complete")
+
+
+def test_the_worker_that_started_the_capture_is_killed(kind, serve):
+    server = serve(kind)
+    victim, *others = server.worker_pids()
+    capture = Capture(server)
+    with server.connect_to(victim) as connection:
+        capture.id = connection.profiler("start", hz=250).json()["id"]
+        connection.work(burn=BURN_MS)
+        recorded = burnt(capture)[victim]
+        server.kill_worker(victim)
+    (successor,) = set(server.wait_for_workers()) - set(others)
+    with server.connect_to(successor) as connection:
+        connection.work(burn=BURN_MS)
+        connection.profiler("stop")
+
+    assert burnt(capture) == {victim: recorded, successor: about(1)}
+    assert recorded == about(1)
+    expected = {victim: "exited", successor: "joined", **dict.fromkeys(others, "complete")}
+    assert states(capture) == expected
+
+
+def test_a_frozen_worker_delays_no_one_and_recovers(server):
+    victim, *others = server.worker_pids()
+    with server.connect_to(victim) as connection:
+        capture = Capture(server)
+        capture.id = connection.profiler("start", hz=250).json()["id"]
+        connection.work(burn=BURN_MS)
+        with server.frozen(victim):
+            profile = server.profiler("stop", format="json").json()
+            assert burnt(capture) == {victim: about(1)}
+        expected = {victim: "unresponsive", **dict.fromkeys(others, "complete")}
+        assert {each["pid"]: each["state"] for each in profile["workers"]} == expected
+
+        with Capture(server) as later:
+            connection.work(burn=BURN_MS)
+    assert burnt(later) == {victim: about(1)}
+    assert burnt(capture) == {victim: about(1)}
+    assert states(later)[victim] == "complete"
+
+
+def test_a_capture_and_the_history_survive_reloads(kind, serve):
+    server = serve(kind)
+    with Capture(server) as kept:
+        server.work(burn=50)
+    before = kept.stacks()
+
+    first_generation = server.worker_pids()
+    with Capture(server) as capture:
+        old = server.work(burn=BURN_MS)
+        recorded = burnt(capture)[old]
+        server.reload()
+        second_generation = server.worker_pids()
+        server.reload()
+        new = server.work(burn=BURN_MS)
+
+    assert burnt(capture) == {old: recorded, new: about(1)}
+    assert states(capture) == {
+        **dict.fromkeys(first_generation + second_generation, "exited"),
+        **dict.fromkeys(server.worker_pids(), "joined"),
+    }
+    assert kept.stacks() == before
+
+
+def test_a_draining_worker_is_still_profiled(kind, serve):
+    server = serve(kind)
+    with server.connect() as connection, Capture(server) as capture:
+        pid = connection.work()
+        meter = CpuMeter([pid])
+        connection.send("GET", f"/work?spin=60000&burn={BURN_MS}")
+        meter.wait(0.05)
+        old = server.worker_pids()
+        server.reload(wait=False)
+        wait_for(lambda: set(server.worker_pids()) - set(old), "a new worker")
+        server.write("release", "")
+        assert connection.receive().status == 200
+        connection.close()
+        wait_for(lambda: not is_alive(pid), "the old worker to exit")
+    assert burnt(capture) == {pid: about(1)}
+
+
+def test_children_that_are_recycled(httpd_kind, serve):
+    server = serve(httpd_kind, main="MaxConnectionsPerChild 2", workers=4)
+    capture = Capture(server)
+    capture.id = server.profiler("start", hz=250).json()["id"]
+    served = [server.work(burn=BURN_MS // 6) for _ in range(12)]
+    gone = wait_for(lambda: [pid for pid in served if not is_alive(pid)], "a child to exit")
+    server.profiler("stop")
+    assert burnt(capture).keys() == set(served)
+    assert sum(burnt(capture).values()) == about(2)
+    assert {states(capture)[pid] for pid in gone} == {"exited"}
+
+
+def test_a_worker_that_is_already_spinning(kind, serve):
+    server = serve(kind)
+    with server.connect() as connection:
+        meter = CpuMeter([connection.work()])
+        connection.send("GET", "/work?spin=60000")
+        meter.wait(0.05)
+        capture = Capture(server)
+        capture.id = server.profiler("start", hz=250).json()["id"]
+        before = meter.total()
+        meter.wait(1)
+        server.profiler("stop")
+        used = meter.total() - before
+        server.write("release", "")
+        assert connection.receive().status == 200
+    # nginx notices the capture within 100 ms of CPU.
+    assert 0.7e9 < capture.stacks().under("workload_spin") < 1.2 * used + 0.1e9
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"single_process": True},
+        {"events": "use poll;"},
+        {"events": "accept_mutex on; accept_mutex_delay 50ms;"},
+        {"main": "timer_resolution 10ms;"},
+    ],
+    ids=["master_process off", "poll", "accept_mutex", "timer_resolution"],
+)
+def test_nginx_modes(serve, settings):
+    server = serve("nginx", **settings)
+    for _ in range(2):
+        with Capture(server) as capture:
+            pid = server.work(burn=BURN_MS)
+        assert burnt(capture) == {pid: about(1)}
+        assert states(capture) == dict.fromkeys(server.worker_pids(), "complete")
+    assert capture.by("location", focus="workload_burn").keys() == {"/work"}
+
+    with Clients(server, "/work?burn=10", count=1):
+        assert "workload_burn" in server.profiler("profile", seconds=0.5, format="text").text
+
+
+def test_nginx_cache_processes_are_not_workers(serve):
+    server = serve("nginx", http="proxy_cache_path @DIR@/cache keys_zone=cache:1m;")
+    wait_for(lambda: server.pids_titled("cache manager"), "the cache manager")
+    response = server.profiler("profile", seconds=0.1, format="json")
+    assert response.headers["X-Profiler-Workers"] == "2/2"
+    assert sorted(each["pid"] for each in response.json()["workers"]) == server.worker_pids()
