@@ -39,7 +39,7 @@ def test_start_and_stop_on_different_workers(server):
 
 
 def test_the_worker_that_started_the_capture_is_killed(kind, serve):
-    server = serve(kind)
+    server = serve(kind, workers=2)
     victim, *others = server.worker_pids()
     capture = Capture(server)
     with server.connect_to(victim) as connection:
@@ -78,7 +78,7 @@ def test_a_frozen_worker_delays_no_one_and_recovers(server):
 
 
 def test_a_capture_and_the_history_survive_reloads(kind, serve):
-    server = serve(kind)
+    server = serve(kind, workers=2)
     with Capture(server) as kept:
         server.work(burn=50)
     before = kept.stacks()
@@ -101,7 +101,7 @@ def test_a_capture_and_the_history_survive_reloads(kind, serve):
 
 
 def test_a_draining_worker_is_still_profiled(kind, serve):
-    server = serve(kind)
+    server = serve(kind, workers=2)
     with server.connect() as connection, Capture(server) as capture:
         pid = connection.work()
         meter = CpuMeter([pid])
@@ -130,7 +130,7 @@ def test_children_that_are_recycled(httpd_kind, serve):
 
 
 def test_a_worker_that_is_already_spinning(kind, serve):
-    server = serve(kind)
+    server = serve(kind, workers=2)
     with server.connect() as connection:
         meter = CpuMeter([connection.work()])
         connection.send("GET", "/work?spin=60000")

@@ -181,7 +181,10 @@ class Server(Requests):
         return wait_for(full_set, f"{self.kind}'s workers")
 
     def reload(self, wait=True, **changes):
-        """Reloads gracefully with changed settings, and waits until only new workers are left."""
+        """Reloads gracefully with changed settings, and waits until only new workers are left.
+
+        httpd takes a second for each child, so ask for few.
+        """
         old = self.worker_pids()
         self.configure(**changes)
         self.process.send_signal(self.reload_signal)
