@@ -1,0 +1,33 @@
+#include "web/assets.h"
+
+/* The assembler looks for the file along the include path. */
+#define PART(path) ".incbin \"web/" path "\"\n"
+
+/* Defines a string: its parts, one after another. A page's scripts share one scope. */
+#define EMBED(name, parts)                                                                         \
+    __asm__(".pushsection .rodata\n"                                                               \
+            ".global " #name "\n"                                                                  \
+            ".hidden " #name "\n"                                                                  \
+            ".balign 16\n" #name ":\n" parts ".byte 0\n"                                           \
+            ".type " #name ", %object\n"                                                           \
+            ".size " #name ", . - " #name "\n"                                                     \
+            ".popsection\n")
+
+/* clang-format off */
+EMBED(prof_svg_page, PART("svg/page.svg"));
+EMBED(prof_svg_style, PART("svg/style.css"));
+EMBED(prof_svg_script, PART("svg/interact.js"));
+
+EMBED(prof_console_markup, PART("console/page.html"));
+EMBED(prof_console_style, PART("common/theme.css") PART("console/style.css"));
+EMBED(prof_console_script,
+      PART("common/dom.js")
+      PART("common/format.js")
+      PART("console/api.js")
+      PART("console/capture.js")
+      PART("console/running.js")
+      PART("console/history.js")
+      PART("console/workers.js")
+      PART("console/host.js")
+      PART("console/main.js"));
+/* clang-format on */

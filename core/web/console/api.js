@@ -1,0 +1,159 @@
+// The console's link to the server, and what its panels share.
+
+/**
+ * @typedef {object} Capture
+ * @property {number} id
+ * @property {string} event
+ * @property {string} engine
+ * @property {"running" | "finished"} state
+ * @property {"start" | "profile" | "pprof"} origin
+ * @property {string} started
+ * @property {number} seconds
+ * @property {number} duration_seconds
+ * @property {number} remaining_seconds
+ * @property {number} [hz]
+ * @property {number} [interval]
+ * @property {number} workers
+ * @property {{stop?: string}} urls
+ *
+ * @typedef {object} Engine
+ * @property {string} engine
+ * @property {boolean} available
+ * @property {boolean} [default]
+ * @property {string} [reason]
+ * @property {string} [hint]
+ *
+ * @typedef {object} EventSupport
+ * @property {string} event
+ * @property {string} title
+ * @property {boolean} available
+ * @property {Engine[]} engines
+ *
+ * @typedef {object} Status
+ * @property {string} version
+ * @property {string} server
+ * @property {{pid: number, cpu_seconds: number}[]} workers
+ * @property {Capture[]} running
+ * @property {{limit_bytes: number, used_bytes: number}} memory
+ * @property {{history: number}} limits
+ * @property {string[]} formats
+ * @property {EventSupport[]} events
+ *
+ * @typedef {(status: Status, captures: Capture[]) => void} Panel
+ */
+
+/** Each panel's file adds the function that redraws it. @type {Panel[]} */
+const panels = [];
+
+const MOUNT_URL = location.origin + location.pathname.replace(/\/*$/, "/");
+
+class ApiError extends Error {
+    /** @param {string} message @param {string} hint */
+    constructor(message, hint) {
+        super(message);
+        this.hint = hint;
+    }
+}
+
+/** Leaves out empty parameters.
+ * @param {string} route @param {Record<string, string | number>} parameters */
+function routeUrl(route, parameters = {}) {
+    const url = new URL(MOUNT_URL + route);
+    for (const [name, value] of Object.entries(parameters)) {
+        if (value !== "") {
+            url.searchParams.set(name, String(value));
+        }
+    }
+    return url.href;
+}
+
+/** @param {Response} response */
+async function readApiError(response) {
+    const type = response.headers.get("Content-Type") || "";
+    if (type.includes("json")) {
+        const { message, hint } = await response.json();
+        return new ApiError(message, hint || "");
+    }
+    if (type.includes("text/plain")) {
+        const [message, ...hint] = (await response.text()).trim().split("\n");
+        return new ApiError(message, hint.join("\n").trim());
+    }
+    return new ApiError(
+        `The server answered ${response.status} ${response.statusText}`.trim(),
+        "That answer is not the profiler's. Check the server's access rules and error log."
+    );
+}
+
+/** @param {string} url @param {RequestInit} options @param {number} timeoutSeconds */
+async function callApi(url, options = {}, timeoutSeconds = 60) {
+    const signal = AbortSignal.timeout(timeoutSeconds * 1000);
+    const response = await fetch(url, { cache: "no-store", signal, ...options }).catch(() => {
+        throw new ApiError("The server is not answering.", "The console keeps trying.");
+    });
+    if (!response.ok) {
+        throw await readApiError(response);
+    }
+    return response;
+}
+
+/** @param {string} id @param {unknown} error */
+function showAlert(id, error) {
+    const [message, hint] = byId(id).children[0].children;
+    setText(message, error instanceof Error ? error.message : String(error));
+    setText(hint, error instanceof ApiError ? error.hint : "");
+    byId(id).hidden = false;
+}
+
+/**
+ * Does what the user asked for, shows the error if it fails, and brings the panels up to date.
+ * @param {() => Promise<unknown>} action
+ */
+async function perform(action) {
+    byId("error").hidden = true;
+    await action().catch((error) => showAlert("error", error));
+    await refreshPanels();
+}
+
+/**
+ * Keeps a container's children in step with a list. A row stays as long as its item does, so a
+ * refresh takes away neither the focus nor an open menu.
+ * @template Item
+ * @param {HTMLElement} container
+ * @param {(item: Item) => string | number} keyOf
+ * @param {(item: Item) => {node: HTMLElement, update?: (item: Item) => void}} createRow
+ * @returns {(items: Item[]) => void}
+ */
+function liveList(container, keyOf, createRow) {
+    /** @type {Map<string | number, ReturnType<createRow>>} */
+    const rows = new Map();
+    return (items) => {
+        const keys = new Set(items.map(keyOf));
+        for (const [key, row] of rows) {
+            if (!keys.has(key)) {
+                row.node.remove();
+                rows.delete(key);
+            }
+        }
+        items.forEach((item, index) => {
+            const row = rows.get(keyOf(item)) || createRow(item);
+            rows.set(keyOf(item), row);
+            if (container.children[index] !== row.node) {
+                container.insertBefore(row.node, container.children[index] || null);
+            }
+            if (row.update) {
+                row.update(item);
+            }
+        });
+    };
+}
+
+/** "timer at 100 Hz" @param {Capture} capture */
+function describeSampling({ engine, hz, interval }) {
+    return hz ? `${engine} at ${hz} Hz` : interval ? `${engine}, interval ${interval}` : engine;
+}
+
+/** @param {Capture} capture @param {string} text */
+function viewerLink(capture, text) {
+    const href = routeUrl(`profiles/${capture.id}`, { format: "html" });
+    return element("a", { className: "button open", href, target: "_blank" }, text);
+}

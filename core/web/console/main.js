@@ -1,0 +1,62 @@
+// Asks the server for its state, for as long as the page is visible, and hands it to the panels.
+
+const POLL = { runningMs: 1000, idleMs: 2000, timeoutSeconds: 8, timer: 0, latest: 0 };
+
+/** @returns {Promise<[Status, Capture[]]>} */
+function fetchServerState() {
+    /** @param {string} route */
+    const get = async (route) => (await callApi(routeUrl(route), {}, POLL.timeoutSeconds)).json();
+    return Promise.all([get("status"), get("profiles")]);
+}
+
+/** @param {boolean} connected */
+function showConnection(connected) {
+    document.body.classList.toggle("offline", !connected);
+    setText(byId("connection"), connected ? "Connected" : "Disconnected");
+    byId("offline").hidden = connected;
+}
+
+/** @param {Status} status @param {Capture[]} captures */
+function showServerState(status, captures) {
+    document.title = `Profiler · ${location.host}`;
+    setText(byId("server"), `${status.server} on ${location.host}`);
+    byId("server").title = `Profiler ${status.version}`;
+    panels.forEach((panel) => panel(status, captures));
+}
+
+async function refreshPanels() {
+    const round = ++POLL.latest;
+    clearTimeout(POLL.timer);
+    const [answer] = await Promise.allSettled([fetchServerState()]);
+    if (round !== POLL.latest) {
+        return;
+    }
+    const running = answer.status === "fulfilled" && answer.value[0].running.length > 0;
+    POLL.timer = setTimeout(refreshIfVisible, running ? POLL.runningMs : POLL.idleMs);
+    showConnection(answer.status === "fulfilled");
+    if (answer.status === "fulfilled") {
+        showServerState(...answer.value);
+    } else {
+        showAlert("offline", answer.reason);
+    }
+}
+
+function refreshIfVisible() {
+    if (!document.hidden) {
+        refreshPanels();
+    }
+}
+
+{
+    const dark = matchMedia("(prefers-color-scheme: dark)");
+    const followTheme = () => {
+        document.documentElement.dataset.theme = dark.matches ? "dark" : "light";
+    };
+    dark.addEventListener("change", followTheme);
+    followTheme();
+
+    typedById("help-link", HTMLAnchorElement).href = routeUrl("help");
+    byId("dismiss").onclick = () => (byId("error").hidden = true);
+    document.addEventListener("visibilitychange", refreshIfVisible);
+    refreshPanels();
+}
