@@ -17,13 +17,28 @@
 #include "web/page.h"
 
 /* In pixels. The files in web/svg use the same measures. */
-enum { MARGIN = 16, GRAPH_WIDTH = 1168, ROW = 18, FIRST_LINE = 50, LABEL_PADDING = 4 };
+enum {
+    MARGIN = 16,
+    GRAPH_WIDTH = 1168,
+    ROW = 18,
+    FIRST_LINE = 50,
+    LABEL_PADDING = 4
+};
 #define CHARACTER_WIDTH 6.7
 
 /* These bound the file: beyond MAX_FRAMES the narrowest frames are left out. */
-enum { MAX_FRAMES = 8000, MAX_NAME = 400, MAX_LEGEND = 12 };
+enum {
+    MAX_FRAMES = 8000,
+    MAX_NAME = 400,
+    MAX_LEGEND = 12
+};
 
-enum { WHITE = 0xffffff, GREW = 0xf2645a, SHRANK = 0x4f9cf0, UNCHANGED = 0xdcdfe4 };
+enum {
+    WHITE = 0xffffff,
+    GREW = 0xf2645a,
+    SHRANK = 0x4f9cf0,
+    UNCHANGED = 0xdcdfe4
+};
 
 typedef struct {
     const prof_profile *profile;

@@ -31,8 +31,10 @@ function byId(id) {
     return typedById(id, HTMLElement);
 }
 
-/** Leaves the same text alone, and with it the user's selection.
- * @param {Element} node @param {string} text */
+/**
+ * Leaves the same text alone, and with it the user's selection.
+ * @param {Element} node @param {string} text
+ */
 function setText(node, text) {
     if (node.textContent !== text) {
         node.textContent = text;

@@ -42,7 +42,10 @@
  * @typedef {(status: Status, captures: Capture[]) => void} Panel
  */
 
-/** Each panel's file adds the function that redraws it. @type {Panel[]} */
+/**
+ * Each panel's file adds the function that redraws it.
+ * @type {Panel[]}
+ */
 const panels = [];
 
 const MOUNT_URL = location.origin + location.pathname.replace(/\/*$/, "/");
@@ -55,8 +58,10 @@ class ApiError extends Error {
     }
 }
 
-/** Leaves out empty parameters.
- * @param {string} route @param {Record<string, string | number>} parameters */
+/**
+ * Leaves out empty parameters.
+ * @param {string} route @param {Record<string, string | number>} parameters
+ */
 function routeUrl(route, parameters = {}) {
     const url = new URL(MOUNT_URL + route);
     for (const [name, value] of Object.entries(parameters)) {
@@ -86,7 +91,9 @@ async function readApiError(response) {
 
 /** @param {string} url @param {RequestInit} options @param {number} timeoutSeconds */
 async function callApi(url, options = {}, timeoutSeconds = 60) {
-    const signal = AbortSignal.timeout(timeoutSeconds * 1000);
+    const deadline = new AbortController();
+    const signal = deadline.signal;
+    setTimeout(() => deadline.abort(), timeoutSeconds * 1000);
     const response = await fetch(url, { cache: "no-store", signal, ...options }).catch(() => {
         throw new ApiError("The server is not answering.", "The console keeps trying.");
     });
@@ -147,7 +154,10 @@ function liveList(container, keyOf, createRow) {
     };
 }
 
-/** "timer at 100 Hz" @param {Capture} capture */
+/**
+ * "timer at 100 Hz"
+ * @param {Capture} capture
+ */
 function describeSampling({ engine, hz, interval }) {
     return hz ? `${engine} at ${hz} Hz` : interval ? `${engine}, interval ${interval}` : engine;
 }

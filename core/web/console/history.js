@@ -18,8 +18,10 @@
         setText(byId("compare-hint"), comparable ? "The older one is the base" : problem);
     };
 
-    /** Fetched rather than linked to, so that a refusal can be shown with its hint.
-     * @param {Capture} capture @param {string} format */
+    /**
+     * Fetched rather than linked to, so that a refusal can be shown with its hint.
+     * @param {Capture} capture @param {string} format
+     */
     const download = async ({ id }, format) => {
         const response = await callApi(routeUrl(`profiles/${id}`, { format }));
         const name = /filename="?([^";]+)/.exec(response.headers.get("Content-Disposition") || "");
@@ -45,7 +47,10 @@
         return menu;
     };
 
-    /** A capture cannot be taken again, so this asks twice. @param {Capture} capture */
+    /**
+     * A capture cannot be taken again, so this asks twice.
+     * @param {Capture} capture
+     */
     const deleteButton = ({ id }) => {
         const button = element("button", { className: "delete" }, "Delete");
         button.onblur = button.onmouseleave = () => {
