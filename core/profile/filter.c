@@ -119,12 +119,45 @@ static bool note_unmatched_label(prof_profile *profile, const filter *rule)
     return !failed;
 }
 
+/* True if the label was typed correctly, for it is a worker's or has had requests. */
+static bool is_known_label(const prof_profile *profile, const filter *rule)
+{
+    for (uint32_t i = 0; i < profile->requests.count; i++) {
+        const prof_requests *requests = prof_map_value(&profile->requests, i);
+        if (keeps_labels(rule, &requests->labels)) {
+            return true;
+        }
+    }
+    return rule->label == PROF_GROUP_PID && profile->workers.length > 0;
+}
+
+static void note_idle(prof_profile *profile, const char *subject)
+{
+    size_t workers = PROF_ITEM_COUNT(&profile->workers, prof_worker);
+    size_t delivered = 0;
+    const char *otherwise = profile->requests.count > 0 ? ", or nearly so" : "";
+
+    for (size_t i = 0; i < workers; i++) {
+        delivered += PROF_ITEMS(&profile->workers, prof_worker)[i].delivered;
+    }
+    if (workers > 0 && delivered == 0) {
+        otherwise = ", or its samples were not delivered";
+    } else if (profile->event == PROF_EVENT_HEAP) {
+        otherwise = ", or freed what it allocated";
+    } else if (profile->event == PROF_EVENT_BLOCK || profile->event == PROF_EVENT_LOCK) {
+        otherwise = ", or never had to wait";
+    }
+    prof_profile_note(profile, "No samples: %s was idle%s.", subject, otherwise);
+}
+
 /* `earlier` lists the filters applied before this one. */
 static bool note_unmatched(prof_profile *profile, const filter *rule, const prof_buffer *earlier)
 {
     bool noted = true;
 
-    if (rule->label != PROF_GROUP_END) {
+    if (rule->label != PROF_GROUP_END && is_known_label(profile, rule)) {
+        note_idle(profile, prof_profile_printf(profile, "%s=%s", rule->name, rule->value));
+    } else if (rule->label != PROF_GROUP_END) {
         noted = note_unmatched_label(profile, rule);
     } else if (rule->drops_matches) {
         prof_profile_note(profile, "ignore=%s left nothing: every stack has such a frame.",
@@ -203,20 +236,6 @@ static tally count_samples(prof_profile *profile, const prof_view *view)
     return sum;
 }
 
-static void note_idle(prof_profile *profile)
-{
-    const char *reason = "the server was idle";
-
-    if (profile->event == PROF_EVENT_HEAP) {
-        reason = "the server was idle, or freed what it allocated";
-    } else if (profile->event == PROF_EVENT_BLOCK || profile->event == PROF_EVENT_LOCK) {
-        reason = "the server was idle, or never had to wait";
-    } else if (profile->requests.count > 0) {
-        reason = "the server was idle, or nearly so";
-    }
-    prof_profile_note(profile, "No samples: %s.", reason);
-}
-
 static void note_remainder(prof_profile *profile, const prof_view *view, const char *applied,
                            tally before, tally after)
 {
@@ -244,7 +263,7 @@ bool prof_view_filter(prof_profile *profile, const prof_view *view)
 
     if (before.samples == 0) {
         prof_buffer_truncate(&profile->samples, 0);
-        note_idle(profile);
+        note_idle(profile, "the server");
     }
     if (view->pid != 0) {
         keep_worker(profile, view->pid);

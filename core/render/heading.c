@@ -81,7 +81,7 @@ static void describe_total(prof_buffer *line, const prof_profile *profile, const
         }
         return;
     }
-    if (!view->by_count) {
+    if (!view->by_count && summary->total != 0) {
         prof_buffer_puts(line, prof_quantity_of(summary->total, unit).text);
         if (profile->event == PROF_EVENT_CPU && profile->duration_ns > 0) {
             prof_buffer_printf(line, " (%.2f cores)",

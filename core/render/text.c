@@ -227,7 +227,7 @@ static void add_workers(screen *page)
     prof_table_row titles = {.figures = {{"SHARE"}, amount_title(page)}, .name = "WORKER"};
 
     if (shows_cpu_time(page)) {
-        titles.figures[2] = (prof_quantity){"OF A CORE"};
+        titles.figures[2] = (prof_quantity){"% CORE"};
     }
     if (shows_cpu_time(page) && !prof_view_is_partial(page->view)) {
         titles.figures[3] = (prof_quantity){"KERNEL"};
@@ -257,7 +257,7 @@ static void add_code(screen *page, int table, const prof_buffer *totals)
     prof_code_total rest = {0};
 
     if (page->is_difference) {
-        titles = (prof_table_row){.figures = {{"SELF +/-"}, {"BEFORE"}, {"AFTER"}, {"TOTAL +/-"}}};
+        titles = (prof_table_row){.figures = {{"SELF+/-"}, {"BEFORE"}, {"AFTER"}, {"TOTAL+/-"}}};
     }
     titles.name = table == FUNCTIONS ? "FUNCTION" : "LIBRARY";
     titles.detail = table == FUNCTIONS ? "LIBRARY" : NULL;

@@ -1,5 +1,7 @@
 #include "support/sketch.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -107,6 +109,45 @@ void sketch_add_change(prof_profile *profile, const char *stack, int64_t before,
     sketch_add(profile, stack, 0)->base = (prof_amount){before, before * SKETCH_PERIOD};
 }
 
+void sketch_add_requests(prof_profile *profile, const char *location, int64_t count)
+{
+    prof_labels labels = sketch_labels(profile, "example.org", location, 101);
+
+    labels.thread = 0;
+    prof_requests *requests = prof_profile_add_requests(profile, &labels);
+    assert_non_null(requests);
+    requests->count += count;
+}
+
+void sketch_add_random(prof_profile *profile, unsigned seed, size_t count)
+{
+    prof_buffer stack = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        prof_buffer_truncate(&stack, 0);
+        for (int left = rand_r(&seed) % 6; left >= 0; left--) {
+            int function = rand_r(&seed) % 90;
+            function %= rand_r(&seed) % 4 == 0 ? 90 : 3;
+            prof_buffer_printf(&stack, "lib%d.so!f%d%s", function % 20, function,
+                               left > 0 ? ";" : "");
+        }
+        const char *location = prof_profile_printf(profile, "/%d/", rand_r(&seed) % 30);
+        prof_labels labels = sketch_labels(profile, i % 2 == 0 ? "a.example" : "b.example",
+                                           location, 100 + rand_r(&seed) % 30);
+        labels.thread += rand_r(&seed) % 2;
+        sketch_add_labelled(profile, prof_buffer_text(&stack), 1 + rand_r(&seed) % 9, labels);
+    }
+    prof_buffer_free(&stack);
+}
+
+void sketch_assert_contains(const char *text, const char *part)
+{
+    if (strstr(text, part) == NULL) {
+        fputs(text, stderr);
+        fail_msg("expected \"%s\"", part);
+    }
+}
+
 prof_buffer sketch_render(prof_renderer *render, prof_profile *profile, const prof_view *view)
 {
     prof_buffer out = {0};
@@ -114,4 +155,29 @@ prof_buffer sketch_render(prof_renderer *render, prof_profile *profile, const pr
     assert_true(prof_view_filter(profile, view));
     assert_true(render(profile, view, &out));
     return out;
+}
+
+int sketch_setup(void **state)
+{
+    static sketch_fixture sketch;
+
+    sketch_init(&sketch.profile);
+    *state = &sketch;
+    return 0;
+}
+
+int sketch_teardown(void **state)
+{
+    sketch_fixture *sketch = *state;
+
+    prof_profile_free(&sketch->profile);
+    prof_buffer_free(&sketch->out);
+    return 0;
+}
+
+const char *sketch_show(sketch_fixture *sketch, prof_renderer *render, prof_view view)
+{
+    prof_buffer_free(&sketch->out);
+    sketch->out = sketch_render(render, &sketch->profile, &view);
+    return prof_buffer_text(&sketch->out);
 }

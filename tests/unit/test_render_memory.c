@@ -1,0 +1,80 @@
+/* Fails each allocation in turn. This file stands in for base/memory.c at link time. */
+#include "support/unit.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "support/sketch.h"
+
+static long until_failure = -1; /* negative once it has happened, or if none is wanted */
+
+void *prof_alloc(size_t count, size_t size)
+{
+    return until_failure-- == 0 ? NULL : calloc(count * size + 1, 1);
+}
+
+void *prof_realloc(void *block, size_t size)
+{
+    return until_failure-- == 0 ? NULL : realloc(block, size + 1);
+}
+
+void prof_free(void *block)
+{
+    free(block);
+}
+
+/* Returns false once `allowed` allocations are enough. */
+static bool fails_or_is_whole(prof_renderer *render, long allowed, prof_buffer *whole)
+{
+    prof_view view = {
+        .groups = {PROF_GROUP_THREAD}, .group_count = 1, .server = "example.org", .ignore = "f2"};
+    prof_profile profile;
+    prof_buffer out = {0};
+
+    sketch_init(&profile);
+    sketch_add_random(&profile, 1, 5);
+    sketch_add(&profile, "main;a<a long list of template arguments>(and of parameters too)", 1);
+    sketch_add_requests(&profile, "/", 1);
+
+    until_failure = allowed;
+    bool rendered = prof_view_filter(&profile, &view) && render(&profile, &view, &out);
+    bool has_failed = allowed >= 0 && until_failure < 0;
+    until_failure = -1;
+
+    assert_true(rendered || has_failed);
+    if (allowed < 0) {
+        prof_buffer_append(whole, out.data, out.length);
+    } else if (rendered) {
+        assert_int_equal(out.length, whole->length);
+        assert_memory_equal(out.data, whole->data, out.length);
+    }
+    prof_buffer_free(&out);
+    prof_profile_free(&profile);
+    return has_failed;
+}
+
+TEST(no_format_passes_off_part_of_a_profile_as_the_whole)
+{
+    prof_renderer *const formats[] = {prof_render_pprof, prof_render_text, prof_render_json,
+                                      prof_render_collapsed, prof_render_dot};
+
+    for (size_t i = 0; i < PROF_COUNT_OF(formats); i++) {
+        prof_buffer whole = {0};
+        long allowed = 0;
+
+        fails_or_is_whole(formats[i], -1, &whole);
+        while (fails_or_is_whole(formats[i], allowed, &whole)) {
+            allowed++;
+        }
+        assert_true(allowed > 10);
+        prof_buffer_free(&whole);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_format_passes_off_part_of_a_profile_as_the_whole),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
