@@ -1,0 +1,191 @@
+/*
+ * The viewer: one page with the profile inside it, which web/viewer/profile.js reads.
+ *
+ * Names are JSON. The bulk is lists of integers, in base 32 with the lowest digit first: '?' to '^'
+ * are digits that more follow, and '_' to '~' are last digits. The lowest bit is the sign.
+ */
+#include <string.h>
+
+#include "base/json.h"
+#include "render/flame.h"
+#include "render/render.h"
+#include "web/assets.h"
+#include "web/page.h"
+
+/* Stacks share their common start. A key, so it has no padding. */
+typedef struct {
+    uint32_t parent;   /* 0 for none, else its index + 1 */
+    uint32_t function; /* its index in `functions` */
+} stack_node;
+
+typedef struct {
+    prof_profile *profile;
+    const prof_view *view;
+    prof_flame flame;
+    prof_map functions; /* the profile's index of each one that is used */
+    prof_map nodes;     /* of stack_node keys */
+    prof_map labels;    /* of prof_labels keys */
+    prof_buffer node_list;
+    prof_buffer sample_list;
+} viewer;
+
+static void put_integer(prof_buffer *out, int64_t value)
+{
+    uint64_t bits = value < 0 ? -(uint64_t)value << 1 | 1 : (uint64_t)value << 1;
+
+    for (; bits >= 32; bits /= 32) {
+        prof_buffer_putc(out, (char)('?' + bits % 32));
+    }
+    prof_buffer_putc(out, (char)('_' + bits));
+}
+
+/* Returns the index + 1 of the leaf's node. A node is listed as: distance to parent, function. */
+static uint32_t add_stack(viewer *page, const prof_sample *sample)
+{
+    stack_node node = {0};
+
+    for (uint32_t i = sample->depth; i-- > 0;) {
+        uint32_t function = prof_profile_site(page->profile, sample->sites[i])->function;
+        bool added = false;
+
+        node.function = prof_map_put(&page->functions, &function, sizeof(function), NULL);
+        uint32_t number = prof_map_put(&page->nodes, &node, sizeof(node), &added) + 1;
+        if (added) {
+            put_integer(&page->node_list, number - node.parent);
+            put_integer(&page->node_list, node.function);
+        }
+        node.parent = number;
+    }
+    return node.parent;
+}
+
+/* A sample is listed as: node, labels, weight, weight in the base. */
+static bool add_samples(viewer *page)
+{
+    for (size_t i = 0; i < prof_profile_sample_count(page->profile); i++) {
+        const prof_sample *sample = prof_profile_sample(page->profile, i);
+        int64_t weight = prof_view_weigh(page->view, sample->amount);
+        int64_t base = prof_view_weigh(page->view, sample->base);
+        if (weight == 0 && base == 0) {
+            continue;
+        }
+        put_integer(&page->sample_list, add_stack(page, sample));
+        put_integer(&page->sample_list,
+                    prof_map_put(&page->labels, &sample->labels, sizeof(sample->labels), NULL));
+        put_integer(&page->sample_list, weight);
+        put_integer(&page->sample_list, base);
+    }
+    return !page->functions.failed && !page->nodes.failed && !page->labels.failed &&
+           !page->node_list.failed && !page->sample_list.failed;
+}
+
+static void describe_functions(const viewer *page, prof_json root)
+{
+    prof_json libraries = prof_json_array(root, "libraries");
+    prof_json names = prof_json_array(root, "names");
+    prof_buffer ranks = {0};
+
+    for (uint32_t i = 0; i < page->flame.libraries.count; i++) {
+        prof_json library = prof_json_object(libraries, NULL);
+        prof_json_text(library, "name", prof_flame_ranked(&page->flame, i)->name);
+        prof_json_integer(library, "colour", prof_flame_ranked(&page->flame, i)->colour);
+    }
+    for (uint32_t i = 0; i < page->functions.count; i++) {
+        const uint32_t *index = prof_map_key(&page->functions, i);
+        const prof_function *function = prof_profile_function(page->profile, *index);
+        const prof_flame_library *library = prof_flame_library_of(&page->flame, function);
+
+        prof_json_text(names, NULL, function->name);
+        put_integer(&ranks, library != NULL ? (int64_t)library->rank : -1);
+    }
+    prof_json_text(root, "libraryOfName", prof_buffer_text(&ranks));
+    root.out->failed |= ranks.failed;
+    prof_buffer_free(&ranks);
+}
+
+static void describe_labels(const viewer *page, prof_json root)
+{
+    prof_json list = prof_json_array(root, "labels");
+
+    for (uint32_t i = 0; i < page->labels.count; i++) {
+        prof_json labels = prof_json_object(list, NULL);
+        for (prof_group group = 0; group < PROF_GROUP_END; group++) {
+            prof_json_text(labels, prof_group_names[group],
+                           prof_label_text(page->profile, prof_map_key(&page->labels, i), group));
+        }
+    }
+}
+
+static bool describe(const viewer *page, prof_buffer *out)
+{
+    const prof_profile *profile = page->profile;
+    prof_json root = prof_json_begin(out);
+    prof_json notes = prof_json_array(root, "notes");
+    prof_json groups = prof_json_array(root, "groups");
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->notes, const char *); i++) {
+        prof_json_text(notes, NULL, PROF_ITEMS(&profile->notes, const char *)[i]);
+    }
+    for (size_t i = 0; i < page->view->group_count; i++) {
+        prof_json_text(groups, NULL, prof_group_names[page->view->groups[i]]);
+    }
+    prof_json_integer(root, "id", (int64_t)profile->id);
+    prof_json_text(root, "summary", page->flame.summary);
+    prof_json_text(root, "unit", prof_unit_name(prof_view_unit(page->view, profile)));
+    prof_json_bool(root, "difference", profile->base_id != 0);
+    prof_json_bool(root, "reverse", page->view->reverse);
+    prof_json_integer(root, "markerColour", PROF_FLAME_MARKER_COLOUR);
+    describe_functions(page, root);
+    describe_labels(page, root);
+    return prof_json_finish(root) && !prof_profile_failed(profile);
+}
+
+/* Only `<` can end a script element, or change how its end is found. */
+static void put_script_data(prof_buffer *out, const char *json)
+{
+    for (const char *bracket; (bracket = strchr(json, '<')) != NULL; json = bracket + 1) {
+        prof_buffer_append(out, json, (size_t)(bracket - json));
+        prof_buffer_puts(out, "\\u003c");
+    }
+    prof_buffer_puts(out, json);
+}
+
+static bool put_page(const viewer *page, const char *json, prof_buffer *out)
+{
+    prof_buffer title = {0};
+    prof_buffer description = {0};
+
+    prof_page_escape(&title, page->flame.title, strlen(page->flame.title));
+    put_script_data(&description, json);
+    const prof_page_slot slots[] = {
+        {"title", prof_buffer_text(&title)},
+        {"style", prof_viewer_style},
+        {"description", prof_buffer_text(&description)},
+        {"nodes", prof_buffer_text(&page->node_list)},
+        {"samples", prof_buffer_text(&page->sample_list)},
+        {"script", prof_viewer_script},
+        {0},
+    };
+    prof_page_fill(out, prof_viewer_page, slots);
+    out->failed |= title.failed || description.failed;
+    prof_buffer_free(&title);
+    prof_buffer_free(&description);
+    return !out->failed;
+}
+
+bool prof_render_html(prof_profile *profile, const prof_view *view, prof_buffer *out)
+{
+    viewer page = {.profile = profile, .view = view};
+    prof_buffer json = {0};
+    bool built = prof_flame_init(&page.flame, profile, view) && add_samples(&page);
+
+    prof_map_free(&page.nodes);
+    built = built && describe(&page, &json) && put_page(&page, prof_buffer_text(&json), out);
+    prof_buffer_free(&json);
+    prof_buffer_free(&page.node_list);
+    prof_buffer_free(&page.sample_list);
+    prof_map_free(&page.functions);
+    prof_map_free(&page.labels);
+    prof_flame_free(&page.flame);
+    return built;
+}

@@ -1,0 +1,158 @@
+// The toolbar, the mouse and the keyboard.
+
+/** @param {string} name */
+function toggleView(name) {
+    return { [name]: currentView[name] === "1" ? "0" : "1" };
+}
+
+/**
+ * By the id of their button, with their key.
+ * @type {Record<string, [string, () => void]>}
+ */
+const COMMANDS = {
+    invert: ["i", () => changeView({ ...toggleView("invert"), zoom: "" })],
+    table: ["t", () => changeView(toggleView("table"))],
+    reset: ["Escape", () => changeView({ zoom: "", search: "" })],
+    theme: ["d", () => changeView({ theme: chosenTheme() === "dark" ? "light" : "dark" })],
+    link: ["l", showLink],
+    help: ["?", () => typedById("help-dialog", HTMLDialogElement).showModal()],
+};
+
+const DARK_SYSTEM = matchMedia("(prefers-color-scheme: dark)");
+
+function chosenTheme() {
+    return currentView.theme || (DARK_SYSTEM.matches ? "dark" : "light");
+}
+
+/** A sandboxed page may not have the clipboard, so the link is shown selected. */
+function showLink() {
+    const field = typedById("link-text", HTMLInputElement);
+    field.value = linkToView();
+    typedById("link-dialog", HTMLDialogElement).showModal();
+    field.select();
+}
+
+/**
+ * A menu that filters by some labels, heaviest first. Its values are those labels as JSON.
+ * @param {string} id @param {string} everything @param {string[]} names
+ * @param {(values: string[]) => string} textOf
+ */
+function addFilterMenu(id, everything, names, textOf) {
+    const menu = typedById(id, HTMLSelectElement);
+    const keys = profile.labels.map((labels) => JSON.stringify(names.map((name) => labels[name])));
+    const weights = new Map(keys.map((key) => [key, 0]));
+    let whole = 0;
+    for (const { labels, total } of allSamples) {
+        weights.set(keys[labels], Number(weights.get(keys[labels])) + total);
+        whole += total;
+    }
+    menu.append(new Option(everything, JSON.stringify(names.map(() => ""))));
+    for (const [key, weight] of [...weights].sort((a, b) => b[1] - a[1])) {
+        menu.append(new Option(`${textOf(JSON.parse(key))} · ${formatShare(weight, whole)}`, key));
+    }
+    menu.onchange = () =>
+        changeView(Object.fromEntries(names.map((name, i) => [name, JSON.parse(menu.value)[i]])));
+}
+
+function addToolbar() {
+    const servers = new Set(profile.labels.map(({ server }) => server));
+    servers.delete("[none]");
+    addFilterMenu("location", "All locations", ["server", "location"], ([server, path]) =>
+        servers.size > 1 || server === "[none]" ? `${path} on ${server}` : path
+    );
+    addFilterMenu("pid", "All workers", ["pid"], ([pid]) => `pid ${pid}`);
+
+    const grouping = typedById("group", HTMLSelectElement);
+    for (const group of new Set(["", DEFAULT_VIEW.group, ...GROUPS])) {
+        grouping.append(new Option(group ? `By ${group}` : "No groups", group));
+    }
+    grouping.onchange = () => changeView({ group: grouping.value, zoom: "" });
+
+    const search = typedById("search", HTMLInputElement);
+    search.oninput = () => changeView({ search: search.value });
+    for (const [id, [, run]] of Object.entries(COMMANDS)) {
+        byId(id).onclick = run;
+    }
+    for (const dialog of document.querySelectorAll("dialog")) {
+        dialog.onclick = (event) => event.target === dialog && dialog.close();
+    }
+}
+
+/** @param {Record<string, string>} view */
+function showToolbar(view) {
+    typedById("search", HTMLInputElement).value = view.search;
+    typedById("location", HTMLSelectElement).value = JSON.stringify([view.server, view.location]);
+    typedById("pid", HTMLSelectElement).value = JSON.stringify([view.pid]);
+    typedById("group", HTMLSelectElement).value = view.group;
+    byId("invert").setAttribute("aria-pressed", String(view.invert === "1"));
+    byId("table").setAttribute("aria-expanded", String(view.table === "1"));
+}
+
+/** @param {FlameGraph} graph */
+function followMouse(graph) {
+    const tooltip = byId("tooltip");
+    graph.canvas.onmouseleave = () => (tooltip.hidden = true);
+    graph.canvas.onmousemove = (event) => {
+        const frame = graph.frameAt(event);
+        tooltip.hidden = !frame;
+        graph.canvas.style.cursor = frame ? "pointer" : "";
+        if (frame) {
+            const [name, weight, library] = graph.describe(frame);
+            tooltip.replaceChildren(
+                element("strong", {}, name),
+                element("span", {}, weight),
+                element("span", { className: "muted" }, library)
+            );
+            const left = Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 8);
+            const top = Math.min(event.clientY + 18, innerHeight - tooltip.offsetHeight - 8);
+            Object.assign(tooltip.style, { left: `${left}px`, top: `${top}px` });
+        }
+    };
+    graph.canvas.onclick = (event) => {
+        const frame = graph.frameAt(event);
+        tooltip.hidden = true;
+        if (frame) {
+            changeView({ zoom: zoomKey(frame) });
+        }
+    };
+}
+
+/**
+ * Returns whether the key means something here.
+ * @param {FlameGraph} graph @param {KeyboardEvent} event
+ */
+function handleKey(graph, { key, target }) {
+    const typing = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
+    const command = Object.values(COMMANDS).find(([shortcut]) => shortcut === key);
+    if (target === byId("search") && (key === "Enter" || key === "Escape")) {
+        changeView(key === "Escape" ? { search: "" } : {});
+        graph.scroller.focus();
+    } else if (typing) {
+        return false;
+    } else if (command) {
+        command[1]();
+    } else if (key === "/") {
+        byId("search").focus();
+        typedById("search", HTMLInputElement).select();
+    } else if (key.startsWith("Arrow")) {
+        graph.scroller.focus();
+        graph.moveCursor(graph.neighbour(key) || graph.cursor);
+    } else if (key === "Enter" && target === graph.scroller) {
+        changeView({ zoom: zoomKey(graph.cursor) });
+    } else if (key === "Backspace") {
+        changeView({ zoom: zoomKey(graph.zoom.parent || graph.zoom) });
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/** @param {FlameGraph} graph */
+function followKeyboard(graph) {
+    document.addEventListener("keydown", (event) => {
+        const modified = event.ctrlKey || event.metaKey || event.altKey;
+        if (!modified && !document.querySelector("dialog[open]") && handleKey(graph, event)) {
+            event.preventDefault();
+        }
+    });
+}

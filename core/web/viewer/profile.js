@@ -1,0 +1,129 @@
+// The profile that render/html.c put in the page.
+
+/**
+ * @typedef {object} Description
+ * @property {number} id
+ * @property {string} summary
+ * @property {string} unit
+ * @property {boolean} difference
+ * @property {boolean} reverse
+ * @property {string[]} groups
+ * @property {string[]} notes
+ * @property {number} markerColour
+ * @property {{name: string, colour: number}[]} libraries
+ * @property {string[]} names
+ * @property {string} libraryOfName
+ * @property {Record<string, string>[]} labels
+ *
+ * @typedef {{total: number, base: number}} Weight
+ * @typedef {{name: string, library: string, colour: number, key: number}} ProfileFunction
+ * @typedef {Weight & {start: number, length: number, labels: number}} Sample
+ */
+
+/** @param {string} text */
+function decodeIntegers(text) {
+    const integers = new Float64Array(text.length);
+    let count = 0;
+    let bits = 0;
+    let place = 1;
+    for (let i = 0; i < text.length; i++) {
+        const digit = text.charCodeAt(i) - 63;
+        bits += (digit & 31) * place;
+        place *= 32;
+        if (digit >= 32) {
+            integers[count++] = bits % 2 ? (1 - bits) / 2 : bits / 2;
+            bits = 0;
+            place = 1;
+        }
+    }
+    return integers.subarray(0, count);
+}
+
+/** @type {Description} */
+const profile = JSON.parse(String(byId("description").textContent));
+
+/**
+ * The key names a function in a link. It depends on the names alone, so the link outlives a render.
+ * @param {string} name @param {Description["libraries"][number]} [library]
+ * @returns {ProfileFunction}
+ */
+function makeFunction(name, library = { name: "", colour: profile.markerColour }) {
+    const identity = name + library.name;
+    let key = 0x811c9dc5;
+    for (let i = 0; i < identity.length; i++) {
+        key = Math.imul(key ^ identity.charCodeAt(i), 0x01000193);
+    }
+    return { name, library: library.name, colour: library.colour, key: key >>> 0 };
+}
+
+const functions = Array.from(decodeIntegers(profile.libraryOfName), (library, i) =>
+    makeFunction(profile.names[i], profile.libraries[library])
+);
+
+/** @type {Map<string, number>} */
+const markers = new Map();
+
+/**
+ * The index of a frame that is not code: the root, or a group's.
+ * @param {string} name
+ */
+function markerFunction(name) {
+    if (!markers.has(name)) {
+        markers.set(name, functions.push(makeFunction(name)) - 1);
+    }
+    return Number(markers.get(name));
+}
+
+/** Lays all stacks end to end in one array of functions, each with its leaf first. */
+function readSamples() {
+    const nodes = decodeIntegers(String(byId("nodes").textContent));
+    const rows = decodeIntegers(String(byId("samples").textContent));
+    const depths = new Uint16Array(nodes.length / 2 + 1);
+    for (let node = 1; node < depths.length; node++) {
+        depths[node] = depths[node - nodes[2 * node - 2]] + 1;
+    }
+    /** @type {Sample[]} */
+    const samples = [];
+    let start = 0;
+    for (let i = 0; i < rows.length; i += 4) {
+        const length = depths[rows[i]];
+        samples.push({ start, length, labels: rows[i + 1], total: rows[i + 2], base: rows[i + 3] });
+        start += length;
+    }
+    const stacks = new Uint32Array(start);
+    for (let i = 0, at = 0; i < rows.length; i += 4) {
+        for (let node = rows[i]; node > 0; node -= nodes[2 * node - 2]) {
+            stacks[at++] = nodes[2 * node - 1];
+        }
+    }
+    return { allSamples: samples, stackFunctions: stacks };
+}
+
+const { allSamples, stackFunctions } = readSamples();
+
+/** @param {Weight} sum @param {Weight} weight */
+function addWeight(sum, weight) {
+    sum.total += weight.total;
+    sum.base += weight.base;
+}
+
+/**
+ * In a difference, both captures together: code that has gone still has a width.
+ * @param {Weight} weight
+ */
+function sizeOf(weight) {
+    return weight.total + weight.base;
+}
+
+/** @param {number} change */
+function formatChange(change) {
+    return (change > 0 ? "+" : "") + formatQuantity(change, profile.unit);
+}
+
+/** @param {Weight} weight @param {Weight} whole */
+function describeWeight({ total, base }, whole) {
+    const amount = formatQuantity(total, profile.unit);
+    return profile.difference
+        ? `${formatQuantity(base, profile.unit)} → ${amount} (${formatChange(total - base)})`
+        : `${formatShare(total, whole.total)} (${amount})`;
+}
