@@ -115,7 +115,8 @@ typedef struct {
 
 typedef uint64_t prof_label; /* 0 is "no location" */
 
-/* True while a capture runs in this worker. Otherwise an adapter may skip all of the calls below. */
+/* True while a capture runs in this worker. Otherwise an adapter may skip all of the calls below.
+ */
 extern volatile bool prof_labels_wanted;
 
 /* `location` is NULL for work that has a server but no location. */

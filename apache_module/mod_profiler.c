@@ -1,0 +1,229 @@
+/* The directives, the configuration, and the life of the parent and its children. */
+#include "mod_profiler.h"
+
+#include <apr_strings.h>
+#include <http_core.h>
+#include <http_log.h>
+#include <http_main.h>
+
+#define RETAINED_KEY "mod_profiler"
+
+APLOG_USE_MODULE(profiler);
+
+static prof_memory *memory;
+
+static void *create_server_conf(apr_pool_t *p, server_rec *s)
+{
+    profiler_server_conf *conf = apr_pcalloc(p, sizeof(*conf));
+
+    (void)s;
+    prof_config_init(&conf->core);
+    return conf;
+}
+
+/* Each virtual host keeps a configuration of its own, for its name. */
+static void *merge_server_conf(apr_pool_t *p, void *base, void *add)
+{
+    (void)p;
+    ((profiler_server_conf *)base)->enabled |= ((profiler_server_conf *)add)->enabled;
+    return add;
+}
+
+void *profiler_create_dir_conf(apr_pool_t *p,
+                               char *path) /* NOLINT(readability-non-const-parameter) */
+{
+    profiler_dir_conf *conf = apr_pcalloc(p, sizeof(*conf));
+
+    (void)path;
+    conf->enabled = conf->access = PROFILER_UNSET;
+    return conf;
+}
+
+static void *merge_dir_conf(apr_pool_t *p, void *base_conf, void *add_conf)
+{
+    const profiler_dir_conf *base = base_conf;
+    profiler_dir_conf *add = add_conf;
+
+    /* This runs for every request, which seldom has anything to inherit. */
+    if (base->enabled == PROFILER_UNSET && base->access == PROFILER_UNSET &&
+        add->location != NULL) {
+        return add;
+    }
+    profiler_dir_conf *conf = apr_palloc(p, sizeof(*conf));
+    conf->enabled = add->enabled != PROFILER_UNSET ? add->enabled : base->enabled;
+    conf->access = add->access != PROFILER_UNSET ? add->access : base->access;
+    conf->mount = add->mount != NULL ? add->mount : base->mount;
+    conf->location = add->location != NULL ? add->location : base->location;
+    return conf;
+}
+
+static const char *refuse(cmd_parms *cmd, const char *value, const char *accepted)
+{
+    return apr_psprintf(cmd->pool, "%s must be %s, not '%s'", cmd->cmd->name, accepted, value);
+}
+
+static int is_in_plain_location(const cmd_parms *cmd)
+{
+    const ap_directive_t *section = cmd->directive->parent;
+
+    return section != NULL && strcasecmp(section->directive, "<Location") == 0 &&
+           cmd->path != NULL && cmd->path[0] == '/' &&
+           section->args[section->args[0] == '"'] != '~' && strpbrk(cmd->path, "*?[") == NULL;
+}
+
+static const char *set_enabled(cmd_parms *cmd, void *dir_conf, int on)
+{
+    profiler_dir_conf *conf = dir_conf;
+    const char *misplaced =
+        ap_check_cmd_context(cmd, NOT_IN_DIRECTORY | NOT_IN_FILES | NOT_IN_HTACCESS);
+
+    if (misplaced != NULL || (on && !is_in_plain_location(cmd))) {
+        return "Profiler belongs directly in a <Location> with a fixed prefix, such as <Location "
+               "/profiler>: no regex or wildcard";
+    }
+    conf->enabled = on;
+    if (on) {
+        conf->mount = apr_pstrdup(cmd->pool, cmd->path);
+        profiler_server_conf_of(cmd->server)->enabled = 1;
+
+        /* As SetHandler would, so that FallbackResource and the like leave the request alone. */
+        core_dir_config *core = ap_get_core_module_config(cmd->context);
+        core->handler = PROFILER_HANDLER;
+    }
+    return NULL;
+}
+
+static const char *set_access(cmd_parms *cmd, void *dir_conf, const char *value)
+{
+    profiler_dir_conf *conf = dir_conf;
+
+    if (ap_check_cmd_context(cmd, NOT_IN_DIRECTORY | NOT_IN_FILES | NOT_IN_HTACCESS) != NULL) {
+        return "ProfilerAccess belongs in a <Location>";
+    }
+    if (strcasecmp(value, "local") == 0) {
+        conf->access = PROF_ACCESS_LOCAL;
+    } else if (strcasecmp(value, "any") == 0) {
+        conf->access = PROF_ACCESS_ANY;
+    } else {
+        return refuse(cmd, value, "local or any");
+    }
+    return NULL;
+}
+
+static const char *set_global(cmd_parms *cmd, void *dir_conf, const char *value)
+{
+    prof_setting setting = (prof_setting)(uintptr_t)cmd->info;
+    const char *error = ap_check_cmd_context(cmd, GLOBAL_ONLY);
+
+    (void)dir_conf;
+    if (error != NULL) {
+        return error;
+    }
+    if (setting == PROF_SET_SYMBOL_PATH) {
+        const char *path = ap_server_root_relative(cmd->pool, value);
+        value = path != NULL ? path : value;
+    }
+    const char *accepted =
+        prof_config_set(&profiler_server_conf_of(cmd->server)->core, setting, value);
+    return accepted == NULL ? NULL : refuse(cmd, value, accepted);
+}
+
+static const command_rec commands[] = {
+    AP_INIT_FLAG("Profiler", set_enabled, NULL, ACCESS_CONF,
+                 "On to serve the profiler's routes below this location"),
+    AP_INIT_TAKE1("ProfilerAccess", set_access, NULL, ACCESS_CONF,
+                  "local, or any to leave the decision to Require"),
+    AP_INIT_TAKE1("ProfilerMemory", set_global, (void *)PROF_SET_MEMORY, RSRC_CONF,
+                  "the cap on the profiler's shared memory, such as 64m"),
+    AP_INIT_TAKE1("ProfilerHistory", set_global, (void *)PROF_SET_HISTORY, RSRC_CONF,
+                  "how many finished captures to keep"),
+    AP_INIT_TAKE1("ProfilerMaxDuration", set_global, (void *)PROF_SET_MAX_DURATION, RSRC_CONF,
+                  "the longest capture that anyone may ask for, such as 1h"),
+    AP_INIT_TAKE1("ProfilerSymbolPath", set_global, (void *)PROF_SET_SYMBOL_PATH, RSRC_CONF,
+                  "one more directory of debug files"),
+    {NULL},
+};
+
+static void warn(server_rec *s, const char *warning)
+{
+    if (warning != NULL) {
+        ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s, "%s", warning);
+    }
+}
+
+static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *s)
+{
+    profiler_server_conf *conf = profiler_server_conf_of(s);
+
+    (void)plog;
+    (void)ptemp;
+    memory = NULL;
+
+    /* httpd reads its configuration twice at start, and throws the first away. */
+    if (!conf->enabled || ap_state_query(AP_SQ_MAIN_STATE) == AP_SQ_MS_CREATE_PRE_CONFIG) {
+        return OK;
+    }
+    memory = ap_retained_data_get(RETAINED_KEY);
+    if (memory == NULL) {
+        memory = ap_retained_data_create(RETAINED_KEY, sizeof(*memory));
+    }
+    warn(s, prof_memory_map(memory, &conf->core, PROF_SERVER_HTTPD));
+    profiler_name_sections(pconf, s);
+    return OK;
+}
+
+/* Prefork can run this in a signal handler. */
+static apr_status_t child_exit(void *unused)
+{
+    (void)unused;
+    prof_worker_stop();
+    return APR_SUCCESS;
+}
+
+static void child_init(apr_pool_t *pchild, server_rec *s)
+{
+    if (memory != NULL) {
+        prof_host host = {.server = PROF_SERVER_HTTPD};
+        ap_version_t version;
+
+        ap_get_server_revision(&version);
+        host.software = apr_psprintf(s->process->pool, "Apache/%d.%d.%d", version.major,
+                                     version.minor, version.patch);
+        warn(s, prof_worker_start(memory, &profiler_server_conf_of(s)->core, &host));
+        apr_pool_cleanup_register(pchild, NULL, child_exit, apr_pool_cleanup_null);
+    }
+}
+
+/* Only the directive turns it on: SetHandler, which .htaccess may use, does not. */
+static int handler(request_rec *r)
+{
+    if (memory == NULL) {
+        return DECLINED;
+    }
+    profiler_label_request(r);
+    return profiler_dir_conf_of(r)->enabled == 1 ? profiler_serve(r) : DECLINED;
+}
+
+static void register_hooks(apr_pool_t *p)
+{
+    (void)p;
+    ap_hook_post_config(post_config, NULL, NULL, APR_HOOK_MIDDLE);
+
+    /* First, so that the threads of other modules inherit a mask that lets our signal in. */
+    ap_hook_child_init(child_init, NULL, NULL, APR_HOOK_REALLY_FIRST);
+
+    /* First, so that it labels every request, and works below "ProxyPass /". */
+    ap_hook_handler(handler, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    profiler_register_label_hooks();
+}
+
+module profiler_module = {
+    STANDARD20_MODULE_STUFF,
+    .create_dir_config = profiler_create_dir_conf,
+    .merge_dir_config = merge_dir_conf,
+    .create_server_config = create_server_conf,
+    .merge_server_config = merge_server_conf,
+    .cmds = commands,
+    .register_hooks = register_hooks,
+    .flags = AP_MODULE_FLAG_ALWAYS_MERGE,
+};

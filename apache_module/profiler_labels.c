@@ -1,0 +1,198 @@
+/*
+ * Which request each thread is serving.
+ *
+ * A request's label is set even while nothing records, so that a capture can place a request that
+ * was running before it began. Work before the handler (handshake, header, access checks) waits on
+ * the connection, and the request claims it.
+ */
+#include "mod_profiler.h"
+
+#include <apr_strings.h>
+#include <http_connection.h>
+#include <http_core.h>
+#include <http_protocol.h>
+#include <mpm_common.h>
+
+#define LONGEST_HANDLER_LABEL 128
+
+static prof_name root_location = {.text = "/"};
+
+static const char *server_name(apr_pool_t *p, const server_rec *s)
+{
+    const server_addr_rec *address = s->addrs;
+
+    /* httpd makes up a name for a virtual host that has none; the directive tells them apart. */
+    for (const ap_directive_t *section = ap_conftree; s->is_virtual && section != NULL;
+         section = section->next) {
+        if ((unsigned)section->line_num != s->defn_line_number ||
+            strcmp(section->filename, s->defn_name) != 0) {
+            continue;
+        }
+        for (const ap_directive_t *inner = section->first_child; inner != NULL;
+             inner = inner->next) {
+            if (strcasecmp(inner->directive, "ServerName") == 0) {
+                return s->server_hostname;
+            }
+        }
+        return address->host_port != 0
+                   ? apr_psprintf(p, "%s:%d", address->virthost, address->host_port)
+                   : address->virthost;
+    }
+    return s->server_hostname;
+}
+
+/* httpd gives a module a section's configuration only if the section uses its directives. */
+static void name_locations(apr_pool_t *p, const server_rec *s)
+{
+    const core_server_config *core = ap_get_core_module_config(s->module_config);
+
+    for (int i = 0; i < core->sec_url->nelts; i++) {
+        ap_conf_vector_t *section = APR_ARRAY_IDX(core->sec_url, i, ap_conf_vector_t *);
+        profiler_dir_conf *conf = ap_get_module_config(section, &profiler_module);
+
+        if (conf == NULL) {
+            conf = profiler_create_dir_conf(p, NULL);
+            ap_set_module_config(section, &profiler_module, conf);
+        }
+        if (conf->location == NULL) {
+            conf->location = apr_pcalloc(p, sizeof(*conf->location));
+            conf->location->text = ((core_dir_config *)ap_get_core_module_config(section))->d;
+        }
+    }
+}
+
+void profiler_name_sections(apr_pool_t *p, server_rec *main_server)
+{
+    for (server_rec *s = main_server; s != NULL; s = s->next) {
+        profiler_server_conf_of(s)->name.text = server_name(p, s);
+        name_locations(p, s);
+    }
+}
+
+/* The memory of a conn_rec is soon used again, but hardly with the same client port. */
+static uint64_t connection_number(const conn_rec *c)
+{
+    if (c->master != NULL) {
+        c = c->master;
+    }
+    return (uintptr_t)c ^ (uint64_t)c->client_addr->port << 48;
+}
+
+/* Where none is configured, httpd fills in the content type just before it runs the handlers. */
+static int has_configured_handler(const request_rec *r)
+{
+    if (r->handler == NULL || r->handler[0] == '\0' || r->handler == r->content_type) {
+        return 0;
+    }
+    size_t length = strlen(r->handler);
+    return r->content_type == NULL || strncmp(r->content_type, r->handler, length) != 0 ||
+           (r->content_type[length] != ';' && r->content_type[length] != ' ');
+}
+
+static prof_label label_of(const request_rec *r)
+{
+    prof_name *server = &profiler_server_conf_of(r->server)->name;
+    prof_name *location = profiler_dir_conf_of(r)->location;
+
+    if (location != NULL) {
+        return prof_label_of(server, location);
+    }
+    if (!has_configured_handler(r)) {
+        return prof_label_of(server, &root_location);
+    }
+    /* What follows "proxy:" may be built from the request. */
+    char text[LONGEST_HANDLER_LABEL];
+    apr_snprintf(text, sizeof(text), "handler:%.*s", (int)strcspn(r->handler, ":"), r->handler);
+    return prof_label_of(server, &(prof_name){.text = text});
+}
+
+/* The label of a request that has reached its handler, or 0. It is kept in place of a pointer. */
+static prof_label entered_label(const request_rec *r)
+{
+    return (uintptr_t)ap_get_module_config(r->request_config, &profiler_module);
+}
+
+static apr_status_t subrequest_ended(void *data)
+{
+    const request_rec *parent = data;
+
+    if (entered_label(parent) != 0) {
+        prof_label_set(entered_label(parent));
+    } else {
+        prof_label_await(connection_number(parent->connection));
+    }
+    return APR_SUCCESS;
+}
+
+static void enter(request_rec *r, prof_label label)
+{
+    ap_set_module_config(r->request_config, &profiler_module, (void *)(uintptr_t)label);
+
+    if (r->main != NULL) {
+        prof_label_set(label);
+        apr_pool_cleanup_register(r->pool, r->main, subrequest_ended, apr_pool_cleanup_null);
+    } else if (prof_labels_wanted) {
+        prof_label_claim(connection_number(r->connection), label);
+    } else {
+        prof_label_set(label);
+    }
+
+    /* A redirect within a location is still one request. */
+    if (prof_labels_wanted && (r->prev == NULL || entered_label(r->prev) != label)) {
+        prof_label_count_request(label);
+    }
+}
+
+void profiler_label_request(request_rec *r)
+{
+    enter(r, label_of(r));
+}
+
+static int on_process_connection(conn_rec *c)
+{
+    if (prof_labels_wanted) {
+        prof_thread_enter();
+        prof_label_await(connection_number(c));
+    }
+    return DECLINED;
+}
+
+/* The event MPM finishes writing a response in whichever thread is free. */
+static void on_resume_connection(conn_rec *c, request_rec *r)
+{
+    if (!prof_labels_wanted) {
+        return;
+    }
+    while (r != NULL && r->next != NULL) {
+        r = r->next;
+    }
+    if (r != NULL && entered_label(r) != 0) {
+        prof_label_set(entered_label(r));
+    } else {
+        prof_label_await(connection_number(c));
+    }
+}
+
+/* What follows a request, such as closing its connection, is its cost unless another claims it. */
+static int on_log_transaction(request_rec *r)
+{
+    if (!prof_labels_wanted) {
+        prof_label_set(0);
+        return DECLINED;
+    }
+    /* It was refused, or served from the cache, before any handler. */
+    if (entered_label(r) == 0 && r->next == NULL) {
+        enter(r, r->filename != NULL
+                     ? label_of(r)
+                     : prof_label_of(&profiler_server_conf_of(r->server)->name, NULL));
+    }
+    prof_label_await(connection_number(r->connection));
+    return DECLINED;
+}
+
+void profiler_register_label_hooks(void)
+{
+    ap_hook_process_connection(on_process_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_resume_connection(on_resume_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_log_transaction(on_log_transaction, NULL, NULL, APR_HOOK_REALLY_LAST);
+}

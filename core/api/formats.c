@@ -1,0 +1,14 @@
+#include "api/formats.h"
+
+const prof_format_info prof_formats[PROF_FORMAT_END] = {
+    [PROF_FORMAT_PPROF] = {"pprof", PROF_TYPE_BINARY, "pb.gz", prof_render_pprof,
+                           .is_download = true, .has_lines = true},
+    [PROF_FORMAT_TEXT] = {"text", PROF_TYPE_TEXT, "txt", .render = prof_render_text},
+    [PROF_FORMAT_JSON] = {"json", PROF_TYPE_JSON, "json", .render = prof_render_json},
+    [PROF_FORMAT_COLLAPSED] = {"collapsed", PROF_TYPE_TEXT, "collapsed",
+                               .render = prof_render_collapsed},
+    [PROF_FORMAT_SVG] = {"svg", "image/svg+xml", "svg", prof_render_svg, .has_script = true},
+    [PROF_FORMAT_HTML] = {"html", PROF_TYPE_HTML, "html", prof_render_html, .has_script = true},
+    [PROF_FORMAT_DOT] = {"dot", "text/vnd.graphviz; charset=utf-8", "dot", prof_render_dot,
+                         .is_download = true},
+};

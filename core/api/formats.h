@@ -1,0 +1,35 @@
+/* The values of `format`. */
+#ifndef PROF_API_FORMATS_H
+#define PROF_API_FORMATS_H
+
+#include "render/render.h"
+
+#define PROF_TYPE_TEXT "text/plain; charset=utf-8"
+#define PROF_TYPE_JSON "application/json"
+#define PROF_TYPE_HTML "text/html; charset=utf-8"
+#define PROF_TYPE_BINARY "application/octet-stream"
+
+typedef enum {
+    PROF_FORMAT_PPROF,
+    PROF_FORMAT_TEXT,
+    PROF_FORMAT_JSON,
+    PROF_FORMAT_COLLAPSED,
+    PROF_FORMAT_SVG,
+    PROF_FORMAT_HTML,
+    PROF_FORMAT_DOT,
+    PROF_FORMAT_END,
+} prof_format;
+
+typedef struct {
+    const char *name;
+    const char *content_type;
+    const char *extension;
+    prof_renderer *render;
+    bool is_download; /* a browser cannot show it */
+    bool has_script;
+    bool has_lines;
+} prof_format_info;
+
+extern const prof_format_info prof_formats[PROF_FORMAT_END];
+
+#endif

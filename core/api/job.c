@@ -1,0 +1,98 @@
+#include "api/job.h"
+
+#include <locale.h>
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+
+#define STACK_SIZE ((size_t)2 * 1024 * 1024)
+#define MOST_JOBS 16
+#define POLL_INTERVAL (2 * PROF_MILLISECOND)
+
+enum {
+    NO_JOB,
+    QUEUED,
+    RUNNING,
+    SUCCEEDED,
+    FAILED,
+    ABANDONED,
+};
+
+static atomic_flag is_busy = ATOMIC_FLAG_INIT;
+static _Atomic unsigned jobs; /* queued or running */
+
+static void *run(void *argument)
+{
+    prof_exchange *exchange = argument;
+
+    /* PHP and Lua scripts can give the process a decimal comma. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (plain != (locale_t)0) {
+        uselocale(plain);
+    }
+    pthread_setname_np(pthread_self(), "profiler-render");
+    bool succeeded = exchange->job(exchange);
+    if (plain != (locale_t)0) {
+        uselocale(LC_GLOBAL_LOCALE);
+        freelocale(plain);
+    }
+
+    jobs--;
+    atomic_flag_clear(&is_busy);
+    if (atomic_exchange(&exchange->job_state, succeeded ? SUCCEEDED : FAILED) == ABANDONED) {
+        prof_exchange_destroy(exchange);
+    }
+    return NULL;
+}
+
+static bool await_job(prof_exchange *exchange)
+{
+    int state = exchange->job_state;
+    return state == RUNNING ? prof_exchange_continue(exchange, await_job, POLL_INTERVAL)
+                            : state == SUCCEEDED;
+}
+
+static bool await_turn(prof_exchange *exchange)
+{
+    if (atomic_flag_test_and_set(&is_busy)) {
+        return prof_exchange_continue(exchange, await_turn, POLL_INTERVAL);
+    }
+    /* Arranged first: from here on the thread has the rest of the exchange. */
+    prof_exchange_continue(exchange, await_job, POLL_INTERVAL);
+    exchange->job_state = RUNNING;
+    if (!prof_thread_spawn(run, exchange, STACK_SIZE)) {
+        exchange->job_state = QUEUED;
+        atomic_flag_clear(&is_busy);
+        prof_fail(&exchange->error, PROF_NO_MEMORY,
+                  "the worker could not start a thread to answer in");
+        return prof_hint(&exchange->error, "Raise its limit on processes (TasksMax= in systemd) or "
+                                           "memory. Captures that were recorded are still there.");
+    }
+    return true;
+}
+
+bool prof_exchange_offload(prof_exchange *exchange, prof_step *job)
+{
+    if (jobs++ >= MOST_JOBS) {
+        jobs--;
+        prof_respond_header(exchange, "Retry-After", "1");
+        prof_fail(&exchange->error, PROF_TOO_MANY, "this worker already has %d profiles to render",
+                  MOST_JOBS);
+        return prof_hint(&exchange->error,
+                         "Try again; captures that were recorded are still there.");
+    }
+    exchange->job = job;
+    exchange->job_state = QUEUED;
+    return await_turn(exchange);
+}
+
+bool prof_job_abandon(prof_exchange *exchange)
+{
+    int state = atomic_exchange(&exchange->job_state, ABANDONED);
+
+    if (state == QUEUED) {
+        jobs--;
+    }
+    return state != RUNNING;
+}

@@ -1,0 +1,13 @@
+/*
+ * The render thread: one at a time per worker, born for one job, so that an idle nginx worker has
+ * no thread and gets the memory back.
+ */
+#ifndef PROF_API_JOB_H
+#define PROF_API_JOB_H
+
+#include "api/exchange.h"
+
+/* False if the exchange's job is running: the thread then destroys the exchange when it is done. */
+bool prof_job_abandon(prof_exchange *exchange);
+
+#endif

@@ -1,0 +1,20 @@
+/* From a request's parameters to a running capture. */
+#ifndef PROF_API_LAUNCH_H
+#define PROF_API_LAUNCH_H
+
+#include "api/exchange.h"
+
+/* Chooses the engine and checks the settings. `default_ns` applies unless `seconds` is given. */
+bool prof_launch_settings(prof_exchange *exchange, prof_origin origin, int64_t default_ns,
+                          prof_settings *settings);
+
+/*
+ * Makes it the exchange's capture, and logs it. With PROF_ORIGIN_START that may be one that was
+ * running already, which sets `*was_running`. Any other stops when the exchange ends.
+ */
+bool prof_launch(prof_exchange *exchange, const prof_settings *settings, bool *was_running);
+
+/* A whole route: captures as the parameters say, waits, and answers with the profile. */
+bool prof_launch_and_report(prof_exchange *exchange, prof_origin origin, int64_t default_ns);
+
+#endif

@@ -1,0 +1,142 @@
+#include "base/parse.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/clock.h"
+
+#define LARGEST 9e18 /* fits an int64_t */
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+typedef struct {
+    const char *names; /* separated by spaces; the first is the one that we write */
+    int64_t factor;
+} unit;
+
+static const unit time_units[] = {
+    {"d day days", 86400 * PROF_SECOND},
+    {"h hr hrs hour hours", 3600 * PROF_SECOND},
+    {"m min mins minute minutes", 60 * PROF_SECOND},
+    {"s sec secs second seconds", PROF_SECOND},
+    {"ms msec msecs millisecond milliseconds", PROF_MILLISECOND},
+    {NULL, 0},
+};
+
+static const unit size_units[] = {
+    {"b byte bytes", 1}, {"k kb kib", 1 << 10}, {"m mb mib", 1 << 20}, {"g gb gib", 1 << 30},
+    {NULL, 0},
+};
+
+static const char *skip_spaces(const char *text)
+{
+    return text + strspn(text, " \t\r\n");
+}
+
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+bool prof_parse_integer(const char *text, int64_t *value)
+{
+    const char *digits = skip_spaces(text);
+
+    *value = 0;
+    for (text = digits; is_digit(*text); text++) {
+        if (__builtin_mul_overflow(*value, 10, value) ||
+            __builtin_add_overflow(*value, *text - '0', value)) {
+            return false;
+        }
+    }
+    return text != digits && *skip_spaces(text) == '\0';
+}
+
+static bool read_decimal(const char **text, double *value)
+{
+    const char *at = *text;
+    bool has_digits = false;
+    double divisor = 1;
+
+    for (*value = 0; is_digit(*at); at++, has_digits = true) {
+        *value = *value * 10 + (*at - '0');
+    }
+    if (*at == '.') {
+        for (at++; is_digit(*at); at++, has_digits = true) {
+            divisor *= 10;
+            *value += (*at - '0') / divisor;
+        }
+    }
+    *text = skip_spaces(at);
+    return has_digits;
+}
+
+/* The factor of the unit at `*text`, or 0. */
+static int64_t read_unit(const char **text, const unit *units)
+{
+    const char *word = *text;
+    size_t length = strspn(word, LETTERS);
+
+    *text = skip_spaces(word + length);
+    for (; units->names != NULL; units++) {
+        for (const char *name = units->names; *name != '\0'; name = skip_spaces(name)) {
+            size_t name_length = strcspn(name, " ");
+            if (name_length == length && strncasecmp(name, word, length) == 0) {
+                return units->factor;
+            }
+            name += name_length;
+        }
+    }
+    return 0;
+}
+
+/* A bare number, or a sum of numbers with ever smaller units. */
+static bool parse_amount(const char *text, const unit *units, int64_t bare_factor, int64_t *result)
+{
+    int64_t previous_factor = INT64_MAX;
+    double total = 0;
+
+    text = skip_spaces(text);
+    do {
+        double number;
+        if (!read_decimal(&text, &number)) {
+            return false;
+        }
+        bool is_bare = *text == '\0' && previous_factor == INT64_MAX;
+        int64_t factor = is_bare ? bare_factor : read_unit(&text, units);
+        if (factor == 0 || factor >= previous_factor) {
+            return false;
+        }
+        total += number * (double)factor;
+        previous_factor = factor;
+    } while (*text != '\0');
+
+    *result = total < LARGEST ? (int64_t)__builtin_round(total) : (int64_t)LARGEST;
+    return true;
+}
+
+bool prof_parse_duration(const char *text, int64_t *nanoseconds)
+{
+    return parse_amount(text, time_units, PROF_SECOND, nanoseconds);
+}
+
+bool prof_parse_size(const char *text, int64_t *bytes)
+{
+    return parse_amount(text, size_units, 1, bytes);
+}
+
+prof_duration_text prof_format_duration(int64_t nanoseconds)
+{
+    const unit *chosen = &time_units[1];
+    prof_duration_text out = {"0s"};
+
+    while (chosen[1].names != NULL && nanoseconds % chosen->factor != 0) {
+        chosen++;
+    }
+    if (nanoseconds != 0) {
+        snprintf(out.text, sizeof(out.text), "%" PRId64 "%.*s", nanoseconds / chosen->factor,
+                 (int)strcspn(chosen->names, " "), chosen->names);
+    }
+    return out;
+}

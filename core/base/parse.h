@@ -1,0 +1,24 @@
+/* Numbers as people type them, in any locale. Case and surrounding spaces are ignored. */
+#ifndef PROF_BASE_PARSE_H
+#define PROF_BASE_PARSE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Digits only. */
+bool prof_parse_integer(const char *text, int64_t *value);
+
+/* Seconds, or units from ms to days: "30", "0.5", "500ms", "5 mins", "1h30m". */
+bool prof_parse_duration(const char *text, int64_t *nanoseconds);
+
+/* Bytes, or powers of 1024: "4096", "512k", "64m", "1.5GiB". */
+bool prof_parse_size(const char *text, int64_t *bytes);
+
+/* The inverse of prof_parse_duration, for messages: "1h", "90s", "500ms". */
+typedef struct {
+    char text[32];
+} prof_duration_text;
+
+prof_duration_text prof_format_duration(int64_t nanoseconds);
+
+#endif

@@ -1,0 +1,80 @@
+#include "base/proc.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define LONGEST_NAME 32
+
+static char *put_number(char *out, unsigned number)
+{
+    char digits[10];
+    size_t count = 0;
+
+    do {
+        digits[count++] = (char)('0' + number % 10);
+        number /= 10;
+    } while (number > 0);
+    while (count > 0) {
+        *out++ = digits[--count];
+    }
+    return out;
+}
+
+int prof_proc_open(pid_t pid, pid_t thread, const char *name)
+{
+    char path[sizeof("/proc/4294967295/task/4294967295/") + LONGEST_NAME];
+    char *end = stpcpy(path, "/proc/");
+
+    end = pid != 0 ? put_number(end, (unsigned)pid) : stpcpy(end, "self");
+    if (thread != 0) {
+        end = put_number(stpcpy(end, "/task/"), (unsigned)thread);
+    }
+    *end++ = '/';
+    *stpncpy(end, name, LONGEST_NAME) = '\0';
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool prof_proc_read(pid_t pid, pid_t thread, const char *name, char *text, size_t size)
+{
+    int fd = prof_proc_open(pid, thread, name);
+    if (fd < 0) {
+        return false;
+    }
+    ssize_t length = read(fd, text, size - 1);
+    close(fd);
+    text[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}
+
+bool prof_proc_each_thread(void (*visit)(void *context, pid_t thread), void *context)
+{
+    int fd = prof_proc_open(0, 0, "task");
+    if (fd < 0) {
+        return false;
+    }
+    _Alignas(struct dirent) char entries[1024];
+    long length;
+
+    while ((length = syscall(SYS_getdents64, fd, entries, sizeof(entries))) > 0) {
+        for (long at = 0; at < length;) {
+            const char *entry = entries + at;
+            unsigned short entry_length;
+            pid_t thread = 0;
+
+            for (const char *digit = entry + offsetof(struct dirent, d_name);
+                 *digit >= '0' && *digit <= '9'; digit++) {
+                thread = thread * 10 + (*digit - '0');
+            }
+            if (thread != 0) {
+                visit(context, thread);
+            }
+            memcpy(&entry_length, entry + offsetof(struct dirent, d_reclen), sizeof(entry_length));
+            at += entry_length;
+        }
+    }
+    close(fd);
+    return length == 0;
+}

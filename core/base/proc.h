@@ -1,0 +1,18 @@
+/* Reading /proc without stdio. Signal-safe, though errno changes. /proc may be absent. */
+#ifndef PROF_BASE_PROC_H
+#define PROF_BASE_PROC_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Opens /proc/PID/NAME, or /proc/PID/task/THREAD/NAME. A `pid` of 0 is this process. */
+int prof_proc_open(pid_t pid, pid_t thread, const char *name);
+
+/* Reads as much of that file as fits, and ends it with a NUL. */
+bool prof_proc_read(pid_t pid, pid_t thread, const char *name, char *text, size_t size);
+
+/* Visits every thread of this process. False if they cannot be listed. */
+bool prof_proc_each_thread(void (*visit)(void *context, pid_t thread), void *context);
+
+#endif

@@ -1,0 +1,41 @@
+#include "base/thread.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static PROF_THREAD_LOCAL pid_t own_id;
+
+bool prof_thread_spawn(void *(*run)(void *), void *argument, size_t stack_size)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+    sigset_t all;
+    sigset_t before;
+
+    if (pthread_attr_init(&attributes) != 0) {
+        return false;
+    }
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, stack_size);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(&thread, &attributes, run, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
+pid_t prof_thread_id(void)
+{
+    if (own_id == 0) {
+        own_id = (pid_t)syscall(SYS_gettid);
+    }
+    return own_id;
+}
+
+void prof_thread_forget_id(void)
+{
+    own_id = 0;
+}

@@ -1,0 +1,26 @@
+/* The core's own threads, and its thread-local variables. */
+#ifndef PROF_BASE_THREAD_H
+#define PROF_BASE_THREAD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h> /* defines __GLIBC__ */
+#include <sys/types.h>
+
+/* Safe to touch in a signal handler: glibc's default model allocates on first use, musl's not. */
+#ifdef __GLIBC__
+#define PROF_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define PROF_THREAD_LOCAL _Thread_local
+#endif
+
+/* Starts a detached thread with every signal blocked, so that it takes none of the server's. */
+bool prof_thread_spawn(void *(*run)(void *), void *argument, size_t stack_size);
+
+/* The kernel's id of the calling thread. Signal-safe. */
+pid_t prof_thread_id(void);
+
+/* Call in the child of a fork, where the one thread has a new id. */
+void prof_thread_forget_id(void);
+
+#endif

@@ -1,0 +1,224 @@
+#include "capture/captures.h"
+
+#include "base/clock.h"
+#include "capture/members.h"
+#include "engines/engine.h"
+
+#define LONGEST_CAPTURE (25 * 3600 * PROF_SECOND)
+
+bool prof_capture_settings(const prof_capture *capture, prof_settings *settings)
+{
+    *settings = *(const volatile prof_settings *)&capture->settings;
+    const prof_engine *engine = prof_engine_at(settings->engine);
+
+    return engine != NULL && settings->event < PROF_EVENT_END &&
+           prof_engine_serves(engine, settings->event) && settings->origin < PROF_ORIGIN_END &&
+           settings->period > 0 && settings->period <= PROF_MAX_PERIOD &&
+           settings->duration_ns >= 0 && settings->duration_ns <= LONGEST_CAPTURE;
+}
+
+bool prof_capture_is_running(const prof_capture *capture)
+{
+    return prof_now() < capture->stop_ns;
+}
+
+int64_t prof_capture_elapsed(const prof_capture *capture)
+{
+    int64_t now = prof_now();
+    int64_t stop = capture->stop_ns;
+    int64_t end = now < stop ? now : stop;
+    int64_t start = capture->started_ns;
+    return start >= 0 && start < end ? end - start : 0;
+}
+
+bool prof_capture_accepts_records(const prof_capture *capture)
+{
+    return !capture->settled &&
+           prof_now() - prof_engine_grace(capture->settings.engine) < capture->stop_ns;
+}
+
+bool prof_capture_is_settled(prof_capture *capture)
+{
+    if (!prof_capture_accepts_records(capture) ||
+        (!prof_capture_is_running(capture) &&
+         prof_members_reached(capture, PROF_MEMBER_FINISHED))) {
+        capture->settled = true;
+    }
+    return capture->settled;
+}
+
+void prof_capture_stop(prof_capture *capture)
+{
+    int64_t now = prof_now();
+    int64_t deadline = capture->stop_ns;
+
+    if (now < deadline && atomic_compare_exchange_strong(&capture->stop_ns, &deadline, now)) {
+        prof_region_announce();
+    }
+}
+
+void prof_capture_delete(prof_capture *capture)
+{
+    prof_slot_drop(capture->handle);
+    prof_capture_stop(capture);
+}
+
+/* The capture, pinned, if it is still running. */
+static prof_capture *pin_running(prof_handle handle)
+{
+    prof_capture *capture = prof_capture_pin(handle);
+    if (capture != NULL && !prof_capture_is_running(capture)) {
+        prof_capture_unpin(capture);
+        return NULL;
+    }
+    return capture;
+}
+
+static bool is_running(prof_handle handle)
+{
+    prof_capture *capture = pin_running(handle);
+    prof_capture_unpin(capture);
+    return capture != NULL;
+}
+
+static unsigned free_places(void)
+{
+    unsigned count = 0;
+    for (size_t i = 0; i < PROF_PLACES; i++) {
+        count += !is_running(prof_region.header->places[i]);
+    }
+    return count;
+}
+
+static bool take_place(prof_handle handle)
+{
+    for (size_t i = 0; i < PROF_PLACES; i++) {
+        _Atomic prof_handle *place = &prof_region.header->places[i];
+        prof_handle holder = *place;
+        if (!is_running(holder) && atomic_compare_exchange_strong(place, &holder, handle)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Another running capture that needs the same one-at-a-time engine, pinned. */
+static prof_capture *find_rival(const prof_settings *settings, prof_handle own)
+{
+    for (size_t i = 0; i < PROF_PLACES && prof_engine_at(settings->engine)->is_exclusive; i++) {
+        prof_handle handle = prof_region.header->places[i];
+        prof_capture *other = handle != own ? pin_running(handle) : NULL;
+        if (other != NULL && other->settings.engine == settings->engine) {
+            return other;
+        }
+        prof_capture_unpin(other);
+    }
+    return NULL;
+}
+
+static prof_capture *create(const prof_settings *settings)
+{
+    prof_captures_tidy();
+    prof_capture *capture = prof_slot_claim(prof_region.chunk_count / 2);
+
+    if (capture != NULL) {
+        capture->settings = *settings;
+        prof_members_expect_all(capture);
+        capture->started_ns = prof_now();
+        capture->started_unix_ns = prof_clock_read(CLOCK_REALTIME);
+        capture->stop_ns = capture->started_ns + settings->duration_ns;
+        prof_slot_publish(capture);
+    }
+    return capture;
+}
+
+/* What keeps a capture from running, given that it has `own` as its place, or needs one if 0. */
+static prof_begin_result find_obstacle(const prof_settings *settings, prof_handle own,
+                                       prof_capture **other)
+{
+    /* A scraper must leave a place for a person. */
+    unsigned needed = (own == 0) + (settings->origin == PROF_ORIGIN_PROTOCOL);
+
+    if ((*other = find_rival(settings, own)) != NULL) {
+        return PROF_BEGIN_ENGINE_BUSY;
+    }
+    return free_places() < needed ? PROF_BEGIN_NO_PLACE : PROF_BEGAN;
+}
+
+/*
+ * Two workers may begin captures at the same moment. Each takes its place first and then looks for
+ * obstacles again, so that at least one of them sees the other.
+ */
+static prof_begin_result admit(const prof_settings *settings, prof_handle handle,
+                               prof_handle last_started, prof_capture **other)
+{
+    _Atomic prof_handle *started = &prof_region.header->started[settings->event];
+
+    *other = NULL;
+    if (!take_place(handle)) {
+        return PROF_BEGIN_NO_PLACE;
+    }
+    prof_begin_result result = find_obstacle(settings, handle, other);
+    if (result == PROF_BEGAN && settings->origin == PROF_ORIGIN_START &&
+        !atomic_compare_exchange_strong(started, &last_started, handle)) {
+        *other = prof_capture_pin(last_started);
+        return *other != NULL ? PROF_BEGIN_ALREADY_RUNNING : PROF_BEGIN_NO_PLACE;
+    }
+    return result;
+}
+
+prof_begin_result prof_capture_begin(const prof_settings *settings, prof_capture **capture)
+{
+    prof_handle last_started = prof_region.header->started[settings->event];
+
+    if (settings->origin == PROF_ORIGIN_START && (*capture = pin_running(last_started)) != NULL) {
+        return PROF_BEGIN_ALREADY_RUNNING;
+    }
+    prof_begin_result result = find_obstacle(settings, 0, capture);
+    if (result != PROF_BEGAN) {
+        return result;
+    }
+    prof_capture *created = create(settings);
+    if (created == NULL) {
+        return PROF_BEGIN_NO_MEMORY;
+    }
+    result = admit(settings, created->handle, last_started, capture);
+    if (result == PROF_BEGAN) {
+        *capture = created;
+        prof_region_announce();
+    } else {
+        prof_capture_delete(created);
+        prof_capture_unpin(created);
+    }
+    return result;
+}
+
+prof_capture *prof_capture_find(uint64_t id)
+{
+    for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
+        prof_handle handle = prof_slot_handle(slot);
+        if (handle != 0 && prof_handle_id(handle) == id) {
+            return prof_capture_pin(handle);
+        }
+    }
+    return NULL;
+}
+
+bool prof_capture_once_existed(uint64_t id)
+{
+    return id >= prof_region.header->first_id && id < prof_region.header->next_id;
+}
+
+int64_t prof_captures_next_stop(void)
+{
+    int64_t first = PROF_NEVER;
+
+    for (size_t i = 0; i < PROF_PLACES; i++) {
+        prof_capture *capture = pin_running(prof_region.header->places[i]);
+        if (capture != NULL && capture->stop_ns < first) {
+            first = capture->stop_ns;
+        }
+        prof_capture_unpin(capture);
+    }
+    return first;
+}

@@ -1,0 +1,52 @@
+/*
+ * Starting, stopping and keeping captures. No process owns one: it runs while it is in one of the
+ * region's places and its deadline has not passed.
+ *
+ *     running -> stopped -> settled: every worker has finished its part, or their time is up
+ */
+#ifndef PROF_CAPTURE_CAPTURES_H
+#define PROF_CAPTURE_CAPTURES_H
+
+#include "capture/slots.h"
+
+typedef enum {
+    PROF_BEGAN,
+    PROF_BEGIN_ALREADY_RUNNING, /* /start has one running for this event */
+    PROF_BEGIN_ENGINE_BUSY,     /* its engine serves one capture at a time */
+    PROF_BEGIN_NO_PLACE,
+    PROF_BEGIN_NO_MEMORY,
+} prof_begin_result;
+
+/* Sets `*capture` to the new capture, or to the one in the way, pinned; otherwise to NULL. */
+prof_begin_result prof_capture_begin(const prof_settings *settings, prof_capture **capture);
+
+void prof_capture_stop(prof_capture *capture);
+
+/* Stops it and drops it. */
+void prof_capture_delete(prof_capture *capture);
+
+bool prof_capture_is_running(const prof_capture *capture);
+bool prof_capture_is_settled(prof_capture *capture);
+
+/* Whether workers may still deliver. */
+bool prof_capture_accepts_records(const prof_capture *capture);
+
+/* How long it has run. */
+int64_t prof_capture_elapsed(const prof_capture *capture);
+
+/* Copies the settings, and returns false if they are garbage. */
+bool prof_capture_settings(const prof_capture *capture, prof_settings *settings);
+
+/* The capture with this id, pinned, or NULL. */
+prof_capture *prof_capture_find(uint64_t id);
+
+/* Whether the id was ever given out. */
+bool prof_capture_once_existed(uint64_t id);
+
+/* When the first of the running captures will stop. */
+int64_t prof_captures_next_stop(void);
+
+/* Drops the oldest captures beyond the history, and more if running ones are short of memory. */
+void prof_captures_tidy(void);
+
+#endif

@@ -1,0 +1,55 @@
+/* Which finished captures are kept. */
+#include "capture/captures.h"
+
+#include "base/clock.h"
+
+/* Running captures should find this share of the region free. */
+#define FREE_SHARE 5
+
+typedef struct {
+    unsigned kept;
+    prof_handle oldest;
+    int64_t oldest_stop_ns;
+} survey;
+
+/* Also drops what is never kept. A request that still waits for it holds a pin. */
+static survey survey_finished(void)
+{
+    survey found = {.oldest_stop_ns = PROF_NEVER};
+
+    for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
+        prof_handle handle = prof_slot_handle(slot);
+        prof_capture *capture = prof_capture_pin(handle);
+
+        if (capture != NULL && prof_capture_is_settled(capture)) {
+            if (capture->settings.origin == PROF_ORIGIN_PROTOCOL) {
+                prof_slot_drop(handle);
+            } else if (found.kept++ == 0 || capture->stop_ns < found.oldest_stop_ns) {
+                found.oldest = handle;
+                found.oldest_stop_ns = capture->stop_ns;
+            }
+        }
+        prof_capture_unpin(capture);
+    }
+    return found;
+}
+
+static bool is_short_of_memory(void)
+{
+    return prof_region.chunk_count - prof_chunks_in_use() < prof_region.chunk_count / FREE_SHARE;
+}
+
+void prof_captures_tidy(void)
+{
+    for (uint32_t round = 0; round < PROF_CAPTURE_SLOTS; round++) {
+        survey found = survey_finished();
+        prof_slots_collect();
+
+        /* The newest stays whatever happens: someone may be about to ask for it. */
+        if (found.kept <= 1 ||
+            (found.kept <= prof_region.header->history && !is_short_of_memory())) {
+            return;
+        }
+        prof_slot_drop(found.oldest);
+    }
+}

@@ -1,0 +1,132 @@
+#include "capture/labels.h"
+
+#include "base/hash.h"
+#include "base/thread.h"
+#include "capture/captures.h"
+#include "capture/record.h"
+#include "store/dictionary.h"
+
+#define REMEMBERED_CONNECTIONS 4096
+#define WAITING_ROOMS 256
+#define SEATS 8
+#define BEING_WRITTEN UINT64_MAX
+
+#define LOAD(variable) atomic_load_explicit(&(variable), memory_order_acquire)
+#define STORE(variable, value) atomic_store_explicit(&(variable), (value), memory_order_release)
+
+/* Read by this thread's signal handlers. A nonzero connection overrides the label. */
+static PROF_THREAD_LOCAL _Atomic prof_label own_label;
+static PROF_THREAD_LOCAL _Atomic uint64_t own_connection;
+
+/* The last label of recent connections. `check` is connection ^ label, which exposes a torn pair.
+ */
+static struct {
+    _Atomic prof_label label;
+    _Atomic uint64_t check;
+} last_labels[REMEMBERED_CONNECTIONS];
+
+/* Every request looks here, so the numbers have a cache line of their own. */
+typedef struct {
+    _Alignas(64) _Atomic uint64_t connections[SEATS];
+    prof_waiting_sample samples[SEATS];
+    _Atomic unsigned next_seat;
+} waiting_room;
+
+static waiting_room waiting_rooms[WAITING_ROOMS];
+
+static size_t spread(uint64_t connection)
+{
+    return (size_t)prof_hash_word(0, connection);
+}
+
+static uint32_t name_id(prof_name *name)
+{
+    uint32_t id = name != NULL ? __atomic_load_n(&name->id, __ATOMIC_RELAXED) : 0;
+
+    if (id == 0 && name != NULL && name->text != NULL) {
+        id = prof_dictionary_add_name(name->text);
+        __atomic_store_n(&name->id, id, __ATOMIC_RELAXED);
+    }
+    return id;
+}
+
+prof_label prof_label_of(prof_name *server, prof_name *location)
+{
+    return (prof_label)name_id(server) << 32 | name_id(location);
+}
+
+void prof_label_set(prof_label label)
+{
+    STORE(own_label, label);
+    STORE(own_connection, 0);
+}
+
+void prof_label_await(uint64_t connection)
+{
+    STORE(own_connection, connection);
+}
+
+prof_label prof_label_current(uint64_t *connection)
+{
+    *connection = LOAD(own_connection);
+    if (*connection == 0) {
+        return LOAD(own_label);
+    }
+    size_t index = spread(*connection) % REMEMBERED_CONNECTIONS;
+    prof_label label = LOAD(last_labels[index].label);
+    return (LOAD(last_labels[index].check) ^ label) == *connection ? label : 0;
+}
+
+void prof_label_keep_waiting(uint64_t connection, const prof_waiting_sample *sample)
+{
+    waiting_room *room = &waiting_rooms[spread(connection) % WAITING_ROOMS];
+    unsigned seat = atomic_fetch_add(&room->next_seat, 1) % SEATS;
+
+    if (atomic_exchange(&room->connections[seat], BEING_WRITTEN) != BEING_WRITTEN) {
+        room->samples[seat] = *sample;
+        STORE(room->connections[seat], connection);
+    }
+}
+
+static bool take_waiting(uint64_t connection, prof_waiting_sample *sample)
+{
+    waiting_room *room = &waiting_rooms[spread(connection) % WAITING_ROOMS];
+
+    for (size_t seat = 0; seat < SEATS; seat++) {
+        uint64_t expected = connection;
+        if (LOAD(room->connections[seat]) == connection &&
+            atomic_compare_exchange_strong(&room->connections[seat], &expected, BEING_WRITTEN)) {
+            *sample = room->samples[seat];
+            STORE(room->connections[seat], 0);
+            return true;
+        }
+    }
+    return false;
+}
+
+void prof_label_claim(uint64_t connection, prof_label label)
+{
+    size_t index = spread(connection) % REMEMBERED_CONNECTIONS;
+    prof_waiting_sample waiting;
+
+    prof_label_set(label);
+    STORE(last_labels[index].label, label);
+    STORE(last_labels[index].check, connection ^ label);
+
+    for (int i = 0; i < SEATS && take_waiting(connection, &waiting); i++) {
+        prof_capture *capture = prof_capture_pin(waiting.capture);
+        if (capture != NULL && prof_capture_is_running(capture)) {
+            prof_record_relabel(capture, waiting.sample, label, waiting.count, waiting.value);
+        }
+        prof_capture_unpin(capture);
+    }
+}
+
+void prof_label_hand_over(uint64_t from, uint64_t to)
+{
+    prof_waiting_sample waiting;
+
+    for (int i = 0; i < SEATS && take_waiting(from, &waiting); i++) {
+        prof_label_keep_waiting(to, &waiting);
+    }
+}

@@ -1,0 +1,32 @@
+/* The samplers' side of the labels that adapters set through profiler.h. */
+#ifndef PROF_CAPTURE_LABELS_H
+#define PROF_CAPTURE_LABELS_H
+
+#include "profiler.h"
+#include "store/layout.h"
+
+/* A sample that is already recorded, and moves if a request claims its connection. */
+typedef struct {
+    prof_handle capture;
+    prof_ref sample;
+    int64_t count;
+    int64_t value;
+} prof_waiting_sample;
+
+/* The calling thread's label. If it is provisional, `*connection` is what it awaits; else 0. */
+prof_label prof_label_current(uint64_t *connection);
+
+/* There is room for a few per connection: older ones keep their provisional label. */
+void prof_label_keep_waiting(uint64_t connection, const prof_waiting_sample *sample);
+
+static inline uint32_t prof_label_server(prof_label label)
+{
+    return (uint32_t)(label >> 32);
+}
+
+static inline uint32_t prof_label_location(prof_label label)
+{
+    return (uint32_t)label;
+}
+
+#endif

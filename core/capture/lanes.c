@@ -1,0 +1,206 @@
+#include "capture/lanes.h"
+
+#include "base/clock.h"
+#include "capture/captures.h"
+#include "capture/members.h"
+#include "capture/record.h"
+#include "engines/engine.h"
+#include "profiler.h"
+#include "store/workers.h"
+
+#define TICK PROF_SECOND
+#define RETRY_SOON PROF_MILLISECOND
+
+volatile bool prof_labels_wanted;
+
+static prof_lane lanes[PROF_PLACES];
+static prof_handle tried[PROF_PLACES]; /* a lane joins each capture once */
+static atomic_flag changing = ATOMIC_FLAG_INIT;
+static bool is_closed;
+static int64_t next_tick_ns;
+
+/* What the last sync saw. */
+static _Atomic uint32_t synced_version;
+static _Atomic int64_t synced_until_ns = PROF_NEVER;
+
+/* CPU that a worker used before it noticed the capture, as a spinning one does. */
+static void record_late_start(const prof_lane *lane, int64_t missed_ns)
+{
+    static const prof_frame unsampled = PROF_FRAME_UNSAMPLED;
+
+    if (lane->settings.event == PROF_EVENT_CPU && missed_ns >= lane->settings.period) {
+        prof_observation seen = {.frames = &unsampled, .depth = 1, .value = missed_ns};
+        prof_record_sample(lane->capture, &seen);
+    }
+}
+
+static void release(prof_lane *lane, prof_member_state state)
+{
+    lane->handle = 0;
+    prof_member_end(lane->capture, state);
+    prof_capture_unpin(lane->capture);
+    lane->capture = NULL;
+}
+
+static void start_lane(prof_lane *lane, prof_handle handle, bool in_signal_handler)
+{
+    prof_capture *capture = handle != tried[lane->index] ? prof_capture_pin(handle) : NULL;
+
+    if (capture == NULL || !prof_capture_settings(capture, &lane->settings) ||
+        !prof_capture_accepts_records(capture) ||
+        (in_signal_handler && !prof_engine_at(lane->settings.engine)->is_signal_safe)) {
+        prof_capture_unpin(capture);
+        return;
+    }
+    tried[lane->index] = handle;
+    lane->capture = capture;
+    lane->engine = prof_engine_at(lane->settings.engine);
+    if (!prof_capture_is_running(capture)) {
+        /* It was over before this worker woke. */
+        bool was_busy = prof_member_begin(capture) >= lane->settings.period;
+        release(lane, was_busy ? PROF_MEMBER_SILENT : PROF_MEMBER_FINISHED);
+        return;
+    }
+    lane->handle = handle;
+    if (!lane->engine->start(lane)) {
+        prof_member_begin(capture);
+        release(lane, PROF_MEMBER_SILENT);
+        return;
+    }
+    record_late_start(lane, prof_member_begin(capture));
+}
+
+static void stop_lane(prof_lane *lane, prof_member_state state)
+{
+    lane->engine->stop(lane);
+    release(lane, prof_capture_accepts_records(lane->capture) ? state : PROF_MEMBER_SILENT);
+}
+
+static void sync_lane(prof_lane *lane, bool tick, bool in_signal_handler)
+{
+    prof_handle wanted = prof_region_is_intact() ? prof_region.header->places[lane->index] : 0;
+
+    if (lane->handle != 0) {
+        if (in_signal_handler && !lane->engine->is_signal_safe) {
+            return;
+        }
+        if (lane->handle != wanted || !prof_capture_is_running(lane->capture)) {
+            stop_lane(lane, PROF_MEMBER_FINISHED);
+        } else if (tick && lane->engine->tick != NULL) {
+            lane->engine->tick(lane);
+        }
+    }
+    if (lane->handle == 0) {
+        start_lane(lane, wanted, in_signal_handler);
+    }
+}
+
+/* Returns when the lanes next need attention. */
+static int64_t sync_all(bool in_signal_handler)
+{
+    int64_t now = prof_now();
+    bool tick = now >= next_tick_ns && !prof_lanes_are_idle();
+    int64_t next = PROF_NEVER;
+
+    if (now >= next_tick_ns) {
+        next_tick_ns = now + TICK;
+    }
+    for (unsigned i = 0; i < PROF_PLACES; i++) {
+        prof_lane *lane = &lanes[i];
+        lane->index = i;
+        sync_lane(lane, tick, in_signal_handler);
+        if (lane->handle != 0) {
+            int64_t stop = lane->capture->stop_ns;
+            next = next < next_tick_ns ? next : next_tick_ns;
+            next = stop > now && stop < next ? stop : next;
+        }
+    }
+    if (tick && !in_signal_handler) {
+        prof_captures_tidy();
+    }
+    prof_labels_wanted = !prof_lanes_are_idle();
+    return next;
+}
+
+int64_t prof_lanes_sync(bool in_signal_handler)
+{
+    if (prof_self.slot == NULL) {
+        return PROF_NEVER;
+    }
+    if (atomic_flag_test_and_set(&changing)) {
+        return prof_now() + RETRY_SOON;
+    }
+    synced_version = prof_region.header->version;
+    int64_t next = is_closed ? PROF_NEVER : sync_all(in_signal_handler);
+    synced_until_ns = next;
+    atomic_flag_clear(&changing);
+    return next;
+}
+
+bool prof_lanes_are_stale(void)
+{
+    return prof_self.slot != NULL &&
+           (prof_region.header->version != synced_version || prof_now() >= synced_until_ns);
+}
+
+bool prof_lanes_are_idle(void)
+{
+    for (size_t i = 0; i < PROF_PLACES; i++) {
+        if (lanes[i].handle != 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool prof_lanes_add_thread(void)
+{
+    if (atomic_flag_test_and_set(&changing)) {
+        return false;
+    }
+    for (uint32_t i = 0; prof_engine_at(i) != NULL; i++) {
+        if (prof_engine_at(i)->add_thread != NULL) {
+            prof_engine_at(i)->add_thread();
+        }
+    }
+    atomic_flag_clear(&changing);
+    return true;
+}
+
+bool prof_lanes_close(void)
+{
+    if (atomic_flag_test_and_set(&changing)) {
+        return false;
+    }
+    is_closed = true;
+    prof_labels_wanted = false;
+    for (size_t i = 0; i < PROF_PLACES; i++) {
+        if (lanes[i].handle != 0) {
+            bool is_early = prof_capture_is_running(lanes[i].capture);
+            stop_lane(&lanes[i], is_early ? PROF_MEMBER_LEFT : PROF_MEMBER_FINISHED);
+        }
+    }
+    atomic_flag_clear(&changing);
+    return true;
+}
+
+void prof_lanes_forget(void)
+{
+    prof_self.slot = NULL;
+    prof_labels_wanted = false;
+    for (size_t i = 0; i < PROF_PLACES; i++) {
+        lanes[i].handle = 0;
+    }
+}
+
+void prof_label_count_request(prof_label label)
+{
+    for (size_t i = 0; i < PROF_PLACES; i++) {
+        prof_handle handle = atomic_load_explicit(&lanes[i].handle, memory_order_relaxed);
+        prof_capture *capture = handle != 0 ? prof_capture_pin(handle) : NULL;
+        if (capture != NULL) {
+            prof_record_request(capture, label);
+            prof_capture_unpin(capture);
+        }
+    }
+}

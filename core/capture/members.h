@@ -1,0 +1,27 @@
+/* How far each worker has got with a capture. The capture must be pinned. */
+#ifndef PROF_CAPTURE_MEMBERS_H
+#define PROF_CAPTURE_MEMBERS_H
+
+#include <sys/types.h>
+
+#include "capture/records.h"
+
+/* Enters every living worker as expected, before the capture is published. */
+void prof_members_expect_all(prof_capture *capture);
+
+/* This worker begins. Returns the CPU time that it has used since the capture did. */
+int64_t prof_member_begin(prof_capture *capture);
+
+/* This worker's part ends in a final state, unless others have given up on it. */
+void prof_member_end(prof_capture *capture, prof_member_state state);
+
+/* True if no living worker is in a state before `state`. */
+bool prof_members_reached(const prof_capture *capture, prof_member_state state);
+
+/* Gives a final state to a worker that has not ended its part, and returns its state. */
+prof_member_state prof_member_give_up(prof_ref member, pid_t pid);
+
+/* What the kernel has counted for a worker that is still recording; -1 if it has gone. */
+int64_t prof_member_cpu_so_far(prof_ref member, pid_t pid);
+
+#endif

@@ -1,0 +1,20 @@
+#include "engines/engine.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "engines/timer/timer.h"
+
+static const prof_engine *const engines[] = {
+    &prof_timer_engine,
+};
+
+const prof_engine *prof_engine_at(uint32_t index)
+{
+    return index < PROF_COUNT_OF(engines) ? engines[index] : NULL;
+}
+
+int64_t prof_engine_grace(uint32_t index)
+{
+    const prof_engine *engine = prof_engine_at(index);
+    return engine != NULL && engine->delivers_at_stop ? 3 * PROF_SECOND : 750 * PROF_MILLISECOND;
+}

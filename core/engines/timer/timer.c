@@ -1,0 +1,251 @@
+#include "engines/timer/timer.h"
+
+#include "base/clock.h"
+#include "base/proc.h"
+#include "base/thread.h"
+#include "capture/captures.h"
+#include "capture/record.h"
+#include "engines/signals.h"
+#include "unwind/unwind.h"
+
+#define DEFAULT_PERIOD (10 * PROF_MILLISECOND)
+#define MAX_THREADS 4096
+
+typedef struct {
+    bool is_armed;
+    int timer;
+    int64_t due_ns; /* on the thread's tick clock: the first expiry not yet accounted for */
+} thread_timer;
+
+typedef struct {
+    _Atomic pid_t id; /* 0 if the entry is free */
+    _Atomic bool takes_signals;
+    thread_timer timers[PROF_PLACES];
+} known_thread;
+
+/* Only `takes_signals` changes outside the engine's callbacks. */
+static known_thread threads[MAX_THREADS];
+static _Atomic size_t threads_used;
+static prof_lane *running[PROF_PLACES];
+static bool saw_every_thread;
+
+static PROF_THREAD_LOCAL bool has_taken_signal;
+
+static known_thread *find_thread(pid_t id)
+{
+    for (size_t i = 0; i < threads_used; i++) {
+        if (threads[i].id == id) {
+            return &threads[i];
+        }
+    }
+    return NULL;
+}
+
+static __attribute__((noinline)) void record_stack(prof_capture *capture, int64_t nanoseconds,
+                                                   const void *context)
+{
+    prof_frame frames[PROF_MAX_DEPTH];
+    prof_record_own_sample(capture, frames, prof_unwind_signal(context, frames), 1, nanoseconds);
+}
+
+void prof_timer_on_signal(prof_handle handle, int64_t periods, const void *context)
+{
+    static const prof_frame no_stack = PROF_FRAME_UNWIND_STOPPED;
+
+    if (!has_taken_signal) {
+        known_thread *thread = find_thread(prof_thread_id());
+        if (thread != NULL) {
+            thread->takes_signals = has_taken_signal = true;
+        }
+    }
+    prof_capture *capture = prof_capture_pin(handle);
+    int64_t nanoseconds;
+
+    if (capture != NULL && prof_capture_is_running(capture) &&
+        !__builtin_mul_overflow(periods, capture->settings.period, &nanoseconds)) {
+        if (context != NULL) {
+            record_stack(capture, nanoseconds, context);
+        } else {
+            prof_record_own_sample(capture, &no_stack, 1, 1, nanoseconds);
+        }
+    }
+    prof_capture_unpin(capture);
+}
+
+static void record_unsampled(const prof_lane *lane, pid_t thread, int64_t nanoseconds)
+{
+    static const prof_frame unsampled = PROF_FRAME_UNSAMPLED;
+    prof_observation seen = {&unsampled, 1, 0, thread, 0, nanoseconds};
+
+    if (nanoseconds >= lane->settings.period && prof_capture_accepts_records(lane->capture)) {
+        prof_record_sample(lane->capture, &seen);
+    }
+}
+
+static int64_t ticks_of(const known_thread *thread)
+{
+    return prof_clock_read(prof_thread_tick_clock(thread->id));
+}
+
+/* A random first expiry gives a thread that uses less than a period its fair chance. */
+static void arm(known_thread *thread, const prof_lane *lane)
+{
+    int64_t period = lane->settings.period;
+    uint64_t random = prof_hash_word(prof_hash_word(prof_now(), thread->id), 0);
+    int64_t first = 1 + (int64_t)(random % (uint64_t)period);
+
+    thread->timers[lane->index] = (thread_timer){
+        .is_armed = true,
+        .due_ns = ticks_of(thread) + first,
+        .timer = prof_signal_timer_start(thread->id, lane->handle, first, period),
+    };
+}
+
+static void disarm(known_thread *thread, unsigned lane_index)
+{
+    thread_timer *timer = &thread->timers[lane_index];
+
+    if (timer->is_armed) {
+        prof_signal_timer_delete(timer->timer);
+        timer->is_armed = false;
+    }
+}
+
+/* Charges a thread that blocks the signal, or has no timer, for the expiries that it missed. */
+static void account_for_silence(known_thread *thread, const prof_lane *lane)
+{
+    thread_timer *timer = &thread->timers[lane->index];
+
+    if (!timer->is_armed || (thread->takes_signals && timer->timer != PROF_NO_TIMER)) {
+        return;
+    }
+    int64_t period = lane->settings.period;
+    int64_t overdue = ticks_of(thread) - timer->due_ns;
+    if (overdue >= 0) {
+        int64_t missed = (1 + overdue / period) * period;
+        timer->due_ns += missed;
+        record_unsampled(lane, thread->id, missed);
+    }
+}
+
+static known_thread *add_thread_by_id(pid_t id)
+{
+    known_thread *thread = find_thread(id);
+    if (thread != NULL) {
+        return thread;
+    }
+    thread = find_thread(0);
+    if (thread == NULL) {
+        if (threads_used == MAX_THREADS) {
+            return NULL;
+        }
+        thread = &threads[threads_used++];
+    }
+    thread->takes_signals = false;
+    thread->id = id;
+    for (size_t i = 0; i < PROF_PLACES; i++) {
+        if (running[i] != NULL) {
+            /* It was born since the last look, so all of its time belongs to the capture. */
+            record_unsampled(running[i], id, saw_every_thread ? ticks_of(thread) : 0);
+            arm(thread, running[i]);
+        }
+    }
+    return thread;
+}
+
+static void on_listed_thread(void *context, pid_t id)
+{
+    (void)context;
+    add_thread_by_id(id);
+}
+
+static void look_for_threads(void)
+{
+    for (size_t i = 0; i < threads_used; i++) {
+        if (threads[i].id != 0 && ticks_of(&threads[i]) < 0) {
+            for (unsigned lane = 0; lane < PROF_PLACES; lane++) {
+                disarm(&threads[i], lane);
+            }
+            threads[i].id = 0;
+        }
+    }
+    saw_every_thread = prof_proc_each_thread(on_listed_thread, NULL);
+}
+
+static bool start(prof_lane *lane)
+{
+    if (prof_signal_number() == 0) {
+        prof_record_note(lane->capture, "A worker was not sampled: other code in it has taken the "
+                                        "profiler's signal.");
+        return false;
+    }
+    look_for_threads();
+    running[lane->index] = lane;
+    for (size_t i = 0; i < threads_used; i++) {
+        if (threads[i].id != 0) {
+            arm(&threads[i], lane);
+        }
+    }
+    return true;
+}
+
+static void tick(prof_lane *lane)
+{
+    look_for_threads();
+    for (size_t i = 0; i < threads_used; i++) {
+        account_for_silence(&threads[i], lane);
+    }
+}
+
+static void stop(prof_lane *lane)
+{
+    tick(lane);
+    running[lane->index] = NULL;
+    for (size_t i = 0; i < threads_used; i++) {
+        const thread_timer *timer = &threads[i].timers[lane->index];
+        if (timer->is_armed && timer->timer == PROF_NO_TIMER && threads[i].takes_signals) {
+            prof_record_note(lane->capture, "The kernel refused a timer for some threads, whose "
+                                            "time is [unsampled]. Raise RLIMIT_SIGPENDING.");
+        }
+        disarm(&threads[i], lane->index);
+    }
+}
+
+static void add_thread(void)
+{
+    prof_signal_unblock();
+    known_thread *thread = add_thread_by_id(prof_thread_id());
+    if (thread != NULL) {
+        thread->takes_signals = has_taken_signal = true;
+    }
+}
+
+static bool check(prof_settings *settings, prof_error *error)
+{
+    if (settings->period == 0) {
+        settings->period = DEFAULT_PERIOD;
+    }
+    if (prof_signal_number() == 0) {
+        prof_fail(error, PROF_NOT_POSSIBLE, "other modules have taken every real-time signal");
+        return prof_hint(error, "Unload the module that handles SIGRTMIN to SIGRTMAX.");
+    }
+    int timer = prof_signal_timer_start(prof_thread_id(), 0, 3600 * PROF_SECOND, 0);
+    if (timer == PROF_NO_TIMER) {
+        prof_fail(error, PROF_NOT_POSSIBLE, "the kernel refuses to create a CPU timer");
+        return prof_hint(error, "Allow timer_create in the seccomp filter, and raise "
+                                "RLIMIT_SIGPENDING (LimitSIGPENDING= in systemd).");
+    }
+    prof_signal_timer_delete(timer);
+    return true;
+}
+
+const prof_engine prof_timer_engine = {
+    .name = "timer",
+    .events = PROF_EVENT_BIT(PROF_EVENT_CPU),
+    .is_signal_safe = true,
+    .check = check,
+    .start = start,
+    .stop = stop,
+    .tick = tick,
+    .add_thread = add_thread,
+};

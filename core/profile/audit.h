@@ -1,0 +1,10 @@
+/* Checks a loaded profile against what else is known, before any filter narrows it. */
+#ifndef PROF_PROFILE_AUDIT_H
+#define PROF_PROFILE_AUDIT_H
+
+#include "profile/profile.h"
+
+/* Adds notes for missing workers, lost samples, and CPU totals that the kernel disagrees with. */
+void prof_audit(prof_profile *profile);
+
+#endif

@@ -1,0 +1,251 @@
+#include "profile/load.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "capture/labels.h"
+#include "capture/records.h"
+#include "store/dictionary.h"
+
+/* Larger amounts are garbage, and adding them up could overflow. */
+#define LARGEST_AMOUNT (INT64_C(1) << 56)
+#define LARGEST_TOTAL (INT64_C(1) << 61)
+
+typedef struct {
+    prof_profile *profile;
+    bool is_base;
+    double scale;
+    int64_t total;
+    prof_map objects; /* dictionary id -> index in the profile */
+    prof_map names;   /* dictionary id -> text */
+    prof_record scratch;
+} loader;
+
+bool prof_fail_damaged(prof_error *error)
+{
+    prof_fail(error, PROF_NO_MEMORY, "the profiler's shared memory has been overwritten");
+    return prof_hint(error, "Some module writes where it should not. Restart the server to "
+                            "profile again; a reload keeps the memory.");
+}
+
+bool prof_load_result(const prof_profile *profile, bool succeeded, prof_error *error)
+{
+    if (prof_profile_failed(profile)) {
+        return prof_fail_no_memory(error);
+    }
+    return succeeded || prof_fail_damaged(error);
+}
+
+static bool read_object(uint32_t id, prof_record *record, prof_object_identity *identity)
+{
+    if (!prof_record_read(id, PROF_RECORD_OBJECT, record) || record->key_size < sizeof(*identity)) {
+        return false;
+    }
+    memcpy(identity, record->key, sizeof(*identity));
+    return identity->build_id_length <= PROF_MAX_BUILD_ID;
+}
+
+/* The loader's own maps report their failure through the profile. */
+static void *cached(loader *load, prof_map *cache, uint32_t id, bool *is_new)
+{
+    void *slot = prof_map_slot(cache, &id, sizeof(id), is_new);
+    load->profile->scratch.failed |= slot == NULL;
+    return slot;
+}
+
+static uint32_t object_of(loader *load, uint32_t id)
+{
+    bool is_new;
+    uint32_t *index = cached(load, &load->objects, id, &is_new);
+    prof_object_identity identity;
+
+    if (is_new) {
+        const char *path = load->scratch.key + offsetof(prof_object_key, path);
+        *index = read_object(id, &load->scratch, &identity)
+                     ? prof_profile_add_object(load->profile, &identity, path)
+                     : PROF_NO_INDEX;
+    }
+    return index != NULL ? *index : PROF_NO_INDEX;
+}
+
+/* NULL if the id is garbage. */
+static const char *name_of(loader *load, uint32_t id)
+{
+    bool is_new;
+    const char **text = cached(load, &load->names, id, &is_new);
+
+    if (is_new && id == 0) {
+        *text = prof_profile_text(load->profile, PROF_NO_LABEL);
+    } else if (is_new && prof_record_read(id, PROF_RECORD_NAME, &load->scratch)) {
+        *text = prof_profile_text(load->profile, load->scratch.key);
+    }
+    return text != NULL ? *text : NULL;
+}
+
+static uint32_t site_of(loader *load, prof_frame frame)
+{
+    uint32_t id = prof_frame_object(frame);
+
+    if (id == 0) {
+        return prof_profile_add_marker_site(load->profile, prof_marker_name(frame));
+    }
+    return prof_profile_add_site(load->profile, object_of(load, id), prof_frame_address(frame));
+}
+
+static bool labels_of(loader *load, prof_label label, int32_t pid, prof_labels *labels)
+{
+    *labels = (prof_labels){
+        .server = name_of(load, prof_label_server(label)),
+        .location = name_of(load, prof_label_location(label)),
+        .pid = pid,
+    };
+    return labels->server != NULL && labels->location != NULL;
+}
+
+/* Scales an amount in place. False if it is garbage. */
+static bool weigh(loader *load, int64_t *amount)
+{
+    double scaled = (double)*amount * load->scale;
+
+    if (fabs(scaled) > (double)LARGEST_AMOUNT || load->total > LARGEST_TOTAL) {
+        return false;
+    }
+    if (load->scale != 1) {
+        *amount = llround(scaled);
+    }
+    /* A counter can be caught in the middle of a move. */
+    *amount = *amount > 0 ? *amount : 0;
+    load->total += *amount;
+    return true;
+}
+
+static bool add_sample(loader *load, const prof_sample_key *key, prof_amount amount)
+{
+    prof_frame frames[PROF_MAX_DEPTH] = {key->leaf};
+    uint32_t sites[PROF_MAX_DEPTH];
+    size_t depth = 1;
+    prof_labels labels;
+
+    if (!weigh(load, &amount.count) || !weigh(load, &amount.value)) {
+        return false;
+    }
+    if (amount.count == 0 && amount.value == 0) {
+        return true;
+    }
+    if (key->callers != 0) {
+        if (!prof_record_read(key->callers, PROF_RECORD_CALLERS, &load->scratch) ||
+            load->scratch.key_size > sizeof(frames) - sizeof(frames[0])) {
+            return false;
+        }
+        memcpy(frames + 1, load->scratch.key, load->scratch.key_size);
+        depth += load->scratch.key_size / sizeof(frames[0]);
+    }
+    for (size_t i = 0; i < depth; i++) {
+        if ((sites[i] = site_of(load, frames[i])) == PROF_NO_INDEX) {
+            return false;
+        }
+    }
+    if (!labels_of(load, key->label, key->pid, &labels)) {
+        return false;
+    }
+    labels.thread = key->thread;
+    prof_sample *sample = prof_profile_add_sample(load->profile, sites, depth, &labels);
+    if (sample != NULL) {
+        *(load->is_base ? &sample->base : &sample->amount) = amount;
+    }
+    return sample != NULL;
+}
+
+static bool visit_sample(void *context, const prof_record *record)
+{
+    prof_sample_key key;
+
+    if (record->key_size != sizeof(key)) {
+        return false;
+    }
+    memcpy(&key, record->key, sizeof(key));
+    return add_sample(
+        context, &key,
+        (prof_amount){record->values[PROF_SAMPLE_COUNT], record->values[PROF_SAMPLE_VALUE]});
+}
+
+static bool visit_requests(void *context, const prof_record *record)
+{
+    loader *load = context;
+    int64_t count = record->values[0];
+    prof_requests_key key;
+    prof_labels labels;
+
+    if (record->key_size != sizeof(key)) {
+        return false;
+    }
+    memcpy(&key, record->key, sizeof(key));
+    if (!weigh(load, &count) || !labels_of(load, key.label, (int32_t)key.pid, &labels)) {
+        return false;
+    }
+    prof_requests *requests = prof_profile_add_requests(load->profile, &labels);
+    if (requests != NULL) {
+        *(load->is_base ? &requests->base_count : &requests->count) += count;
+    }
+    return requests != NULL;
+}
+
+static bool load_capture(prof_profile *profile, prof_capture *capture, bool is_base, double scale,
+                         prof_error *error)
+{
+    loader load = {
+        .profile = profile,
+        .is_base = is_base,
+        .scale = scale,
+        .objects = PROF_MAP_OF(uint32_t),
+        .names = PROF_MAP_OF(const char *),
+    };
+    bool succeeded =
+        prof_table_each(&capture->table, PROF_RECORD_SAMPLE, visit_sample, &load) &&
+        prof_table_each(&capture->table, PROF_RECORD_REQUESTS, visit_requests, &load) &&
+        add_sample(&load, &(prof_sample_key){.leaf = PROF_FRAME_LOST},
+                   (prof_amount){capture->lost_count, capture->lost_value});
+
+    prof_map_free(&load.objects);
+    prof_map_free(&load.names);
+    return prof_load_result(profile, succeeded, error);
+}
+
+bool prof_load_samples(prof_profile *profile, prof_capture *capture, prof_error *error)
+{
+    return load_capture(profile, capture, false, 1, error);
+}
+
+bool prof_load_base(prof_profile *profile, prof_capture *capture, double scale, prof_error *error)
+{
+    return load_capture(profile, capture, true, scale, error);
+}
+
+static bool visit_role(void *context, const prof_record *record)
+{
+    prof_profile *profile = context;
+    prof_object_identity identity;
+    prof_record object;
+    prof_frame function;
+
+    if (record->key_size < sizeof(function)) {
+        return false;
+    }
+    memcpy(&function, record->key, sizeof(function));
+    if (!read_object(prof_frame_object(function), &object, &identity)) {
+        return false;
+    }
+    uint32_t index = prof_map_find(&profile->objects, &identity, sizeof(identity));
+    if (index != PROF_NO_INDEX) {
+        prof_profile_add_role(profile, index, prof_frame_address(function),
+                              record->key + offsetof(prof_role_key, name));
+    }
+    return true;
+}
+
+bool prof_load_roles(prof_profile *profile, prof_error *error)
+{
+    const prof_table *dictionary = &prof_region.header->dictionary;
+    return prof_load_result(
+        profile, prof_table_each(dictionary, PROF_RECORD_ROLE, visit_role, profile), error);
+}

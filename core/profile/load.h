@@ -1,0 +1,27 @@
+/* From the shared region into the profile model. Captures must be pinned. */
+#ifndef PROF_PROFILE_LOAD_H
+#define PROF_PROFILE_LOAD_H
+
+#include "base/error.h"
+#include "profile/profile.h"
+#include "store/layout.h"
+
+/* Describes the profile by this capture: its id, event, times, workers and notes. */
+bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_error *error);
+
+/* Adds a capture's samples and request counts. */
+bool prof_load_samples(prof_profile *profile, prof_capture *capture, prof_error *error);
+
+/* Adds them as the base of a difference, multiplied by `scale`. */
+bool prof_load_base(prof_profile *profile, prof_capture *capture, double scale, prof_error *error);
+
+/* Adds what the server calls the functions of the objects loaded so far. */
+bool prof_load_roles(prof_profile *profile, prof_error *error);
+
+/* The error for a region that something has overwritten. Returns false. */
+bool prof_fail_damaged(prof_error *error);
+
+/* Why reading stopped, unless it `succeeded`. */
+bool prof_load_result(const prof_profile *profile, bool succeeded, prof_error *error);
+
+#endif

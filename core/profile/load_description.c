@@ -1,0 +1,109 @@
+/* What a profile says about its capture: when it ran, and how each worker fared. */
+#include "profile/load.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "capture/captures.h"
+#include "capture/members.h"
+#include "engines/engine.h"
+#include "host/host.h"
+#include "store/workers.h"
+
+typedef struct {
+    prof_profile *profile;
+    const prof_engine *engine;
+    bool is_settled;
+    bool workers_had_time; /* to notice the capture */
+} describer;
+
+/* The state that a worker of a running capture would end in, if nothing changed. */
+static prof_member_state state_so_far(const describer *with, prof_member_state state, pid_t pid)
+{
+    if (!prof_worker_is_alive(pid)) {
+        return PROF_MEMBER_DIED;
+    }
+    return state == PROF_MEMBER_EXPECTED && with->workers_had_time ? PROF_MEMBER_SILENT
+                                                                   : PROF_MEMBER_FINISHED;
+}
+
+static bool visit_member(void *context, const prof_record *record)
+{
+    const describer *with = context;
+    prof_member_state state = (prof_member_state)record->values[PROF_MEMBER_STATE];
+    prof_worker worker = {.kernel_cpu_ns = record->values[PROF_MEMBER_CPU_USED]};
+
+    if (record->key_size != sizeof(worker.pid)) {
+        return false;
+    }
+    memcpy(&worker.pid, record->key, sizeof(worker.pid));
+    if (state < PROF_MEMBER_FINISHED && with->is_settled) {
+        state = prof_member_give_up(record->ref, worker.pid);
+        worker.kernel_cpu_ns = prof_record_counters(record->ref)[PROF_MEMBER_CPU_USED];
+    } else if (state < PROF_MEMBER_FINISHED) {
+        state = state_so_far(with, state, worker.pid);
+        worker.kernel_cpu_ns =
+            state == PROF_MEMBER_DIED ? -1 : prof_member_cpu_so_far(record->ref, worker.pid);
+    }
+    if (worker.kernel_cpu_ns < 0 || worker.kernel_cpu_ns > INT64_C(1) << 56) {
+        worker.kernel_cpu_ns = -1;
+    }
+
+    if (state == PROF_MEMBER_FINISHED) {
+        worker.state =
+            record->values[PROF_MEMBER_JOINED] ? PROF_WORKER_JOINED : PROF_WORKER_COMPLETE;
+        worker.delivered = with->is_settled || !with->engine->delivers_at_stop;
+    } else if (state == PROF_MEMBER_LEFT || state == PROF_MEMBER_DIED) {
+        worker.state = PROF_WORKER_EXITED;
+        worker.delivered = state == PROF_MEMBER_LEFT || !with->engine->delivers_at_stop;
+    } else {
+        worker.state = PROF_WORKER_UNRESPONSIVE;
+    }
+    prof_buffer_append(&with->profile->workers, &worker, sizeof(worker));
+    return true;
+}
+
+static bool visit_note(void *context, const prof_record *record)
+{
+    prof_profile_note(context, "%s", record->key);
+    return true;
+}
+
+static int by_pid(const void *left, const void *right)
+{
+    int32_t a = ((const prof_worker *)left)->pid;
+    int32_t b = ((const prof_worker *)right)->pid;
+    return (a > b) - (a < b);
+}
+
+bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_error *error)
+{
+    prof_settings settings;
+    if (!prof_capture_settings(capture, &settings)) {
+        return prof_fail_damaged(error);
+    }
+    describer with = {
+        .profile = profile,
+        .engine = prof_engine_at(settings.engine),
+        .is_settled = prof_capture_is_settled(capture),
+        .workers_had_time = prof_capture_elapsed(capture) > prof_engine_grace(settings.engine),
+    };
+
+    profile->id = prof_handle_id(capture->handle);
+    profile->event = settings.event;
+    profile->engine = prof_profile_text(profile, with.engine->name);
+    profile->software = prof_profile_text(profile, prof_process.host.software);
+    profile->started_unix_ns = capture->started_unix_ns;
+    profile->duration_ns = prof_capture_elapsed(capture);
+    profile->period = settings.period;
+    profile->running = !with.is_settled;
+
+    bool succeeded = prof_table_each(&capture->table, PROF_RECORD_MEMBER, visit_member, &with) &&
+                     prof_table_each(&capture->table, PROF_RECORD_NOTE, visit_note, profile);
+    if (profile->workers.length > 0) {
+        qsort(profile->workers.data, PROF_ITEM_COUNT(&profile->workers, prof_worker),
+              sizeof(prof_worker), by_pid);
+    }
+    return prof_load_result(profile, succeeded, error);
+}

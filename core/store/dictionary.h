@@ -1,0 +1,25 @@
+/*
+ * What all captures refer to: objects, configured names and the roles of functions. An id means the
+ * same in every worker and lasts as long as the region. Functions that add return 0 if it is full.
+ */
+#ifndef PROF_STORE_DICTIONARY_H
+#define PROF_STORE_DICTIONARY_H
+
+#include "store/table.h"
+#include "unwind/frame.h"
+
+typedef struct {
+    prof_object_identity identity;
+    char path[PROF_MAX_OBJECT_PATH]; /* only the used part is stored */
+} prof_object_key;
+
+typedef struct {
+    prof_frame function; /* its first instruction */
+    char name[160];
+} prof_role_key;
+
+uint32_t prof_dictionary_add_object(const prof_object_identity *identity, const char *path);
+uint32_t prof_dictionary_add_name(const char *text);
+uint32_t prof_dictionary_add_role(const prof_role_key *role);
+
+#endif

@@ -1,0 +1,80 @@
+/* What lies in the shared region. Change PROF_LAYOUT with any of it, or with a record's shape. */
+#ifndef PROF_STORE_LAYOUT_H
+#define PROF_STORE_LAYOUT_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "capture/event.h"
+
+#define PROF_LAYOUT 1
+#define PROF_CHUNK_SIZE 16384
+#define PROF_SLOT_BITS 9
+#define PROF_CAPTURE_SLOTS (1U << PROF_SLOT_BITS)
+#define PROF_PIN_CLASSES 64
+
+/* Captures that can run side by side. */
+#define PROF_PLACES 8
+
+/* A record's position in the chunks, in 8-byte words. 0 is none. */
+typedef uint32_t prof_ref;
+
+/* A capture's id and slot. It goes stale when the capture is dropped; 0 is none. */
+typedef uint64_t prof_handle;
+
+typedef struct {
+    prof_ref roots;
+    _Atomic prof_ref next_free; /* on a chunk boundary if the chunk before it is full */
+    _Atomic uint32_t chunks;
+    uint32_t chunk_quota;
+    uint32_t owner;
+} prof_table;
+
+typedef enum {
+    PROF_ORIGIN_START,    /* /start: runs until /stop or its deadline */
+    PROF_ORIGIN_PROFILE,  /* a request that waits for it */
+    PROF_ORIGIN_PROTOCOL, /* the same, from a scraper: never kept */
+    PROF_ORIGIN_END,
+} prof_origin;
+
+typedef struct {
+    uint32_t event;  /* prof_event */
+    uint32_t engine; /* index into prof_engines */
+    uint32_t origin; /* prof_origin */
+    int64_t period;  /* nanoseconds, bytes or events between samples */
+    int64_t duration_ns;
+} prof_settings;
+
+typedef struct {
+    _Atomic uint64_t tag; /* see capture/slots.h */
+    prof_handle handle;
+    prof_settings settings;
+    int64_t started_ns;
+    int64_t started_unix_ns;
+    _Atomic int64_t stop_ns;    /* the deadline; stopping moves it to the present */
+    _Atomic uint32_t settled;   /* every worker has finished its part */
+    _Atomic uint32_t members;   /* workers that take part */
+    _Atomic int64_t lost_count; /* what did not fit even as [lost] */
+    _Atomic int64_t lost_value;
+    prof_table table;
+} prof_capture;
+
+typedef struct {
+    _Alignas(64) _Atomic int32_t pid; /* 0 if the slot is free */
+    _Atomic int32_t group;            /* the process group, which exposes a reused pid */
+    _Atomic uint16_t pins[PROF_PIN_CLASSES];
+} prof_worker_slot;
+
+typedef struct {
+    _Alignas(64) uint64_t magic;
+    _Atomic uint32_t version; /* of the wanted state; also a futex */
+    _Atomic uint32_t worker_slots_used;
+    _Atomic uint32_t history;
+    uint64_t first_id;
+    _Atomic uint64_t next_id;
+    _Atomic prof_handle places[PROF_PLACES];     /* the wanted state */
+    _Atomic prof_handle started[PROF_EVENT_END]; /* the last that /start began */
+    prof_table dictionary;
+} prof_region_header;
+
+#endif

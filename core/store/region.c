@@ -1,0 +1,159 @@
+#include "store/region.h"
+
+#include <limits.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "store/table.h"
+
+#define MAGIC UINT64_C(0x72656c69666f7270)
+#define MAX_WORKERS 32768
+#define SPARE_BYTES (PROF_MAX_VALUES * sizeof(prof_counter)) /* see prof_record_counters */
+
+/* From linux/futex.h, which musl's toolchains lack. */
+#define FUTEX_WAIT_BITSET 9
+#define FUTEX_WAKE_BITSET 10
+
+prof_region_map prof_region;
+
+static size_t round_up(size_t size, size_t unit)
+{
+    return (size + unit - 1) / unit * unit;
+}
+
+static prof_region_map measure(char *base, size_t size)
+{
+    size_t most_chunks = size / PROF_CHUNK_SIZE;
+    size_t worker_capacity = most_chunks * 2 < MAX_WORKERS ? most_chunks * 2 : MAX_WORKERS;
+    size_t captures = round_up(sizeof(prof_region_header), 64);
+    size_t workers = round_up(captures + PROF_CAPTURE_SLOTS * sizeof(prof_capture), 64);
+    size_t owners = workers + worker_capacity * sizeof(prof_worker_slot);
+    size_t chunks = round_up(owners + most_chunks * sizeof(uint16_t), PROF_CHUNK_SIZE);
+
+    return (prof_region_map){
+        .header = (void *)base,
+        .captures = (void *)(base + captures),
+        .workers = (void *)(base + workers),
+        .chunk_owners = (void *)(base + owners),
+        .chunks = base + chunks,
+        .worker_capacity = (uint32_t)worker_capacity,
+        .chunk_count = (uint32_t)((size - chunks - SPARE_BYTES) / PROF_CHUNK_SIZE),
+        .size = size,
+    };
+}
+
+void prof_region_format(void *base, size_t size, uint64_t first_id)
+{
+    prof_region_map map = measure(base, size);
+
+    map.header->magic = MAGIC;
+    map.header->first_id = first_id;
+    map.header->next_id = first_id;
+
+    /* The dictionary starts in the last chunk, which is still zero, as empty roots are. */
+    uint32_t last = map.chunk_count - 1;
+    map.chunk_owners[last] = PROF_DICTIONARY_OWNER;
+    prof_table_place(&map.header->dictionary, last, PROF_DICTIONARY_OWNER, map.chunk_count / 4);
+}
+
+void prof_region_attach(void *base, size_t size, int wake_fd)
+{
+    prof_region = measure(base, size);
+    prof_region.wake_fd = wake_fd;
+}
+
+bool prof_region_is_intact(void)
+{
+    return prof_region.header != NULL && prof_region.header->magic == MAGIC;
+}
+
+static void wake(uint32_t waiters)
+{
+    syscall(SYS_futex, &prof_region.header->version, FUTEX_WAKE_BITSET, INT_MAX, NULL, NULL,
+            waiters);
+}
+
+static uint32_t own_waiter_bit(void)
+{
+    return 1U << (getpid() % 32);
+}
+
+void prof_region_announce(void)
+{
+    static const uint64_t one = 1;
+
+    atomic_fetch_add(&prof_region.header->version, 1);
+    if (prof_region.wake_fd < 0 || write(prof_region.wake_fd, &one, sizeof(one)) < 0) {
+        wake(UINT32_MAX);
+    }
+}
+
+void prof_region_wait(uint32_t seen, int64_t until_ns)
+{
+    struct timespec until = prof_timespec(until_ns);
+
+    syscall(SYS_futex, &prof_region.header->version, FUTEX_WAIT_BITSET, seen,
+            until_ns == PROF_NEVER ? NULL : &until, NULL, own_waiter_bit());
+}
+
+void prof_region_nudge(void)
+{
+    wake(own_waiter_bit());
+}
+
+static bool try_chunk(uint32_t chunk, uint16_t owner)
+{
+    _Atomic uint16_t *cell = &prof_region.chunk_owners[chunk];
+    uint16_t nobody = 0;
+
+    return atomic_load_explicit(cell, memory_order_relaxed) == 0 &&
+           atomic_compare_exchange_strong(cell, &nobody, owner);
+}
+
+/*
+ * Captures take the lowest free chunk, so that few pages are ever touched. The dictionary grows
+ * down from the end, where some chunks are kept for it: a full region must not cost names.
+ */
+uint32_t prof_chunk_take(uint16_t owner)
+{
+    uint32_t count = prof_region.chunk_count;
+    bool for_dictionary = owner == PROF_DICTIONARY_OWNER;
+    uint32_t candidates = for_dictionary ? count : count - (6 + count / 128);
+
+    for (uint32_t i = 0; i < candidates; i++) {
+        uint32_t chunk = for_dictionary ? count - 1 - i : i;
+        if (try_chunk(chunk, owner)) {
+            return chunk;
+        }
+    }
+    return PROF_NO_CHUNK;
+}
+
+void prof_chunk_release(uint32_t chunk)
+{
+    atomic_store(&prof_region.chunk_owners[chunk], 0);
+}
+
+static uint16_t owner_of(uint32_t chunk)
+{
+    return atomic_load_explicit(&prof_region.chunk_owners[chunk], memory_order_relaxed);
+}
+
+void prof_chunk_release_all(uint16_t owner)
+{
+    for (uint32_t chunk = 0; chunk < prof_region.chunk_count; chunk++) {
+        if (owner_of(chunk) == owner) {
+            prof_chunk_release(chunk);
+        }
+    }
+}
+
+uint32_t prof_chunks_in_use(void)
+{
+    uint32_t used = 0;
+    for (uint32_t chunk = 0; chunk < prof_region.chunk_count; chunk++) {
+        used += owner_of(chunk) != 0;
+    }
+    return used;
+}

@@ -1,0 +1,63 @@
+/*
+ * The memory that all workers share. Everything in this folder is signal-safe.
+ *
+ * Nothing here takes a lock or waits, because any worker may be frozen or killed between any two
+ * instructions. Other code in the process (PHP, Lua) can overwrite the region, so nothing read from
+ * it is trusted: each offset is checked against this process's own copy of the geometry, and each
+ * loop is bounded. Garbage can spoil a profile but not the server.
+ *
+ *     header | capture slots | worker slots | chunk owners | chunks...
+ */
+#ifndef PROF_STORE_REGION_H
+#define PROF_STORE_REGION_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "store/layout.h"
+
+/* Where things are, in this process. All zero until prof_region_attach. */
+typedef struct {
+    prof_region_header *header;
+    prof_capture *captures;
+    prof_worker_slot *workers;
+    _Atomic uint16_t *chunk_owners;
+    char *chunks;
+    uint32_t worker_capacity;
+    uint32_t chunk_count;
+    size_t size;
+    int wake_fd;
+} prof_region_map;
+
+extern prof_region_map prof_region;
+
+/* Prepares fresh, zeroed memory. Ids count up from `first_id`. */
+void prof_region_format(void *base, size_t size, uint64_t first_id);
+
+/* `wake_fd` is an eventfd for workers that sleep in an event loop, or -1. */
+void prof_region_attach(void *base, size_t size, int wake_fd);
+
+/* False if there is no region, or something has overwritten its header. */
+bool prof_region_is_intact(void);
+
+/* Tells every worker that the wanted state has changed. */
+void prof_region_announce(void);
+
+/* Sleeps until the version differs from `seen`, `until_ns` passes, or prof_region_nudge. */
+void prof_region_wait(uint32_t seen, int64_t until_ns);
+
+/* Wakes this process's own waiter. */
+void prof_region_nudge(void);
+
+#define PROF_NO_CHUNK UINT32_MAX
+#define PROF_DICTIONARY_OWNER UINT16_MAX
+
+/* A chunk that now belongs to `owner` (nonzero), or PROF_NO_CHUNK. It is not zeroed. */
+uint32_t prof_chunk_take(uint16_t owner);
+void prof_chunk_release(uint32_t chunk);
+void prof_chunk_release_all(uint16_t owner);
+uint32_t prof_chunks_in_use(void);
+
+#endif

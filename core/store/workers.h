@@ -1,0 +1,38 @@
+/* Which processes serve, and which captures each is touching right now. */
+#ifndef PROF_STORE_WORKERS_H
+#define PROF_STORE_WORKERS_H
+
+#include <sys/types.h>
+
+#include "store/region.h"
+
+typedef struct {
+    pid_t pid;
+    prof_worker_slot *slot; /* NULL unless this process is a registered worker */
+} prof_worker_self;
+
+extern prof_worker_self prof_self;
+
+/* Takes a slot for the rest of the process's life. False if every slot is taken. */
+bool prof_workers_join(void);
+
+/* Slots to look at, and the pid in one: 0 if it is free. The process may have died. */
+uint32_t prof_workers_span(void);
+pid_t prof_workers_pid(uint32_t index);
+
+/* Frees the slots of workers that have died. */
+void prof_workers_reap(void);
+
+/* True if the process is a registered worker and has not died. */
+bool prof_worker_is_alive(pid_t pid);
+
+/*
+ * A pin keeps a capture slot's memory from being reused, even while its holder is frozen. Pins are
+ * counted in the holder's own slot, so that they end with its life. Capture slots share counters,
+ * which can only delay reuse.
+ */
+void prof_workers_pin(uint32_t capture_slot);
+void prof_workers_unpin(uint32_t capture_slot);
+bool prof_workers_any_pin(uint32_t capture_slot);
+
+#endif

@@ -1,0 +1,51 @@
+#ifndef _NGX_HTTP_PROFILER_H_INCLUDED_
+#define _NGX_HTTP_PROFILER_H_INCLUDED_
+
+#include <ngx_config.h>
+#include <ngx_core.h>
+#include <ngx_http.h>
+
+#include "profiler.h"
+
+
+typedef struct {
+    prof_config core;
+    ngx_uint_t seen;    /* a bit for each prof_setting */
+    ngx_flag_t enabled; /* in some location */
+} ngx_http_profiler_main_conf_t;
+
+
+typedef struct {
+    prof_name name;
+} ngx_http_profiler_srv_conf_t;
+
+
+typedef struct {
+    ngx_flag_t enable;
+    ngx_uint_t access;
+    const char *mount;
+    prof_name location; /* no text outside any location */
+} ngx_http_profiler_loc_conf_t;
+
+
+/* ngx_http_profiler_handler.c */
+ngx_int_t ngx_http_profiler_handler(ngx_http_request_t *r);
+char *ngx_http_profiler_cstring(ngx_pool_t *pool, const ngx_str_t *text);
+
+/* ngx_http_profiler_worker.c */
+ngx_int_t ngx_http_profiler_init_module(ngx_cycle_t *cycle);
+ngx_int_t ngx_http_profiler_init_process(ngx_cycle_t *cycle);
+void ngx_http_profiler_exit_process(ngx_cycle_t *cycle);
+
+/* ngx_http_profiler_labels.c */
+ngx_int_t ngx_http_profiler_label_handler(ngx_http_request_t *r);
+void ngx_http_profiler_follow_requests(ngx_flag_t on);
+void ngx_http_profiler_label_event(ngx_event_t *ev);
+
+/* ngx_http_profiler_events.c */
+void ngx_http_profiler_follow_events(ngx_flag_t on);
+
+
+extern ngx_module_t ngx_http_profiler_module;
+
+#endif /* _NGX_HTTP_PROFILER_H_INCLUDED_ */

@@ -1,0 +1,309 @@
+/* Requests below a mount point: hands them to the core, and sends what it answers. */
+
+#include "ngx_http_profiler.h"
+
+
+typedef struct {
+    prof_exchange *exchange;
+    ngx_event_t poll;
+} ngx_http_profiler_ctx_t;
+
+
+char *
+ngx_http_profiler_cstring(ngx_pool_t *pool, const ngx_str_t *text)
+{
+    u_char *copy = ngx_pcalloc(pool, text->len + 1);
+
+    if (copy != NULL && text->len > 0) {
+        ngx_memcpy(copy, text->data, text->len);
+    }
+
+    return (char *) copy;
+}
+
+
+static const char *
+ngx_http_profiler_header(void *context, const char *name)
+{
+    ngx_http_request_t *r = context;
+    size_t len = ngx_strlen(name);
+    ngx_list_part_t *part;
+    ngx_table_elt_t *h;
+    ngx_uint_t i;
+    const char *value;
+
+    for (part = &r->headers_in.headers.part; part != NULL; part = part->next) {
+        h = part->elts;
+
+        for (i = 0; i < part->nelts; i++) {
+            if (h[i].key.len == len && ngx_strncasecmp(h[i].key.data, (u_char *) name, len) == 0) {
+                value = ngx_http_profiler_cstring(r->pool, &h[i].value);
+
+                /* without memory it still counts as present */
+                return value != NULL ? value : "";
+            }
+        }
+    }
+
+    return NULL;
+}
+
+
+static void
+ngx_http_profiler_log(void *context, prof_log_level level, const char *line)
+{
+    ngx_http_request_t *r = context;
+    ngx_uint_t ngx_level = level == PROF_LOG_NOTICE ? NGX_LOG_NOTICE : NGX_LOG_INFO;
+
+    ngx_log_error(ngx_level, r->connection->log, 0, "%s", line);
+}
+
+
+static prof_exchange *
+ngx_http_profiler_begin(ngx_http_request_t *r)
+{
+    ngx_http_profiler_loc_conf_t *plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
+    ngx_connection_t *c = r->connection;
+
+    prof_request request = {
+        .method = ngx_http_profiler_cstring(r->pool, &r->method_name),
+        .mount = plcf->mount,
+        .path = ngx_http_profiler_cstring(r->pool, &r->uri),
+        .query = ngx_http_profiler_cstring(r->pool, &r->args),
+        .host = ngx_http_profiler_cstring(r->pool, r->headers_in.host != NULL
+                                                       ? &r->headers_in.host->value
+                                                       : &r->headers_in.server),
+        .content_length = r->headers_in.content_length_n,
+        .access = (prof_access) plcf->access,
+        .socket = c->fd,
+        .client = c->sockaddr,
+        .client_text = ngx_http_profiler_cstring(r->pool, &c->addr_text),
+#if (NGX_HTTP_SSL)
+        .is_tls = c->ssl != NULL,
+#endif
+        .is_subrequest = r != r->main,
+        .is_http_1_0 = r->http_version < NGX_HTTP_VERSION_11,
+        .is_relayed =
+            c->proxy_protocol != NULL || r->main->http_connection->addr_conf->proxy_protocol,
+        .context = r,
+        .header = ngx_http_profiler_header,
+        .log = ngx_http_profiler_log,
+    };
+
+    if (request.method == NULL || request.path == NULL || request.query == NULL ||
+        request.client_text == NULL) {
+        return NULL;
+    }
+
+    return prof_exchange_begin(&request);
+}
+
+
+static void
+ngx_http_profiler_set_text(ngx_str_t *target, const char *text)
+{
+    target->data = (u_char *) text;
+    target->len = ngx_strlen(text);
+}
+
+
+/* The response lasts until the request's pool is destroyed. */
+static ngx_int_t
+ngx_http_profiler_send(ngx_http_request_t *r, const prof_response *response)
+{
+    ngx_chain_t out;
+    ngx_table_elt_t *h;
+    ngx_int_t rc;
+    size_t i;
+
+    r->headers_out.status = response->status;
+
+    if (response->content_type != NULL) {
+        ngx_http_profiler_set_text(&r->headers_out.content_type, response->content_type);
+        r->headers_out.content_type_len = strcspn(response->content_type, ";");
+        r->headers_out.content_type_lowcase = NULL;
+        r->headers_out.content_length_n = (off_t) response->body_length;
+
+        /* or the charset filter would add the server's own to ours */
+        if (r->headers_out.content_type_len < r->headers_out.content_type.len) {
+            r->headers_out.content_type.len = r->headers_out.content_type_len;
+            ngx_str_set(&r->headers_out.charset, "utf-8");
+        }
+    }
+
+    for (i = 0; i < response->header_count; i++) {
+        h = ngx_list_push(&r->headers_out.headers);
+        if (h == NULL) {
+            return NGX_ERROR;
+        }
+
+        ngx_memzero(h, sizeof(*h));
+        h->hash = 1;
+        ngx_http_profiler_set_text(&h->key, response->headers[i].name);
+        ngx_http_profiler_set_text(&h->value, response->headers[i].value);
+    }
+
+    rc = ngx_http_send_header(r);
+    if (rc == NGX_ERROR || rc > NGX_OK || r->header_only) {
+        return rc;
+    }
+
+    if (response->body_length == 0) {
+        return ngx_http_send_special(r, NGX_HTTP_LAST);
+    }
+
+    out.next = NULL;
+    out.buf = ngx_calloc_buf(r->pool);
+    if (out.buf == NULL) {
+        return NGX_ERROR;
+    }
+
+    out.buf->start = out.buf->pos = (u_char *) response->body;
+    out.buf->end = out.buf->last = out.buf->pos + response->body_length;
+    out.buf->memory = 1;
+    out.buf->last_buf = r == r->main;
+    out.buf->last_in_chain = 1;
+
+    return ngx_http_output_filter(r, &out);
+}
+
+
+static void
+ngx_http_profiler_poll(ngx_http_request_t *r)
+{
+    ngx_http_profiler_ctx_t *ctx = ngx_http_get_module_ctx(r, ngx_http_profiler_module);
+    int wait_ms = prof_exchange_poll(ctx->exchange);
+
+    if (wait_ms == 0) {
+        r->read_event_handler = ngx_http_block_reading;
+        ngx_http_finalize_request(r,
+                                  ngx_http_profiler_send(r, prof_exchange_response(ctx->exchange)));
+        return;
+    }
+
+    if (ngx_handle_read_event(r->connection->read, 0) != NGX_OK) {
+        ngx_http_finalize_request(r, NGX_HTTP_INTERNAL_SERVER_ERROR);
+        return;
+    }
+
+    r->read_event_handler = ngx_http_test_reading;
+    ngx_add_timer(&ctx->poll, (ngx_msec_t) wait_ms);
+}
+
+
+static void
+ngx_http_profiler_poll_handler(ngx_event_t *ev)
+{
+    ngx_http_request_t *r = ev->data;
+    ngx_connection_t *c = r->connection;
+
+    ngx_http_set_log_request(c->log, r);
+    ngx_http_profiler_poll(r);
+    ngx_http_run_posted_requests(c);
+}
+
+
+/* Passes on what has arrived, so that nginx never spools the body to disk. */
+static ngx_flag_t
+ngx_http_profiler_pass_body(ngx_http_request_t *r, prof_exchange *exchange)
+{
+    ngx_chain_t *cl, *next;
+    ngx_flag_t passed = 0;
+
+    for (cl = r->request_body != NULL ? r->request_body->bufs : NULL; cl != NULL; cl = next) {
+        next = cl->next;
+
+        if (ngx_buf_in_memory(cl->buf)) {
+            prof_exchange_add_body(exchange, cl->buf->pos, cl->buf->last - cl->buf->pos);
+            cl->buf->pos = cl->buf->last;
+        }
+
+        r->request_body->bufs = next;
+        ngx_free_chain(r->pool, cl);
+        passed = 1;
+    }
+
+    return passed;
+}
+
+
+static void
+ngx_http_profiler_read_body(ngx_http_request_t *r)
+{
+    ngx_http_profiler_ctx_t *ctx = ngx_http_get_module_ctx(r, ngx_http_profiler_module);
+    ngx_int_t rc;
+
+    ngx_http_profiler_pass_body(r, ctx->exchange);
+
+    while (r->reading_body && prof_exchange_wants_body(ctx->exchange)) {
+        rc = ngx_http_read_unbuffered_request_body(r);
+        if (rc >= NGX_HTTP_SPECIAL_RESPONSE) {
+            ngx_http_finalize_request(r, rc);
+            return;
+        }
+
+        if (!ngx_http_profiler_pass_body(r, ctx->exchange) && r->reading_body) {
+            r->read_event_handler = ngx_http_profiler_read_body;
+            return;
+        }
+    }
+
+    if (r->reading_body) {
+        r->keepalive = 0;
+    }
+
+    ngx_http_profiler_poll(r);
+}
+
+
+static void
+ngx_http_profiler_cleanup(void *data)
+{
+    ngx_http_profiler_ctx_t *ctx = data;
+
+    if (ctx->poll.timer_set) {
+        ngx_del_timer(&ctx->poll);
+    }
+
+    prof_exchange_end(ctx->exchange);
+}
+
+
+ngx_int_t
+ngx_http_profiler_handler(ngx_http_request_t *r)
+{
+    ngx_http_profiler_ctx_t *ctx;
+    ngx_pool_cleanup_t *cln;
+    ngx_int_t rc;
+
+    cln = ngx_pool_cleanup_add(r->pool, sizeof(ngx_http_profiler_ctx_t));
+    if (cln == NULL) {
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    }
+
+    ctx = cln->data;
+    ngx_memzero(ctx, sizeof(*ctx));
+
+    ctx->exchange = ngx_http_profiler_begin(r);
+    if (ctx->exchange == NULL) {
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    }
+
+    cln->handler = ngx_http_profiler_cleanup;
+
+    if (!prof_exchange_wants_body(ctx->exchange)) {
+        rc = ngx_http_discard_request_body(r);
+        return rc != NGX_OK ? rc : ngx_http_profiler_send(r, prof_exchange_response(ctx->exchange));
+    }
+
+    ctx->poll.handler = ngx_http_profiler_poll_handler;
+    ctx->poll.data = r;
+    ctx->poll.log = r->connection->log;
+    ngx_http_set_ctx(r, ctx, ngx_http_profiler_module);
+
+    /* this holds the request until it is finalized */
+    r->request_body_no_buffering = 1;
+    rc = ngx_http_read_client_request_body(r, ngx_http_profiler_read_body);
+
+    return rc >= NGX_HTTP_SPECIAL_RESPONSE ? rc : NGX_DONE;
+}

@@ -1,0 +1,376 @@
+/* The directives and the configuration. */
+
+#include "ngx_http_profiler.h"
+
+
+static char *ngx_http_profiler_enable(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
+static char *ngx_http_profiler_set_access(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
+static char *ngx_http_profiler_set(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
+static void *ngx_http_profiler_create_main_conf(ngx_conf_t *cf);
+static void *ngx_http_profiler_create_srv_conf(ngx_conf_t *cf);
+static void *ngx_http_profiler_create_loc_conf(ngx_conf_t *cf);
+static char *ngx_http_profiler_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child);
+static ngx_int_t ngx_http_profiler_init(ngx_conf_t *cf);
+
+
+static ngx_command_t ngx_http_profiler_commands[] = {
+
+    {ngx_string("profiler"), NGX_HTTP_LOC_CONF | NGX_CONF_FLAG, ngx_http_profiler_enable,
+     NGX_HTTP_LOC_CONF_OFFSET, offsetof(ngx_http_profiler_loc_conf_t, enable), NULL},
+
+    {ngx_string("profiler_access"), NGX_HTTP_LOC_CONF | NGX_CONF_TAKE1,
+     ngx_http_profiler_set_access, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
+
+    {ngx_string("profiler_memory"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, ngx_http_profiler_set,
+     NGX_HTTP_MAIN_CONF_OFFSET, PROF_SET_MEMORY, NULL},
+
+    {ngx_string("profiler_history"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, ngx_http_profiler_set,
+     NGX_HTTP_MAIN_CONF_OFFSET, PROF_SET_HISTORY, NULL},
+
+    {ngx_string("profiler_max_duration"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1,
+     ngx_http_profiler_set, NGX_HTTP_MAIN_CONF_OFFSET, PROF_SET_MAX_DURATION, NULL},
+
+    {ngx_string("profiler_symbol_path"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, ngx_http_profiler_set,
+     NGX_HTTP_MAIN_CONF_OFFSET, PROF_SET_SYMBOL_PATH, NULL},
+
+    ngx_null_command};
+
+
+static ngx_http_module_t ngx_http_profiler_module_ctx = {
+    NULL,                   /* preconfiguration */
+    ngx_http_profiler_init, /* postconfiguration */
+
+    ngx_http_profiler_create_main_conf, /* create main configuration */
+    NULL,                               /* init main configuration */
+
+    ngx_http_profiler_create_srv_conf, /* create server configuration */
+    NULL,                              /* merge server configuration */
+
+    ngx_http_profiler_create_loc_conf, /* create location configuration */
+    ngx_http_profiler_merge_loc_conf   /* merge location configuration */
+};
+
+
+ngx_module_t ngx_http_profiler_module = {NGX_MODULE_V1,
+                                         &ngx_http_profiler_module_ctx,  /* module context */
+                                         ngx_http_profiler_commands,     /* module directives */
+                                         NGX_HTTP_MODULE,                /* module type */
+                                         NULL,                           /* init master */
+                                         ngx_http_profiler_init_module,  /* init module */
+                                         ngx_http_profiler_init_process, /* init process */
+                                         NULL,                           /* init thread */
+                                         NULL,                           /* exit thread */
+                                         ngx_http_profiler_exit_process, /* exit process */
+                                         NULL,                           /* exit master */
+                                         NGX_MODULE_V1_PADDING};
+
+
+static char *
+ngx_http_profiler_refuse(ngx_conf_t *cf, ngx_command_t *cmd, const char *accepted)
+{
+    ngx_str_t *value = cf->args->elts;
+
+    ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                       "invalid value \"%V\" in \"%V\" directive, it must be %s", &value[1],
+                       &cmd->name, accepted);
+    return NGX_CONF_ERROR;
+}
+
+
+static ngx_flag_t
+ngx_http_profiler_is_regex(const ngx_http_core_loc_conf_t *clcf)
+{
+#if (NGX_PCRE)
+    return clcf->regex != NULL;
+#else
+    return 0;
+#endif
+}
+
+
+static char *
+ngx_http_profiler_enable(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_http_profiler_loc_conf_t *plcf = conf;
+    ngx_http_profiler_main_conf_t *pmcf;
+    ngx_http_core_loc_conf_t *clcf;
+    char *rv;
+
+    rv = ngx_conf_set_flag_slot(cf, cmd, conf);
+    if (rv != NGX_CONF_OK || !plcf->enable) {
+        return rv;
+    }
+
+    clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
+
+    if (clcf->named || clcf->exact_match || ngx_http_profiler_is_regex(clcf)) {
+        return "needs a prefix location, such as \"location /profiler\", to serve its routes "
+               "below; not a regex, named or exact one";
+    }
+
+    plcf->mount = ngx_http_profiler_cstring(cf->pool, &clcf->name);
+    if (plcf->mount == NULL) {
+        return NGX_CONF_ERROR;
+    }
+
+    pmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_profiler_module);
+    pmcf->enabled = 1;
+
+    return NGX_CONF_OK;
+}
+
+
+static char *
+ngx_http_profiler_set_access(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_http_profiler_loc_conf_t *plcf = conf;
+    ngx_str_t *value = cf->args->elts;
+
+    if (plcf->access != NGX_CONF_UNSET_UINT) {
+        return "is duplicate";
+    }
+
+    if (ngx_strcasecmp(value[1].data, (u_char *) "local") == 0) {
+        plcf->access = PROF_ACCESS_LOCAL;
+
+    } else if (ngx_strcasecmp(value[1].data, (u_char *) "any") == 0) {
+        plcf->access = PROF_ACCESS_ANY;
+
+    } else {
+        return ngx_http_profiler_refuse(cf, cmd, "\"local\" or \"any\"");
+    }
+
+    return NGX_CONF_OK;
+}
+
+
+static char *
+ngx_http_profiler_set(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_http_profiler_main_conf_t *pmcf = conf;
+    ngx_str_t *value = cf->args->elts;
+    const char *accepted;
+
+    if (pmcf->seen & (1U << cmd->offset)) {
+        return "is duplicate";
+    }
+
+    pmcf->seen |= 1U << cmd->offset;
+
+    if (cmd->offset == PROF_SET_SYMBOL_PATH && value[1].len > 0 &&
+        ngx_conf_full_name(cf->cycle, &value[1], 0) != NGX_OK) {
+        return NGX_CONF_ERROR;
+    }
+
+    accepted = prof_config_set(&pmcf->core, (prof_setting) cmd->offset, (char *) value[1].data);
+
+    return accepted == NULL ? NGX_CONF_OK : ngx_http_profiler_refuse(cf, cmd, accepted);
+}
+
+
+static void *
+ngx_http_profiler_create_main_conf(ngx_conf_t *cf)
+{
+    ngx_http_profiler_main_conf_t *pmcf = ngx_pcalloc(cf->pool, sizeof(*pmcf));
+
+    if (pmcf != NULL) {
+        prof_config_init(&pmcf->core);
+    }
+
+    return pmcf;
+}
+
+
+static void *
+ngx_http_profiler_create_srv_conf(ngx_conf_t *cf)
+{
+    return ngx_pcalloc(cf->pool, sizeof(ngx_http_profiler_srv_conf_t));
+}
+
+
+/*
+ * nginx keeps no record of "^~" or "~*" that survives everywhere, so the label is taken from the
+ * directive whose block is being opened. Blocks of "if" and "limit_except" get none, and inherit.
+ */
+static ngx_int_t
+ngx_http_profiler_name_location(ngx_conf_t *cf, prof_name *name)
+{
+    ngx_str_t *value = cf->args->elts;
+    ngx_str_t modifier = ngx_null_string;
+    ngx_str_t pattern;
+    u_char *text;
+
+    if (cf->args->nelts < 2 || ngx_strcmp(value[0].data, "location") != 0) {
+        return NGX_OK;
+    }
+
+    pattern = value[cf->args->nelts - 1];
+
+    if (cf->args->nelts > 2) {
+        modifier = value[1];
+
+    } else if (pattern.data[0] == '=' || pattern.data[0] == '~') {
+        modifier.data = pattern.data;
+        modifier.len = ngx_strncmp(pattern.data, "~*", 2) == 0 ? 2 : 1;
+        pattern.data += modifier.len;
+        pattern.len -= modifier.len;
+    }
+
+    text = ngx_pnalloc(cf->pool, modifier.len + pattern.len + sizeof(" "));
+    if (text == NULL) {
+        return NGX_ERROR;
+    }
+
+    name->text = (char *) text;
+
+    if (modifier.len > 0) {
+        text = ngx_sprintf(text, "%V ", &modifier);
+    }
+
+    ngx_sprintf(text, "%V%Z", &pattern);
+
+    return NGX_OK;
+}
+
+
+static void *
+ngx_http_profiler_create_loc_conf(ngx_conf_t *cf)
+{
+    ngx_http_profiler_loc_conf_t *plcf = ngx_pcalloc(cf->pool, sizeof(*plcf));
+
+    if (plcf == NULL || ngx_http_profiler_name_location(cf, &plcf->location) != NGX_OK) {
+        return NULL;
+    }
+
+    plcf->enable = NGX_CONF_UNSET;
+    plcf->access = NGX_CONF_UNSET_UINT;
+
+    return plcf;
+}
+
+
+static char *
+ngx_http_profiler_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
+{
+    ngx_http_profiler_loc_conf_t *prev = parent;
+    ngx_http_profiler_loc_conf_t *conf = child;
+    ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
+
+    ngx_conf_merge_value(conf->enable, prev->enable, 0);
+    ngx_conf_merge_uint_value(conf->access, prev->access, PROF_ACCESS_LOCAL);
+
+    if (conf->location.text == NULL) {
+        conf->location = prev->location;
+    }
+
+    if (conf->mount != NULL && clcf->handler != NULL) {
+        ngx_log_error(NGX_LOG_EMERG, cf->log, 0,
+                      "location \"%s\" has both \"profiler on\" and another handler, such as "
+                      "\"proxy_pass\"; give the profiler a location of its own",
+                      conf->mount);
+        return NGX_CONF_ERROR;
+    }
+
+    if (conf->mount == NULL) {
+        conf->mount = prev->mount;
+    }
+
+    if (conf->enable && clcf->handler == NULL) {
+        clcf->handler = ngx_http_profiler_handler;
+
+        /* the core has a limit of its own, and explains it */
+        clcf->client_max_body_size = 0;
+    }
+
+    return NGX_CONF_OK;
+}
+
+
+static ngx_int_t
+ngx_http_profiler_name_by_address(ngx_conf_t *cf, ngx_http_conf_addr_t *addr)
+{
+    ngx_http_core_srv_conf_t **cscfp = addr->servers.elts;
+    ngx_http_profiler_srv_conf_t *pscf;
+    ngx_uint_t i;
+
+    for (i = 0; i < addr->servers.nelts; i++) {
+        pscf = cscfp[i]->ctx->srv_conf[ngx_http_profiler_module.ctx_index];
+
+        if (pscf->name.text == NULL) {
+            pscf->name.text = ngx_http_profiler_cstring(cf->pool, &addr->opt.addr_text);
+            if (pscf->name.text == NULL) {
+                return NGX_ERROR;
+            }
+        }
+    }
+
+    return NGX_OK;
+}
+
+
+/* A server's label is its first name, or else an address that it listens on. */
+static ngx_int_t
+ngx_http_profiler_name_servers(ngx_conf_t *cf, ngx_http_core_main_conf_t *cmcf)
+{
+    ngx_http_core_srv_conf_t **cscfp = cmcf->servers.elts;
+    ngx_http_profiler_srv_conf_t *pscf;
+    ngx_http_server_name_t *names;
+    ngx_http_conf_port_t *port;
+    ngx_http_conf_addr_t *addr;
+    ngx_uint_t i, j;
+
+    for (i = 0; i < cmcf->servers.nelts; i++) {
+        pscf = cscfp[i]->ctx->srv_conf[ngx_http_profiler_module.ctx_index];
+        names = cscfp[i]->server_names.elts;
+
+        if (cscfp[i]->server_name.len == 0) {
+            continue;
+        }
+
+        /* unlike server_name, the list keeps the dot of ".example.org" */
+        pscf->name.text = ngx_http_profiler_cstring(
+            cf->pool, names[0].name.data[0] == '.' ? &names[0].name : &cscfp[i]->server_name);
+        if (pscf->name.text == NULL) {
+            return NGX_ERROR;
+        }
+    }
+
+    for (i = 0; cmcf->ports != NULL && i < cmcf->ports->nelts; i++) {
+        port = (ngx_http_conf_port_t *) cmcf->ports->elts + i;
+        addr = port->addrs.elts;
+
+        for (j = 0; j < port->addrs.nelts; j++) {
+            if (ngx_http_profiler_name_by_address(cf, &addr[j]) != NGX_OK) {
+                return NGX_ERROR;
+            }
+        }
+    }
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_http_profiler_init(ngx_conf_t *cf)
+{
+    ngx_http_profiler_main_conf_t *pmcf;
+    ngx_http_core_main_conf_t *cmcf;
+    ngx_http_handler_pt *h;
+
+    pmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_profiler_module);
+    cmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
+
+    if (!pmcf->enabled) {
+        return NGX_OK;
+    }
+
+    /* the first phase that follows every way of choosing a location */
+    h = ngx_array_push(&cmcf->phases[NGX_HTTP_REWRITE_PHASE].handlers);
+    if (h == NULL) {
+        return NGX_ERROR;
+    }
+
+    *h = ngx_http_profiler_label_handler;
+
+    return ngx_http_profiler_name_servers(cf, cmcf);
+}

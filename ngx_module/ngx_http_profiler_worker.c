@@ -1,0 +1,165 @@
+/* The shared memory, and keeping each worker in line with it from the event loop. */
+
+#include "ngx_http_profiler.h"
+
+
+#define NGX_HTTP_PROFILER_POLL_MS 50
+
+
+/* Statics outlive a reload. */
+static prof_memory ngx_http_profiler_memory;
+
+static ngx_flag_t ngx_http_profiler_started;
+static ngx_connection_t *ngx_http_profiler_wakeup;
+static ngx_event_t ngx_http_profiler_timer;
+
+
+static void
+ngx_http_profiler_sync(ngx_event_t *ev)
+{
+    ngx_event_t *timer = &ngx_http_profiler_timer;
+    int wait_ms = prof_worker_sync();
+
+    ngx_http_profiler_follow_requests(prof_labels_wanted);
+    ngx_http_profiler_follow_events(prof_labels_wanted);
+
+    if (ngx_http_profiler_wakeup == NULL && (wait_ms < 0 || wait_ms > NGX_HTTP_PROFILER_POLL_MS)) {
+        wait_ms = NGX_HTTP_PROFILER_POLL_MS;
+    }
+
+    /* ngx_add_timer() would leave a timer that is within 300 ms as it is */
+    if (timer->timer_set) {
+        ngx_del_timer(timer);
+    }
+
+    if (wait_ms >= 0) {
+        timer->log = ngx_cycle->log;
+        ngx_add_timer(timer, (ngx_msec_t) wait_ms);
+    }
+}
+
+
+/*
+ * All workers share one eventfd and none reads it, which only edge-triggered events can bear.
+ * Other workers poll. So does a single process, whose connections do not survive a reload.
+ */
+static ngx_connection_t *
+ngx_http_profiler_watch(ngx_cycle_t *cycle)
+{
+    ngx_connection_t *c;
+
+    if (!(ngx_event_flags & NGX_USE_EPOLL_EVENT) || ngx_process != NGX_PROCESS_WORKER ||
+        ngx_http_profiler_memory.wake_fd == -1) {
+        return NULL;
+    }
+
+    c = ngx_get_connection(ngx_http_profiler_memory.wake_fd, cycle->log);
+    if (c == NULL) {
+        return NULL;
+    }
+
+    c->read->handler = ngx_http_profiler_sync;
+    c->read->log = c->write->log = cycle->log;
+
+    /* or a graceful exit reports it as a socket left open */
+    c->read->channel = c->write->channel = 1;
+
+    if (ngx_add_event(c->read, NGX_READ_EVENT, NGX_CLEAR_EVENT) != NGX_OK) {
+        ngx_free_connection(c);
+        c->fd = (ngx_socket_t) -1;
+        return NULL;
+    }
+
+    return c;
+}
+
+
+static ngx_http_profiler_main_conf_t *
+ngx_http_profiler_enabled_conf(ngx_cycle_t *cycle)
+{
+    ngx_http_profiler_main_conf_t *pmcf;
+
+    pmcf = ngx_http_cycle_get_module_main_conf(cycle, ngx_http_profiler_module);
+
+    return pmcf != NULL && pmcf->enabled ? pmcf : NULL;
+}
+
+
+/* An error here would end a live master. */
+ngx_int_t
+ngx_http_profiler_init_module(ngx_cycle_t *cycle)
+{
+    ngx_http_profiler_main_conf_t *pmcf = ngx_http_profiler_enabled_conf(cycle);
+    const char *warning;
+
+    if (ngx_http_profiler_started) {
+
+        /* "master_process off" has reloaded, and has built its filter chains anew */
+
+        ngx_http_profiler_follow_requests(0);
+        ngx_http_profiler_follow_events(0);
+
+        if (pmcf != NULL) {
+            prof_worker_reconfigure(&pmcf->core);
+        }
+
+        ngx_http_profiler_timer.log = cycle->log;
+    }
+
+    if (pmcf == NULL || ngx_test_config || ngx_process == NGX_PROCESS_SIGNALLER) {
+        return NGX_OK;
+    }
+
+    warning = prof_memory_map(&ngx_http_profiler_memory, &pmcf->core, PROF_SERVER_NGINX);
+    if (warning != NULL) {
+        ngx_log_error(NGX_LOG_WARN, cycle->log, 0, "%s", warning);
+    }
+
+    return NGX_OK;
+}
+
+
+ngx_int_t
+ngx_http_profiler_init_process(ngx_cycle_t *cycle)
+{
+    static const prof_host host = {.server = PROF_SERVER_NGINX, .software = NGINX_VER};
+
+    /* debug logging takes a timer's data for a connection */
+    static ngx_connection_t no_connection = {.fd = (ngx_socket_t) -1};
+
+    ngx_http_profiler_main_conf_t *pmcf = ngx_http_profiler_enabled_conf(cycle);
+    const char *warning;
+
+    /* the cache manager and loader come here too */
+    if (pmcf == NULL || (ngx_process != NGX_PROCESS_WORKER && ngx_process != NGX_PROCESS_SINGLE)) {
+        return NGX_OK;
+    }
+
+    warning = prof_worker_start(&ngx_http_profiler_memory, &pmcf->core, &host);
+    if (warning != NULL) {
+        ngx_log_error(NGX_LOG_WARN, cycle->log, 0, "%s", warning);
+    }
+
+    if (ngx_http_profiler_memory.base == NULL) {
+        return NGX_OK;
+    }
+
+    ngx_http_profiler_started = 1;
+    ngx_http_profiler_wakeup = ngx_http_profiler_watch(cycle);
+    ngx_http_profiler_timer.handler = ngx_http_profiler_sync;
+    ngx_http_profiler_timer.cancelable = 1;
+    ngx_http_profiler_timer.data = &no_connection;
+
+    ngx_http_profiler_sync(NULL);
+
+    return NGX_OK;
+}
+
+
+void
+ngx_http_profiler_exit_process(ngx_cycle_t *cycle)
+{
+    if (ngx_http_profiler_started) {
+        prof_worker_stop();
+    }
+}
