@@ -24,11 +24,16 @@ static bool is_mapped(size_t size)
 
 static void *finish(header *block, size_t size)
 {
-    if (block == NULL || block == MAP_FAILED) {
+    if (block == NULL) {
         return NULL;
     }
     block->size = size;
     return block + 1;
+}
+
+static void *finish_mapped(void *block, size_t size)
+{
+    return finish(block != MAP_FAILED ? block : NULL, size);
 }
 
 void *prof_alloc(size_t count, size_t size)
@@ -39,8 +44,8 @@ void *prof_alloc(size_t count, size_t size)
     }
     total += sizeof(header);
     if (is_mapped(total)) {
-        return finish(mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-                      total);
+        return finish_mapped(
+            mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), total);
     }
     return finish(calloc(1, total), total);
 }
@@ -53,7 +58,7 @@ void *prof_realloc(void *block, size_t size)
     header *old = (header *)block - 1;
     size_t total = size + sizeof(header);
     if (is_mapped(old->size) && is_mapped(total)) {
-        return finish(mremap(old, old->size, total, MREMAP_MAYMOVE), total);
+        return finish_mapped(mremap(old, old->size, total, MREMAP_MAYMOVE), total);
     }
     void *moved = prof_alloc(1, size);
     if (moved != NULL) {
