@@ -141,6 +141,8 @@ static const command_rec commands[] = {
                   "the longest capture that anyone may ask for, such as 1h"),
     AP_INIT_TAKE1("ProfilerSymbolPath", set_global, (void *)PROF_SET_SYMBOL_PATH, RSRC_CONF,
                   "one more directory of debug files"),
+    AP_INIT_ITERATE("ProfilerContinuous", set_global, (void *)PROF_SET_CONTINUOUS, RSRC_CONF,
+                    "what to record from the start: cpu, heap or both"),
     {NULL},
 };
 

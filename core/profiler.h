@@ -36,6 +36,7 @@ typedef struct {
     unsigned history;
     int64_t max_duration_ns;
     const char *symbol_path; /* borrowed from the server's configuration, or NULL */
+    unsigned continuous;     /* a bit for each event */
 } prof_config;
 
 typedef enum {
@@ -43,6 +44,7 @@ typedef enum {
     PROF_SET_HISTORY,
     PROF_SET_MAX_DURATION,
     PROF_SET_SYMBOL_PATH,
+    PROF_SET_CONTINUOUS, /* once for each of its values */
 } prof_setting;
 
 void prof_config_init(prof_config *config);

@@ -33,6 +33,9 @@ static ngx_command_t ngx_http_profiler_commands[] = {
     {ngx_string("profiler_symbol_path"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, ngx_http_profiler_set,
      NGX_HTTP_MAIN_CONF_OFFSET, PROF_SET_SYMBOL_PATH, NULL},
 
+    {ngx_string("profiler_continuous"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE12, ngx_http_profiler_set,
+     NGX_HTTP_MAIN_CONF_OFFSET, PROF_SET_CONTINUOUS, NULL},
+
     ngx_null_command};
 
 
@@ -66,13 +69,11 @@ ngx_module_t ngx_http_profiler_module = {NGX_MODULE_V1,
 
 
 static char *
-ngx_http_profiler_refuse(ngx_conf_t *cf, ngx_command_t *cmd, const char *accepted)
+ngx_http_profiler_refuse(ngx_conf_t *cf, ngx_command_t *cmd, ngx_str_t *value, const char *accepted)
 {
-    ngx_str_t *value = cf->args->elts;
-
     ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                       "invalid value \"%V\" in \"%V\" directive, it must be %s", &value[1],
-                       &cmd->name, accepted);
+                       "invalid value \"%V\" in \"%V\" directive, it must be %s", value, &cmd->name,
+                       accepted);
     return NGX_CONF_ERROR;
 }
 
@@ -137,7 +138,7 @@ ngx_http_profiler_set_access(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
         plcf->access = PROF_ACCESS_ANY;
 
     } else {
-        return ngx_http_profiler_refuse(cf, cmd, "\"local\" or \"any\"");
+        return ngx_http_profiler_refuse(cf, cmd, &value[1], "\"local\" or \"any\"");
     }
 
     return NGX_CONF_OK;
@@ -150,6 +151,7 @@ ngx_http_profiler_set(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
     ngx_http_profiler_main_conf_t *pmcf = conf;
     ngx_str_t *value = cf->args->elts;
     const char *accepted;
+    ngx_uint_t i;
 
     if (pmcf->seen & (1U << cmd->offset)) {
         return "is duplicate";
@@ -162,9 +164,14 @@ ngx_http_profiler_set(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
         return NGX_CONF_ERROR;
     }
 
-    accepted = prof_config_set(&pmcf->core, (prof_setting) cmd->offset, (char *) value[1].data);
+    for (i = 1; i < cf->args->nelts; i++) {
+        accepted = prof_config_set(&pmcf->core, (prof_setting) cmd->offset, (char *) value[i].data);
+        if (accepted != NULL) {
+            return ngx_http_profiler_refuse(cf, cmd, &value[i], accepted);
+        }
+    }
 
-    return accepted == NULL ? NGX_CONF_OK : ngx_http_profiler_refuse(cf, cmd, accepted);
+    return NGX_CONF_OK;
 }
 
 

@@ -21,8 +21,9 @@ void prof_list_captures(prof_capture_list *list)
     for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
         prof_handle handle = prof_slot_handle(slot);
         prof_capture *capture = prof_capture_pin(handle);
-        if (capture != NULL && (capture->settings.origin != PROF_ORIGIN_PROTOCOL ||
-                                prof_capture_is_running(capture))) {
+        if (capture != NULL && capture->settings.origin != PROF_ORIGIN_CONTINUOUS &&
+            (capture->settings.origin != PROF_ORIGIN_PROTOCOL ||
+             prof_capture_is_running(capture))) {
             list->handles[list->count++] = handle;
         }
         prof_capture_unpin(capture);
@@ -59,7 +60,7 @@ static void add_urls(prof_json urls, const char *base, uint64_t id, bool can_be_
 
 void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof_capture *capture)
 {
-    static const char *const origins[PROF_ORIGIN_END] = {"start", "profile", "pprof"};
+    static const char *const origins[PROF_ORIGIN_END] = {"start", "profile", "pprof", "continuous"};
     uint64_t id = prof_handle_id(capture->handle);
     bool is_running = prof_capture_is_running(capture);
     int64_t elapsed = prof_capture_elapsed(capture);

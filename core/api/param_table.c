@@ -56,7 +56,8 @@ PARSER(parse_interval)
 static const char *engine_keyword(size_t index)
 {
     const prof_engine *engine = prof_engine_at((uint32_t)index);
-    return engine != NULL ? engine->name : NULL;
+    bool has_stacks = engine != NULL && engine->events % PROF_EVENT_BIT(PROF_EVENT_END) != 0;
+    return has_stacks ? engine->name : NULL;
 }
 
 PARSER(parse_engine)
@@ -169,6 +170,54 @@ PARSER(parse_reverse)
     return true;
 }
 
+PARSER(parse_from)
+{
+    return prof_parse_time(value, &params->from_unix_ns);
+}
+
+PARSER(parse_until)
+{
+    return prof_parse_time(value, &params->until_unix_ns);
+}
+
+static const char *detail_keyword(size_t index)
+{
+    static const char *const keywords[] = {"summary", "full"};
+    return KEYWORD_OF(keywords, index);
+}
+
+PARSER(parse_detail)
+{
+    params->full_detail = index == 1;
+    return true;
+}
+
+static const char *scope_keyword(size_t index)
+{
+    static const char *const keywords[] = {"workers", "cgroup"};
+    return KEYWORD_OF(keywords, index);
+}
+
+PARSER(parse_scope)
+{
+    params->whole_cgroup = index == 1;
+    return true;
+}
+
+PARSER(parse_debug)
+{
+    return parse_between(value, 0, 2, &params->debug);
+}
+
+/* For what other programs send and the profiler has no use for. */
+PARSER(parse_unused)
+{
+    (void)params;
+    return true;
+}
+
+#define TIMES "Unix time or RFC 3339, such as 1767225600 or 2026-01-01T00:00:00Z"
+
 const prof_param_info prof_param_table[PROF_PARAM_END] = {
     [PROF_PARAM_ID] = {"id", NULL, "Which capture.", "an id from /start or /profiles", NULL,
                        parse_id},
@@ -205,4 +254,18 @@ const prof_param_info prof_param_table[PROF_PARAM_END] = {
                           value_keyword, parse_value},
     [PROF_PARAM_REVERSE] = {"reverse", NULL, "Put callees at the root.", NULL, flag_keyword,
                             parse_reverse},
+    [PROF_PARAM_FROM] = {"from", NULL, "The start of the time to show.", TIMES, NULL, parse_from},
+    [PROF_PARAM_UNTIL] = {"until", "to", "The end of the time to show.", TIMES, NULL, parse_until},
+    [PROF_PARAM_DETAIL] = {"detail", NULL, "With full, the allocator's own report too.", NULL,
+                           detail_keyword, parse_detail},
+    [PROF_PARAM_SCOPE] = {"scope", NULL, "Whose events to count.", NULL, scope_keyword,
+                          parse_scope},
+    [PROF_PARAM_DEBUG] = {"debug", NULL, "Above 0, Go's legacy text in place of profile.proto.",
+                          "0, 1 or 2", NULL, parse_debug},
+    [PROF_PARAM_GC] = {"gc", NULL, "Go's clients send it; it has no effect.", "anything", NULL,
+                       parse_unused},
+    [PROF_PARAM_RETAIN] = {"retain", NULL, "jeprof sends it; it has no effect.", "anything", NULL,
+                           parse_unused},
+    [PROF_PARAM_EXCLUDE] = {"exclude", NULL, "jeprof sends it; it has no effect.", "anything", NULL,
+                            parse_unused},
 };

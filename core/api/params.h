@@ -23,6 +23,14 @@ typedef enum {
     PROF_PARAM_BASE,
     PROF_PARAM_VALUE,
     PROF_PARAM_REVERSE,
+    PROF_PARAM_FROM,
+    PROF_PARAM_UNTIL,
+    PROF_PARAM_DETAIL,
+    PROF_PARAM_SCOPE,
+    PROF_PARAM_DEBUG,
+    PROF_PARAM_GC,
+    PROF_PARAM_RETAIN,
+    PROF_PARAM_EXCLUDE,
     PROF_PARAM_END,
 } prof_param;
 
@@ -51,6 +59,11 @@ typedef struct {
     prof_format format;
     int64_t base;
     prof_view view;
+    int64_t from_unix_ns;
+    int64_t until_unix_ns;
+    bool full_detail;
+    bool whole_cgroup;
+    int64_t debug;
 
     prof_map texts; /* owns the strings */
     const char *typed[PROF_PARAM_END];

@@ -126,6 +126,80 @@ bool prof_parse_size(const char *text, int64_t *bytes)
     return parse_amount(text, size_units, 1, bytes);
 }
 
+/* Reads `width` digits and, unless `ends` is empty, one of its characters. */
+static bool read_field(const char **text, int width, const char *ends, int most, int *value)
+{
+    for (*value = 0; width-- > 0; (*text)++) {
+        if (!is_digit(**text)) {
+            return false;
+        }
+        *value = *value * 10 + (**text - '0');
+    }
+    if (*ends != '\0' && (**text == '\0' || strchr(ends, *(*text)++) == NULL)) {
+        return false;
+    }
+    return *value <= most;
+}
+
+/* A time with no zone is refused: it could be the client's or the server's. */
+static bool read_zone(const char *text, int *seconds_east)
+{
+    int sign = *text == '-' ? -1 : 1;
+    int hours = 0;
+    int minutes = 0;
+
+    if (*text == 'Z' || *text == 'z') {
+        text++;
+    } else {
+        /* In a query, an unescaped plus sign has become a space. */
+        text += *text == '+' || *text == '-';
+        if (!read_field(&text, 2, "", 23, &hours)) {
+            return false;
+        }
+        text += *text == ':';
+        if (!read_field(&text, 2, "", 59, &minutes)) {
+            return false;
+        }
+    }
+    *seconds_east = sign * (hours * 3600 + minutes * 60);
+    return *skip_spaces(text) == '\0';
+}
+
+static bool parse_rfc3339(const char *text, int64_t *unix_ns)
+{
+    struct tm parts = {0};
+    double fraction = 0;
+    int seconds_east;
+
+    if (!read_field(&text, 4, "-", 2200, &parts.tm_year) || parts.tm_year < 1970 ||
+        !read_field(&text, 2, "-", 12, &parts.tm_mon) ||
+        !read_field(&text, 2, "Tt ", 31, &parts.tm_mday) ||
+        !read_field(&text, 2, ":", 23, &parts.tm_hour) ||
+        !read_field(&text, 2, ":", 59, &parts.tm_min) ||
+        !read_field(&text, 2, "", 59, &parts.tm_sec) ||
+        (*text == '.' && !read_decimal(&text, &fraction)) ||
+        !read_zone(skip_spaces(text), &seconds_east)) {
+        return false;
+    }
+    int month = --parts.tm_mon;
+    parts.tm_year -= 1900;
+    *unix_ns = (timegm(&parts) - seconds_east) * PROF_SECOND + (int64_t)(fraction * PROF_SECOND);
+    return parts.tm_mon == month; /* or the day does not exist */
+}
+
+bool prof_parse_time(const char *text, int64_t *unix_ns)
+{
+    const char *rest = text = skip_spaces(text);
+    double seconds;
+
+    if (read_decimal(&rest, &seconds) && *rest == '\0' && seconds * PROF_SECOND < LARGEST) {
+        *unix_ns = (int64_t)seconds * PROF_SECOND +
+                   (int64_t)((seconds - __builtin_floor(seconds)) * PROF_SECOND);
+        return true;
+    }
+    return parse_rfc3339(text, unix_ns);
+}
+
 prof_duration_text prof_format_duration(int64_t nanoseconds)
 {
     const unit *chosen = &time_units[1];

@@ -14,6 +14,9 @@ bool prof_parse_duration(const char *text, int64_t *nanoseconds);
 /* Bytes, or powers of 1024: "4096", "512k", "64m", "1.5GiB". */
 bool prof_parse_size(const char *text, int64_t *bytes);
 
+/* Unix seconds or RFC 3339, with a fraction or not: "1767225600", "2026-01-01T01:00:00+01:00". */
+bool prof_parse_time(const char *text, int64_t *unix_ns);
+
 /* The inverse of prof_parse_duration, for messages: "1h", "90s", "500ms". */
 typedef struct {
     char text[32];

@@ -4,17 +4,15 @@
 #include "capture/members.h"
 #include "engines/engine.h"
 
-#define LONGEST_CAPTURE (25 * 3600 * PROF_SECOND)
-
 bool prof_capture_settings(const prof_capture *capture, prof_settings *settings)
 {
     *settings = *(const volatile prof_settings *)&capture->settings;
     const prof_engine *engine = prof_engine_at(settings->engine);
 
-    return engine != NULL && settings->event < PROF_EVENT_END &&
+    return engine != NULL && settings->event < PROF_EVENT_ALL_END &&
            prof_engine_serves(engine, settings->event) && settings->origin < PROF_ORIGIN_END &&
            settings->period > 0 && settings->period <= PROF_MAX_PERIOD &&
-           settings->duration_ns >= 0 && settings->duration_ns <= LONGEST_CAPTURE;
+           settings->duration_ns >= 0 && settings->duration_ns <= PROF_FOR_EVER;
 }
 
 bool prof_capture_is_running(const prof_capture *capture)
@@ -74,9 +72,20 @@ static prof_capture *pin_running(prof_handle handle)
     return capture;
 }
 
-static bool is_running(prof_handle handle)
+/* A capture keeps its place until it has settled, so that every worker gets to see it. */
+static prof_capture *pin_unsettled(prof_handle handle)
 {
-    prof_capture *capture = pin_running(handle);
+    prof_capture *capture = prof_capture_pin(handle);
+    if (capture != NULL && prof_capture_is_settled(capture)) {
+        prof_capture_unpin(capture);
+        return NULL;
+    }
+    return capture;
+}
+
+static bool holds_place(prof_handle handle)
+{
+    prof_capture *capture = pin_unsettled(handle);
     prof_capture_unpin(capture);
     return capture != NULL;
 }
@@ -85,7 +94,7 @@ static unsigned free_places(void)
 {
     unsigned count = 0;
     for (size_t i = 0; i < PROF_PLACES; i++) {
-        count += !is_running(prof_region.header->places[i]);
+        count += !holds_place(prof_region.header->places[i]);
     }
     return count;
 }
@@ -95,7 +104,7 @@ static bool take_place(prof_handle handle)
     for (size_t i = 0; i < PROF_PLACES; i++) {
         _Atomic prof_handle *place = &prof_region.header->places[i];
         prof_handle holder = *place;
-        if (!is_running(holder) && atomic_compare_exchange_strong(place, &holder, handle)) {
+        if (!holds_place(holder) && atomic_compare_exchange_strong(place, &holder, handle)) {
             return true;
         }
     }
@@ -107,7 +116,7 @@ static prof_capture *find_rival(const prof_settings *settings, prof_handle own)
 {
     for (size_t i = 0; i < PROF_PLACES && prof_engine_at(settings->engine)->is_exclusive; i++) {
         prof_handle handle = prof_region.header->places[i];
-        prof_capture *other = handle != own ? pin_running(handle) : NULL;
+        prof_capture *other = handle != own ? pin_unsettled(handle) : NULL;
         if (other != NULL && other->settings.engine == settings->engine) {
             return other;
         }
@@ -116,10 +125,10 @@ static prof_capture *find_rival(const prof_settings *settings, prof_handle own)
     return NULL;
 }
 
-static prof_capture *create(const prof_settings *settings)
+prof_capture *prof_capture_create(const prof_settings *settings, uint32_t chunk_quota)
 {
     prof_captures_tidy();
-    prof_capture *capture = prof_slot_claim(prof_region.chunk_count / 2);
+    prof_capture *capture = prof_slot_claim(chunk_quota);
 
     if (capture != NULL) {
         capture->settings = *settings;
@@ -178,7 +187,7 @@ prof_begin_result prof_capture_begin(const prof_settings *settings, prof_capture
     if (result != PROF_BEGAN) {
         return result;
     }
-    prof_capture *created = create(settings);
+    prof_capture *created = prof_capture_create(settings, prof_region.chunk_count / 2);
     if (created == NULL) {
         return PROF_BEGIN_NO_MEMORY;
     }
@@ -197,7 +206,8 @@ prof_capture *prof_capture_find(uint64_t id)
 {
     for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
         prof_handle handle = prof_slot_handle(slot);
-        if (handle != 0 && prof_handle_id(handle) == id) {
+        if (handle != 0 && prof_handle_id(handle) == id &&
+            prof_region.captures[slot].settings.origin != PROF_ORIGIN_CONTINUOUS) {
             return prof_capture_pin(handle);
         }
     }

@@ -9,6 +9,9 @@
 
 #include "capture/slots.h"
 
+/* The duration of a capture that has no deadline. */
+#define PROF_FOR_EVER (INT64_C(1) << 61)
+
 typedef enum {
     PROF_BEGAN,
     PROF_BEGIN_ALREADY_RUNNING, /* /start has one running for this event */
@@ -19,6 +22,9 @@ typedef enum {
 
 /* Sets `*capture` to the new capture, or to the one in the way, pinned; otherwise to NULL. */
 prof_begin_result prof_capture_begin(const prof_settings *settings, prof_capture **capture);
+
+/* A live, pinned capture that has no place, so no worker records into it; NULL if no room. */
+prof_capture *prof_capture_create(const prof_settings *settings, uint32_t chunk_quota);
 
 void prof_capture_stop(prof_capture *capture);
 

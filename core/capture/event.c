@@ -5,7 +5,7 @@
         name, title, PROF_UNIT_COUNT, "samples", name                                              \
     }
 
-const prof_event_info prof_events[PROF_EVENT_END] = {
+const prof_event_info prof_events[PROF_EVENT_ALL_END] = {
     [PROF_EVENT_CPU] = {"cpu", "CPU", PROF_UNIT_NANOSECONDS, "samples", "cpu"},
     [PROF_EVENT_HEAP] = {"heap", "Live heap", PROF_UNIT_BYTES, "inuse_objects", "inuse_space"},
     [PROF_EVENT_ALLOC] = {"alloc", "Allocations", PROF_UNIT_BYTES, "alloc_objects", "alloc_space"},
@@ -22,6 +22,8 @@ const prof_event_info prof_events[PROF_EVENT_END] = {
     [PROF_EVENT_STALLED_CYCLES_FRONTEND] = COUNTED("stalled-cycles-frontend", "Front-end stalls"),
     [PROF_EVENT_STALLED_CYCLES_BACKEND] = COUNTED("stalled-cycles-backend", "Back-end stalls"),
     [PROF_EVENT_REF_CYCLES] = COUNTED("ref-cycles", "Reference cycles"),
+    [PROF_EVENT_SCHED] = COUNTED("sched", "Scheduling"),
+    [PROF_EVENT_COUNTERS] = COUNTED("counters", "Counters"),
 };
 
 const char *prof_unit_name(prof_unit unit)

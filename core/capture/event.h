@@ -25,8 +25,14 @@ typedef enum {
     PROF_EVENT_STALLED_CYCLES_FRONTEND,
     PROF_EVENT_STALLED_CYCLES_BACKEND,
     PROF_EVENT_REF_CYCLES,
-    PROF_EVENT_END,
+    PROF_EVENT_END, /* of those that have stacks, which `event` can ask for */
+
+    PROF_EVENT_SCHED = PROF_EVENT_END,
+    PROF_EVENT_COUNTERS,
+    PROF_EVENT_ALL_END,
 } prof_event;
+
+#define PROF_EVENT_BIT(event) (1U << (event))
 
 typedef struct {
     const char *name;  /* as `event=` spells it */
@@ -36,7 +42,7 @@ typedef struct {
     const char *value_type;
 } prof_event_info;
 
-extern const prof_event_info prof_events[PROF_EVENT_END];
+extern const prof_event_info prof_events[PROF_EVENT_ALL_END];
 
 /* "nanoseconds", "bytes" or "count". */
 const char *prof_unit_name(prof_unit unit);

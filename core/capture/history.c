@@ -24,7 +24,8 @@ static survey survey_finished(void)
         if (capture != NULL && prof_capture_is_settled(capture)) {
             if (capture->settings.origin == PROF_ORIGIN_PROTOCOL) {
                 prof_slot_drop(handle);
-            } else if (found.kept++ == 0 || capture->stop_ns < found.oldest_stop_ns) {
+            } else if (capture->settings.origin != PROF_ORIGIN_CONTINUOUS &&
+                       (found.kept++ == 0 || capture->stop_ns < found.oldest_stop_ns)) {
                 found.oldest = handle;
                 found.oldest_stop_ns = capture->stop_ns;
             }

@@ -4,6 +4,7 @@
 #include "capture/captures.h"
 #include "capture/members.h"
 #include "capture/record.h"
+#include "capture/standing.h"
 #include "engines/engine.h"
 #include "profiler.h"
 #include "store/workers.h"
@@ -13,8 +14,8 @@
 
 volatile bool prof_labels_wanted;
 
-static prof_lane lanes[PROF_PLACES];
-static prof_handle tried[PROF_PLACES]; /* a lane joins each capture once */
+static prof_lane lanes[PROF_LANES];
+static prof_handle tried[PROF_LANES]; /* a lane joins each capture once */
 static atomic_flag changing = ATOMIC_FLAG_INIT;
 static bool is_closed;
 static int64_t next_tick_ns;
@@ -55,6 +56,12 @@ static void start_lane(prof_lane *lane, prof_handle handle, bool in_signal_handl
     tried[lane->index] = handle;
     lane->capture = capture;
     lane->engine = prof_engine_at(lane->settings.engine);
+    if (lane->settings.duration_ns == 0) {
+        prof_member_begin(capture);
+        bool delivered = lane->engine->snapshot != NULL && lane->engine->snapshot(lane);
+        release(lane, delivered ? PROF_MEMBER_FINISHED : PROF_MEMBER_SILENT);
+        return;
+    }
     if (!prof_capture_is_running(capture)) {
         /* It was over before this worker woke. */
         bool was_busy = prof_member_begin(capture) >= lane->settings.period;
@@ -98,14 +105,13 @@ static void sync_lane(prof_lane *lane, bool tick, bool in_signal_handler)
 /* Returns when the lanes next need attention. */
 static int64_t sync_all(bool in_signal_handler)
 {
+    int64_t next = prof_standing_renew();
     int64_t now = prof_now();
     bool tick = now >= next_tick_ns && !prof_lanes_are_idle();
-    int64_t next = PROF_NEVER;
-
     if (now >= next_tick_ns) {
         next_tick_ns = now + TICK;
     }
-    for (unsigned i = 0; i < PROF_PLACES; i++) {
+    for (unsigned i = 0; i < PROF_LANES; i++) {
         prof_lane *lane = &lanes[i];
         lane->index = i;
         sync_lane(lane, tick, in_signal_handler);
@@ -145,7 +151,7 @@ bool prof_lanes_are_stale(void)
 
 bool prof_lanes_are_idle(void)
 {
-    for (size_t i = 0; i < PROF_PLACES; i++) {
+    for (size_t i = 0; i < PROF_LANES; i++) {
         if (lanes[i].handle != 0) {
             return false;
         }
@@ -174,7 +180,7 @@ bool prof_lanes_close(void)
     }
     is_closed = true;
     prof_labels_wanted = false;
-    for (size_t i = 0; i < PROF_PLACES; i++) {
+    for (size_t i = 0; i < PROF_LANES; i++) {
         if (lanes[i].handle != 0) {
             bool is_early = prof_capture_is_running(lanes[i].capture);
             stop_lane(&lanes[i], is_early ? PROF_MEMBER_LEFT : PROF_MEMBER_FINISHED);
@@ -188,14 +194,14 @@ void prof_lanes_forget(void)
 {
     prof_self.slot = NULL;
     prof_labels_wanted = false;
-    for (size_t i = 0; i < PROF_PLACES; i++) {
+    for (size_t i = 0; i < PROF_LANES; i++) {
         lanes[i].handle = 0;
     }
 }
 
 void prof_label_count_request(prof_label label)
 {
-    for (size_t i = 0; i < PROF_PLACES; i++) {
+    for (size_t i = 0; i < PROF_LANES; i++) {
         prof_handle handle = atomic_load_explicit(&lanes[i].handle, memory_order_relaxed);
         prof_capture *capture = handle != 0 ? prof_capture_pin(handle) : NULL;
         if (capture != NULL) {

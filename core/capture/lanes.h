@@ -12,7 +12,7 @@
 #include <stdbool.h>
 
 typedef struct prof_lane {
-    unsigned index;             /* below PROF_PLACES, for engines that keep something per lane */
+    unsigned index;             /* below PROF_LANES, for engines that keep something per lane */
     _Atomic prof_handle handle; /* 0 while the lane is idle */
     prof_capture *capture;      /* pinned from start until after stop */
     prof_settings settings;

@@ -10,7 +10,6 @@
 #include "base/error.h"
 #include "capture/lanes.h"
 
-#define PROF_EVENT_BIT(event) (1U << (event))
 #define PROF_MAX_PERIOD (INT64_C(1) << 40)
 
 typedef struct prof_engine {
@@ -34,6 +33,9 @@ typedef struct prof_engine {
     /* These may be NULL. */
     void (*tick)(prof_lane *lane); /* about once a second */
     void (*add_thread)(void);      /* in a thread that serves requests, once */
+
+    /* In place of start and stop when the duration is 0. It fails as start does. */
+    bool (*snapshot)(prof_lane *lane);
 } prof_engine;
 
 /* NULL beyond the last. The first that serves an event is its default. Signal-safe. */

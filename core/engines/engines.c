@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "engines/timer/timer.h"
 
+/* Those that `engine` can name come first. */
 static const prof_engine *const engines[] = {
     &prof_timer_engine,
 };

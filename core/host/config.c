@@ -1,8 +1,11 @@
 /* The values of the directives that both servers have. */
 #include "profiler.h"
 
+#include <strings.h>
+
 #include "base/clock.h"
 #include "base/parse.h"
+#include "capture/event.h"
 
 #define MEBIBYTE (INT64_C(1) << 20)
 #define HOUR (3600 * PROF_SECOND)
@@ -10,6 +13,18 @@
 void prof_config_init(prof_config *config)
 {
     *config = (prof_config){.memory = 64 * MEBIBYTE, .history = 16, .max_duration_ns = HOUR};
+}
+
+static const char *set_continuous(prof_config *config, const char *value)
+{
+    if (strcasecmp(value, "cpu") == 0) {
+        config->continuous |= PROF_EVENT_BIT(PROF_EVENT_CPU);
+    } else if (strcasecmp(value, "heap") == 0) {
+        config->continuous |= PROF_EVENT_BIT(PROF_EVENT_HEAP);
+    } else if (strcasecmp(value, "off") != 0 || config->continuous != 0) {
+        return "cpu, heap, both of them, or off";
+    }
+    return NULL;
 }
 
 const char *prof_config_set(prof_config *config, prof_setting setting, const char *value)
@@ -41,6 +56,8 @@ const char *prof_config_set(prof_config *config, prof_setting setting, const cha
         }
         config->symbol_path = value;
         break;
+    case PROF_SET_CONTINUOUS:
+        return set_continuous(config, value);
     }
     return NULL;
 }

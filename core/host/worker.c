@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "capture/lanes.h"
+#include "capture/standing.h"
 #include "engines/signals.h"
 #include "store/dictionary.h"
 #include "store/workers.h"
@@ -62,6 +63,7 @@ void prof_worker_reconfigure(const prof_config *config)
     if (prof_region.header != NULL) {
         /* The newest configuration holds for workers that are still draining too. */
         prof_region.header->history = config->history;
+        prof_standing_configure(config->continuous);
     }
 }
 

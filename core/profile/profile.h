@@ -71,7 +71,8 @@ typedef struct {
     uint32_t depth;        /* at least 1 */
     prof_labels labels;
     prof_amount amount;
-    prof_amount base; /* in a difference: the same in the base, scaled */
+    prof_amount base;      /* in a difference: the same in the base, scaled */
+    prof_amount allocated; /* in a heap profile that `has_allocated`: freed ones included */
 } prof_sample;
 
 typedef enum {
@@ -86,6 +87,8 @@ typedef struct {
     prof_worker_state state;
     bool delivered;        /* its samples are in the profile */
     int64_t kernel_cpu_ns; /* the kernel's own count over the capture; -1 if unknown */
+    int64_t rss_before;    /* bytes, for heap and alloc; both 0 if unknown */
+    int64_t rss_after;
 } prof_worker;
 
 /* Requests that entered a location, in one worker. */
@@ -104,6 +107,7 @@ typedef struct {
     int64_t duration_ns;
     int64_t period; /* asked for: nanoseconds, bytes or events between samples */
     bool running;
+    bool has_allocated;
     uint64_t base_id; /* nonzero in a difference */
 
     prof_map objects;    /* of prof_object */

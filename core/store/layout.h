@@ -16,6 +16,13 @@
 /* Captures that can run side by side. */
 #define PROF_PLACES 8
 
+/* After those come the places of the standing captures, which nobody has to ask for. */
+enum {
+    PROF_PLACE_RECENT = PROF_PLACES, /* the current step of the continuous CPU recording */
+    PROF_PLACE_HEAP,                 /* the heap since start */
+    PROF_LANES,
+};
+
 /* A record's position in the chunks, in 8-byte words. 0 is none. */
 typedef uint32_t prof_ref;
 
@@ -31,18 +38,20 @@ typedef struct {
 } prof_table;
 
 typedef enum {
-    PROF_ORIGIN_START,    /* /start: runs until /stop or its deadline */
-    PROF_ORIGIN_PROFILE,  /* a request that waits for it */
-    PROF_ORIGIN_PROTOCOL, /* the same, from a scraper: never kept */
+    PROF_ORIGIN_START,      /* /start: runs until /stop or its deadline */
+    PROF_ORIGIN_PROFILE,    /* a request that waits for it */
+    PROF_ORIGIN_PROTOCOL,   /* the same, from a scraper or for figures: never kept */
+    PROF_ORIGIN_CONTINUOUS, /* a standing capture: never listed */
     PROF_ORIGIN_END,
 } prof_origin;
 
 typedef struct {
-    uint32_t event;  /* prof_event */
-    uint32_t engine; /* index into prof_engines */
-    uint32_t origin; /* prof_origin */
-    int64_t period;  /* nanoseconds, bytes or events between samples */
-    int64_t duration_ns;
+    uint32_t event;      /* prof_event */
+    uint32_t engine;     /* index into prof_engines */
+    uint32_t origin;     /* prof_origin */
+    uint32_t flags;      /* the engine's own */
+    int64_t period;      /* nanoseconds, bytes or events between samples */
+    int64_t duration_ns; /* 0 for a snapshot */
 } prof_settings;
 
 typedef struct {
@@ -70,10 +79,11 @@ typedef struct {
     _Atomic uint32_t version; /* of the wanted state; also a futex */
     _Atomic uint32_t worker_slots_used;
     _Atomic uint32_t history;
+    _Atomic uint32_t continuous; /* bits of prof_event */
     uint64_t first_id;
     _Atomic uint64_t next_id;
-    _Atomic prof_handle places[PROF_PLACES];     /* the wanted state */
-    _Atomic prof_handle started[PROF_EVENT_END]; /* the last that /start began */
+    _Atomic prof_handle places[PROF_LANES];          /* the wanted state */
+    _Atomic prof_handle started[PROF_EVENT_ALL_END]; /* the last that /start began */
     prof_table dictionary;
 } prof_region_header;
 

@@ -27,6 +27,7 @@ typedef enum {
     PROF_RECORD_MEMBER,
     PROF_RECORD_REQUESTS,
     PROF_RECORD_NOTE,
+    PROF_RECORD_FIGURE,
 } prof_record_kind;
 
 typedef struct {

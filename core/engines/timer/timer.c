@@ -20,13 +20,13 @@ typedef struct {
 typedef struct {
     _Atomic pid_t id; /* 0 if the entry is free */
     _Atomic bool takes_signals;
-    thread_timer timers[PROF_PLACES];
+    thread_timer timers[PROF_LANES];
 } known_thread;
 
 /* Only `takes_signals` changes outside the engine's callbacks. */
 static known_thread threads[MAX_THREADS];
 static _Atomic size_t threads_used;
-static prof_lane *running[PROF_PLACES];
+static prof_lane *running[PROF_LANES];
 static bool saw_every_thread;
 
 static PROF_THREAD_LOCAL bool has_taken_signal;
@@ -143,7 +143,7 @@ static known_thread *add_thread_by_id(pid_t id)
     }
     thread->takes_signals = false;
     thread->id = id;
-    for (size_t i = 0; i < PROF_PLACES; i++) {
+    for (size_t i = 0; i < PROF_LANES; i++) {
         if (running[i] != NULL) {
             /* It was born since the last look, so all of its time belongs to the capture. */
             record_unsampled(running[i], id, saw_every_thread ? ticks_of(thread) : 0);
@@ -163,7 +163,7 @@ static void look_for_threads(void)
 {
     for (size_t i = 0; i < threads_used; i++) {
         if (threads[i].id != 0 && ticks_of(&threads[i]) < 0) {
-            for (unsigned lane = 0; lane < PROF_PLACES; lane++) {
+            for (unsigned lane = 0; lane < PROF_LANES; lane++) {
                 disarm(&threads[i], lane);
             }
             threads[i].id = 0;

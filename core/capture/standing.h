@@ -1,0 +1,34 @@
+/*
+ * Captures that run without being asked for. Whichever worker first sees that one is due creates
+ * it, and they all join it as they join any other.
+ *
+ * The recent past is a chain of short CPU captures, its steps. The heap since start is one capture
+ * with no deadline.
+ */
+#ifndef PROF_CAPTURE_STANDING_H
+#define PROF_CAPTURE_STANDING_H
+
+#include "base/clock.h"
+#include "capture/slots.h"
+
+#define PROF_STEP (10 * PROF_SECOND)
+#define PROF_KEPT_STEPS 183 /* 30 minutes, and the partial steps at both ends */
+
+/* `events` has the bits of the events to record from now on. */
+void prof_standing_configure(unsigned events);
+
+bool prof_standing_is_wanted(prof_event event);
+
+/* Creates and stops them as configured. Returns when to call it again. */
+int64_t prof_standing_renew(void);
+
+/*
+ * The heap since start, pinned, or NULL. If there is none and `settings` is not NULL, it is created
+ * with them: that is for allocators that have been recording by themselves.
+ */
+prof_capture *prof_standing_heap(const prof_settings *settings);
+
+/* Whether a pinned capture is a step of the recent past. */
+bool prof_capture_is_step(const prof_capture *capture);
+
+#endif
