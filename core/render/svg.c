@@ -27,6 +27,7 @@ enum {
 #define CHARACTER_WIDTH 6.7
 
 /* These bound the file: beyond MAX_FRAMES the narrowest frames are left out. */
+#define NARROWEST_SHARE (0.05 / GRAPH_WIDTH)
 enum {
     MAX_FRAMES = 8000,
     MAX_NAME = 400,
@@ -47,8 +48,7 @@ typedef struct {
     prof_tree tree;
     prof_buffer body;
     int64_t narrowest; /* the size of the smallest frame that is drawn */
-    uint32_t omitted;
-    int y; /* the baseline of the next line of text */
+    int y;             /* the baseline of the next line of text */
     double legend_x;
 } picture;
 
@@ -210,72 +210,56 @@ static void put_frame(picture *svg, const prof_node *node, int64_t start, int y)
     prof_buffer_puts(out, "</text></g>\n");
 }
 
-/* Depth first, without recursion: stacks can be deep, and the render thread's own is small. */
 static void put_frames(picture *svg)
 {
-    const prof_node *nodes = svg->tree.nodes;
+    int64_t next[PROF_MAX_DEPTH + PROF_GROUP_END + 2] = {0}; /* the start of a frame, by depth */
     int top = svg->y;
-    int64_t end = 0; /* where the next frame starts */
 
-    for (const prof_node *node = nodes; node != NULL;) {
-        bool drawn = size_of(node) >= svg->narrowest;
-        if (drawn) {
-            int y = top + (int)node->depth * ROW;
-            put_frame(svg, node, end, y);
+    for (uint32_t i = 0; i < svg->tree.count; i++) {
+        const prof_node *node = &svg->tree.nodes[i];
+        int64_t start = next[node->depth];
+        int y = top + (int)node->depth * ROW;
+
+        next[node->depth] += size_of(node);
+        next[node->depth + 1] = start;
+        if (size_of(node) >= svg->narrowest) {
+            put_frame(svg, node, start, y);
             svg->y = y + ROW > svg->y ? y + ROW : svg->y;
         }
-        if (drawn && node->first_child != PROF_NO_INDEX) {
-            node = &nodes[node->first_child];
-            continue;
-        }
-        end += size_of(node);
-        while (node->next_sibling == PROF_NO_INDEX && node->parent != PROF_NO_INDEX) {
-            node = &nodes[node->parent];
-            end += node->self + node->base_self;
-        }
-        node = node->next_sibling != PROF_NO_INDEX ? &nodes[node->next_sibling] : NULL;
     }
 }
 
-static uint32_t count_frames(const prof_tree *tree, int64_t narrowest)
-{
-    uint32_t count = 0;
-
-    for (uint32_t i = 0; i < tree->count; i++) {
-        count += size_of(&tree->nodes[i]) >= narrowest;
-    }
-    return count;
-}
-
-static void choose_frames(picture *svg)
+/* Returns whether the frames that it chooses show every stack in full. */
+static bool choose_frames(picture *svg)
 {
     int64_t whole = size_of(svg->tree.nodes);
 
-    svg->narrowest = 1;
-    if (count_frames(&svg->tree, 1) <= MAX_FRAMES) {
-        return;
+    for (svg->narrowest = 1;; svg->narrowest *= 2) {
+        uint32_t count = 0;
+        int64_t shown = 0;
+        for (uint32_t i = 0; i < svg->tree.count; i++) {
+            const prof_node *node = &svg->tree.nodes[i];
+            if (size_of(node) >= svg->narrowest) {
+                count++;
+                shown += node->self + node->base_self;
+            }
+        }
+        if (count <= MAX_FRAMES || svg->narrowest > whole / 2) {
+            return shown == whole;
+        }
     }
-    svg->narrowest += whole / (10 * GRAPH_WIDTH);
-    while (svg->narrowest <= whole / 2 && count_frames(&svg->tree, svg->narrowest) > MAX_FRAMES) {
-        svg->narrowest *= 2;
-    }
-    svg->omitted = count_frames(&svg->tree, 1) - count_frames(&svg->tree, svg->narrowest);
 }
 
 static void put_graph(picture *svg)
 {
-    choose_frames(svg);
-    if (svg->omitted > 0) {
-        char note[160];
-        snprintf(note, sizeof(note),
-                 "%" PRIu32 " frames of less than %s are left out; format=html has them all.",
-                 svg->omitted, prof_quantity_of(svg->narrowest, svg->unit).text);
-        put_paragraph(svg, "note", note);
+    bool complete = choose_frames(svg);
+
+    if (!complete) {
+        put_paragraph(svg, "summary", "The narrowest frames are left out; format=html has them.");
     }
     put_legend(svg);
     prof_buffer_printf(&svg->body, "<text id=\"details\" x=\"%d\" y=\"%d\"/>\n", MARGIN, svg->y);
-    prof_buffer_printf(&svg->body, "<g id=\"frames\" data-omitted=\"%" PRIu32 "\">\n",
-                       svg->omitted);
+    prof_buffer_printf(&svg->body, "<g id=\"frames\" data-complete=\"%d\">\n", complete);
     svg->y += ROW / 2;
     put_frames(svg);
     prof_buffer_puts(&svg->body, "</g>\n");
@@ -320,8 +304,8 @@ static void put_page(const picture *svg, prof_buffer *out)
 bool prof_render_svg(prof_profile *profile, const prof_view *view, prof_buffer *out)
 {
     picture svg = {.profile = profile, .unit = prof_view_unit(view, profile), .y = FIRST_LINE};
-    bool built =
-        prof_flame_init(&svg.flame, profile, view) && prof_tree_build(&svg.tree, profile, view);
+    bool built = prof_flame_init(&svg.flame, profile, view) &&
+                 prof_tree_build_pruned(&svg.tree, profile, view, NARROWEST_SHARE);
 
     if (built) {
         put_body(&svg, view);

@@ -24,6 +24,11 @@ function showServerState(status, captures) {
     panels.forEach((panel) => panel(status, captures));
 }
 
+/** @param {number} milliseconds */
+function refreshIn(milliseconds) {
+    POLL.timer = setTimeout(refreshIfVisible, milliseconds);
+}
+
 async function refreshPanels() {
     const round = ++POLL.latest;
     clearTimeout(POLL.timer);
@@ -32,7 +37,7 @@ async function refreshPanels() {
         return;
     }
     const running = answer.status === "fulfilled" && answer.value[0].running.length > 0;
-    POLL.timer = setTimeout(refreshIfVisible, running ? POLL.runningMs : POLL.idleMs);
+    refreshIn(running ? POLL.runningMs : POLL.idleMs);
     showConnection(answer.status === "fulfilled");
     if (answer.status === "fulfilled") {
         showServerState(...answer.value);

@@ -100,7 +100,7 @@ function animateSvg(graph, details) {
     const frames = Array.from(graph.children, readSvgFrame);
     const field = addSvgSearchField();
     const matched = appendToSvg("text", { id: "matched", x: 954, y: 27 });
-    const bound = graph.getAttribute("data-omitted") === "0" ? "" : "at least ";
+    const bound = graph.getAttribute("data-complete") === "1" ? "" : "at least ";
     /** @param {Event} event */
     const frameOf = (event) =>
         frames.find((frame) => frame.group === /** @type {Node} */ (event.target).parentNode);

@@ -1,0 +1,207 @@
+"""The SVG, the viewer and the console in Chromium, with real clicks and keys."""
+
+import re
+
+import pytest
+from harness import Capture, wait_for
+from harness.browser import Browser
+from pytest import approx
+from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.select import Select
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+MARKUP = "</script>&\"'<!--]]>"
+ROW_HEIGHT = 20
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with Browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    chromium.get("about:blank")
+    assert chromium.complaints() == []
+
+
+@pytest.fixture(scope="module")
+def server(serve_shared):
+    quoted = MARKUP.replace('"', '\\"')
+    return serve_shared("nginx", server=f'location ~ "^/odd|{quoted}" {{ workload on; }}')
+
+
+@pytest.fixture(scope="module")
+def capture(server):
+    with Capture(server) as capture:
+        server.work(burn=300)
+        server.work("/odd", hostile=100)
+    return capture
+
+
+def url_of(server, capture, query):
+    return server.url(f"/profiler/profiles/{capture.id}?{query}")
+
+
+def matched(browser):
+    return float(re.search(r"([\d.]+)%", browser.text("#matched"))[1]) / 100
+
+
+def burn_share(capture):
+    return approx(capture.stacks().share("workload_burn"), abs=0.001)
+
+
+def test_svg_zooms_and_searches(browser, server, capture):
+    browser.visit(url_of(server, capture, "format=svg&group=location"))
+    assert any(MARKUP in title for title in browser.texts("#frames title"))
+    burn = browser.find_element(
+        By.XPATH, "//*[local-name()='g'][starts-with(*[1], 'workload_burn\n')]/*[2]"
+    )
+    whole = browser.one("#frames rect").rect["width"]
+    assert burn.rect["width"] < 0.9 * whole
+    burn.click()
+    assert burn.rect["width"] == approx(whole, abs=1)
+    assert browser.text("#details").startswith("workload_burn: ")
+    browser.press("/", "WORKLOAD_BURN")
+    assert matched(browser) == burn_share(capture)
+    browser.press(Keys.ESCAPE)
+    assert burn.rect["width"] < 0.9 * whole
+    assert browser.text("#matched") == ""
+
+
+def test_viewer_works_from_a_file(browser, server, capture, tmp_path):
+    page = tmp_path / "profile.html"
+    page.write_bytes(server.profiler(f"profiles/{capture.id}", format="html").body)
+    browser.visit(page.as_uri())
+    browser.press("/", "=workload_burn")
+    assert matched(browser) == burn_share(capture)
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+
+
+def test_viewer_counts_nested_matches_once(browser, server, capture):
+    browser.visit(url_of(server, capture, "format=html#search=ngx_"))
+    assert 0.9 < matched(browser) <= 1
+
+
+def test_viewer_filters_by_location_and_worker(browser, server, capture):
+    browser.visit(url_of(server, capture, "format=html#search=workload_burn"))
+    locations = Select(browser.one("#location"))
+    next(option for option in locations.options if MARKUP in option.text).click()
+    assert matched(browser) == 0
+    locations.select_by_index(1)
+    assert matched(browser) > 0.9
+    locations.select_by_index(0)
+    Select(browser.one("#pid")).select_by_index(1)
+    busiest = max(capture.json()["workers"], key=lambda worker: worker["total"])
+    assert f"pid={busiest['pid']}" in browser.current_url
+
+
+def test_viewer_table_sorts(browser, server, capture):
+    browser.visit(url_of(server, capture, "format=html"))
+    document = capture.json()
+    top = max(each["self"] for each in document["functions"]) / document["total"]
+    assert float(browser.texts("#rows td")[1].rstrip("%")) == approx(100 * top, abs=0.1)
+    browser.one("#by-function button").click()
+    assert browser.texts("#rows button") == sorted(each["name"] for each in document["functions"])
+    browser.one("#rows button").click()
+    assert matched(browser) > 0
+
+
+def test_viewer_link_restores_what_mouse_and_keys_chose(browser, server, capture):
+    browser.visit(url_of(server, capture, "format=html&group=location"))
+    browser.press(Keys.DOWN)
+    assert browser.text("#details").startswith("location=/work")
+    graph = browser.one("#graph").rect
+    browser.click_at(graph["x"] + graph["width"] - 5, graph["y"] + 1.5 * ROW_HEIGHT)
+    assert MARKUP in browser.text("#details")
+    browser.back()
+    browser.wait_for_text("#details", "all · 100.0%")
+
+    browser.press("i", "d", Keys.DOWN, Keys.DOWN, Keys.ENTER, "/", "burn", Keys.ENTER, "l")
+    chosen = browser.text("#details, #matched")
+    assert "burn" in browser.text("#details")
+    browser.visit(browser.one("#link-text").get_property("value"))
+    assert browser.text("#details, #matched") == chosen
+    assert browser.one("html").get_attribute("data-theme") == "dark"
+    browser.refresh()
+    assert browser.text("#details, #matched") == chosen
+    browser.press(Keys.BACKSPACE)
+    assert browser.text("#details").startswith("location=/work")
+
+
+@pytest.mark.parametrize("form, selector", [("svg", ".note"), ("html", "#notes")])
+def test_empty_profile_says_why(browser, server, capture, form, selector):
+    browser.visit(url_of(server, capture, f"format={form}&focus=no_such_function"))
+    assert "no_such_function" in browser.text(selector)
+    assert browser.one(".empty, #empty").is_displayed()
+
+
+def record(browser, server, **workloads):
+    """Starts and stops a capture with the console's buttons."""
+    kept = len(browser.all("#history tr"))
+    browser.one("#start:enabled").click()
+    bar = browser.one("#running progress")
+    server.work(**workloads)
+    wait_for(lambda: bar.get_property("value") > 0, "progress")
+    browser.one("#running .stop").click()
+    wait_for(lambda: len(browser.all("#history tr")) == kept + 1, "a row in the history")
+
+
+@pytest.mark.parametrize("host, slash", [("nginx", ""), ("event", "/")])
+def test_console(browser, serve, tmp_path, host, slash):
+    server = serve(host, mount="/a.b/~odd+one")
+    downloads = {"behavior": "allow", "downloadPath": str(tmp_path)}
+    browser.execute_cdp_cmd("Browser.setDownloadBehavior", downloads)
+    browser.visit(server.url(server.mount + slash))
+    browser.wait_for_text("#events", "CPU")
+    assert set(map(int, browser.texts("#workers td:first-child"))) == set(server.worker_pids())
+
+    record(browser, server, burn=100)
+    record(browser, server, hidden=100)
+    Select(browser.one("#history select")).select_by_value("collapsed")
+    wait_for(
+        lambda: [
+            f for f in tmp_path.glob("[!.]*") if f.suffix != ".crdownload" and f.stat().st_size
+        ],
+        "the download",
+    )
+    assert any("workload_hidden" in file.read_text() for file in tmp_path.iterdir())
+
+    for box in browser.all("#history input"):
+        box.click()
+    browser.one("#compare").click()
+    browser.follow_new_tab()
+    browser.wait_for_text("h1", "difference")
+    browser.press("/", "=workload_hidden")
+    assert browser.text("#matched").startswith("Matched: 0 → ")
+
+    browser.visit(server.url(server.mount + slash))
+    delete = browser.one("#history .delete")
+    delete.click()
+    assert len(server.profiler("profiles").json()) == 2
+    delete.click()
+    wait_for(lambda: len(browser.all("#history tr")) == 1, "the row to go")
+    browser.one("#history .open").click()
+    browser.follow_new_tab()
+    browser.wait_for_text("#rows", "workload_burn")
+
+
+def test_console_shows_errors_and_outlives_the_server(browser, serve):
+    server = serve("nginx")
+    browser.visit(server.url(server.mount))
+    browser.one("#start:enabled")
+    browser.one("#hz").send_keys("<b>", Keys.ENTER)
+    refusal = server.profiler("start", expect=400, hz="<b>").json()
+    browser.wait_for_text("#error", refusal["message"] + refusal["hint"])
+
+    server.stop()
+    browser.wait_for_text("#connection", "Disconnected")
+    assert browser.one("#offline").is_displayed()
+    server.start()
+    browser.wait_for_text("#connection", "Connected")
+    assert set(map(int, browser.texts("#workers td:first-child"))) == set(server.worker_pids())
+    assert all("Failed to load resource" in each for each in browser.complaints())
