@@ -8,7 +8,7 @@ const prof_format_info prof_formats[PROF_FORMAT_END] = {
     [PROF_FORMAT_COLLAPSED] = {"collapsed", PROF_TYPE_TEXT, "collapsed",
                                .render = prof_render_collapsed},
     [PROF_FORMAT_SVG] = {"svg", "image/svg+xml", "svg", prof_render_svg, .has_script = true},
-    [PROF_FORMAT_HTML] = {"html", "image/svg+xml", "svg", prof_render_svg, .has_script = true},
+    [PROF_FORMAT_HTML] = {"html", PROF_TYPE_HTML, "html", prof_render_html, .has_script = true},
     [PROF_FORMAT_DOT] = {"dot", "text/vnd.graphviz; charset=utf-8", "dot", prof_render_dot,
                          .is_download = true},
 };

@@ -67,7 +67,7 @@ TEST(svg_follows_the_view)
     add_three_stacks();
     render(prof_render_svg, (prof_view){.by_count = true, .reverse = true, .focus = "deflate"});
     EXPECT("data-frame=\"1 0 50 0\"><title>deflate\n50 (100.00%)");
-    EXPECT("focus=deflate");
+    EXPECT("· focus=deflate");
 }
 
 TEST(svg_difference_keeps_what_has_gone)
@@ -85,7 +85,7 @@ TEST(idle_profiles_say_so)
     render(prof_render_svg, (prof_view){0});
     assert_int_equal(occurrences("<g data-frame"), 0);
     EXPECT("No samples");
-    EXPECT("idle");
+    assert_non_null(strstr(strstr(page.data, "class=\"note\""), "idle"));
 }
 
 TEST(svg_of_a_huge_profile_is_bounded)
@@ -103,7 +103,7 @@ TEST(svg_of_a_huge_profile_is_bounded)
 
 TEST(names_stay_text)
 {
-    sketch_add_labelled(&profile, "lib<!--]]>!{{script}};" SKETCH_HOSTILE_NAME, 1,
+    sketch_add_labelled(&profile, "lib</script>]]>!{{script}};" SKETCH_HOSTILE_NAME, 1,
                         sketch_labels(&profile, "<!--", SKETCH_HOSTILE_NAME, 1));
     prof_profile_note(&profile, "%s", "</script><!--]]>");
     prof_view view = {.groups = {PROF_GROUP_SERVER, PROF_GROUP_LOCATION}, .group_count = 2};
