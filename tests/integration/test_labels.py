@@ -108,6 +108,7 @@ def server(kind, serve_shared):
         http=OTHER_SERVERS,
         modules={"httpd": ["include"]},
         gzip=True,
+        tls=True,
         http2=kind != "prefork",
     )
     server.write("htdocs/ssi/long.shtml", INCLUDE + server.get("/text.txt").text * 100)
@@ -156,7 +157,7 @@ def test_requests_are_counted_exactly(server):
     with Capture(server) as capture:
         with (
             Clients(server, "/prefix/a") as kept_alive,
-            Clients(server, "/if?burn=0", keep_alive=False, tls=True) as closing,
+            Clients(server, "/if?burn=1", keep_alive=False, tls=True) as closing,
         ):
             h2load(server, "/outer/inner/", 200, connections=2, http2=server.kind != "prefork")
     server.work("/prefix/after")

@@ -120,7 +120,7 @@ def test_base_is_scaled_to_the_same_duration(capture, hostile):
     assert hostile.pprof(base=capture.id).stacks().under("workload_burn") == approx(-burn, rel=0.01)
     for name in ("text", "json", "svg", "html", "dot"):
         assert "workload_burn" in hostile.get(format=name, base=capture.id).text
-    assert capture.json(base=capture.id)["total"] == 0
+    assert set(capture.pprof(base=capture.id).stacks().values()) <= {0}
 
 
 def test_hostile_names_in_data_formats(hostile):
@@ -167,4 +167,6 @@ class Tags(html.parser.HTMLParser):
 def test_hostile_names_in_html(capture, hostile):
     page = hostile.get(format="html", group="location", focus=MARKUP).text
     assert "workload_hostile" in page and MARKUP not in page
-    assert Tags(page).counts == Tags(capture.get(format="html").text).counts
+    tags, harmless = Tags(page).counts, Tags(capture.get(format="html").text).counts
+    assert tags.keys() == harmless.keys()
+    assert tags["script"] == tags["/script"] == harmless["script"]

@@ -1,7 +1,7 @@
 """No worker owns a capture: any may come, go, die or hang, and what it recorded stays."""
 
 import pytest
-from harness import Capture, Clients, CpuMeter, wait_for
+from harness import Capture, Clients, CpuMeter, check_config, wait_for
 from harness.processes import is_alive
 from pytest import approx
 
@@ -158,6 +158,8 @@ def test_a_worker_that_is_already_spinning(kind, serve):
     ids=["master_process off", "poll", "accept_mutex", "timer_resolution"],
 )
 def test_nginx_modes(serve, settings):
+    if "invalid event type" in check_config("nginx", **settings).stdout:
+        pytest.skip("this nginx was built without --with-poll_module")
     server = serve("nginx", **settings)
     for _ in range(2):
         with Capture(server) as capture:
