@@ -55,7 +55,7 @@ def test_the_curl_lines_in_help_work(server):
     """The other routes need an allocator or a setting, and have tests of their own."""
     entries = help_entries(emptied(server))
     for path in ["/help", "/openapi.json", *CAPTURE_ROUTES, "/profiles/{id}"]:
-        command = shlex.split(re.search(r"curl .*", entries[path])[0])
+        command = shlex.split(re.search(r"(?m)^ +curl .*", entries[path])[0])
         assert command[-1].startswith(server.url("/profiler/"))
         if path == "/top":
             command += ["--data", "seconds=0.1"]
