@@ -1,0 +1,14 @@
+/* The heap as it has been recorded since the workers started. */
+#ifndef PROF_API_SINCE_START_H
+#define PROF_API_SINCE_START_H
+
+#include "api/exchange.h"
+
+/*
+ * A whole route for scrapers: answers in the exchange's format with what is live and, where the
+ * engine counts it, all that was ever allocated, which never falls. `event` is heap or alloc, and
+ * says which of the two is the profile's own amount. Fails with 409 if nothing has been recording.
+ */
+bool prof_report_since_start(prof_exchange *exchange, prof_event event);
+
+#endif
