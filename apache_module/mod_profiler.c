@@ -5,6 +5,7 @@
 #include <http_core.h>
 #include <http_log.h>
 #include <http_main.h>
+#include <http_request.h>
 
 #define RETAINED_KEY "mod_profiler"
 
@@ -85,10 +86,6 @@ static const char *set_enabled(cmd_parms *cmd, void *dir_conf, int on)
     if (on) {
         conf->mount = apr_pstrdup(cmd->pool, cmd->path);
         profiler_server_conf_of(cmd->server)->enabled = 1;
-
-        /* As SetHandler would, so that FallbackResource and the like leave the request alone. */
-        core_dir_config *core = ap_get_core_module_config(cmd->context);
-        core->handler = PROFILER_HANDLER;
     }
     return NULL;
 }
@@ -196,6 +193,16 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
     }
 }
 
+/* Keeps DirectoryIndex and FallbackResource from turning a route into a file. */
+static int fixups(request_rec *r)
+{
+    if (profiler_dir_conf_of(r)->enabled == 1) {
+        r->handler = PROFILER_HANDLER;
+        r->finfo.filetype = APR_NOFILE;
+    }
+    return DECLINED;
+}
+
 /* Only the directive turns it on: SetHandler, which .htaccess may use, does not. */
 static int handler(request_rec *r)
 {
@@ -216,6 +223,7 @@ static void register_hooks(apr_pool_t *p)
 
     /* First, so that it labels every request, and works below "ProxyPass /". */
     ap_hook_handler(handler, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_fixups(fixups, NULL, NULL, APR_HOOK_FIRST);
     profiler_register_label_hooks();
 }
 

@@ -12,10 +12,12 @@
 #include <http_core.h>
 #include <http_protocol.h>
 #include <mpm_common.h>
+#include <util_filter.h>
 
 #define LONGEST_HANDLER_LABEL 128
 
 static prof_name root_location = {.text = "/"};
+static ap_filter_rec_t *subrequest_filter_handle;
 
 static const char *server_name(apr_pool_t *p, const server_rec *s)
 {
@@ -112,16 +114,26 @@ static prof_label entered_label(const request_rec *r)
     return (uintptr_t)ap_get_module_config(r->request_config, &profiler_module);
 }
 
-static apr_status_t subrequest_ended(void *data)
+static void return_to(const request_rec *parent)
 {
-    const request_rec *parent = data;
 
     if (entered_label(parent) != 0) {
         prof_label_set(entered_label(parent));
     } else {
         prof_label_await(connection_number(parent->connection));
     }
-    return APR_SUCCESS;
+}
+
+/* A subrequest's pool may outlive it, but its output always ends in EOS. */
+static apr_status_t subrequest_filter(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    int is_last = !APR_BRIGADE_EMPTY(bb) && APR_BUCKET_IS_EOS(APR_BRIGADE_LAST(bb));
+    apr_status_t status = ap_pass_brigade(f->next, bb);
+
+    if (is_last) {
+        return_to(f->r->main);
+    }
+    return status;
 }
 
 static void enter(request_rec *r, prof_label label)
@@ -129,8 +141,10 @@ static void enter(request_rec *r, prof_label label)
     ap_set_module_config(r->request_config, &profiler_module, (void *)(uintptr_t)label);
 
     if (r->main != NULL) {
-        prof_label_set(label);
-        apr_pool_cleanup_register(r->pool, r->main, subrequest_ended, apr_pool_cleanup_null);
+        if (prof_labels_wanted) {
+            prof_label_set(label);
+            ap_add_output_filter_handle(subrequest_filter_handle, NULL, r, r->connection);
+        }
     } else if (prof_labels_wanted) {
         prof_label_claim(connection_number(r->connection), label);
     } else {
@@ -192,6 +206,8 @@ static int on_log_transaction(request_rec *r)
 
 void profiler_register_label_hooks(void)
 {
+    subrequest_filter_handle = ap_register_output_filter("PROFILER_SUBREQUEST", subrequest_filter,
+                                                         NULL, AP_FTYPE_RESOURCE - 1);
     ap_hook_process_connection(on_process_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_resume_connection(on_resume_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_log_transaction(on_log_transaction, NULL, NULL, APR_HOOK_REALLY_LAST);

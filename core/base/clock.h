@@ -34,6 +34,12 @@ static inline clockid_t prof_process_cpu_clock(pid_t pid)
     return (clockid_t)(~(unsigned)pid << 3 | 2);
 }
 
+/* The same, as the kernel's tick charges it. */
+static inline clockid_t prof_process_tick_clock(pid_t pid)
+{
+    return (clockid_t)(~(unsigned)pid << 3);
+}
+
 /* The CPU time of one of our threads, as the scheduler counts it. */
 static inline clockid_t prof_thread_cpu_clock(pid_t thread)
 {

@@ -49,6 +49,20 @@ bool prof_proc_read(pid_t pid, pid_t thread, const char *name, char *text, size_
     return length > 0;
 }
 
+int64_t prof_proc_rss(pid_t pid)
+{
+    char statm[64];
+    int64_t pages = 0;
+
+    if (!prof_proc_read(pid, 0, "statm", statm, sizeof(statm)) || strchr(statm, ' ') == NULL) {
+        return -1;
+    }
+    for (const char *digit = strchr(statm, ' ') + 1; *digit >= '0' && *digit <= '9'; digit++) {
+        pages = pages * 10 + (*digit - '0');
+    }
+    return pages * getpagesize();
+}
+
 bool prof_proc_each_thread(void (*visit)(void *context, pid_t thread), void *context)
 {
     int fd = prof_proc_open(0, 0, "task");

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /* Opens /proc/PID/NAME, or /proc/PID/task/THREAD/NAME. A `pid` of 0 is this process. */
@@ -11,6 +12,9 @@ int prof_proc_open(pid_t pid, pid_t thread, const char *name);
 
 /* Reads as much of that file as fits, and ends it with a NUL. */
 bool prof_proc_read(pid_t pid, pid_t thread, const char *name, char *text, size_t size);
+
+/* Resident memory in bytes, or -1. */
+int64_t prof_proc_rss(pid_t pid);
 
 /* Visits every thread of this process. False if they cannot be listed. */
 bool prof_proc_each_thread(void (*visit)(void *context, pid_t thread), void *context);

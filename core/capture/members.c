@@ -1,7 +1,10 @@
 #include "capture/members.h"
 
 #include "base/clock.h"
+#include "base/proc.h"
 #include "store/workers.h"
+
+#define IMPLAUSIBLE (INT64_C(1) << 58)
 
 static prof_record_spec spec_of(const int32_t *pid)
 {
@@ -20,9 +23,24 @@ static prof_ref find(const prof_capture *capture, int32_t pid)
     return prof_table_find(&capture->table, &spec);
 }
 
-static int64_t cpu_of(pid_t pid)
+/* In the order of the record's values. */
+enum {
+    CPU,
+    TICKS,
+    RSS,
+    READINGS,
+};
+
+static int64_t reading(int which, pid_t pid)
 {
-    return prof_clock_read(prof_process_cpu_clock(pid));
+    switch (which) {
+    case CPU:
+        return prof_clock_read(prof_process_cpu_clock(pid));
+    case TICKS:
+        return prof_clock_read(prof_process_tick_clock(pid));
+    default:
+        return prof_proc_rss(pid);
+    }
 }
 
 static prof_counter *enter(prof_capture *capture, int32_t pid)
@@ -31,8 +49,12 @@ static prof_counter *enter(prof_capture *capture, int32_t pid)
     prof_counter *member = prof_record_counters(prof_table_put(&capture->table, &spec));
 
     if (member != NULL) {
-        member[PROF_MEMBER_CPU_BEFORE] = cpu_of(pid);
-        member[PROF_MEMBER_CPU_USED] = -1;
+        bool is_about_memory = capture->settings.event == PROF_EVENT_HEAP ||
+                               capture->settings.event == PROF_EVENT_ALLOC;
+        for (int i = 0; i < READINGS; i++) {
+            member[PROF_MEMBER_CPU_BEFORE + i] = i != RSS || is_about_memory ? reading(i, pid) : -1;
+            member[PROF_MEMBER_CPU_AFTER + i] = -1;
+        }
         atomic_fetch_add(&capture->members, 1);
     }
     return member;
@@ -49,12 +71,28 @@ void prof_members_expect_all(prof_capture *capture)
     }
 }
 
-int64_t prof_member_cpu_so_far(prof_ref member, pid_t pid)
+prof_usage prof_member_usage(prof_ref ref, pid_t pid)
 {
-    prof_counter *values = prof_record_counters(member);
-    int64_t now = cpu_of(pid);
-    int64_t before = values != NULL ? values[PROF_MEMBER_CPU_BEFORE] : -1;
-    return before >= 0 && now >= before ? now - before : -1;
+    prof_counter *member = prof_record_counters(ref);
+    int64_t before[READINGS];
+    int64_t after[READINGS];
+
+    if (member == NULL) {
+        return (prof_usage){-1, -1, -1, -1};
+    }
+    bool has_ended = member[PROF_MEMBER_STATE] >= PROF_MEMBER_FINISHED;
+    bool is_alive = !has_ended && prof_worker_is_alive(pid);
+    for (int i = 0; i < READINGS; i++) {
+        before[i] = member[PROF_MEMBER_CPU_BEFORE + i];
+        after[i] = is_alive && before[i] >= 0 ? reading(i, pid) : member[PROF_MEMBER_CPU_AFTER + i];
+        if (before[i] < 0 || after[i] < 0 || before[i] > IMPLAUSIBLE || after[i] > IMPLAUSIBLE ||
+            (i != RSS && after[i] < before[i])) {
+            before[i] = i == RSS ? -1 : 0;
+            after[i] = -1;
+        }
+    }
+    return (prof_usage){after[CPU] - before[CPU], after[TICKS] - before[TICKS], before[RSS],
+                        after[RSS]};
 }
 
 int64_t prof_member_begin(prof_capture *capture)
@@ -64,7 +102,7 @@ int64_t prof_member_begin(prof_capture *capture)
 
     if (member != NULL && member[PROF_MEMBER_STATE] == PROF_MEMBER_EXPECTED) {
         member[PROF_MEMBER_STATE] = PROF_MEMBER_RECORDING;
-        return prof_member_cpu_so_far(expected, prof_self.pid);
+        return prof_member_usage(expected, prof_self.pid).cpu_ns;
     }
     member = enter(capture, prof_self.pid);
     if (member != NULL) {
@@ -83,8 +121,11 @@ static prof_member_state conclude(prof_ref ref, pid_t pid, prof_member_state fin
     int64_t state = member[PROF_MEMBER_STATE];
     if (state < PROF_MEMBER_FINISHED) {
         /* A dead worker's pid may be someone else's by now. */
-        member[PROF_MEMBER_CPU_USED] =
-            final == PROF_MEMBER_DIED ? -1 : prof_member_cpu_so_far(ref, pid);
+        for (int i = 0; i < READINGS && final != PROF_MEMBER_DIED; i++) {
+            if (member[PROF_MEMBER_CPU_BEFORE + i] >= 0) {
+                member[PROF_MEMBER_CPU_AFTER + i] = reading(i, pid);
+            }
+        }
         if (atomic_compare_exchange_strong(&member[PROF_MEMBER_STATE], &state, final)) {
             return final;
         }

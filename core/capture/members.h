@@ -21,7 +21,15 @@ bool prof_members_reached(const prof_capture *capture, prof_member_state state);
 /* Gives a final state to a worker that has not ended its part, and returns its state. */
 prof_member_state prof_member_give_up(prof_ref member, pid_t pid);
 
-/* What the kernel has counted for a worker that is still recording; -1 if it has gone. */
-int64_t prof_member_cpu_so_far(prof_ref member, pid_t pid);
+/* The kernel's own figures for a worker's part; each is -1 if unknown. */
+typedef struct {
+    int64_t cpu_ns;
+    int64_t ticks_ns;   /* the same CPU time, as the tick charged it */
+    int64_t rss_before; /* only for heap and alloc */
+    int64_t rss_after;
+} prof_usage;
+
+/* Up to now, if the worker's part has not ended. */
+prof_usage prof_member_usage(prof_ref member, pid_t pid);
 
 #endif

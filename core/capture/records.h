@@ -33,8 +33,12 @@ typedef struct {
 enum {
     PROF_MEMBER_STATE,
     PROF_MEMBER_JOINED,
-    PROF_MEMBER_CPU_BEFORE, /* the kernel's count when the capture began */
-    PROF_MEMBER_CPU_USED,   /* -1 if unknown */
+    PROF_MEMBER_CPU_BEFORE, /* the kernel's figures at each end of the capture; -1 if unknown */
+    PROF_MEMBER_TICKS_BEFORE,
+    PROF_MEMBER_RSS_BEFORE,
+    PROF_MEMBER_CPU_AFTER,
+    PROF_MEMBER_TICKS_AFTER,
+    PROF_MEMBER_RSS_AFTER,
     PROF_MEMBER_VALUES,
 };
 

@@ -5,6 +5,7 @@
 
 #include "capture/labels.h"
 #include "capture/records.h"
+#include "profile/calibrate.h"
 #include "store/dictionary.h"
 
 /* Larger amounts are garbage, and adding them up could overflow. */
@@ -200,12 +201,14 @@ static bool load_capture(prof_profile *profile, prof_capture *capture, bool is_b
         .objects = PROF_MAP_OF(uint32_t),
         .names = PROF_MAP_OF(const char *),
     };
+    size_t first = prof_profile_sample_count(profile);
     bool succeeded =
         prof_table_each(&capture->table, PROF_RECORD_SAMPLE, visit_sample, &load) &&
         prof_table_each(&capture->table, PROF_RECORD_REQUESTS, visit_requests, &load) &&
         add_sample(&load, &(prof_sample_key){.leaf = PROF_FRAME_LOST},
                    (prof_amount){capture->lost_count, capture->lost_value});
 
+    prof_calibrate(profile, first, capture);
     prof_map_free(&load.objects);
     prof_map_free(&load.names);
     return prof_load_result(profile, succeeded, error);

@@ -32,7 +32,7 @@ static bool visit_member(void *context, const prof_record *record)
 {
     const describer *with = context;
     prof_member_state state = (prof_member_state)record->values[PROF_MEMBER_STATE];
-    prof_worker worker = {.kernel_cpu_ns = record->values[PROF_MEMBER_CPU_USED]};
+    prof_worker worker = {0};
 
     if (record->key_size != sizeof(worker.pid)) {
         return false;
@@ -40,16 +40,16 @@ static bool visit_member(void *context, const prof_record *record)
     memcpy(&worker.pid, record->key, sizeof(worker.pid));
     if (state < PROF_MEMBER_FINISHED && with->is_settled) {
         state = prof_member_give_up(record->ref, worker.pid);
-        worker.kernel_cpu_ns = prof_record_counters(record->ref)[PROF_MEMBER_CPU_USED];
     } else if (state < PROF_MEMBER_FINISHED) {
         state = state_so_far(with, state, worker.pid);
-        worker.kernel_cpu_ns =
-            state == PROF_MEMBER_DIED ? -1 : prof_member_cpu_so_far(record->ref, worker.pid);
-    }
-    if (worker.kernel_cpu_ns < 0 || worker.kernel_cpu_ns > INT64_C(1) << 56) {
-        worker.kernel_cpu_ns = -1;
     }
 
+    prof_usage used = prof_member_usage(record->ref, worker.pid);
+    worker.kernel_cpu_ns = used.cpu_ns;
+    if (used.rss_after >= 0) {
+        worker.rss_before = used.rss_before;
+        worker.rss_after = used.rss_after;
+    }
     if (state == PROF_MEMBER_FINISHED) {
         worker.state =
             record->values[PROF_MEMBER_JOINED] ? PROF_WORKER_JOINED : PROF_WORKER_COMPLETE;

@@ -15,7 +15,7 @@
 #include "store/region.h"
 
 #define PROF_MAX_KEY 2048
-#define PROF_MAX_VALUES 4
+#define PROF_MAX_VALUES 8
 
 /* The keys and values of each kind are in capture/records.h and store/dictionary.h. */
 typedef enum {

@@ -1,0 +1,76 @@
+#include "profile/calibrate.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "capture/members.h"
+
+/* With fewer ticks than this the ratio is mostly chance, so such workers share one. */
+#define ENOUGH_TICKS (100 * PROF_MILLISECOND)
+#define NEGLIGIBLE 0.02
+#define LARGEST_CORRECTION 4
+
+typedef struct {
+    double exact;
+    double ticks;
+} clocks;
+
+typedef struct {
+    prof_map workers; /* pid -> clocks */
+    clocks light_workers;
+} calibration;
+
+static bool visit_member(void *context, const prof_record *record)
+{
+    calibration *all = context;
+    int32_t pid;
+
+    memcpy(&pid, record->key, sizeof(pid));
+    prof_usage used = prof_member_usage(record->ref, pid);
+    if (used.cpu_ns < 0 || used.ticks_ns < 0) {
+        return true;
+    }
+    clocks *own = prof_map_slot(&all->workers, &pid, sizeof(pid), NULL);
+    if (own != NULL) {
+        *own = (clocks){(double)used.cpu_ns, (double)used.ticks_ns};
+    }
+    /* Judged by the exact clock: choosing by the ticks would bias the ratio. */
+    if (used.cpu_ns < ENOUGH_TICKS) {
+        all->light_workers.exact += (double)used.cpu_ns;
+        all->light_workers.ticks += (double)used.ticks_ns;
+    }
+    return own != NULL;
+}
+
+static double factor_of(const calibration *all, int32_t pid)
+{
+    uint32_t index = prof_map_find(&all->workers, &pid, sizeof(pid));
+    if (index == PROF_NO_INDEX) {
+        return 1;
+    }
+    const clocks *own = prof_map_value(&all->workers, index);
+    const clocks *basis = own->exact >= ENOUGH_TICKS ? own : &all->light_workers;
+    if (basis->exact < ENOUGH_TICKS || basis->ticks == 0) {
+        return 1;
+    }
+    double factor = fmin(basis->exact / basis->ticks, LARGEST_CORRECTION);
+    return fabs(factor - 1) > NEGLIGIBLE ? factor : 1;
+}
+
+void prof_calibrate(prof_profile *profile, size_t first, const prof_capture *capture)
+{
+    calibration all = {.workers = PROF_MAP_OF(clocks)};
+
+    if (capture->settings.event == PROF_EVENT_CPU &&
+        prof_table_each(&capture->table, PROF_RECORD_MEMBER, visit_member, &all)) {
+        for (size_t i = first; i < prof_profile_sample_count(profile); i++) {
+            prof_sample *sample = prof_profile_sample(profile, i);
+            double factor = factor_of(&all, sample->labels.pid);
+            sample->amount.value = llround((double)sample->amount.value * factor);
+            sample->base.value = llround((double)sample->base.value * factor);
+        }
+    }
+    profile->scratch.failed |= all.workers.failed;
+    prof_map_free(&all.workers);
+}
