@@ -18,8 +18,10 @@ BAD_VALUES = [
     *[("profiler_memory", size, [r"\d+m"]) for size in ("lots", "0", "64", "-1m", "9" * 20 + "g")],
     *[("profiler_history", count, [r"1 to \d+"]) for count in ("all", "-1", "2.5", "9" * 12)],
     *[("profiler_max_duration", time, ["24 ?h"]) for time in ("forever", "0", "25h", "-5m")],
+    *[("profiler_continuous", event, ["cpu", "heap"]) for event in ("on", "cpu,disk")],
 ]
 GOOD_VALUES = [
+    *[("profiler_continuous", events) for events in ("cpu", "heap", "cpu heap")],
     *[("profiler_memory", size) for size in ("16m", "64M", "1g", "16384k", "33554432")],
     *[("profiler_history", count) for count in ("1", "64")],
     *[("profiler_max_duration", time) for time in ("30", "90s", "10m", "24h")],
