@@ -84,6 +84,7 @@ class FlameGraph {
         pen.font = `12px ${getComputedStyle(canvas).fontFamily}`;
         pen.strokeStyle = getComputedStyle(canvas).color;
         pen.lineWidth = 2;
+        Object.assign(pen, { textRendering: "optimizeSpeed" }); // no ligatures, as in theme.css
         for (const row of this.rows.slice(top / ROW_HEIGHT, (top + height) / ROW_HEIGHT + 1)) {
             row.forEach((box) => this.drawBox(box));
         }

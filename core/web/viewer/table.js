@@ -36,7 +36,8 @@ function weightCell(weight, whole) {
 /** @param {FunctionRow} row @param {Weight} whole */
 function functionRow({ index, self, total }, whole) {
     const { name, library, colour } = functions[index];
-    const button = searchButton(`=${name}`, colourDot(colour), name);
+    // In a difference, colour means change.
+    const button = searchButton(`=${name}`, profile.difference ? "" : colourDot(colour), name);
     const cell = element("td", { title: `${name}\n${library}` }, button);
     return element("tr", {}, cell, weightCell(self, whole), weightCell(total, whole));
 }
