@@ -15,6 +15,11 @@ def burnt(capture):
     }
 
 
+def samples(capture, pid):
+    """Unlike nanoseconds, which are calibrated as a capture goes on, a count stays as it is."""
+    return capture.stacks(pid=pid, value="count").under("workload_burn")
+
+
 def about(count):
     """Wide enough for so few samples on a busy machine; test_accuracy.py checks the figures."""
     return approx(count * BURN_MS * 1e6, rel=0.3)
@@ -45,15 +50,15 @@ def test_the_worker_that_started_the_capture_is_killed(kind, serve):
     with server.connect_to(victim) as connection:
         capture.id = connection.profiler("start", hz=250).json()["id"]
         connection.work(burn=BURN_MS)
-        recorded = burnt(capture)[victim]
+        recorded = samples(capture, victim)
         server.kill_worker(victim)
     (successor,) = set(server.wait_for_workers()) - set(others)
     with server.connect_to(successor) as connection:
         connection.work(burn=BURN_MS)
         connection.profiler("stop")
 
-    assert burnt(capture) == {victim: recorded, successor: about(1)}
-    assert recorded == about(1)
+    assert burnt(capture) == {victim: about(1), successor: about(1)}
+    assert samples(capture, victim) == recorded
     expected = {victim: "exited", successor: "joined", **dict.fromkeys(others, "complete")}
     assert states(capture) == expected
 
@@ -86,13 +91,14 @@ def test_a_capture_and_the_history_survive_reloads(kind, serve):
     first_generation = server.worker_pids()
     with Capture(server) as capture:
         old = server.work(burn=BURN_MS)
-        recorded = burnt(capture)[old]
+        recorded = samples(capture, old)
         server.reload()
         second_generation = server.worker_pids()
         server.reload()
         new = server.work(burn=BURN_MS)
 
-    assert burnt(capture) == {old: recorded, new: about(1)}
+    assert burnt(capture) == {old: about(1), new: about(1)}
+    assert samples(capture, old) == recorded
     assert states(capture) == {
         **dict.fromkeys(first_generation + second_generation, "exited"),
         **dict.fromkeys(server.worker_pids(), "joined"),
