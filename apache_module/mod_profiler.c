@@ -182,13 +182,14 @@ static apr_status_t child_exit(void *unused)
 static void child_init(apr_pool_t *pchild, server_rec *s)
 {
     if (memory != NULL) {
-        prof_host host = {.server = PROF_SERVER_HTTPD};
+        prof_host host = {.server = PROF_SERVER_HTTPD, .name_functions = profiler_name_functions};
         ap_version_t version;
 
         ap_get_server_revision(&version);
         host.software = apr_psprintf(s->process->pool, "Apache/%d.%d.%d", version.major,
                                      version.minor, version.patch);
         warn(s, prof_worker_start(memory, &profiler_server_conf_of(s)->core, &host));
+        profiler_name_child();
         apr_pool_cleanup_register(pchild, NULL, child_exit, apr_pool_cleanup_null);
     }
 }
@@ -208,6 +209,9 @@ static int handler(request_rec *r)
 {
     if (memory == NULL) {
         return DECLINED;
+    }
+    if (prof_labels_wanted) {
+        profiler_name_thread(r->connection);
     }
     profiler_label_request(r);
     return profiler_dir_conf_of(r)->enabled == 1 ? profiler_serve(r) : DECLINED;

@@ -46,4 +46,9 @@ void profiler_name_sections(apr_pool_t *p, server_rec *main_server);
 void profiler_label_request(request_rec *r);
 void profiler_register_label_hooks(void);
 
+/* profiler_roles.c */
+void profiler_name_functions(void);
+void profiler_name_child(void);
+void profiler_name_thread(const conn_rec *c);
+
 #endif

@@ -104,8 +104,22 @@ void prof_worker_stop(void);
 /* Tells the core that the calling thread serves requests. Cheap after the first call. */
 void prof_thread_enter(void);
 
-/* Says what the function at `address` is to the server, for binaries that have no symbol for it. */
+/* Names for functions that have no symbol */
+
+/*
+ * Says what the function at `address` is to the server. A NULL `module` stands for the name of the
+ * file that holds it. The first word on an address counts, and repeating it costs next to nothing.
+ */
 void prof_name_function(uintptr_t address, const char *module, const char *role);
+
+/* The functions on the calling thread's stack, innermost first. Returns how many it found. */
+size_t prof_list_callers(uintptr_t *functions, size_t capacity);
+
+/*
+ * For a function that only passes the server's own work on. It is left out of the stacks that run
+ * through it, where it would look like the profiler's cost.
+ */
+#define PROF_TRANSPARENT __attribute__((section("prof_transparent")))
 
 /* Labels: whose work the calling thread is doing. None of these blocks or allocates. */
 

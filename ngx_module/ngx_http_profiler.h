@@ -9,7 +9,15 @@
 
 
 typedef struct {
+    uintptr_t function;
+    const char *module;
+    const char *role;
+} ngx_http_profiler_hook_t;
+
+
+typedef struct {
     prof_config core;
+    ngx_array_t *hooks; /* of ngx_http_profiler_hook_t */
     ngx_uint_t seen;    /* a bit for each prof_setting */
     ngx_flag_t enabled; /* in some location */
 } ngx_http_profiler_main_conf_t;
@@ -44,6 +52,17 @@ void ngx_http_profiler_label_event(ngx_event_t *ev);
 
 /* ngx_http_profiler_events.c */
 void ngx_http_profiler_follow_events(ngx_flag_t on);
+
+
+/* ngx_http_profiler_hooks.c */
+char *ngx_http_profiler_watch_hooks(ngx_conf_t *cf, void *conf);
+
+/* ngx_http_profiler_roles.c */
+void ngx_http_profiler_name_functions(void);
+void ngx_http_profiler_name_worker(void);
+void ngx_http_profiler_name_parsers(ngx_http_request_t *r);
+void ngx_http_profiler_name_request(ngx_http_request_t *r);
+void ngx_http_profiler_name_event(ngx_event_t *ev);
 
 
 extern ngx_module_t ngx_http_profiler_module;

@@ -22,7 +22,7 @@ static ngx_event_t ngx_http_profiler_event_sentinel;
 static ngx_event_t ngx_http_profiler_timer_sentinel;
 
 
-static void
+PROF_TRANSPARENT static void
 ngx_http_profiler_run_accept(ngx_event_t *ev)
 {
     ngx_connection_t *c = ngx_cycle->free_connections;
@@ -37,7 +37,7 @@ ngx_http_profiler_run_accept(ngx_event_t *ev)
 }
 
 
-static void
+PROF_TRANSPARENT static void
 ngx_http_profiler_run(ngx_event_t *ev)
 {
     if (ev->accept) {
@@ -46,12 +46,13 @@ ngx_http_profiler_run(ngx_event_t *ev)
     }
 
     ngx_http_profiler_label_event(ev);
+    ngx_http_profiler_name_event(ev);
     ev->handler(ev);
 }
 
 
 /* If the capture ends midway, nginx goes on with what is left. */
-static void
+PROF_TRANSPARENT static void
 ngx_http_profiler_run_posted(ngx_event_t *sentinel)
 {
     ngx_queue_t *posted = sentinel == &ngx_http_profiler_accept_sentinel ? &ngx_posted_accept_events
@@ -94,7 +95,7 @@ ngx_http_profiler_post_first(ngx_event_t *sentinel, ngx_queue_t *posted)
 }
 
 
-static void
+PROF_TRANSPARENT static void
 ngx_http_profiler_run_timers(ngx_event_t *sentinel)
 {
     ngx_rbtree_node_t *node;
@@ -137,7 +138,7 @@ ngx_http_profiler_precede_timers(void)
  * nginx expires timers before it runs posted events, but after events that were not posted. If it
  * did not ask for posting, run them now: a response that has arrived must not time out first.
  */
-static ngx_int_t
+PROF_TRANSPARENT static ngx_int_t
 ngx_http_profiler_process_events(ngx_cycle_t *cycle, ngx_msec_t timer, ngx_uint_t flags)
 {
     ngx_int_t rc = ngx_http_profiler_next_process_events(cycle, timer, flags | NGX_POST_EVENTS);

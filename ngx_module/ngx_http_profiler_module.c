@@ -44,7 +44,7 @@ static ngx_http_module_t ngx_http_profiler_module_ctx = {
     ngx_http_profiler_init, /* postconfiguration */
 
     ngx_http_profiler_create_main_conf, /* create main configuration */
-    NULL,                               /* init main configuration */
+    ngx_http_profiler_watch_hooks,      /* init main configuration */
 
     ngx_http_profiler_create_srv_conf, /* create server configuration */
     NULL,                              /* merge server configuration */

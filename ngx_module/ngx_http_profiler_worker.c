@@ -122,7 +122,11 @@ ngx_http_profiler_init_module(ngx_cycle_t *cycle)
 ngx_int_t
 ngx_http_profiler_init_process(ngx_cycle_t *cycle)
 {
-    static const prof_host host = {.server = PROF_SERVER_NGINX, .software = NGINX_VER};
+    static const prof_host host = {
+        .server = PROF_SERVER_NGINX,
+        .software = NGINX_VER,
+        .name_functions = ngx_http_profiler_name_functions,
+    };
 
     /* debug logging takes a timer's data for a connection */
     static ngx_connection_t no_connection = {.fd = (ngx_socket_t) -1};
@@ -143,6 +147,8 @@ ngx_http_profiler_init_process(ngx_cycle_t *cycle)
     if (ngx_http_profiler_memory.base == NULL) {
         return NGX_OK;
     }
+
+    ngx_http_profiler_name_worker();
 
     ngx_http_profiler_started = 1;
     ngx_http_profiler_wakeup = ngx_http_profiler_watch(cycle);

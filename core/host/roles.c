@@ -2,22 +2,49 @@
 #include "host/host.h"
 
 #include <stdio.h>
+#include <string.h>
 
+#include "base/text.h"
 #include "store/dictionary.h"
 #include "store/workers.h"
 #include "unwind/unwind.h"
 
-void prof_name_function(uintptr_t address, const char *module, const char *role)
+#define REMEMBERED 1024
+
+static _Atomic uintptr_t already_named[REMEMBERED];
+
+static __attribute__((noinline)) void add_role(uintptr_t address, const char *module,
+                                               const char *role)
 {
-    if (address == 0 || prof_self.slot == NULL) {
+    prof_role_key key = {.function = prof_unwind_locate(address)};
+    prof_record object;
+
+    if (!prof_record_read(prof_frame_object(key.function), PROF_RECORD_OBJECT, &object) ||
+        object.key_size < offsetof(prof_object_key, path)) {
         return;
     }
-    prof_role_key key = {.function = prof_unwind_locate(address)};
+    const char *file = prof_text_file_name(object.key + offsetof(prof_object_key, path));
+    size_t length = module != NULL ? strlen(module) : strcspn(file, ".");
 
-    if (prof_frame_object(key.function) != 0) {
-        snprintf(key.name, sizeof(key.name), "[%.70s: %.80s]", module, role);
-        prof_dictionary_add_role(&key);
+    snprintf(key.name, sizeof(key.name), "[%.*s: %.80s]", length < 70 ? (int)length : 70,
+             module != NULL ? module : file, role);
+    prof_dictionary_add_role(&key);
+}
+
+void prof_name_function(uintptr_t address, const char *module, const char *role)
+{
+    _Atomic uintptr_t *named = &already_named[prof_hash_word(0, address) % REMEMBERED];
+
+    if (address != 0 && atomic_load_explicit(named, memory_order_relaxed) != address &&
+        prof_self.slot != NULL) {
+        *named = address;
+        add_role(address, module, role);
     }
+}
+
+size_t prof_list_callers(uintptr_t *functions, size_t capacity)
+{
+    return prof_self.slot != NULL ? prof_unwind_functions(functions, capacity) : 0;
 }
 
 void prof_host_name_functions(void)

@@ -11,6 +11,16 @@ typedef struct {
     size_t skip;
 } output;
 
+/* The linker defines these if an adapter has PROF_TRANSPARENT functions. */
+extern const char __start_prof_transparent[] __attribute__((weak, visibility("hidden")));
+extern const char __stop_prof_transparent[] __attribute__((weak, visibility("hidden")));
+
+static bool is_transparent(uintptr_t address)
+{
+    uintptr_t start = (uintptr_t)__start_prof_transparent;
+    return address - start < (uintptr_t)__stop_prof_transparent - start;
+}
+
 void prof_unwind_init(prof_object_registrar registrar)
 {
     prof_stack_init();
@@ -64,6 +74,7 @@ static size_t walk_once(prof_walker *walker, output out)
         uintptr_t pc = walker->registers.pc;
         uintptr_t sp = walker->registers.value[PROF_SP];
         bool interrupted = walker->interrupted;
+        bool is_hidden = is_transparent(pc - 1) && out.depth > 0;
         prof_frame frame = PROF_FRAME_JIT;
         prof_step_result result;
 
@@ -76,7 +87,7 @@ static size_t walk_once(prof_walker *walker, output out)
 
         if (result == PROF_STEP_NOT_A_CALLER) {
             prof_walker_place(walker, callee_pc, callee_sp, callee_interrupted);
-        } else if (!emit(&out, frame) || result == PROF_STEP_OUTERMOST) {
+        } else if (!(is_hidden || emit(&out, frame)) || result == PROF_STEP_OUTERMOST) {
             break;
         } else {
             callee_pc = pc;
@@ -154,6 +165,34 @@ __attribute__((noinline)) size_t prof_unwind_here(size_t skip, prof_frame frames
     }
     frames[0] = PROF_FRAME_UNWIND_STOPPED;
     return 1;
+}
+
+__attribute__((noinline)) size_t prof_unwind_functions(uintptr_t *functions, size_t capacity)
+{
+    prof_walker walker = {.interrupted = true, .thorough = true};
+    size_t count = 0;
+
+    walker.registers.known = PROF_CAPTURED_REGISTERS;
+    walker.registers.pc = prof_capture_registers(&walker.registers.value);
+    walker.stack = prof_stack_above(walker.registers.value[PROF_SP]);
+
+    while (count < capacity && walker.stack.size > 0 && prof_walker_locate(&walker)) {
+        uintptr_t bias = walker.object.image.bias;
+        uint64_t start;
+        uint64_t end;
+
+        if (!prof_find_function(&walker.object.tables, prof_walker_address(&walker) - bias, &start,
+                                &end)) {
+            break;
+        }
+        if (!is_transparent(start + bias)) {
+            functions[count++] = start + bias;
+        }
+        if (prof_step(&walker) != PROF_STEP_DONE) {
+            break;
+        }
+    }
+    return count;
 }
 
 size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, const void *copy, size_t size,

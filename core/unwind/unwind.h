@@ -41,6 +41,9 @@ size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH]);
 size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, const void *copy, size_t size,
                         prof_frame frames[PROF_MAX_DEPTH]);
 
+/* The start in memory of each function on the caller's stack, as far as they are certain. */
+size_t prof_unwind_functions(uintptr_t *functions, size_t capacity);
+
 /* The frame for an address in this process; PROF_FRAME_JIT if it lies in no object. */
 prof_frame prof_unwind_locate(uintptr_t address);
 

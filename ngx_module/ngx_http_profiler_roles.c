@@ -1,0 +1,148 @@
+/* What nginx's own tables say about functions that it does not export. */
+
+#include "ngx_http_profiler.h"
+
+
+#define ngx_http_profiler_name(function, module, role)                                             \
+    prof_name_function((uintptr_t) (function), module, role)
+
+#define NGX_HTTP_PROFILER_CALLERS 48
+
+
+static void
+ngx_http_profiler_name_variables(ngx_http_core_main_conf_t *cmcf)
+{
+    ngx_http_variable_t *v = cmcf->variables.elts;
+    ngx_uint_t i;
+
+    /* not by name: one handler often serves several variables */
+    for (i = 0; i < cmcf->variables.nelts; i++) {
+        ngx_http_profiler_name(v[i].get_handler, "http", "variable handler");
+    }
+}
+
+
+void
+ngx_http_profiler_name_functions(void)
+{
+    ngx_http_profiler_main_conf_t *pmcf;
+    ngx_http_profiler_hook_t *hook;
+    ngx_uint_t i;
+
+    pmcf = ngx_http_cycle_get_module_main_conf(ngx_cycle, ngx_http_profiler_module);
+    if (pmcf == NULL || pmcf->hooks == NULL) {
+        return;
+    }
+
+    hook = pmcf->hooks->elts;
+
+    for (i = 0; i < pmcf->hooks->nelts; i++) {
+        prof_name_function(hook[i].function, hook[i].module, hook[i].role);
+    }
+
+    ngx_http_profiler_name_variables(
+        ngx_http_cycle_get_module_main_conf(ngx_cycle, ngx_http_core_module));
+}
+
+
+/* Called before any wrapper is in place, with the master's frames still on the stack. */
+void
+ngx_http_profiler_name_worker(void)
+{
+    uintptr_t callers[NGX_HTTP_PROFILER_CALLERS];
+    size_t i, n = prof_list_callers(callers, NGX_HTTP_PROFILER_CALLERS);
+
+    for (i = 1; i + 1 < n; i++) {
+        if (callers[i] == (uintptr_t) ngx_spawn_process) {
+            prof_name_function(callers[i - 1], "core", "worker cycle");
+            prof_name_function(callers[i + 1], "core", "start workers");
+        }
+    }
+
+    ngx_http_profiler_name(ngx_event_actions.process_events, "event", "process events");
+    ngx_http_profiler_name(ngx_event_actions.add, "event", "add event");
+    ngx_http_profiler_name(ngx_event_actions.del, "event", "delete event");
+    ngx_http_profiler_name(ngx_event_actions.add_conn, "event", "add connection");
+    ngx_http_profiler_name(ngx_event_actions.del_conn, "event", "delete connection");
+}
+
+
+/* The two parsers of HTTP/1 are event handlers only for a moment, but one calls the other. */
+void
+ngx_http_profiler_name_parsers(ngx_http_request_t *r)
+{
+    static ngx_uint_t attempts = 8;
+
+    uintptr_t callers[NGX_HTTP_PROFILER_CALLERS];
+    ngx_time_t *now = ngx_timeofday();
+    size_t i = 0, n;
+
+    /* only a request that has just been read has come straight from them */
+    if (attempts == 0 || r->internal || r->http_version < NGX_HTTP_VERSION_10 ||
+        r->http_version > NGX_HTTP_VERSION_11 || r->start_sec != now->sec ||
+        r->start_msec != now->msec) {
+        return;
+    }
+
+    attempts--;
+    n = prof_list_callers(callers, NGX_HTTP_PROFILER_CALLERS);
+
+    while (i < n && callers[i] != (uintptr_t) ngx_http_core_run_phases) {
+        i++;
+    }
+
+    /* tail calls may have removed these */
+    do {
+        i++;
+    } while (i < n && (callers[i] == (uintptr_t) ngx_http_handler ||
+                       callers[i] == (uintptr_t) ngx_http_process_request));
+
+    if (i + 1 < n && callers[i] != (uintptr_t) ngx_http_run_posted_requests) {
+        prof_name_function(callers[i], "http", "read request header");
+        prof_name_function(callers[i + 1], "http", "read request line");
+    }
+}
+
+
+static void
+ngx_http_profiler_name_upstream(ngx_http_upstream_t *u)
+{
+    ngx_http_profiler_name(u->read_event_handler, "upstream", "read handler");
+    ngx_http_profiler_name(u->write_event_handler, "upstream", "write handler");
+    ngx_http_profiler_name(u->create_request, "upstream", "create request");
+    ngx_http_profiler_name(u->process_header, "upstream", "process header");
+    ngx_http_profiler_name(u->finalize_request, "upstream", "finalize request");
+    ngx_http_profiler_name(u->input_filter, "upstream", "input filter");
+    ngx_http_profiler_name(u->peer.get, "upstream", "get peer");
+    ngx_http_profiler_name(u->peer.free, "upstream", "free peer");
+
+    if (u->pipe != NULL) {
+        ngx_http_profiler_name(u->pipe->input_filter, "upstream", "pipe input filter");
+        ngx_http_profiler_name(u->pipe->output_filter, "upstream", "pipe output filter");
+    }
+}
+
+
+/* Handlers that nginx keeps only in a request are learnt from the requests of a capture. */
+void
+ngx_http_profiler_name_request(ngx_http_request_t *r)
+{
+    ngx_http_profiler_name(r->content_handler, "http", "location handler");
+    ngx_http_profiler_name(r->read_event_handler, "http", "request read handler");
+    ngx_http_profiler_name(r->write_event_handler, "http", "request write handler");
+
+    if (r->upstream != NULL) {
+        if (r->request_body != NULL) {
+            ngx_http_profiler_name(r->request_body->post_handler, "http", "request body handler");
+        }
+
+        ngx_http_profiler_name_upstream(r->upstream);
+    }
+}
+
+
+void
+ngx_http_profiler_name_event(ngx_event_t *ev)
+{
+    ngx_http_profiler_name(ev->handler, "event", "handler");
+}
