@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/thread.h"
+
 #ifdef __SANITIZE_ADDRESS__
 #define MAPPED_FROM SIZE_MAX /* the sanitizer sees overruns only in malloc's blocks */
 #else
@@ -43,11 +45,13 @@ void *prof_alloc(size_t count, size_t size)
         return NULL;
     }
     total += sizeof(header);
-    if (is_mapped(total)) {
-        return finish_mapped(
-            mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), total);
-    }
-    return finish(calloc(1, total), total);
+    prof_own_work_begin();
+    void *block = is_mapped(total) ? finish_mapped(mmap(NULL, total, PROT_READ | PROT_WRITE,
+                                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                                                   total)
+                                   : finish(calloc(1, total), total);
+    prof_own_work_end();
+    return block;
 }
 
 void *prof_realloc(void *block, size_t size)
@@ -58,7 +62,10 @@ void *prof_realloc(void *block, size_t size)
     header *old = (header *)block - 1;
     size_t total = size + sizeof(header);
     if (is_mapped(old->size) && is_mapped(total)) {
-        return finish_mapped(mremap(old, old->size, total, MREMAP_MAYMOVE), total);
+        prof_own_work_begin();
+        void *remapped = mremap(old, old->size, total, MREMAP_MAYMOVE);
+        prof_own_work_end();
+        return finish_mapped(remapped, total);
     }
     void *moved = prof_alloc(1, size);
     if (moved != NULL) {

@@ -5,7 +5,26 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+
+typedef struct {
+    void *(*run)(void *);
+    void *argument;
+} task;
+
+PROF_THREAD_LOCAL volatile unsigned prof_own_work;
+
 static PROF_THREAD_LOCAL pid_t own_id;
+
+void *prof_thread_main(void *allocated)
+{
+    task given = *(task *)allocated;
+
+    prof_own_work_begin();
+    prof_free(allocated);
+    void *volatile result = given.run(given.argument); /* no tail call: this frame stays */
+    return result;
+}
 
 bool prof_thread_spawn(void *(*run)(void *), void *argument, size_t stack_size)
 {
@@ -13,17 +32,23 @@ bool prof_thread_spawn(void *(*run)(void *), void *argument, size_t stack_size)
     pthread_t thread;
     sigset_t all;
     sigset_t before;
+    task *given = prof_alloc(1, sizeof(*given));
 
-    if (pthread_attr_init(&attributes) != 0) {
+    if (given == NULL || pthread_attr_init(&attributes) != 0) {
+        prof_free(given);
         return false;
     }
+    *given = (task){run, argument};
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, stack_size);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&thread, &attributes, run, argument) == 0;
+    bool started = pthread_create(&thread, &attributes, prof_thread_main, given) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
+    if (!started) {
+        prof_free(given);
+    }
     return started;
 }
 

@@ -14,8 +14,27 @@
 #define PROF_THREAD_LOCAL _Thread_local
 #endif
 
-/* Starts a detached thread with every signal blocked, so that it takes none of the server's. */
+/* Above zero while the thread works for the profiler: heap captures skip what it allocates. */
+extern PROF_THREAD_LOCAL volatile unsigned prof_own_work;
+
+static inline void prof_own_work_begin(void)
+{
+    prof_own_work++;
+}
+
+static inline void prof_own_work_end(void)
+{
+    prof_own_work--;
+}
+
+/*
+ * Starts a detached thread with every signal blocked, so that it takes none of the server's. All
+ * that it does is the profiler's own work.
+ */
 bool prof_thread_spawn(void *(*run)(void *), void *argument, size_t stack_size);
+
+/* In every stack of such a thread, which is how an allocator's own profile tells them. */
+void *prof_thread_main(void *allocated);
 
 /* The kernel's id of the calling thread. Signal-safe. */
 pid_t prof_thread_id(void);

@@ -28,20 +28,16 @@ static prof_ref put_sample(prof_capture *capture, const prof_sample_key *key)
         .kind = PROF_RECORD_SAMPLE,
         .key = key,
         .key_size = sizeof(*key),
-        .value_count = PROF_SAMPLE_VALUES,
+        .value_count = key->counts_frees ? PROF_HEAP_SAMPLE_VALUES : PROF_SAMPLE_VALUES,
         .is_essential = key->leaf == PROF_FRAME_LOST,
     };
     return prof_table_put(&capture->table, &spec);
 }
 
-static prof_ref put_stack(prof_capture *capture, const prof_observation *seen)
+static prof_ref put_stack(prof_capture *capture, const prof_observation *seen, prof_sample_key key)
 {
-    prof_sample_key key = {
-        .leaf = seen->frames[0],
-        .label = seen->label,
-        .pid = prof_self.pid,
-        .thread = seen->thread,
-    };
+    key.leaf = seen->frames[0];
+    key.thread = key.pid != 0 ? seen->thread : 0;
     if (seen->depth > 1) {
         prof_record_spec callers = {
             .kind = PROF_RECORD_CALLERS,
@@ -55,13 +51,17 @@ static prof_ref put_stack(prof_capture *capture, const prof_observation *seen)
     return put_sample(capture, &key);
 }
 
-prof_ref prof_record_sample(prof_capture *capture, const prof_observation *seen)
+static prof_ref record(prof_capture *capture, const prof_observation *seen, bool counts_frees)
 {
-    prof_ref sample = put_stack(capture, seen);
+    prof_sample_key lost = {
+        .leaf = PROF_FRAME_LOST,
+        .label = seen->label,
+        .pid = prof_capture_is_cumulative(capture) ? 0 : prof_self.pid,
+        .counts_frees = counts_frees,
+    };
+    prof_ref sample = put_stack(capture, seen, lost);
 
     if (sample == 0) {
-        prof_sample_key lost = {
-            .leaf = PROF_FRAME_LOST, .label = seen->label, .pid = prof_self.pid};
         sample = put_sample(capture, &lost);
     }
     if (charge(sample, seen->count, seen->value) == 0) {
@@ -70,6 +70,64 @@ prof_ref prof_record_sample(prof_capture *capture, const prof_observation *seen)
         return 0;
     }
     return sample;
+}
+
+prof_ref prof_record_sample(prof_capture *capture, const prof_observation *seen)
+{
+    return record(capture, seen, false);
+}
+
+prof_ref prof_record_allocation(prof_capture *capture, const prof_observation *seen)
+{
+    return record(capture, seen, true);
+}
+
+void prof_record_free(prof_capture *capture, prof_ref sample, int64_t count, int64_t value)
+{
+    prof_counter *values = prof_record_counters(sample);
+
+    if (prof_capture_is_cumulative(capture)) {
+        return;
+    }
+    if (values != NULL) {
+        add(&values[PROF_SAMPLE_FREED_COUNT], count);
+        add(&values[PROF_SAMPLE_FREED_VALUE], value);
+    } else {
+        add(&capture->lost_count, -count);
+        add(&capture->lost_value, -value);
+    }
+}
+
+static bool read_key(prof_ref sample, prof_record *scratch, prof_sample_key *key)
+{
+    if (!prof_record_read(sample, PROF_RECORD_SAMPLE, scratch) ||
+        scratch->key_size != sizeof(*key)) {
+        return false;
+    }
+    memcpy(key, scratch->key, sizeof(*key));
+    return true;
+}
+
+bool prof_record_recall(prof_ref sample, prof_frame frames[PROF_MAX_DEPTH], prof_observation *seen)
+{
+    prof_record scratch;
+    prof_sample_key key;
+
+    if (!read_key(sample, &scratch, &key)) {
+        return false;
+    }
+    frames[0] = key.leaf;
+    *seen = (prof_observation){.frames = frames, .depth = 1, .label = key.label};
+    if (key.callers == 0) {
+        return true;
+    }
+    if (!prof_record_read(key.callers, PROF_RECORD_CALLERS, &scratch) ||
+        scratch.key_size > (PROF_MAX_DEPTH - 1) * sizeof(prof_frame)) {
+        return false;
+    }
+    memcpy(frames + 1, scratch.key, scratch.key_size);
+    seen->depth += scratch.key_size / sizeof(prof_frame);
+    return true;
 }
 
 void prof_record_own_sample(prof_capture *capture, const prof_frame *frames, size_t depth,
@@ -90,13 +148,12 @@ void prof_record_own_sample(prof_capture *capture, const prof_frame *frames, siz
 prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t label, int64_t count,
                              int64_t value)
 {
-    prof_record record;
+    prof_record scratch;
     prof_sample_key key;
 
-    if (!prof_record_read(sample, PROF_RECORD_SAMPLE, &record) || record.key_size != sizeof(key)) {
+    if (!read_key(sample, &scratch, &key)) {
         return sample;
     }
-    memcpy(&key, record.key, sizeof(key));
     key.label = label;
     prof_ref moved = put_sample(capture, &key);
     if (moved == sample || charge(moved, count, value) == 0) {
@@ -108,6 +165,9 @@ prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t la
 
 void prof_record_request(prof_capture *capture, uint64_t label)
 {
+    if (prof_capture_is_cumulative(capture)) {
+        return;
+    }
     prof_requests_key key = {label, prof_self.pid};
     prof_record_spec spec = {PROF_RECORD_REQUESTS, &key, sizeof(key), 1, true};
     prof_counter *count = prof_record_counters(prof_table_put(&capture->table, &spec));

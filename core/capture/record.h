@@ -29,6 +29,26 @@ void prof_record_own_sample(prof_capture *capture, const prof_frame *frames, siz
 prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t label, int64_t count,
                              int64_t value);
 
+/*
+ * For event=heap, where frees are known too: as prof_record_sample, with all that was allocated.
+ * The heap since start holds only such amounts, summed over all workers and threads that ever were.
+ * It knows of no frees: what is live comes from a snapshot, which only living workers answer.
+ */
+prof_ref prof_record_allocation(prof_capture *capture, const prof_observation *seen);
+
+/* Part of what prof_record_allocation charged to `sample`, which may be 0, is live no more. */
+void prof_record_free(prof_capture *capture, prof_ref sample, int64_t count, int64_t value);
+
+/* Whether it is the heap since start, which outlives workers and so keeps nothing by pid. */
+static inline bool prof_capture_is_cumulative(const prof_capture *capture)
+{
+    return capture->settings.origin == PROF_ORIGIN_CONTINUOUS &&
+           capture->settings.event == PROF_EVENT_HEAP;
+}
+
+/* The stack and label of a sample. `seen` borrows `frames`, and has no amounts. */
+bool prof_record_recall(prof_ref sample, prof_frame frames[PROF_MAX_DEPTH], prof_observation *seen);
+
 void prof_record_request(prof_capture *capture, uint64_t label);
 
 /* A sentence for the reader. Workers that say the same are shown once. */

@@ -14,13 +14,18 @@ typedef struct {
     prof_ref callers;
     int32_t pid;
     int32_t thread;
-    uint32_t unused;
+    uint32_t counts_frees; /* 1 if it has all PROF_HEAP_SAMPLE_VALUES */
 } prof_sample_key;
 
 enum {
     PROF_SAMPLE_COUNT,
     PROF_SAMPLE_VALUE,
     PROF_SAMPLE_VALUES,
+
+    /* With these, the two above are what was allocated, and the difference is live. */
+    PROF_SAMPLE_FREED_COUNT = PROF_SAMPLE_VALUES,
+    PROF_SAMPLE_FREED_VALUE,
+    PROF_HEAP_SAMPLE_VALUES,
 };
 
 /* PROF_RECORD_REQUESTS: one counter. */

@@ -5,6 +5,7 @@
 
 #include "capture/labels.h"
 #include "capture/records.h"
+#include "capture/standing.h"
 #include "profile/calibrate.h"
 #include "store/dictionary.h"
 
@@ -12,9 +13,16 @@
 #define LARGEST_AMOUNT (INT64_C(1) << 56)
 #define LARGEST_TOTAL (INT64_C(1) << 61)
 
+/* Which of a sample's amounts is being filled. */
+typedef enum {
+    AMOUNT,
+    BASE,
+    ALLOCATED,
+} column;
+
 typedef struct {
     prof_profile *profile;
-    bool is_base;
+    column column;
     double scale;
     int64_t total;
     prof_map objects; /* dictionary id -> index in the profile */
@@ -152,22 +160,38 @@ static bool add_sample(loader *load, const prof_sample_key *key, prof_amount amo
     labels.thread = key->thread;
     prof_sample *sample = prof_profile_add_sample(load->profile, sites, depth, &labels);
     if (sample != NULL) {
-        *(load->is_base ? &sample->base : &sample->amount) = amount;
+        *(load->column == AMOUNT ? &sample->amount
+          : load->column == BASE ? &sample->base
+                                 : &sample->allocated) = amount;
     }
     return sample != NULL;
 }
 
+/* Garbage wraps around, and is caught when it is weighed. */
+static int64_t minus(int64_t allocated, int64_t freed)
+{
+    return (int64_t)((uint64_t)allocated - (uint64_t)freed);
+}
+
 static bool visit_sample(void *context, const prof_record *record)
 {
+    loader *load = context;
+    prof_amount amount = {record->values[PROF_SAMPLE_COUNT], record->values[PROF_SAMPLE_VALUE]};
     prof_sample_key key;
 
     if (record->key_size != sizeof(key)) {
         return false;
     }
     memcpy(&key, record->key, sizeof(key));
-    return add_sample(
-        context, &key,
-        (prof_amount){record->values[PROF_SAMPLE_COUNT], record->values[PROF_SAMPLE_VALUE]});
+    if (load->column != ALLOCATED) {
+        amount.count = minus(amount.count, record->values[PROF_SAMPLE_FREED_COUNT]);
+        amount.value = minus(amount.value, record->values[PROF_SAMPLE_FREED_VALUE]);
+    } else if (key.counts_frees) {
+        load->profile->has_allocated = true;
+    } else {
+        return true;
+    }
+    return add_sample(load, &key, amount);
 }
 
 static bool visit_requests(void *context, const prof_record *record)
@@ -186,27 +210,27 @@ static bool visit_requests(void *context, const prof_record *record)
     }
     prof_requests *requests = prof_profile_add_requests(load->profile, &labels);
     if (requests != NULL) {
-        *(load->is_base ? &requests->base_count : &requests->count) += count;
+        *(load->column == BASE ? &requests->base_count : &requests->count) += count;
     }
     return requests != NULL;
 }
 
-static bool load_capture(prof_profile *profile, prof_capture *capture, bool is_base, double scale,
+static bool load_capture(prof_profile *profile, prof_capture *capture, column filled, double scale,
                          prof_error *error)
 {
     loader load = {
         .profile = profile,
-        .is_base = is_base,
+        .column = filled,
         .scale = scale,
         .objects = PROF_MAP_OF(uint32_t),
         .names = PROF_MAP_OF(const char *),
     };
     size_t first = prof_profile_sample_count(profile);
-    bool succeeded =
-        prof_table_each(&capture->table, PROF_RECORD_SAMPLE, visit_sample, &load) &&
-        prof_table_each(&capture->table, PROF_RECORD_REQUESTS, visit_requests, &load) &&
-        add_sample(&load, &(prof_sample_key){.leaf = PROF_FRAME_LOST},
-                   (prof_amount){capture->lost_count, capture->lost_value});
+    bool succeeded = prof_table_each(&capture->table, PROF_RECORD_SAMPLE, visit_sample, &load) &&
+                     (filled == ALLOCATED || prof_table_each(&capture->table, PROF_RECORD_REQUESTS,
+                                                             visit_requests, &load)) &&
+                     add_sample(&load, &(prof_sample_key){.leaf = PROF_FRAME_LOST},
+                                (prof_amount){capture->lost_count, capture->lost_value});
 
     prof_calibrate(profile, first, capture);
     prof_map_free(&load.objects);
@@ -216,12 +240,27 @@ static bool load_capture(prof_profile *profile, prof_capture *capture, bool is_b
 
 bool prof_load_samples(prof_profile *profile, prof_capture *capture, prof_error *error)
 {
-    return load_capture(profile, capture, false, 1, error);
+    return load_capture(profile, capture, AMOUNT, 1, error);
+}
+
+bool prof_load_allocated(prof_profile *profile, prof_capture *capture, prof_error *error)
+{
+    if (capture->settings.event != PROF_EVENT_HEAP) {
+        return true;
+    }
+    if (capture->settings.duration_ns != 0) {
+        return load_capture(profile, capture, ALLOCATED, 1, error);
+    }
+    prof_capture *standing = prof_standing_heap(NULL);
+    bool succeeded = standing == NULL || standing->settings.engine != capture->settings.engine ||
+                     load_capture(profile, standing, ALLOCATED, 1, error);
+    prof_capture_unpin(standing);
+    return succeeded;
 }
 
 bool prof_load_base(prof_profile *profile, prof_capture *capture, double scale, prof_error *error)
 {
-    return load_capture(profile, capture, true, scale, error);
+    return load_capture(profile, capture, BASE, scale, error);
 }
 
 static bool visit_role(void *context, const prof_record *record)

@@ -12,7 +12,14 @@ bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_er
 /* Adds a capture's samples and request counts. */
 bool prof_load_samples(prof_profile *profile, prof_capture *capture, prof_error *error);
 
-/* Adds them as the base of a difference, multiplied by `scale`. */
+/*
+ * For formats that show it beside a live heap: adds what was allocated, freed or not, as samples
+ * that have only `allocated`, and sets `has_allocated` if the engine recorded any. For a snapshot
+ * that is everything since start, which never falls. Does nothing for other events.
+ */
+bool prof_load_allocated(prof_profile *profile, prof_capture *capture, prof_error *error);
+
+/* Adds samples and request counts as the base of a difference, multiplied by `scale`. */
 bool prof_load_base(prof_profile *profile, prof_capture *capture, double scale, prof_error *error);
 
 /* Adds what the server calls the functions of the objects loaded so far. */
