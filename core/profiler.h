@@ -88,6 +88,9 @@ typedef struct {
 const char *prof_worker_start(const prof_memory *memory, const prof_config *config,
                               const prof_host *host);
 
+/* Call before dropping privileges, if the main thread will serve: opens what shows its waits. */
+void prof_worker_prepare(void);
+
 /* Takes up a new configuration in a process that reloads without forking. */
 void prof_worker_reconfigure(const prof_config *config);
 
@@ -155,6 +158,15 @@ void prof_label_hand_over(uint64_t from, uint64_t to);
 
 /* Call once for each location that a request enters. */
 void prof_label_count_request(prof_label label);
+
+/*
+ * Between these, what the calling thread waits for is a delay; at other times it waits for work.
+ * Call them even while nothing records, or a capture misses the requests that are already stuck.
+ * `work` is any pointer that tells a request from the next. If the thread has gone on to other
+ * work, prof_serving_end does nothing and returns false; NULL ends any.
+ */
+void prof_serving_begin(const void *work);
+bool prof_serving_end(const void *work);
 
 /* Requests below a mount point */
 

@@ -231,6 +231,24 @@ const char *prof_marker_name(prof_frame marker)
         return "[unwind stopped]";
     case PROF_FRAME_UNSAMPLED:
         return "[unsampled]";
+    case PROF_FRAME_WAIT_DISK:
+        return "[wait: disk]";
+    case PROF_FRAME_WAIT_SOCKET:
+        return "[wait: socket]";
+    case PROF_FRAME_WAIT_PIPE:
+        return "[wait: pipe]";
+    case PROF_FRAME_WAIT_SLEEP:
+        return "[wait: sleep]";
+    case PROF_FRAME_WAIT_LOCK:
+        return "[wait: lock]";
+    case PROF_FRAME_WAIT_CHILD:
+        return "[wait: child process]";
+    case PROF_FRAME_WAIT_POLL:
+        return "[wait: socket or pipe]";
+    case PROF_FRAME_WAIT_SELECT:
+        return "[wait: socket, pipe or sleep]";
+    case PROF_FRAME_WAIT_OTHER:
+        return "[wait: other]";
     default:
         return "[lost]";
     }

@@ -24,6 +24,17 @@ enum {
     PROF_FRAME_UNWIND_STOPPED, /* callers that could not be found */
     PROF_FRAME_LOST,           /* no room to store the stack */
     PROF_FRAME_UNSAMPLED,      /* CPU that the kernel counted where no signal could be taken */
+
+    /* The leaf of a wait says what it was for. */
+    PROF_FRAME_WAIT_DISK,
+    PROF_FRAME_WAIT_SOCKET,
+    PROF_FRAME_WAIT_PIPE,
+    PROF_FRAME_WAIT_SLEEP,
+    PROF_FRAME_WAIT_LOCK,
+    PROF_FRAME_WAIT_CHILD,
+    PROF_FRAME_WAIT_POLL,   /* on descriptors that are mixed or unknown */
+    PROF_FRAME_WAIT_SELECT, /* the same, or on none at all */
+    PROF_FRAME_WAIT_OTHER,
     PROF_FRAME_MARKER_END,
 };
 
