@@ -17,7 +17,14 @@ typedef enum {
     PROF_FORMAT_SVG,
     PROF_FORMAT_HTML,
     PROF_FORMAT_DOT,
-    PROF_FORMAT_END,
+    PROF_FORMAT_RAW,
+    PROF_FORMAT_END, /* of those that `format` can ask for */
+
+    /* What Go's protocol answers. */
+    PROF_FORMAT_SCRAPE = PROF_FORMAT_END,
+    PROF_FORMAT_ALLOCS_SCRAPE,
+    PROF_FORMAT_GO_TEXT,
+    PROF_FORMAT_ALL_END,
 } prof_format;
 
 typedef struct {
@@ -28,8 +35,9 @@ typedef struct {
     bool is_download; /* a browser cannot show it */
     bool has_script;
     bool has_lines;
+    bool is_legacy; /* stacks of addresses, and nothing else */
 } prof_format_info;
 
-extern const prof_format_info prof_formats[PROF_FORMAT_END];
+extern const prof_format_info prof_formats[PROF_FORMAT_ALL_END];
 
 #endif

@@ -39,10 +39,44 @@ bool prof_find_capture(prof_exchange *exchange, int64_t id, prof_capture **captu
                      prof_buffer_text(&exchange->base_url));
 }
 
+/* The first part of the view that a legacy format has no place for, or NULL. */
+static const char *beyond_legacy(const prof_params *params)
+{
+    return params->view.group_count > 0                 ? "group"
+           : prof_params_have(params, PROF_PARAM(BASE)) ? "base"
+           : params->view.reverse                       ? "reverse"
+           : params->view.by_count                      ? "value=count"
+                                                        : NULL;
+}
+
+static bool check_format(prof_exchange *exchange, prof_event event)
+{
+    const prof_format_info *format = &prof_formats[exchange->format];
+    const char *unfit = format->is_legacy ? beyond_legacy(&exchange->params) : NULL;
+
+    if (exchange->format == PROF_FORMAT_RAW && event != PROF_EVENT_CPU &&
+        prof_events[event].unit != PROF_UNIT_BYTES) {
+        prof_fail(&exchange->error, PROF_BAD_PARAMETER, "format raw cannot show event %s",
+                  prof_events[event].name);
+        return prof_hint(&exchange->error, "It shows cpu, heap and alloc. Use format=pprof.");
+    }
+    if (unfit != NULL) {
+        prof_fail(&exchange->error, PROF_BAD_PARAMETER,
+                  "format %s cannot show %s: it holds only addresses and amounts", format->name,
+                  unfit);
+        return prof_hint(&exchange->error, "Use format=pprof, or leave it out. The filters server, "
+                                           "location, pid, focus and ignore work in every format.");
+    }
+    return true;
+}
+
 bool prof_report_prepare(prof_exchange *exchange, prof_event event)
 {
     prof_settings base;
 
+    if (!check_format(exchange, event)) {
+        return false;
+    }
     if (!prof_params_have(&exchange->params, PROF_PARAM(BASE))) {
         return true;
     }

@@ -3,14 +3,13 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "render/address.h"
 #include "render/gzip.h"
+#include "render/merge.h"
 #include "render/protobuf.h"
 #include "render/render.h"
 
-/* Markers get a mapping of their own, just below every object's synthetic base. */
 #define MARKERS_FILE "[profiler]"
-#define MARKERS_SIZE (UINT64_C(1) << 32)
-#define MARKERS_START ((UINT64_C(1) << 62) - 2 * MARKERS_SIZE)
 
 /* clang-format off */
 enum { SAMPLE_TYPE = 1, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING_TABLE, TIME_NANOS = 9,
@@ -31,12 +30,6 @@ typedef struct {
     bool has_lines;
 } mapping;
 
-typedef struct {
-    const uint32_t *sites; /* equal stacks have equal pointers */
-    size_t depth;
-    prof_labels labels;
-} sample_key;
-
 /* pprof keeps the file in the function, so code inlined from a header makes a second one. */
 typedef struct {
     const prof_function *function;
@@ -44,7 +37,14 @@ typedef struct {
 } function_key;
 
 typedef struct {
+    size_t most_samples;
+    size_t most_bytes;       /* before gzip */
+    bool opens_on_allocated; /* where a heap profile has both amounts */
+} style;
+
+typedef struct {
     prof_profile *profile;
+    style style;
     prof_view labelled; /* groups by the labels to write */
     prof_buffer out;
     prof_map strings;
@@ -67,14 +67,34 @@ static void write_type(writer *to, unsigned field, const char *name, prof_unit u
     prof_protobuf_close(&to->out, message);
 }
 
+/* Go's heap profiles have four values: what was allocated, then what is live. */
+static bool has_four_values(const prof_profile *profile)
+{
+    return profile->event == PROF_EVENT_HEAP && profile->has_allocated && profile->base_id == 0;
+}
+
+static void write_sample_types(writer *to, const prof_event_info *event)
+{
+    write_type(to, SAMPLE_TYPE, event->count_type, PROF_UNIT_COUNT);
+    write_type(to, SAMPLE_TYPE, event->value_type, event->unit);
+}
+
 static void write_heading(writer *to, const prof_view *view)
 {
     prof_profile *profile = to->profile;
     const prof_event_info *event = &prof_events[profile->event];
+    const prof_event_info *opening = event;
 
-    write_type(to, SAMPLE_TYPE, event->count_type, PROF_UNIT_COUNT);
-    write_type(to, SAMPLE_TYPE, event->value_type, event->unit);
-    write_string(to, DEFAULT_SAMPLE_TYPE, view->by_count ? event->count_type : event->value_type);
+    if (has_four_values(profile)) {
+        write_sample_types(to, &prof_events[PROF_EVENT_ALLOC]);
+        opening = to->style.opens_on_allocated ? &prof_events[PROF_EVENT_ALLOC] : event;
+    } else if (to->style.opens_on_allocated && profile->event == PROF_EVENT_HEAP) {
+        write_string(to, COMMENT,
+                     "Only live memory is shown: this engine does not count what was freed.");
+    }
+    write_sample_types(to, event);
+    write_string(to, DEFAULT_SAMPLE_TYPE,
+                 view->by_count ? opening->count_type : opening->value_type);
     write_type(to, PERIOD_TYPE, event->unit == PROF_UNIT_BYTES ? "space" : event->value_type,
                event->unit);
     prof_protobuf_integer(&to->out, PERIOD, (uint64_t)profile->period);
@@ -99,55 +119,48 @@ static uint32_t location_id(writer *to, uint32_t site)
     return to->location_ids[site];
 }
 
-static void write_sample(writer *to, const sample_key *key, const prof_amount *amount)
+static void write_amount(writer *to, prof_amount amount)
+{
+    prof_protobuf_varint(&to->out, (uint64_t)amount.count);
+    prof_protobuf_varint(&to->out, (uint64_t)amount.value);
+}
+
+static void write_sample(writer *to, const prof_sample *sample)
 {
     size_t message = prof_protobuf_open(&to->out, SAMPLE);
     size_t part = prof_protobuf_open(&to->out, SAMPLE_LOCATIONS);
 
-    for (size_t i = 0; i < key->depth; i++) {
-        uint32_t site = key->sites[to->labelled.reverse ? key->depth - 1 - i : i];
+    for (size_t i = 0; i < sample->depth; i++) {
+        uint32_t site = sample->sites[to->labelled.reverse ? sample->depth - 1 - i : i];
         prof_protobuf_varint(&to->out, location_id(to, site));
     }
     prof_protobuf_close(&to->out, part);
 
     part = prof_protobuf_open(&to->out, SAMPLE_VALUES);
-    prof_protobuf_varint(&to->out, (uint64_t)amount->count);
-    prof_protobuf_varint(&to->out, (uint64_t)amount->value);
+    if (has_four_values(to->profile)) {
+        write_amount(to, sample->allocated);
+    }
+    write_amount(to, sample->amount);
     prof_protobuf_close(&to->out, part);
 
     for (size_t i = 0; i < to->labelled.group_count; i++) {
         prof_group group = to->labelled.groups[i];
         part = prof_protobuf_open(&to->out, SAMPLE_LABEL);
         write_string(to, LABEL_KEY, prof_group_names[group]);
-        write_string(to, LABEL_TEXT, prof_label_text(to->profile, &key->labels, group));
+        write_string(to, LABEL_TEXT, prof_label_text(to->profile, &sample->labels, group));
         prof_protobuf_close(&to->out, part);
     }
     prof_protobuf_close(&to->out, message);
 }
 
-/* A difference is after minus before, as `pprof -base` would leave it. */
-static void write_samples(writer *to)
+static void write_samples(writer *to, const prof_map *merged)
 {
-    prof_map merged = PROF_MAP_OF(prof_amount);
-
-    for (size_t i = 0; i < prof_profile_sample_count(to->profile); i++) {
-        const prof_sample *sample = prof_profile_sample(to->profile, i);
-        sample_key key = {sample->sites, sample->depth,
-                          prof_labels_keep(&sample->labels, &to->labelled)};
-        prof_amount *amount = prof_map_slot(&merged, &key, sizeof(key), NULL);
-        if (amount != NULL) {
-            amount->count += sample->amount.count - sample->base.count;
-            amount->value += sample->amount.value - sample->base.value;
+    for (uint32_t i = 0; i < merged->count; i++) {
+        const prof_sample *sample = prof_map_value(merged, i);
+        if (!prof_sample_is_empty(sample)) {
+            write_sample(to, sample);
         }
     }
-    for (uint32_t i = 0; i < merged.count; i++) {
-        const prof_amount *amount = prof_map_value(&merged, i);
-        if (amount->count != 0 || amount->value != 0) {
-            write_sample(to, prof_map_key(&merged, i), amount);
-        }
-    }
-    to->out.failed |= merged.failed;
-    prof_map_free(&merged);
 }
 
 static mapping *mapping_of(const writer *to, uint32_t object)
@@ -174,10 +187,10 @@ static void write_mapping(writer *to, const mapping *entry, const prof_object *o
 
 static void write_mappings(writer *to)
 {
-    static const prof_object markers = {.identity.text_end = MARKERS_SIZE,
+    static const prof_object markers = {.identity.text_end = PROF_MARKERS_SIZE,
                                         .path = MARKERS_FILE,
                                         .build_id = "",
-                                        .base = MARKERS_START};
+                                        .base = PROF_MARKERS_START};
     uint32_t last_id = 0;
 
     for (uint32_t i = 0; i < to->profile->sites.count; i++) {
@@ -198,16 +211,6 @@ static void write_mappings(writer *to)
     write_mapping(to, mapping_of(to, PROF_NO_INDEX), &markers);
 }
 
-/* A marker's comes from its name, so that it is the same in every profile. */
-static uint64_t address_of(const prof_profile *profile, const prof_site *site)
-{
-    if (site->object != PROF_NO_INDEX) {
-        return prof_profile_object(profile, site->object)->base + site->address;
-    }
-    const char *name = prof_profile_function(profile, site->function)->name;
-    return MARKERS_START + prof_hash_bytes(0, name, strlen(name)) % MARKERS_SIZE;
-}
-
 static void write_locations(writer *to)
 {
     for (size_t i = 0; i < PROF_ITEM_COUNT(&to->used_sites, uint32_t); i++) {
@@ -218,7 +221,7 @@ static void write_locations(writer *to)
 
         prof_protobuf_integer(&to->out, LOCATION_ID, i + 1);
         prof_protobuf_integer(&to->out, LOCATION_MAPPING, mapping_of(to, site->object)->id);
-        prof_protobuf_integer(&to->out, LOCATION_ADDRESS, address_of(to->profile, site));
+        prof_protobuf_integer(&to->out, LOCATION_ADDRESS, prof_site_address(to->profile, site));
         size_t line = prof_protobuf_open(&to->out, LOCATION_LINE);
         prof_protobuf_integer(&to->out, LINE_FUNCTION,
                               prof_map_put(&to->functions, &key, sizeof(key), NULL) + 1);
@@ -246,18 +249,19 @@ static void write_functions(writer *to)
     }
 }
 
-static void write_profile(writer *to, const prof_view *view)
+static void write_profile(writer *to, const prof_view *view, const prof_map *merged, size_t folded)
 {
-    to->labelled.reverse = view->reverse;
-    for (prof_group group = 0; group < PROF_GROUP_END; group++) {
-        if (group == PROF_GROUP_SERVER || group == PROF_GROUP_LOCATION ||
-            prof_view_groups_by(view, group)) {
-            to->labelled.groups[to->labelled.group_count++] = group;
-        }
-    }
     prof_map_put(&to->strings, "", 0, NULL);
     write_heading(to, view);
-    write_samples(to);
+    if (folded > 0) {
+        write_string(
+            to, COMMENT,
+            prof_profile_printf(to->profile,
+                                "The %zu lightest stacks are under " PROF_FOLDED
+                                ", to stay within scrapers' limits. /profile has them all.",
+                                folded));
+    }
+    write_samples(to, merged);
     write_mappings(to);
     write_locations(to);
     write_functions(to);
@@ -269,24 +273,73 @@ static void write_profile(writer *to, const prof_view *view)
                       prof_profile_failed(to->profile);
 }
 
-bool prof_render_pprof(prof_profile *profile, const prof_view *view, prof_buffer *out)
+static prof_view labels_to_write(const prof_view *view)
 {
-    writer to = {
-        .profile = profile,
-        .mappings = prof_alloc((size_t)profile->objects.count + 1, sizeof(mapping)),
-        .location_ids = prof_alloc(profile->sites.count, sizeof(uint32_t)),
-    };
-    bool written = to.mappings != NULL && to.location_ids != NULL;
+    prof_view labelled = {.reverse = view->reverse};
 
-    if (written) {
-        write_profile(&to, view);
-        written = prof_gzip(out, &to.out);
+    for (prof_group group = 0; group < PROF_GROUP_END; group++) {
+        if (group == PROF_GROUP_SERVER || group == PROF_GROUP_LOCATION ||
+            prof_view_groups_by(view, group)) {
+            labelled.groups[labelled.group_count++] = group;
+        }
     }
-    prof_buffer_free(&to.out);
+    return labelled;
+}
+
+/* Returns the message, and sets how many samples it has. */
+static prof_buffer encode(prof_profile *profile, const prof_view *view, style with, size_t *samples)
+{
+    writer to = {.profile = profile, .style = with, .labelled = labels_to_write(view)};
+    prof_map merged = prof_merge_samples(profile, &to.labelled);
+    size_t folded = prof_fold_samples(profile, &merged, with.most_samples);
+
+    to.mappings = prof_alloc((size_t)profile->objects.count + 1, sizeof(mapping));
+    to.location_ids = prof_alloc(profile->sites.count, sizeof(uint32_t));
+    to.out.failed = merged.failed || to.mappings == NULL || to.location_ids == NULL;
+    if (!to.out.failed) {
+        write_profile(&to, view, &merged, folded);
+    }
+    *samples = merged.count;
+    prof_map_free(&merged);
     prof_map_free(&to.strings);
     prof_map_free(&to.functions);
     prof_free(to.mappings);
     prof_free(to.location_ids);
     prof_buffer_free(&to.used_sites);
+    return to.out;
+}
+
+static bool render(prof_profile *profile, const prof_view *view, style with, prof_buffer *out)
+{
+    size_t samples;
+    prof_buffer message = encode(profile, view, with, &samples);
+
+    while (!message.failed && message.length > with.most_bytes && samples > 1) {
+        /* A tenth less than would just fit, if all samples were the same size. */
+        with.most_samples = (size_t)(0.9 * (double)(samples - 1) * (double)with.most_bytes /
+                                     (double)message.length) +
+                            1;
+        prof_buffer_free(&message);
+        message = encode(profile, view, with, &samples);
+    }
+    bool written = prof_gzip(out, &message);
+    prof_buffer_free(&message);
     return written;
+}
+
+bool prof_render_pprof(prof_profile *profile, const prof_view *view, prof_buffer *out)
+{
+    return render(profile, view, (style){SIZE_MAX, SIZE_MAX, false}, out);
+}
+
+bool prof_render_scrape(prof_profile *profile, const prof_view *view, prof_buffer *out)
+{
+    return render(profile, view, (style){PROF_SCRAPE_MOST_SAMPLES, PROF_SCRAPE_MOST_BYTES, false},
+                  out);
+}
+
+bool prof_render_allocs_scrape(prof_profile *profile, const prof_view *view, prof_buffer *out)
+{
+    return render(profile, view, (style){PROF_SCRAPE_MOST_SAMPLES, PROF_SCRAPE_MOST_BYTES, true},
+                  out);
 }

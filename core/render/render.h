@@ -17,4 +17,14 @@ prof_renderer prof_render_svg;
 prof_renderer prof_render_html;
 prof_renderer prof_render_dot;
 
+/* These two show no labels and no difference, and this one only cpu, heap and alloc. */
+prof_renderer prof_render_raw;
+prof_renderer prof_render_go_text;
+
+/* pprof within the limits that Pyroscope has by default. The second opens on alloc_space. */
+#define PROF_SCRAPE_MOST_SAMPLES 16000
+#define PROF_SCRAPE_MOST_BYTES ((size_t)4000000)
+prof_renderer prof_render_scrape;
+prof_renderer prof_render_allocs_scrape;
+
 #endif

@@ -1,0 +1,22 @@
+/* What the formats from before profile.proto share: format=raw, and Go's text. */
+#ifndef PROF_RENDER_LEGACY_H
+#define PROF_RENDER_LEGACY_H
+
+#include "profile/profile.h"
+
+/* The address to write for a frame; 0 is the leaf. */
+uint64_t prof_legacy_address(const prof_profile *profile, const prof_sample *sample, size_t frame);
+
+/* Appends "@ 0x... 0x..." and a line break. */
+void prof_legacy_stack(prof_buffer *out, const prof_profile *profile, const prof_sample *sample);
+
+/* A heap profile's first line, for a map of prof_sample, and the start of each sample's line. */
+void prof_legacy_heap_heading(prof_buffer *out, const prof_profile *profile,
+                              const prof_map *samples);
+void prof_legacy_heap_amounts(prof_buffer *out, const prof_profile *profile,
+                              const prof_sample *sample);
+
+/* The notes, as comments. */
+void prof_legacy_notes(prof_buffer *out, const prof_profile *profile);
+
+#endif

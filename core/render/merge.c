@@ -1,0 +1,133 @@
+#include "render/merge.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "render/address.h"
+
+typedef struct {
+    const uint32_t *sites; /* equal stacks have equal pointers */
+    size_t depth;
+    prof_labels labels;
+} sample_key;
+
+typedef struct {
+    double share;
+    const prof_sample *sample;
+} ranked_sample;
+
+static sample_key key_of(const prof_sample *sample)
+{
+    return (sample_key){sample->sites, sample->depth, sample->labels};
+}
+
+static void add(prof_map *merged, const sample_key *key, const prof_sample *sample)
+{
+    prof_sample *sum = prof_map_slot(merged, key, sizeof(*key), NULL);
+
+    if (sum != NULL) {
+        sum->sites = key->sites;
+        sum->depth = (uint32_t)key->depth;
+        sum->labels = key->labels;
+        sum->amount.count += sample->amount.count - sample->base.count;
+        sum->amount.value += sample->amount.value - sample->base.value;
+        sum->allocated.count += sample->allocated.count;
+        sum->allocated.value += sample->allocated.value;
+    }
+}
+
+prof_map prof_merge_samples(const prof_profile *profile, const prof_view *labelled)
+{
+    prof_map merged = PROF_MAP_OF(prof_sample);
+
+    for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
+        const prof_sample *sample = prof_profile_sample(profile, i);
+        sample_key key = key_of(sample);
+
+        key.labels = prof_labels_keep(&sample->labels, labelled);
+        add(&merged, &key, sample);
+    }
+    return merged;
+}
+
+static int heaviest_first(const void *left, const void *right)
+{
+    const ranked_sample *a = left;
+    const ranked_sample *b = right;
+
+    if (a->share != b->share) {
+        return a->share > b->share ? -1 : 1;
+    }
+    return (a->sample > b->sample) - (a->sample < b->sample);
+}
+
+/* A small leak matters as much as a large churn, so each amount is weighed against its own total.
+ */
+static ranked_sample *rank(const prof_map *merged)
+{
+    ranked_sample *ranked = prof_alloc(merged->count, sizeof(*ranked));
+    double total = 1;
+    double allocated = 1;
+
+    if (ranked == NULL) {
+        return NULL;
+    }
+    for (uint32_t i = 0; i < merged->count; i++) {
+        ranked[i].sample = prof_map_value(merged, i);
+        total += fabs((double)ranked[i].sample->amount.value);
+        allocated += (double)ranked[i].sample->allocated.value;
+    }
+    for (uint32_t i = 0; i < merged->count; i++) {
+        ranked[i].share = fabs((double)ranked[i].sample->amount.value) / total +
+                          (double)ranked[i].sample->allocated.value / allocated;
+    }
+    qsort(ranked, merged->count, sizeof(*ranked), heaviest_first);
+    return ranked;
+}
+
+/* A key with the profile's own copy of the stack, which is NULL when out of memory. */
+static sample_key new_key(prof_profile *profile, const uint32_t *sites, size_t depth,
+                          prof_labels labels)
+{
+    uint32_t stack = prof_map_put(&profile->stacks, sites, depth * sizeof(*sites), NULL);
+    return (sample_key){stack != PROF_NO_INDEX ? prof_map_key(&profile->stacks, stack) : NULL,
+                        depth, labels};
+}
+
+static void fold(prof_profile *profile, prof_map *kept, const prof_sample *sample, size_t most)
+{
+    const char *label = prof_profile_text(profile, PROF_FOLDED);
+    uint32_t sites[] = {sample->sites[0], prof_profile_add_marker_site(profile, PROF_FOLDED)};
+    sample_key key = new_key(profile, sites, 2, sample->labels);
+
+    if (kept->count + 1 >= most && prof_map_find(kept, &key, sizeof(key)) == PROF_NO_INDEX) {
+        key = new_key(profile, sites + 1, 1, (prof_labels){.server = label, .location = label});
+    }
+    add(kept, &key, sample);
+}
+
+size_t prof_fold_samples(prof_profile *profile, prof_map *merged, size_t most)
+{
+    if (merged->count <= most || merged->failed) {
+        return 0;
+    }
+    ranked_sample *ranked = rank(merged);
+    prof_map kept = PROF_MAP_OF(prof_sample);
+    size_t whole = most * 3 / 4;
+    size_t folded = merged->count - whole;
+
+    for (size_t i = 0; ranked != NULL && i < merged->count; i++) {
+        if (i < whole) {
+            sample_key key = key_of(ranked[i].sample);
+            add(&kept, &key, ranked[i].sample);
+        } else {
+            fold(profile, &kept, ranked[i].sample, most);
+        }
+    }
+    kept.failed |= ranked == NULL || prof_profile_failed(profile);
+    prof_free(ranked);
+    prof_map_free(merged);
+    *merged = kept;
+    return folded;
+}
