@@ -35,7 +35,8 @@ typedef struct {
     bool is_download; /* a browser cannot show it */
     bool has_script;
     bool has_lines;
-    bool is_legacy; /* stacks of addresses, and nothing else */
+    bool has_allocated; /* it shows what a heap capture allocated beside what is live */
+    bool is_legacy;     /* stacks of addresses, and nothing else */
 } prof_format_info;
 
 extern const prof_format_info prof_formats[PROF_FORMAT_ALL_END];

@@ -151,12 +151,15 @@ bool prof_report_profile(prof_exchange *exchange, prof_profile *profile)
 
 static bool render_capture(prof_exchange *exchange)
 {
+    bool with_allocated = prof_formats[exchange->format].has_allocated && exchange->base == NULL;
     prof_profile profile;
 
     prof_profile_init(&profile);
-    bool succeeded = prof_load_description(&profile, exchange->capture, &exchange->error) &&
-                     prof_load_samples(&profile, exchange->capture, &exchange->error) &&
-                     prof_report_profile(exchange, &profile);
+    bool succeeded =
+        prof_load_description(&profile, exchange->capture, &exchange->error) &&
+        prof_load_samples(&profile, exchange->capture, &exchange->error) &&
+        (!with_allocated || prof_load_allocated(&profile, exchange->capture, &exchange->error)) &&
+        prof_report_profile(exchange, &profile);
     prof_profile_free(&profile);
     return succeeded;
 }

@@ -1,0 +1,225 @@
+/*
+ * libprofiler handles SIGPROF, walks the stacks and counts them. Only its timer is replaced: that
+ * one counts the whole process, so the CPU of threads that block signals (thread pools, the render
+ * thread) would interrupt the event loop's system calls and be charged to them.
+ */
+#include "engines/gperftools/gperftools.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "capture/captures.h"
+#include "capture/record.h"
+#include "engines/gperftools/cpu_file.h"
+#include "engines/gperftools/library.h"
+#include "engines/signals.h"
+#include "unwind/unwind.h"
+
+#ifndef sigev_notify_thread_id
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
+#define HZ 100
+#define PERIOD (PROF_SECOND / HZ)
+
+/* The one capture that runs in this worker. */
+static struct {
+    bool is_running;
+    prof_libprofiler library;
+    int file; /* a memfd */
+    off_t read_up_to;
+    prof_cpu_file_state file_state;
+    int timer;
+    int64_t others_cpu_ns; /* at the start */
+} session;
+
+static int64_t cpu_of_other_threads(void)
+{
+    return prof_clock_read(CLOCK_PROCESS_CPUTIME_ID) - prof_clock_read(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static void record_stack(void *capture, const prof_cpu_file_stack *stack)
+{
+    prof_frame frames[PROF_CPU_FILE_DEPTH + 1];
+    prof_observation seen = {
+        frames, stack->depth, 0, prof_thread_id(), stack->count, stack->count * PERIOD,
+    };
+
+    for (size_t i = 0; i < stack->depth; i++) {
+        frames[i] = prof_unwind_locate(stack->addresses[i] - (i > 0));
+    }
+    /* One less, because it drops the leaf's duplicate after cutting. */
+    if (stack->depth >= PROF_CPU_FILE_DEPTH - 1) {
+        frames[seen.depth++] = PROF_FRAME_TRUNCATED;
+    }
+    prof_record_sample(capture, &seen);
+}
+
+/* libprofiler writes whenever its table overflows. Taking that at once bounds memory and `stop`. */
+static void drain(prof_capture *capture)
+{
+    char piece[16384];
+    size_t used;
+
+    do {
+        ssize_t size = pread(session.file, piece, sizeof(piece), session.read_up_to);
+        used = prof_cpu_file_read(&session.file_state, piece, size > 0 ? (size_t)size : 0,
+                                  record_stack, capture);
+        session.read_up_to += (off_t)used;
+    } while (used > 0);
+    if (session.read_up_to > 0) {
+        fallocate(session.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, session.read_up_to);
+    }
+}
+
+static void stop_timer(void)
+{
+    if (session.timer != PROF_NO_TIMER) {
+        prof_signal_timer_delete(session.timer);
+        session.timer = PROF_NO_TIMER;
+    }
+}
+
+static bool replace_timer(void)
+{
+    static const struct itimerval off;
+    pid_t thread = prof_thread_id();
+    int64_t first = 1 + (int64_t)(prof_hash_word(prof_now(), thread) % PERIOD);
+    struct itimerspec times = {prof_timespec(PERIOD), prof_timespec(first)};
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF};
+
+    event.sigev_notify_thread_id = thread;
+    setitimer(ITIMER_PROF, &off, NULL);
+    return syscall(SYS_timer_create, prof_thread_tick_clock(thread), &event, &session.timer) == 0 &&
+           syscall(SYS_timer_settime, session.timer, 0, &times, NULL) == 0;
+}
+
+static bool fail_call(prof_error *error, const char *call)
+{
+    return prof_fail(error, PROF_NOT_POSSIBLE, "%s failed: %s", call, strerror(errno));
+}
+
+static bool start_library(prof_error *error)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", session.file);
+    if (!session.library.start(path)) {
+        return fail_call(error, "ProfilerStart");
+    }
+    if (!replace_timer()) {
+        fail_call(error, "timer_create");
+        stop_timer();
+        session.library.stop();
+        return false;
+    }
+    return true;
+}
+
+static bool begin_session(prof_error *error)
+{
+    if (session.is_running) {
+        return prof_fail(error, PROF_WRONG_STATE, "libprofiler was busy with an earlier capture");
+    }
+    if (!prof_libprofiler_open(&session.library, error)) {
+        return false;
+    }
+    session.read_up_to = 0;
+    session.file_state = PROF_CPU_FILE_AT_START;
+    session.timer = PROF_NO_TIMER;
+    session.others_cpu_ns = cpu_of_other_threads();
+    session.file = memfd_create("profiler-gperftools", MFD_CLOEXEC);
+    if (session.file < 0) {
+        return fail_call(error, "memfd_create");
+    }
+    session.is_running = start_library(error);
+    if (!session.is_running) {
+        close(session.file);
+    }
+    return session.is_running;
+}
+
+static bool start(prof_lane *lane)
+{
+    prof_error error;
+    char note[sizeof(error.message) + 32];
+
+    if (!begin_session(&error)) {
+        snprintf(note, sizeof(note), "A worker was not sampled: %s.", error.message);
+        prof_record_note(lane->capture, note);
+        return false;
+    }
+    prof_record_note(lane->capture, "Engine gperftools records no labels: every server and "
+                                    "location is [none]. The default engine has them.");
+    return true;
+}
+
+static void tick(prof_lane *lane)
+{
+    if (session.timer != PROF_NO_TIMER && !prof_libprofiler_has_signal()) {
+        stop_timer();
+        prof_record_note(lane->capture, "Other code took SIGPROF during the capture: a worker's "
+                                        "later samples are missing.");
+    }
+    if (prof_capture_accepts_records(lane->capture)) {
+        drain(lane->capture);
+    }
+}
+
+static void deliver(prof_capture *capture)
+{
+    static const prof_frame unsampled = PROF_FRAME_UNSAMPLED;
+    prof_observation others = {
+        .frames = &unsampled, .depth = 1, .value = cpu_of_other_threads() - session.others_cpu_ns};
+
+    drain(capture);
+    if (others.value >= PERIOD) {
+        prof_record_sample(capture, &others);
+    }
+    if (session.file_state != PROF_CPU_FILE_ENDED) {
+        prof_record_note(capture, "libprofiler's output was damaged: some of a worker's samples "
+                                  "are missing.");
+    }
+}
+
+static void stop(prof_lane *lane)
+{
+    tick(lane);
+    stop_timer();
+    session.library.stop();
+    if (prof_capture_accepts_records(lane->capture)) {
+        deliver(lane->capture);
+    }
+    close(session.file);
+    session.is_running = false;
+}
+
+static bool check(prof_settings *settings, prof_error *error)
+{
+    if (settings->period != 0 && settings->period != PERIOD) {
+        prof_fail(error, PROF_BAD_PARAMETER, "engine gperftools samples only at hz=%d", HZ);
+        return prof_hint(error, "Leave hz out, or use engine=timer, which takes any rate.");
+    }
+    settings->period = PERIOD;
+    return prof_libprofiler_check(error);
+}
+
+const prof_engine prof_gperftools_engine = {
+    .name = "gperftools",
+    .events = PROF_EVENT_BIT(PROF_EVENT_CPU),
+    .is_exclusive = true,
+    .delivers_at_stop = true,
+    .check = check,
+    .start = start,
+    .stop = stop,
+    .tick = tick,
+};
