@@ -4,13 +4,18 @@
  * A request's label is set even while nothing records, so that a capture can place a request that
  * was running before it began. Work before the handler (handshake, header, access checks) waits on
  * the connection, and the request claims it.
+ *
+ * A thread serves from when a request's header is in until the request is logged or leaves the
+ * thread. The pool stands for the request, since its internal redirects share it.
  */
 #include "mod_profiler.h"
 
+#include <ap_mpm.h>
 #include <apr_strings.h>
 #include <http_connection.h>
 #include <http_core.h>
 #include <http_protocol.h>
+#include <http_request.h>
 #include <mpm_common.h>
 #include <util_filter.h>
 
@@ -18,6 +23,7 @@
 
 static prof_name root_location = {.text = "/"};
 static ap_filter_rec_t *subrequest_filter_handle;
+static ap_filter_rec_t *stream_filter_handle;
 
 static const char *server_name(apr_pool_t *p, const server_rec *s)
 {
@@ -72,12 +78,14 @@ void profiler_name_sections(apr_pool_t *p, server_rec *main_server)
 }
 
 /* The memory of a conn_rec is soon used again, but hardly with the same client port. */
+static uint64_t stream_number(const conn_rec *c)
+{
+    return (uintptr_t)c ^ (uint64_t)c->client_addr->port << 48;
+}
+
 static uint64_t connection_number(const conn_rec *c)
 {
-    if (c->master != NULL) {
-        c = c->master;
-    }
-    return (uintptr_t)c ^ (uint64_t)c->client_addr->port << 48;
+    return stream_number(c->master != NULL ? c->master : c);
 }
 
 /* Where none is configured, httpd fills in the content type just before it runs the handlers. */
@@ -116,11 +124,10 @@ static prof_label entered_label(const request_rec *r)
 
 static void return_to(const request_rec *parent)
 {
-
     if (entered_label(parent) != 0) {
         prof_label_set(entered_label(parent));
     } else {
-        prof_label_await(connection_number(parent->connection));
+        prof_label_await(stream_number(parent->connection));
     }
 }
 
@@ -147,6 +154,9 @@ static void enter(request_rec *r, prof_label label)
         }
     } else if (prof_labels_wanted) {
         prof_label_claim(connection_number(r->connection), label);
+        if (r->connection->master != NULL) {
+            prof_label_claim(stream_number(r->connection), label);
+        }
     } else {
         prof_label_set(label);
     }
@@ -160,6 +170,66 @@ static void enter(request_rec *r, prof_label label)
 void profiler_label_request(request_rec *r)
 {
     enter(r, label_of(r));
+
+    /* Waiting for a capture to end is no delay. */
+    if (profiler_dir_conf_of(r)->enabled == 1) {
+        prof_serving_end(r->pool);
+    }
+}
+
+static void leave_thread(void)
+{
+    prof_serving_end(NULL);
+    if (!prof_labels_wanted) {
+        prof_label_set(0);
+    }
+}
+
+/* An HTTP/2 request is logged later and by another thread. Its own thread is done at EOR. */
+PROF_TRANSPARENT static apr_status_t stream_filter(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    if (!APR_BRIGADE_EMPTY(bb) && AP_BUCKET_IS_EOR(APR_BRIGADE_LAST(bb))) {
+        leave_thread();
+        ap_remove_output_filter(f);
+    }
+    return ap_pass_brigade(f->next, bb);
+}
+
+static int on_post_read_request(request_rec *r)
+{
+    conn_rec *c = r->connection;
+
+    if (r->prev != NULL) {
+        return DECLINED;
+    }
+    if (prof_labels_wanted) {
+        /* Streams run side by side, so one must not claim what another waits for. */
+        prof_label_await(stream_number(c));
+    }
+    if (c->master != NULL) {
+        ap_add_output_filter_handle(stream_filter_handle, NULL, NULL, c);
+    }
+    prof_serving_begin(r->pool);
+    return DECLINED;
+}
+
+/* After "Upgrade: h2c" the whole connection, idle or not, runs inside that first request. */
+static int on_protocol_switch(conn_rec *c, request_rec *r, server_rec *s, const char *protocol)
+{
+    (void)c;
+    (void)s;
+    (void)protocol;
+    if (r != NULL) {
+        prof_serving_end(r->pool);
+    }
+    return DECLINED;
+}
+
+static void on_suspend_connection(conn_rec *c, request_rec *r)
+{
+    (void)c;
+    (void)r;
+    leave_thread();
 }
 
 static int on_process_connection(conn_rec *c)
@@ -182,32 +252,68 @@ static void on_resume_connection(conn_rec *c, request_rec *r)
     }
     if (r != NULL && entered_label(r) != 0) {
         prof_label_set(entered_label(r));
+        if (c->sbh != NULL) { /* else it is only being destroyed, perhaps by the listener */
+            prof_serving_begin(r->pool);
+        }
     } else {
         prof_label_await(connection_number(c));
     }
 }
 
+/* For a request that was refused, or served from the cache, before any handler. */
+static prof_label early_label(const request_rec *r)
+{
+    return r->filename != NULL ? label_of(r)
+                               : prof_label_of(&profiler_server_conf_of(r->server)->name, NULL);
+}
+
 /* What follows a request, such as closing its connection, is its cost unless another claims it. */
 static int on_log_transaction(request_rec *r)
 {
+    /* A pipelined request may be logged in the middle of the next. */
+    bool is_current = prof_serving_end(r->pool);
+
     if (!prof_labels_wanted) {
-        prof_label_set(0);
+        if (is_current) {
+            prof_label_set(0);
+        }
         return DECLINED;
     }
-    /* It was refused, or served from the cache, before any handler. */
     if (entered_label(r) == 0 && r->next == NULL) {
-        enter(r, r->filename != NULL
-                     ? label_of(r)
-                     : prof_label_of(&profiler_server_conf_of(r->server)->name, NULL));
+        if (is_current) {
+            enter(r, early_label(r));
+        } else {
+            prof_label_count_request(early_label(r));
+        }
     }
-    prof_label_await(connection_number(r->connection));
+    if (is_current) {
+        prof_label_await(connection_number(r->connection));
+    }
     return DECLINED;
+}
+
+static int on_drop_privileges(apr_pool_t *pchild, server_rec *s)
+{
+    int is_threaded;
+
+    (void)pchild;
+    if (profiler_server_conf_of(s)->enabled &&
+        ap_mpm_query(AP_MPMQ_IS_THREADED, &is_threaded) == APR_SUCCESS && !is_threaded) {
+        prof_worker_prepare();
+    }
+    return OK;
 }
 
 void profiler_register_label_hooks(void)
 {
     subrequest_filter_handle = ap_register_output_filter("PROFILER_SUBREQUEST", subrequest_filter,
                                                          NULL, AP_FTYPE_RESOURCE - 1);
+    stream_filter_handle =
+        ap_register_output_filter("PROFILER_STREAM", stream_filter, NULL, AP_FTYPE_CONNECTION);
+    ap_hook_drop_privileges(on_drop_privileges, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_post_read_request(on_post_read_request, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_protocol_switch(on_protocol_switch, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_suspend_connection(on_suspend_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_process_connection(on_process_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_resume_connection(on_resume_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_log_transaction(on_log_transaction, NULL, NULL, APR_HOOK_REALLY_LAST);

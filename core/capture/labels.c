@@ -14,9 +14,7 @@
 #define LOAD(variable) atomic_load_explicit(&(variable), memory_order_acquire)
 #define STORE(variable, value) atomic_store_explicit(&(variable), (value), memory_order_release)
 
-/* Read by this thread's signal handlers. A nonzero connection overrides the label. */
-static PROF_THREAD_LOCAL _Atomic prof_label own_label;
-static PROF_THREAD_LOCAL _Atomic uint64_t own_connection;
+static PROF_THREAD_LOCAL prof_label_cell own;
 
 /* The last label of recent connections. `check` is connection ^ label, which exposes a torn pair.
  */
@@ -57,24 +55,34 @@ prof_label prof_label_of(prof_name *server, prof_name *location)
 
 void prof_label_set(prof_label label)
 {
-    STORE(own_label, label);
-    STORE(own_connection, 0);
+    STORE(own.label, label);
+    STORE(own.connection, 0);
 }
 
 void prof_label_await(uint64_t connection)
 {
-    STORE(own_connection, connection);
+    STORE(own.connection, connection);
 }
 
-prof_label prof_label_current(uint64_t *connection)
+const prof_label_cell *prof_label_own_cell(void)
 {
-    *connection = LOAD(own_connection);
+    return &own;
+}
+
+prof_label prof_label_read(const prof_label_cell *cell, uint64_t *connection)
+{
+    *connection = LOAD(cell->connection);
     if (*connection == 0) {
-        return LOAD(own_label);
+        return LOAD(cell->label);
     }
     size_t index = spread(*connection) % REMEMBERED_CONNECTIONS;
     prof_label label = LOAD(last_labels[index].label);
     return (LOAD(last_labels[index].check) ^ label) == *connection ? label : 0;
+}
+
+prof_label prof_label_current(uint64_t *connection)
+{
+    return prof_label_read(&own, connection);
 }
 
 void prof_label_keep_waiting(uint64_t connection, const prof_waiting_sample *sample)
@@ -88,14 +96,40 @@ void prof_label_keep_waiting(uint64_t connection, const prof_waiting_sample *sam
     }
 }
 
+/* True if the seat was the connection's. The caller must then store whose it is. */
+static bool hold_seat(waiting_room *room, size_t seat, uint64_t connection)
+{
+    return LOAD(room->connections[seat]) == connection &&
+           atomic_compare_exchange_strong(&room->connections[seat], &connection, BEING_WRITTEN);
+}
+
+void prof_label_keep_waiting_longer(uint64_t connection, const prof_waiting_sample *sample)
+{
+    waiting_room *room = &waiting_rooms[spread(connection) % WAITING_ROOMS];
+    bool is_seated = false;
+
+    for (size_t seat = 0; seat < SEATS && !is_seated; seat++) {
+        if (hold_seat(room, seat, connection)) {
+            prof_waiting_sample *earlier = &room->samples[seat];
+            is_seated = earlier->capture == sample->capture && earlier->sample == sample->sample;
+            if (is_seated) {
+                earlier->count += sample->count;
+                earlier->value += sample->value;
+            }
+            STORE(room->connections[seat], connection);
+        }
+    }
+    if (!is_seated) {
+        prof_label_keep_waiting(connection, sample);
+    }
+}
+
 static bool take_waiting(uint64_t connection, prof_waiting_sample *sample)
 {
     waiting_room *room = &waiting_rooms[spread(connection) % WAITING_ROOMS];
 
     for (size_t seat = 0; seat < SEATS; seat++) {
-        uint64_t expected = connection;
-        if (LOAD(room->connections[seat]) == connection &&
-            atomic_compare_exchange_strong(&room->connections[seat], &expected, BEING_WRITTEN)) {
+        if (hold_seat(room, seat, connection)) {
             *sample = room->samples[seat];
             STORE(room->connections[seat], 0);
             return true;

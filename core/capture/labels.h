@@ -13,11 +13,26 @@ typedef struct {
     int64_t value;
 } prof_waiting_sample;
 
+/* Only its thread writes it. A nonzero connection overrides the label. */
+typedef struct {
+    _Atomic prof_label label;
+    _Atomic uint64_t connection;
+} prof_label_cell;
+
+/* The calling thread's cell, which lasts as long as the thread. */
+const prof_label_cell *prof_label_own_cell(void);
+
+/* prof_label_current for any thread. It can mix two moments unless that thread stands still. */
+prof_label prof_label_read(const prof_label_cell *cell, uint64_t *connection);
+
 /* The calling thread's label. If it is provisional, `*connection` is what it awaits; else 0. */
 prof_label prof_label_current(uint64_t *connection);
 
 /* There is room for a few per connection: older ones keep their provisional label. */
 void prof_label_keep_waiting(uint64_t connection, const prof_waiting_sample *sample);
+
+/* The same, but it shares the place of an earlier part of the same sample. */
+void prof_label_keep_waiting_longer(uint64_t connection, const prof_waiting_sample *sample);
 
 static inline uint32_t prof_label_server(prof_label label)
 {

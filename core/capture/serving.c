@@ -1,0 +1,134 @@
+/*
+ * A thread keeps its state in its own storage, where changing it costs least, and the list points
+ * there. A reader counts itself in before it loads the pointer. A thread that exits clears the
+ * pointer, and then waits for the readers to leave.
+ */
+#include "capture/serving.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include "base/thread.h"
+#include "capture/labels.h"
+#include "store/workers.h"
+#include "unwind/stack.h"
+
+typedef struct {
+    const void *_Atomic work; /* NULL while it waits for some */
+    const prof_label_cell *label;
+    uintptr_t stack_top;
+    pid_t id; /* 0 until it has tried to join the list */
+} thread_state;
+
+typedef struct {
+    thread_state *_Atomic state;
+    _Atomic unsigned readers;
+} entry;
+
+static PROF_THREAD_LOCAL thread_state own;
+
+static entry entries[PROF_MAX_SERVING_THREADS];
+static _Atomic size_t span;
+static _Atomic bool is_incomplete;
+
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+static void leave(void *data)
+{
+    entry *mine = data;
+
+    mine->state = NULL;
+    /* The child of a fork has no readers, whatever it inherited. */
+    while (mine->readers != 0 && prof_self.slot != NULL) {
+        sched_yield();
+    }
+}
+
+static void create_exit_key(void)
+{
+    has_exit_key = pthread_key_create(&exit_key, leave) == 0;
+}
+
+static entry *take_entry(void)
+{
+    for (size_t i = 0; i < PROF_MAX_SERVING_THREADS; i++) {
+        thread_state *nobody = NULL;
+
+        if (entries[i].state == NULL &&
+            atomic_compare_exchange_strong(&entries[i].state, &nobody, &own)) {
+            size_t seen = span;
+            while (seen <= i && !atomic_compare_exchange_weak(&span, &seen, i + 1)) {
+            }
+            return &entries[i];
+        }
+    }
+    return NULL;
+}
+
+static __attribute__((noinline, cold)) void join(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    own.id = prof_thread_id();
+    if (prof_self.slot == NULL) {
+        return;
+    }
+    prof_stack stack = prof_stack_above((uintptr_t)__builtin_frame_address(0));
+    own.stack_top = stack.address + stack.size;
+    own.label = prof_label_own_cell();
+    pthread_once(&once, create_exit_key);
+
+    entry *mine = has_exit_key ? take_entry() : NULL;
+    if (mine == NULL) {
+        is_incomplete = true;
+    } else if (pthread_setspecific(exit_key, mine) != 0) {
+        is_incomplete = true;
+        leave(mine);
+    }
+}
+
+void prof_serving_begin(const void *work)
+{
+    atomic_store_explicit(&own.work, work, memory_order_release);
+    if (own.id == 0) {
+        join();
+    }
+}
+
+bool prof_serving_end(const void *work)
+{
+    const void *current = atomic_load_explicit(&own.work, memory_order_relaxed);
+
+    if (current != work && current != NULL && work != NULL) {
+        return false;
+    }
+    atomic_store_explicit(&own.work, NULL, memory_order_release);
+    return true;
+}
+
+size_t prof_serving_span(void)
+{
+    return span;
+}
+
+bool prof_serving_read(size_t index, prof_serving_thread *thread)
+{
+    entry *listed = &entries[index];
+
+    listed->readers++;
+    const thread_state *state = listed->state;
+    bool is_serving = state != NULL && state->work != NULL;
+    if (is_serving) {
+        thread->id = state->id;
+        thread->stack_top = state->stack_top;
+        thread->label = prof_label_read(state->label, &thread->connection);
+    }
+    listed->readers--;
+    return is_serving;
+}
+
+bool prof_serving_is_incomplete(void)
+{
+    return is_incomplete;
+}

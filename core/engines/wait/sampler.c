@@ -1,0 +1,142 @@
+#include "engines/wait/sampler.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "capture/labels.h"
+#include "capture/record.h"
+#include "engines/wait/look.h"
+#include "engines/wait/stuck.h"
+#include "host/host.h"
+
+/* A thread that has just gone to sleep on a busy core may have no channel for a few ticks. */
+#define NAMING_PATIENCE (100 * PROF_MILLISECOND)
+
+/* The last wait that a thread was seen in. */
+typedef struct {
+    prof_wait_id id;
+    prof_serving_thread thread;
+    prof_ref sample;    /* 0 if there was no room for it */
+    int64_t unnamed_ns; /* nonzero while it is not recorded, because its kind is unknown */
+} last_wait;
+
+struct prof_wait_sampler {
+    prof_looker looker;
+    prof_stuck_workers stuck;
+    bool noted_no_stacks;
+    last_wait last[PROF_MAX_SERVING_THREADS];
+};
+
+prof_wait_sampler *prof_wait_sampler_create(bool only_locks)
+{
+    prof_wait_sampler *sampler = prof_look_init() ? prof_alloc(1, sizeof(*sampler)) : NULL;
+
+    if (sampler != NULL) {
+        sampler->looker.only_locks = only_locks;
+    }
+    return sampler;
+}
+
+static void offer_to_request(const prof_capture *capture, const last_wait *last, int64_t count,
+                             int64_t ns)
+{
+    if (last->thread.connection != 0 && last->sample != 0) {
+        prof_waiting_sample waiting = {capture->handle, last->sample, count, ns};
+        prof_label_keep_waiting_longer(last->thread.connection, &waiting);
+    }
+}
+
+static void record_first(prof_capture *capture, last_wait *last, const prof_frame *frames,
+                         size_t depth, int64_t ns)
+{
+    prof_observation seen = {
+        .frames = frames,
+        .depth = depth,
+        .label = last->thread.label,
+        .thread = last->thread.id,
+        .count = 1,
+        .value = last->unnamed_ns + ns,
+    };
+    last->sample = prof_record_sample(capture, &seen);
+    last->unnamed_ns = 0;
+    offer_to_request(capture, last, 1, seen.value);
+}
+
+static void record_more(prof_capture *capture, const last_wait *last, int64_t ns)
+{
+    prof_counter *values = prof_record_counters(last->sample);
+
+    atomic_fetch_add(values != NULL ? &values[PROF_SAMPLE_VALUE] : &capture->lost_value, ns);
+    offer_to_request(capture, last, 0, ns);
+}
+
+static void give_up_naming(const prof_wait_sampler *sampler, prof_capture *capture, last_wait *last)
+{
+    static const prof_frame other = PROF_FRAME_WAIT_OTHER;
+
+    if (sampler->looker.only_locks) {
+        *last = (last_wait){0};
+    } else {
+        record_first(capture, last, &other, 1, 0);
+    }
+}
+
+static void sample_thread(prof_wait_sampler *sampler, prof_capture *capture, size_t index,
+                          int64_t elapsed_ns, int64_t fresh_ns)
+{
+    last_wait *last = &sampler->last[index];
+    prof_wait_id known = last->unnamed_ns == 0 ? last->id : (prof_wait_id){0};
+    prof_wait wait;
+    prof_look_result result = prof_look(&sampler->looker, index, known, &wait);
+    bool goes_on = result != PROF_LOOK_NOTHING && prof_wait_is(wait.id, last->id);
+    int64_t ns = goes_on ? elapsed_ns : fresh_ns;
+
+    if (!goes_on && last->unnamed_ns != 0) {
+        give_up_naming(sampler, capture, last);
+    }
+    if (!goes_on && result != PROF_LOOK_NOTHING) {
+        *last = (last_wait){.id = wait.id, .thread = wait.thread};
+    }
+    if (result == PROF_LOOK_NEW) {
+        record_first(capture, last, wait.frames, wait.depth, ns);
+    } else if (result == PROF_LOOK_SAME) {
+        record_more(capture, last, ns);
+    } else if (result == PROF_LOOK_UNNAMED) {
+        last->unnamed_ns += ns;
+        if (goes_on && last->unnamed_ns > NAMING_PATIENCE) {
+            give_up_naming(sampler, capture, last);
+        }
+    }
+}
+
+static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
+{
+    if (sampler->looker.calls_are_forbidden && !sampler->noted_no_stacks) {
+        sampler->noted_no_stacks = true;
+        prof_record_note(capture,
+                         prof_process.host.server == PROF_SERVER_HTTPD
+                             ? "These waits have no stack: the kernel hides a thread's call once "
+                               "a child has changed its user. CoreDumpDirectory reveals it."
+                             : "These waits have no stack: the kernel does not let a worker read "
+                               "/proc/self/task/*/syscall.");
+    }
+    if (sampler->looker.missed_some) {
+        sampler->looker.missed_some = false;
+        prof_record_note(capture, "Some waits are missing: a worker could not read /proc. It may "
+                                  "be out of file descriptors.");
+    }
+    if (prof_serving_is_incomplete()) {
+        prof_record_note(capture, "Some waits are missing: a worker has too many threads.");
+    }
+}
+
+void prof_wait_sampler_run(prof_wait_sampler *sampler, prof_capture *capture, int64_t elapsed_ns,
+                           int64_t fresh_ns)
+{
+    for (size_t i = 0, span = prof_serving_span(); i < span; i++) {
+        sample_thread(sampler, capture, i, elapsed_ns, fresh_ns);
+    }
+    if (prof_process.host.server == PROF_SERVER_NGINX) {
+        prof_stuck_sample(&sampler->stuck, capture, sampler->looker.only_locks);
+    }
+    note_limits(sampler, capture);
+}

@@ -1,0 +1,21 @@
+/* Turns looks at this worker's threads into one capture's samples. One thread uses a sampler. */
+#ifndef PROF_ENGINES_WAIT_SAMPLER_H
+#define PROF_ENGINES_WAIT_SAMPLER_H
+
+#include <stdbool.h>
+
+#include "store/layout.h"
+
+typedef struct prof_wait_sampler prof_wait_sampler;
+
+/* NULL when out of memory. prof_free frees it. */
+prof_wait_sampler *prof_wait_sampler_create(bool only_locks);
+
+/*
+ * Looks at each serving thread once. The capture must be pinned. A wait is charged `elapsed_ns` if
+ * the last round saw it too, and otherwise `fresh_ns`.
+ */
+void prof_wait_sampler_run(prof_wait_sampler *sampler, prof_capture *capture, int64_t elapsed_ns,
+                           int64_t fresh_ns);
+
+#endif

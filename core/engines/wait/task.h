@@ -1,0 +1,37 @@
+/* What the kernel tells about a thread without disturbing it. Any thread may call these. */
+#ifndef PROF_ENGINES_WAIT_TASK_H
+#define PROF_ENGINES_WAIT_TASK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+typedef struct {
+    long number; /* negative outside a system call, as in a page fault */
+    uintptr_t arguments[6];
+    uintptr_t sp;
+    uintptr_t pc;
+} prof_call;
+
+typedef enum {
+    PROF_CALL_BLOCKED,
+    PROF_CALL_RUNNING,   /* or runnable */
+    PROF_CALL_FORBIDDEN, /* the process is not dumpable, or the kernel has no such file */
+    PROF_CALL_UNREADABLE,
+} prof_call_result;
+
+/* The call that a thread of this process is blocked in. */
+prof_call_result prof_task_call(pid_t thread, prof_call *call);
+
+typedef struct {
+    char name[64]; /* of the kernel function that it sleeps in; empty if the kernel does not say */
+} prof_channel;
+
+/* False unless the thread is asleep. A `pid` of 0 is this process. */
+bool prof_task_channel(pid_t pid, pid_t thread, prof_channel *channel);
+
+/* Copies this process's memory up to the first page that cannot be read, and returns the size. */
+size_t prof_task_copy(uintptr_t address, void *out, size_t size);
+
+#endif

@@ -1,0 +1,141 @@
+/*
+ * Each capture has a thread in each worker. The thread owns all that it uses and pins the capture
+ * for itself, so stopping only tells it to go, and waits for nothing.
+ */
+#include "engines/wait/wait.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/proc.h"
+#include "base/thread.h"
+#include "capture/captures.h"
+#include "capture/record.h"
+#include "engines/wait/sampler.h"
+
+#define DEFAULT_PERIOD (10 * PROF_MILLISECOND)
+#define STACK_SIZE ((size_t)256 * 1024)
+
+/* A round that is later than this follows a freeze, and says nothing about the time between. */
+#define LONGEST_DELAY (200 * PROF_MILLISECOND)
+
+typedef struct {
+    prof_wait_sampler *sampler;
+    prof_handle handle;
+    int64_t period;
+    int64_t started_ns;
+    _Atomic uint32_t *stops;
+    uint32_t stops_at_start;
+} assignment;
+
+/* How often each lane has stopped; also a futex. */
+static _Atomic uint32_t stops[PROF_LANES];
+
+/* False if the lane stops first. */
+static bool sleep_until(const assignment *job, int64_t due_ns)
+{
+    struct timespec due = prof_timespec(due_ns);
+
+    while (*job->stops == job->stops_at_start && prof_now() < due_ns) {
+        syscall(SYS_futex, job->stops, FUTEX_WAIT_BITSET_PRIVATE, job->stops_at_start, &due, NULL,
+                FUTEX_BITSET_MATCH_ANY);
+    }
+    return *job->stops == job->stops_at_start;
+}
+
+/* Half a period to one and a half, so that it keeps step with nothing that the server does. */
+static int64_t next_pause(int64_t period, int64_t seed)
+{
+    uint64_t random = prof_hash_word(prof_hash_word((uint64_t)seed, prof_thread_id()), 0);
+    return period / 2 + 1 + (int64_t)(random % (uint64_t)period);
+}
+
+static void sample_until_stopped(const assignment *job)
+{
+    for (int64_t last = job->started_ns;;) {
+        int64_t pause = next_pause(job->period, last);
+        if (!sleep_until(job, last + pause)) {
+            return;
+        }
+        int64_t elapsed = prof_now() - last;
+        prof_capture *capture = prof_capture_pin(job->handle);
+
+        if (capture != NULL && prof_capture_is_running(capture)) {
+            prof_wait_sampler_run(job->sampler, capture, elapsed,
+                                  elapsed - pause > LONGEST_DELAY ? pause : elapsed);
+        }
+        prof_capture_unpin(capture);
+        last += elapsed;
+    }
+}
+
+static void *run(void *data)
+{
+    assignment *job = data;
+
+    pthread_setname_np(pthread_self(), "profiler-wait");
+    sample_until_stopped(job);
+    prof_free(job->sampler);
+    prof_free(job);
+    return NULL;
+}
+
+static bool start(prof_lane *lane)
+{
+    assignment *job = prof_alloc(1, sizeof(*job));
+    prof_wait_sampler *sampler = prof_wait_sampler_create(lane->settings.event == PROF_EVENT_LOCK);
+
+    if (job != NULL && sampler != NULL) {
+        *job = (assignment){
+            .sampler = sampler,
+            .handle = lane->handle,
+            .period = lane->settings.period,
+            .started_ns = prof_now(),
+            .stops = &stops[lane->index],
+            .stops_at_start = stops[lane->index],
+        };
+        if (prof_thread_spawn(run, job, STACK_SIZE)) {
+            return true;
+        }
+    }
+    prof_free(sampler);
+    prof_free(job);
+    prof_record_note(lane->capture, "A worker was not sampled: it could not start a thread. Raise "
+                                    "its limit on memory or tasks (TasksMax= in systemd).");
+    return false;
+}
+
+static void stop(prof_lane *lane)
+{
+    stops[lane->index]++;
+    syscall(SYS_futex, &stops[lane->index], FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+static bool check(prof_settings *settings, prof_error *error)
+{
+    char text[16];
+
+    if (settings->period == 0) {
+        settings->period = DEFAULT_PERIOD;
+    }
+    if (!prof_proc_read(0, prof_thread_id(), "stat", text, sizeof(text))) {
+        prof_fail(error, PROF_NOT_POSSIBLE,
+                  "waits are sampled through /proc/self/task, which this worker cannot read");
+        return prof_hint(error, "Mount /proc where the workers run, inside their chroot or "
+                                "container too. event=cpu works without it.");
+    }
+    return true;
+}
+
+const prof_engine prof_wait_engine = {
+    .name = "wait",
+    .events = PROF_EVENT_BIT(PROF_EVENT_BLOCK) | PROF_EVENT_BIT(PROF_EVENT_LOCK),
+    .check = check,
+    .start = start,
+    .stop = stop,
+};
