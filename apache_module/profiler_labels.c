@@ -132,7 +132,7 @@ static void return_to(const request_rec *parent)
 }
 
 /* A subrequest's pool may outlive it, but its output always ends in EOS. */
-static apr_status_t subrequest_filter(ap_filter_t *f, apr_bucket_brigade *bb)
+PROF_TRANSPARENT static apr_status_t subrequest_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     int is_last = !APR_BRIGADE_EMPTY(bb) && APR_BUCKET_IS_EOS(APR_BRIGADE_LAST(bb));
     apr_status_t status = ap_pass_brigade(f->next, bb);

@@ -109,6 +109,7 @@ ngx_http_profiler_label_handler(ngx_http_request_t *r)
     ngx_http_profiler_http_log_handler = r->connection->log->handler;
 
     if (ngx_http_profiler_following) {
+        ngx_http_profiler_name_parsers(r);
         ngx_http_profiler_enter(r);
     }
 
@@ -125,9 +126,11 @@ ngx_http_profiler_has_location(ngx_http_request_t *r)
 }
 
 
-static ngx_int_t
+PROF_TRANSPARENT static ngx_int_t
 ngx_http_profiler_header_filter(ngx_http_request_t *r)
 {
+    ngx_http_profiler_name_request(r);
+
     if (ngx_http_profiler_has_location(r)) {
         prof_label_set(ngx_http_profiler_label(r));
 
@@ -140,7 +143,7 @@ ngx_http_profiler_header_filter(ngx_http_request_t *r)
 }
 
 
-static ngx_int_t
+PROF_TRANSPARENT static ngx_int_t
 ngx_http_profiler_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
 {
     prof_label_set(ngx_http_profiler_label(r));

@@ -138,6 +138,15 @@ static bool take_waiting(uint64_t connection, prof_waiting_sample *sample)
     return false;
 }
 
+static void move_sample(prof_capture *capture, const prof_waiting_sample *waiting, prof_label label)
+{
+    if (waiting->move != NULL) {
+        waiting->move(capture, waiting, label);
+    } else {
+        prof_record_relabel(capture, waiting->sample, label, waiting->count, waiting->value);
+    }
+}
+
 void prof_label_claim(uint64_t connection, prof_label label)
 {
     size_t index = spread(connection) % REMEMBERED_CONNECTIONS;
@@ -150,7 +159,7 @@ void prof_label_claim(uint64_t connection, prof_label label)
     for (int i = 0; i < SEATS && take_waiting(connection, &waiting); i++) {
         prof_capture *capture = prof_capture_pin(waiting.capture);
         if (capture != NULL && prof_capture_is_running(capture)) {
-            prof_record_relabel(capture, waiting.sample, label, waiting.count, waiting.value);
+            move_sample(capture, &waiting, label);
         }
         prof_capture_unpin(capture);
     }

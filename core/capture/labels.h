@@ -6,11 +6,15 @@
 #include "store/layout.h"
 
 /* A sample that is already recorded, and moves if a request claims its connection. */
-typedef struct {
+typedef struct prof_waiting_sample {
     prof_handle capture;
     prof_ref sample;
     int64_t count;
     int64_t value;
+
+    /* Moves it in place of prof_record_relabel, unless NULL. `token` is its own. */
+    void (*move)(prof_capture *capture, const struct prof_waiting_sample *sample, prof_label label);
+    uint64_t token;
 } prof_waiting_sample;
 
 /* Only its thread writes it. A nonzero connection overrides the label. */

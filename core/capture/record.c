@@ -140,8 +140,9 @@ void prof_record_own_sample(prof_capture *capture, const prof_frame *frames, siz
     prof_ref sample = prof_record_sample(capture, &seen);
 
     if (connection != 0 && sample != 0) {
-        prof_label_keep_waiting(connection,
-                                &(prof_waiting_sample){capture->handle, sample, count, value});
+        prof_waiting_sample waiting = {
+            .capture = capture->handle, .sample = sample, .count = count, .value = value};
+        prof_label_keep_waiting(connection, &waiting);
     }
 }
 

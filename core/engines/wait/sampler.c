@@ -40,7 +40,8 @@ static void offer_to_request(const prof_capture *capture, const last_wait *last,
                              int64_t ns)
 {
     if (last->thread.connection != 0 && last->sample != 0) {
-        prof_waiting_sample waiting = {capture->handle, last->sample, count, ns};
+        prof_waiting_sample waiting = {
+            .capture = capture->handle, .sample = last->sample, .count = count, .value = ns};
         prof_label_keep_waiting_longer(last->thread.connection, &waiting);
     }
 }
