@@ -1,0 +1,67 @@
+/*
+ * The sampled allocations of this process that have not been freed. All but prof_live_open is
+ * signal-safe and never waits.
+ *
+ * A key's hash chooses a bucket, whose mask says which of its slots name an entry. So a free that
+ * was not sampled, as nearly all are, reads one mask. Each entry has a state that holds a
+ * generation: readers copy the entry and check that the generation is still the same, and whoever
+ * advances it has removed the entry. The table is never unmapped, since a hook may run at any time.
+ */
+#ifndef PROF_ENGINES_BUILTIN_LIVE_H
+#define PROF_ENGINES_BUILTIN_LIVE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "store/layout.h"
+
+#define PROF_LIVE_CAPACITY 65535
+#define PROF_LIVE_BUCKET_BITS 14
+
+typedef struct {
+    uintptr_t address;
+    size_t length; /* of a mapping; 0 for a block of the allocator */
+    prof_handle capture;
+    int64_t count; /* what the sample stands for */
+    int64_t value;
+    int32_t thread;
+    prof_ref sample; /* the record that was charged */
+} prof_live_item;
+
+/* Names an item until it is removed, and nothing afterwards. 0 is none. */
+typedef uint64_t prof_live_ticket;
+
+typedef void prof_live_visitor(void *context, prof_live_ticket ticket, const prof_live_item *item);
+
+extern _Atomic uint16_t *prof_live_masks;
+
+/* Call before all else, as often as you like. False when out of memory. */
+bool prof_live_open(void);
+
+/* False in the child of a fork, whose allocations and frees are not the worker's. */
+bool prof_live_is_ours(void);
+
+static inline size_t prof_live_bucket(uintptr_t key)
+{
+    return (key * 0x9e3779b97f4a7c15U) >> (64 - PROF_LIVE_BUCKET_BITS);
+}
+
+static inline bool prof_live_may_hold(uintptr_t key)
+{
+    return atomic_load_explicit(&prof_live_masks[prof_live_bucket(key)], memory_order_relaxed) != 0;
+}
+
+/* 0 if there is no room. */
+prof_live_ticket prof_live_add(uintptr_t key, const prof_live_item *item);
+
+/* True for one caller only, who learns the record that the item has by now. */
+bool prof_live_remove(prof_live_ticket ticket, prof_ref *sample);
+
+/* Gives the item another record. False if it has been removed. */
+bool prof_live_move(prof_live_ticket ticket, prof_ref sample);
+
+/* Visits the items that have this key, and perhaps others. */
+void prof_live_each_near(uintptr_t key, prof_live_visitor *visit, void *context);
+void prof_live_each(prof_live_visitor *visit, void *context);
+
+#endif
