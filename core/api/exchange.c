@@ -33,7 +33,7 @@ void prof_exchange_add_body(prof_exchange *exchange, const void *bytes, size_t l
     if (exchange->is_answered) {
         return;
     }
-    if (length > PROF_MAX_BODY - exchange->body.length) {
+    if (length > PROF_MAX_BODY || exchange->body.length > PROF_MAX_BODY - length) {
         prof_response_finish(exchange, prof_fail_body_too_large(&exchange->error));
         return;
     }

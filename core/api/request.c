@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #include "api/access.h"
+#include "api/protocols.h"
 #include "host/host.h"
 #include "profile/load.h"
 #include "store/workers.h"
@@ -132,6 +133,13 @@ bool prof_request_accept(prof_exchange *exchange, const prof_request *request)
         return prof_fail_no_memory(&exchange->error);
     }
 
+    /* Go's symbol route takes its addresses from the query too. */
+    if (exchange->route != NULL && exchange->route->has_own_body && query[0] >= '0' &&
+        query[0] <= '9') {
+        prof_buffer_printf(&exchange->body, "%s+", query);
+        query = "";
+    }
+
     /* The query is read first because it decides the form of every error, but it is reported last.
      */
     bool query_is_sound = exchange->route == NULL || parse_params(exchange, query, strlen(query));
@@ -140,8 +148,10 @@ bool prof_request_accept(prof_exchange *exchange, const prof_request *request)
     }
     if (exchange->route == NULL) {
         prof_fail(&exchange->error, PROF_NOT_FOUND, "no such route: %.200s", request->path);
-        return prof_hint(&exchange->error, "The routes are listed at %s/help",
-                         prof_buffer_text(&exchange->base_url));
+        prof_hint(&exchange->error, "The routes are listed at %s/help",
+                  prof_buffer_text(&exchange->base_url));
+        prof_protocol_explain_missing(exchange);
+        return false;
     }
     if (!check_method(exchange, request->method)) {
         return false;

@@ -6,10 +6,8 @@
 #include "base/memory.h"
 
 static const prof_route *const families[] = {
-    prof_capture_routes,
-    prof_history_routes,
-    prof_status_routes,
-    prof_help_routes,
+    prof_capture_routes, prof_history_routes,    prof_status_routes,
+    prof_go_routes,      prof_gperftools_routes, prof_help_routes,
 };
 
 /* In the order of prof_method's bits. */

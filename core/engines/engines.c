@@ -2,11 +2,13 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "engines/gperftools/gperftools.h"
 #include "engines/timer/timer.h"
 
 /* Those that `engine` can name come first. */
 static const prof_engine *const engines[] = {
     &prof_timer_engine,
+    &prof_gperftools_engine,
 };
 
 const prof_engine *prof_engine_at(uint32_t index)

@@ -229,7 +229,7 @@ static tally count_samples(prof_profile *profile, const prof_view *view)
     for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
         const prof_sample *sample = prof_profile_sample(profile, i);
         sum.samples += (sample->amount.count | sample->amount.value | sample->base.count |
-                        sample->base.value) != 0;
+                        sample->base.value | sample->allocated.value) != 0;
         sum.weight += llabs(prof_view_weigh(view, sample->amount));
         sum.lost += prof_sample_leaf(profile, sample)->name == lost ? sample->amount.count : 0;
     }

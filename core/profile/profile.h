@@ -49,6 +49,7 @@ typedef struct {
     uint32_t address;  /* ELF virtual address in the object */
     uint32_t function; /* PROF_NO_INDEX until prof_symbolize */
     uint32_t line;     /* 0 if unknown */
+    bool is_entry;     /* the first byte of its function */
     const char *file;  /* empty if unknown */
 } prof_site;
 

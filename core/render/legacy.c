@@ -8,8 +8,11 @@ uint64_t prof_legacy_address(const prof_profile *profile, const prof_sample *sam
 {
     const prof_site *site = prof_profile_site(profile, sample->sites[frame]);
 
-    /* Clients take one off a caller's address, to get from the return to the call. */
-    return prof_site_address(profile, site) + (frame > 0);
+    /*
+     * Clients take one off a caller's address, to get from the return to the call. Some do that to
+     * the leaf too, which must not move it into the function before.
+     */
+    return prof_site_address(profile, site) + (frame > 0 || site->is_entry);
 }
 
 void prof_legacy_stack(prof_buffer *out, const prof_profile *profile, const prof_sample *sample)

@@ -119,7 +119,10 @@ static bool name_sites(symbolizer *state, uint32_t object, const prof_lookup *lo
         if (function == PROF_NO_INDEX || state->name.failed) {
             return false;
         }
-        prof_profile_site(state->profile, query->site)->function = function;
+        prof_site *site = prof_profile_site(state->profile, query->site);
+        site->function = function;
+        site->is_entry =
+            query->address == (query->symbol.name != NULL ? query->symbol.start : query->start);
         if (prof_profile_function(state->profile, function)->naming == PROF_NAMED_BY_OFFSET) {
             outcome->unnamed_weight += query->weight;
             outcome->unnamed_sites++;
