@@ -76,12 +76,23 @@ const char *prof_memory_map(prof_memory *memory, const prof_config *config, prof
 
 /* Workers */
 
+/* Shared memory that the server itself has configured. */
+typedef struct {
+    const char *name; /* not terminated */
+    size_t name_length;
+    size_t size;
+    size_t used;
+} prof_zone;
+
 typedef struct {
     prof_server server;
     const char *software; /* "nginx/1.22.1"; borrowed for the worker's life */
 
     /* Calls prof_name_function for the server's tables. Called before the first profile. */
     void (*name_functions)(void);
+
+    /* Describes a zone without waiting for its lock; false beyond the last. May be NULL. */
+    bool (*zone_at)(size_t index, prof_zone *zone);
 } prof_host;
 
 /* Call from the main thread, before it creates others. Returns NULL or a warning for the log. */

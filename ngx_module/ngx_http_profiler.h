@@ -50,6 +50,9 @@ ngx_int_t ngx_http_profiler_label_handler(ngx_http_request_t *r);
 void ngx_http_profiler_follow_requests(ngx_flag_t on);
 void ngx_http_profiler_label_event(ngx_event_t *ev);
 
+/* ngx_http_profiler_zones.c */
+bool ngx_http_profiler_zone_at(size_t index, prof_zone *zone);
+
 /* ngx_http_profiler_events.c */
 void ngx_http_profiler_follow_events(ngx_flag_t on);
 

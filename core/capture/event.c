@@ -24,6 +24,7 @@ const prof_event_info prof_events[PROF_EVENT_ALL_END] = {
     [PROF_EVENT_REF_CYCLES] = COUNTED("ref-cycles", "Reference cycles"),
     [PROF_EVENT_SCHED] = COUNTED("sched", "Scheduling"),
     [PROF_EVENT_COUNTERS] = COUNTED("counters", "Counters"),
+    [PROF_EVENT_MEMORY] = COUNTED("memory", "Memory statistics"),
 };
 
 const char *prof_unit_name(prof_unit unit)

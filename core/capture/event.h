@@ -29,6 +29,7 @@ typedef enum {
 
     PROF_EVENT_SCHED = PROF_EVENT_END,
     PROF_EVENT_COUNTERS,
+    PROF_EVENT_MEMORY,
     PROF_EVENT_ALL_END,
 } prof_event;
 

@@ -107,6 +107,7 @@ static int64_t sync_all(bool in_signal_handler)
 {
     int64_t next = prof_standing_renew();
     int64_t now = prof_now();
+    bool wants_labels = false;
     bool tick = now >= next_tick_ns && !prof_lanes_are_idle();
     if (now >= next_tick_ns) {
         next_tick_ns = now + TICK;
@@ -116,6 +117,7 @@ static int64_t sync_all(bool in_signal_handler)
         lane->index = i;
         sync_lane(lane, tick, in_signal_handler);
         if (lane->handle != 0) {
+            wants_labels |= !lane->engine->lacks_labels;
             int64_t stop = lane->capture->stop_ns;
             next = next < next_tick_ns ? next : next_tick_ns;
             next = stop > now && stop < next ? stop : next;
@@ -124,7 +126,7 @@ static int64_t sync_all(bool in_signal_handler)
     if (tick && !in_signal_handler) {
         prof_captures_tidy();
     }
-    prof_labels_wanted = !prof_lanes_are_idle();
+    prof_labels_wanted = wants_labels;
     return next;
 }
 

@@ -19,6 +19,7 @@ typedef struct prof_engine {
     bool is_signal_safe;   /* start, tick and stop may run in a signal handler */
     bool is_exclusive;     /* one capture at a time */
     bool delivers_at_stop; /* a worker that dies first delivers nothing */
+    bool lacks_labels;     /* it knows neither server, location nor thread */
 
     /*
      * Whether it can record here with these settings; if not, why, and how to enable it. A period

@@ -28,6 +28,8 @@ typedef enum {
     PROF_RECORD_REQUESTS,
     PROF_RECORD_NOTE,
     PROF_RECORD_FIGURE,
+    PROF_RECORD_REPORT, /* this and the next: allocators/statistics.c */
+    PROF_RECORD_REPORT_PART,
 } prof_record_kind;
 
 typedef struct {

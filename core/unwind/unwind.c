@@ -15,7 +15,7 @@ typedef struct {
 extern const char __start_prof_transparent[] __attribute__((weak, visibility("hidden")));
 extern const char __stop_prof_transparent[] __attribute__((weak, visibility("hidden")));
 
-static bool is_transparent(uintptr_t address)
+bool prof_unwind_is_transparent(uintptr_t address)
 {
     uintptr_t start = (uintptr_t)__start_prof_transparent;
     return address - start < (uintptr_t)__stop_prof_transparent - start;
@@ -74,7 +74,7 @@ static size_t walk_once(prof_walker *walker, output out)
         uintptr_t pc = walker->registers.pc;
         uintptr_t sp = walker->registers.value[PROF_SP];
         bool interrupted = walker->interrupted;
-        bool is_hidden = is_transparent(pc - 1) && out.depth > 0;
+        bool is_hidden = prof_unwind_is_transparent(pc - 1) && out.depth > 0;
         prof_frame frame = PROF_FRAME_JIT;
         prof_step_result result;
 
@@ -185,7 +185,7 @@ __attribute__((noinline)) size_t prof_unwind_functions(uintptr_t *functions, siz
                                 &end)) {
             break;
         }
-        if (!is_transparent(start + bias)) {
+        if (!prof_unwind_is_transparent(start + bias)) {
             functions[count++] = start + bias;
         }
         if (prof_step(&walker) != PROF_STEP_DONE) {

@@ -47,4 +47,7 @@ size_t prof_unwind_functions(uintptr_t *functions, size_t capacity);
 /* The frame for an address in this process; PROF_FRAME_JIT if it lies in no object. */
 prof_frame prof_unwind_locate(uintptr_t address);
 
+/* Whether the address is in a PROF_TRANSPARENT function, which stacks leave out. */
+bool prof_unwind_is_transparent(uintptr_t address);
+
 #endif
