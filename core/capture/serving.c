@@ -5,9 +5,14 @@
  */
 #include "capture/serving.h"
 
+#include <limits.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "capture/labels.h"
 #include "store/workers.h"
@@ -30,6 +35,10 @@ static PROF_THREAD_LOCAL thread_state own;
 static entry entries[PROF_MAX_SERVING_THREADS];
 static _Atomic size_t span;
 static _Atomic bool is_incomplete;
+
+static _Atomic bool is_awaited;
+static _Atomic uint32_t rousings; /* also a futex */
+static _Atomic int64_t roused_ns;
 
 static pthread_key_t exit_key;
 static bool has_exit_key;
@@ -88,11 +97,38 @@ static __attribute__((noinline, cold)) void join(void)
     }
 }
 
+uint32_t prof_serving_ticket(void)
+{
+    uint32_t ticket = rousings;
+
+    is_awaited = true;
+    return ticket;
+}
+
+int64_t prof_serving_await(uint32_t ticket)
+{
+    while (rousings == ticket) {
+        syscall(SYS_futex, &rousings, FUTEX_WAIT_PRIVATE, ticket, NULL, NULL, 0);
+    }
+    return roused_ns;
+}
+
+__attribute__((noinline, cold)) void prof_serving_rouse(void)
+{
+    is_awaited = false;
+    roused_ns = prof_now();
+    rousings++;
+    syscall(SYS_futex, &rousings, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
 void prof_serving_begin(const void *work)
 {
     atomic_store_explicit(&own.work, work, memory_order_release);
     if (own.id == 0) {
         join();
+    }
+    if (atomic_load_explicit(&is_awaited, memory_order_relaxed)) {
+        prof_serving_rouse();
     }
 }
 

@@ -16,12 +16,10 @@
 #define LARGEST_STACK ((size_t)64 << 20)
 
 typedef struct {
-    size_t index;
     prof_wait *wait;
     prof_call call;
     const uint8_t *copy;
     size_t copy_size;
-    bool is_sound;
 } walk;
 
 /* The child of a fork would inherit the loader's lock as taken, so no fork overlaps a walk. */
@@ -74,8 +72,7 @@ static int walk_copy(struct dl_phdr_info *object, size_t size, void *data)
 
     (void)object;
     (void)size;
-    job->is_sound = stood_still(job->index, wait);
-    if (job->is_sound) {
+    if (cpu_of(wait->id.thread) == wait->id.cpu_ns) {
         wait->depth = 1 + prof_unwind_copy(job->call.pc, job->call.sp, job->copy, job->copy_size,
                                            wait->frames + 1);
     }
@@ -85,12 +82,15 @@ static int walk_copy(struct dl_phdr_info *object, size_t size, void *data)
 static prof_look_result look_at_call(prof_looker *looker, size_t index, const prof_call *call,
                                      prof_wait *wait)
 {
-    walk job = {.index = index, .wait = wait, .call = *call, .copy = looker->stack};
+    walk job = {.wait = wait, .call = *call, .copy = looker->stack};
 
     wait->frames[0] = prof_kind_of_call(wait->id.thread, call);
-    if (looker->only_locks && wait->frames[0] != PROF_FRAME_WAIT_LOCK) {
+    if ((looker->only_locks && wait->frames[0] != PROF_FRAME_WAIT_LOCK) ||
+        !stood_still(index, wait)) {
         return PROF_LOOK_NOTHING;
     }
+    /* If it wakes from here on, only the stack is lost. */
+    wait->frames[wait->depth++] = PROF_FRAME_UNWIND_STOPPED;
     job.copy_size =
         prof_task_copy(call->sp, looker->stack, size_to_copy(call->sp, wait->thread.stack_top));
     take_fork_guard();
@@ -101,7 +101,7 @@ static prof_look_result look_at_call(prof_looker *looker, size_t index, const pr
         wait->depth = PROF_MAX_DEPTH;
         wait->frames[PROF_MAX_DEPTH - 1] = PROF_FRAME_TRUNCATED;
     }
-    return job.is_sound ? PROF_LOOK_NEW : PROF_LOOK_NOTHING;
+    return PROF_LOOK_NEW;
 }
 
 static prof_look_result look_at_channel(const prof_looker *looker, size_t index, bool is_known,
@@ -128,7 +128,7 @@ prof_look_result prof_look(prof_looker *looker, size_t index, prof_wait_id known
     prof_call call;
 
     if (!prof_serving_read(index, &wait->thread)) {
-        return PROF_LOOK_NOTHING;
+        return PROF_LOOK_IDLE;
     }
     wait->id = (prof_wait_id){wait->thread.id, cpu_of(wait->thread.id)};
     wait->depth = 1;

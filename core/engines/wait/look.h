@@ -29,7 +29,8 @@ typedef struct {
 } prof_wait;
 
 typedef enum {
-    PROF_LOOK_NOTHING, /* it is idle or runnable, or it moved meanwhile */
+    PROF_LOOK_IDLE,
+    PROF_LOOK_NOTHING, /* it is runnable, or it moved meanwhile */
     PROF_LOOK_NEW,
     PROF_LOOK_SAME,    /* the wait that is `known`; no frames are written */
     PROF_LOOK_UNNAMED, /* a later look at this wait may find its kind */

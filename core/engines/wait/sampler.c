@@ -78,23 +78,30 @@ static void give_up_naming(const prof_wait_sampler *sampler, prof_capture *captu
         *last = (last_wait){0};
     } else {
         record_first(capture, last, &other, 1, 0);
+        prof_record_note(capture, "[wait: other] includes waits that the kernel did not name, as "
+                                  "happens to short ones on a busy core.");
     }
 }
 
-static void sample_thread(prof_wait_sampler *sampler, prof_capture *capture, size_t index,
+/* False if the thread is not serving. */
+static bool sample_thread(prof_wait_sampler *sampler, prof_capture *capture, size_t index,
                           int64_t elapsed_ns, int64_t fresh_ns)
 {
     last_wait *last = &sampler->last[index];
     prof_wait_id known = last->unnamed_ns == 0 ? last->id : (prof_wait_id){0};
     prof_wait wait;
     prof_look_result result = prof_look(&sampler->looker, index, known, &wait);
-    bool goes_on = result != PROF_LOOK_NOTHING && prof_wait_is(wait.id, last->id);
+    bool is_waiting = result != PROF_LOOK_IDLE && result != PROF_LOOK_NOTHING;
+    bool goes_on = is_waiting && prof_wait_is(wait.id, last->id);
     int64_t ns = goes_on ? elapsed_ns : fresh_ns;
 
     if (!goes_on && last->unnamed_ns != 0) {
         give_up_naming(sampler, capture, last);
     }
-    if (!goes_on && result != PROF_LOOK_NOTHING) {
+    if (!goes_on && is_waiting) {
+        if (ns == 0) {
+            return true; /* no round has seen this one */
+        }
         *last = (last_wait){.id = wait.id, .thread = wait.thread};
     }
     if (result == PROF_LOOK_NEW) {
@@ -107,6 +114,7 @@ static void sample_thread(prof_wait_sampler *sampler, prof_capture *capture, siz
             give_up_naming(sampler, capture, last);
         }
     }
+    return result != PROF_LOOK_IDLE;
 }
 
 static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
@@ -130,14 +138,31 @@ static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
     }
 }
 
-void prof_wait_sampler_run(prof_wait_sampler *sampler, prof_capture *capture, int64_t elapsed_ns,
-                           int64_t fresh_ns)
+prof_wait_round prof_wait_sampler_run(prof_wait_sampler *sampler, prof_capture *capture,
+                                      int64_t elapsed_ns, int64_t fresh_ns)
 {
+    prof_wait_round round = {.is_quiet = true};
+
     for (size_t i = 0, span = prof_serving_span(); i < span; i++) {
-        sample_thread(sampler, capture, i, elapsed_ns, fresh_ns);
+        round.is_quiet &= !sample_thread(sampler, capture, i, elapsed_ns, fresh_ns);
+        round.has_unnamed |= sampler->last[i].unnamed_ns != 0;
     }
     if (prof_process.host.server == PROF_SERVER_NGINX) {
-        prof_stuck_sample(&sampler->stuck, capture, sampler->looker.only_locks);
+        round.is_quiet &= !prof_stuck_sample(&sampler->stuck, capture, sampler->looker.only_locks);
     }
     note_limits(sampler, capture);
+    return round;
+}
+
+bool prof_wait_sampler_name(prof_wait_sampler *sampler, prof_capture *capture)
+{
+    bool has_unnamed = false;
+
+    for (size_t i = 0, span = prof_serving_span(); i < span; i++) {
+        if (sampler->last[i].unnamed_ns != 0) {
+            sample_thread(sampler, capture, i, 0, 0);
+            has_unnamed |= sampler->last[i].unnamed_ns != 0;
+        }
+    }
+    return has_unnamed;
 }

@@ -90,7 +90,7 @@ static void sample_worker(prof_capture *capture, pid_t pid, prof_ref member, boo
     }
 }
 
-void prof_stuck_sample(prof_stuck_workers *stuck, prof_capture *capture, bool only_locks)
+bool prof_stuck_sample(prof_stuck_workers *stuck, prof_capture *capture, bool only_locks)
 {
     if (!stuck->is_listed && capture->started_ns < prof_now() - TIME_TO_WAKE) {
         stuck->is_listed = true;
@@ -105,4 +105,5 @@ void prof_stuck_sample(prof_stuck_workers *stuck, prof_capture *capture, bool on
             stuck->workers[i] = stuck->workers[--stuck->count];
         }
     }
+    return !stuck->is_listed || stuck->count > 0;
 }

@@ -21,7 +21,7 @@ typedef struct {
     } workers[PROF_MAX_STUCK_WORKERS];
 } prof_stuck_workers;
 
-/* Any number of workers may do this at once. The capture must be pinned. */
-void prof_stuck_sample(prof_stuck_workers *stuck, prof_capture *capture, bool only_locks);
+/* Many workers may do this at once. The capture must be pinned. False once all have joined. */
+bool prof_stuck_sample(prof_stuck_workers *stuck, prof_capture *capture, bool only_locks);
 
 #endif

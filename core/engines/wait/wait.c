@@ -16,6 +16,7 @@
 #include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/record.h"
+#include "capture/serving.h"
 #include "engines/wait/sampler.h"
 
 #define DEFAULT_PERIOD (10 * PROF_MILLISECOND)
@@ -23,6 +24,12 @@
 
 /* A round that is later than this follows a freeze, and says nothing about the time between. */
 #define LONGEST_DELAY (200 * PROF_MILLISECOND)
+
+/* Hundreds of idle prefork children must not wake for every round. */
+#define QUIET_ROUNDS 8
+
+#define NAMING_TRIES 4
+#define NAMING_PAUSE (PROF_MILLISECOND / 2)
 
 typedef struct {
     prof_wait_sampler *sampler;
@@ -55,22 +62,71 @@ static int64_t next_pause(int64_t period, int64_t seed)
     return period / 2 + 1 + (int64_t)(random % (uint64_t)period);
 }
 
-static void sample_until_stopped(const assignment *job)
+static prof_wait_round sample_once(const assignment *job, int64_t elapsed, int64_t pause)
 {
-    for (int64_t last = job->started_ns;;) {
-        int64_t pause = next_pause(job->period, last);
-        if (!sleep_until(job, last + pause)) {
+    prof_capture *capture = prof_capture_pin(job->handle);
+    prof_wait_round round = {0};
+
+    if (capture != NULL && prof_capture_is_running(capture)) {
+        round = prof_wait_sampler_run(job->sampler, capture, elapsed,
+                                      elapsed - pause > LONGEST_DELAY ? pause : elapsed);
+    }
+    prof_capture_unpin(capture);
+    return round;
+}
+
+static void name_waits(const assignment *job, int64_t until_ns)
+{
+    bool has_unnamed = true;
+
+    for (int i = 0; i < NAMING_TRIES && has_unnamed; i++) {
+        int64_t due = prof_now() + NAMING_PAUSE;
+        if (due >= until_ns || !sleep_until(job, due)) {
             return;
         }
-        int64_t elapsed = prof_now() - last;
         prof_capture *capture = prof_capture_pin(job->handle);
-
-        if (capture != NULL && prof_capture_is_running(capture)) {
-            prof_wait_sampler_run(job->sampler, capture, elapsed,
-                                  elapsed - pause > LONGEST_DELAY ? pause : elapsed);
-        }
+        has_unnamed = capture != NULL && prof_capture_is_running(capture) &&
+                      prof_wait_sampler_name(job->sampler, capture);
         prof_capture_unpin(capture);
-        last += elapsed;
+    }
+}
+
+/*
+ * Sleeps until a thread serves, and returns when the last skipped round would have been. Starting
+ * afresh instead would miss the beginning of every request that ends a rest.
+ */
+static int64_t rest(const assignment *job, uint32_t ticket, int64_t last)
+{
+    int64_t roused = prof_serving_await(ticket);
+    int64_t recent = roused - QUIET_ROUNDS * job->period;
+
+    last = last > recent ? last : recent;
+    while (last + next_pause(job->period, last) < roused) {
+        last += next_pause(job->period, last);
+    }
+    return last;
+}
+
+static void sample_until_stopped(const assignment *job)
+{
+    int64_t last = job->started_ns;
+    unsigned quiet_rounds = 0;
+    uint32_t ticket = 0;
+
+    while (sleep_until(job, last + next_pause(job->period, last))) {
+        int64_t now = prof_now();
+        prof_wait_round round = sample_once(job, now - last, next_pause(job->period, last));
+
+        last = now;
+        quiet_rounds = round.is_quiet ? quiet_rounds + 1 : 0;
+        if (round.has_unnamed) {
+            name_waits(job, last + next_pause(job->period, last));
+        } else if (quiet_rounds == QUIET_ROUNDS) {
+            ticket = prof_serving_ticket();
+        } else if (quiet_rounds > QUIET_ROUNDS) {
+            last = rest(job, ticket, last);
+            quiet_rounds = 0;
+        }
     }
 }
 
@@ -114,6 +170,7 @@ static void stop(prof_lane *lane)
 {
     stops[lane->index]++;
     syscall(SYS_futex, &stops[lane->index], FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    prof_serving_rouse();
 }
 
 static bool check(prof_settings *settings, prof_error *error)
