@@ -1,0 +1,22 @@
+/* tcmalloc's heap sampler. Only once prof_allocator_find has said that it serves malloc. */
+#ifndef PROF_ALLOCATORS_TCMALLOC_H
+#define PROF_ALLOCATORS_TCMALLOC_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* For each sampled object that is live: count, size, depth, and that many return addresses. */
+typedef struct {
+    uintptr_t *words; /* NULL if tcmalloc ran out of memory */
+    size_t length;    /* a bound: the list ends earlier, at a count of 0 */
+    int period;
+} prof_tcmalloc_samples;
+
+/* Whether this build lets us call it, be it on or off. The rest needs that. */
+bool prof_tcmalloc_has_sampler(void);
+
+prof_tcmalloc_samples prof_tcmalloc_read_samples(void);
+void prof_tcmalloc_free_samples(prof_tcmalloc_samples *samples);
+
+#endif

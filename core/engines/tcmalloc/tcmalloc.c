@@ -1,0 +1,88 @@
+#include "engines/tcmalloc/tcmalloc.h"
+
+#include "allocators/allocator.h"
+#include "allocators/setup.h"
+#include "allocators/tcmalloc.h"
+#include "engines/dumps/recorder.h"
+#include "engines/tcmalloc/parse.h"
+
+#define DEPTH_LIMIT 31
+
+static bool read_dump(prof_dump *dump, prof_error *error)
+{
+    prof_tcmalloc_samples samples = prof_tcmalloc_read_samples();
+    bool has_memory = samples.words != NULL;
+    bool is_sound = samples.period > 0 && prof_tcmalloc_parse(samples.words, samples.length,
+                                                              (uint64_t)samples.period, dump);
+
+    prof_tcmalloc_free_samples(&samples);
+    return is_sound ||
+           prof_fail(error, PROF_NOT_POSSIBLE, "A worker could not read tcmalloc's samples: %s.",
+                     !has_memory || dump->failed ? "out of memory" : "unknown format");
+}
+
+static const prof_dump_source source = {read_dump, DEPTH_LIMIT};
+
+/* Settings come from the shared region, so they may name this engine where it cannot work. */
+static bool can_sample(void)
+{
+    const prof_allocator *allocator = prof_allocator_find();
+    return allocator->kind == PROF_ALLOCATOR_TCMALLOC && allocator->sample_period > 0;
+}
+
+static bool check(prof_settings *settings, prof_error *error)
+{
+    const prof_allocator *allocator = prof_allocator_find();
+
+    if (can_sample()) {
+        return prof_dumps_check_period(settings, "TCMALLOC_SAMPLE_PARAMETER", error);
+    }
+    if (allocator->kind == PROF_ALLOCATOR_TCMALLOC_MINIMAL) {
+        prof_fail(error, PROF_NOT_POSSIBLE, "tcmalloc_minimal has no heap sampler");
+    } else if (allocator->kind != PROF_ALLOCATOR_TCMALLOC) {
+        prof_fail(error, PROF_NOT_POSSIBLE, "the allocator here is %s, not tcmalloc",
+                  allocator->name);
+    } else if (!prof_tcmalloc_has_sampler()) {
+        prof_fail(error, PROF_NOT_POSSIBLE, "this build of tcmalloc does not expose its sampler");
+    } else {
+        prof_fail(error, PROF_NOT_POSSIBLE,
+                  "tcmalloc was started without TCMALLOC_SAMPLE_PARAMETER");
+    }
+    return prof_setup_hint(error,
+                           "engine=builtin needs no restart. For tcmalloc:", &prof_setup_tcmalloc);
+}
+
+static bool start(prof_lane *lane)
+{
+    return can_sample() && prof_dumps_start(&source, lane);
+}
+
+static void stop(prof_lane *lane)
+{
+    prof_dumps_stop(&source, lane);
+}
+
+static bool snapshot(prof_lane *lane)
+{
+    return can_sample() && prof_dumps_snapshot(&source, lane);
+}
+
+/* A worker's first thread enters before it has served anything. */
+static void add_thread(void)
+{
+    if (can_sample()) {
+        prof_dumps_inherit(&source);
+    }
+}
+
+const prof_engine prof_tcmalloc_engine = {
+    .name = "tcmalloc",
+    .events = PROF_EVENT_BIT(PROF_EVENT_HEAP),
+    .delivers_at_stop = true,
+    .lacks_labels = true,
+    .check = check,
+    .start = start,
+    .stop = stop,
+    .add_thread = add_thread,
+    .snapshot = snapshot,
+};
