@@ -47,6 +47,52 @@ static bool choose_engine(const prof_params *params, prof_settings *settings, pr
     return refuse_engine(params, error);
 }
 
+static bool has_been_recording(uint32_t index, prof_origin origin)
+{
+    prof_settings settings = {.event = PROF_EVENT_HEAP, .engine = index, .origin = origin};
+    prof_error why_not;
+
+    return prof_engine_serves(prof_engine_at(index), PROF_EVENT_HEAP) &&
+           prof_engine_at(index)->check(&settings, &why_not);
+}
+
+static bool choose_recording_engine(prof_settings *settings, prof_error *error)
+{
+    for (settings->engine = 0; prof_engine_at(settings->engine) != NULL; settings->engine++) {
+        if (has_been_recording(settings->engine, settings->origin)) {
+            return true;
+        }
+    }
+    prof_fail(error, PROF_WRONG_STATE, "nothing has been recording the heap since start");
+    return prof_hint_since_start(error);
+}
+
+bool prof_hint_since_start(prof_error *error)
+{
+    return prof_hint(error,
+                     "Ask for seconds=60 to see the next minute. Or record from start: add `%s` "
+                     "and reload, or restart with jemalloc's or tcmalloc's profiler on; "
+                     "/memory/state has the lines.",
+                     prof_directive("profiler_continuous heap;", "ProfilerContinuous heap"));
+}
+
+bool prof_check_labels(const prof_view *view, uint32_t engine, prof_error *error)
+{
+    const char *label = view->server != NULL     ? "server"
+                        : view->location != NULL ? "location"
+                                                 : NULL;
+
+    for (size_t i = 0; i < view->group_count && label == NULL; i++) {
+        label = view->groups[i] != PROF_GROUP_PID ? prof_group_names[view->groups[i]] : NULL;
+    }
+    if (label == NULL || !prof_engine_at(engine)->lacks_labels) {
+        return true;
+    }
+    prof_fail(error, PROF_BAD_PARAMETER, "engine %s does not know a sample's %s",
+              prof_engine_at(engine)->name, label);
+    return prof_hint(error, "Filter or group by pid, or capture with the event's default engine.");
+}
+
 static bool choose_period(const prof_params *params, prof_settings *settings, prof_error *error)
 {
     const prof_event_info *event = &prof_events[params->event];
@@ -71,7 +117,12 @@ static bool choose_duration(const prof_params *params, int64_t default_ns, prof_
         return true;
     }
     settings->duration_ns = params->duration_ns;
-    if (params->duration_ns == 0 || params->duration_ns > longest) {
+    bool is_snapshot = params->duration_ns == 0 && params->event == PROF_EVENT_HEAP;
+    if (is_snapshot && settings->origin == PROF_ORIGIN_START) {
+        prof_fail(error, PROF_BAD_PARAMETER, "with seconds=0 there is nothing to start or stop");
+        return prof_hint(error, "For the heap since start, use /profile?event=heap&seconds=0.");
+    }
+    if ((params->duration_ns == 0 && !is_snapshot) || params->duration_ns > longest) {
         prof_fail(error, PROF_BAD_PARAMETER, "bad value \"%.80s\" for parameter \"seconds\"",
                   params->typed[PROF_PARAM_SECONDS]);
         return prof_hint(error, "seconds accepts a time from 1ms to %s, the limit that %s sets.",
@@ -90,8 +141,11 @@ bool prof_launch_settings(prof_exchange *exchange, prof_origin origin, int64_t d
     *settings = (prof_settings){.event = params->event, .origin = origin};
     return choose_period(params, settings, error) &&
            choose_duration(params, default_ns, settings, error) &&
-           choose_engine(params, settings, error) &&
-           prof_engine_at(settings->engine)->check(settings, error);
+           (settings->duration_ns == 0 && params->engine == NULL
+                ? choose_recording_engine(settings, error)
+                : choose_engine(params, settings, error)) &&
+           prof_engine_at(settings->engine)->check(settings, error) &&
+           prof_check_labels(&params->view, settings->engine, error);
 }
 
 static void add_retry_after(prof_exchange *exchange, int64_t when_ns)

@@ -1,12 +1,39 @@
 #include "api/since_start.h"
 
 #include "api/launch.h"
+#include "api/report.h"
+#include "base/clock.h"
+#include "engines/engine.h"
+#include "host/host.h"
+
+static bool check_counts_freed(uint32_t index, prof_error *error)
+{
+    const prof_engine *engine = prof_engine_at(index);
+    prof_settings alloc = {.event = PROF_EVENT_ALLOC, .engine = index, .duration_ns = PROF_SECOND};
+
+    if (prof_engine_serves(engine, PROF_EVENT_ALLOC) && engine->check(&alloc, error)) {
+        return true;
+    }
+    prof_fail(error, PROF_WRONG_STATE,
+              "engine %s has been recording only what is live, not all that was allocated",
+              engine->name);
+    return prof_hint(error,
+                     "Add `%s` and reload, or restart with jemalloc and prof_accum:true; "
+                     "/memory/state has the lines.",
+                     prof_directive("profiler_continuous heap;", "ProfilerContinuous heap"));
+}
 
 bool prof_report_since_start(prof_exchange *exchange, prof_event event)
 {
-    exchange->params.event = event;
-    exchange->params.duration_ns = 0;
-    exchange->params.given |= PROF_PARAM(SECONDS);
-    exchange->params.typed[PROF_PARAM_SECONDS] = "0";
-    return prof_launch_and_report(exchange, PROF_ORIGIN_PROTOCOL, 0);
+    prof_params *params = &exchange->params;
+    prof_settings settings;
+    bool was_running;
+
+    params->event = PROF_EVENT_HEAP;
+    params->duration_ns = 0;
+    params->given |= PROF_PARAM(SECONDS);
+    return prof_launch_settings(exchange, PROF_ORIGIN_PROTOCOL, 0, &settings) &&
+           (event == PROF_EVENT_HEAP || check_counts_freed(settings.engine, &exchange->error)) &&
+           prof_report_prepare(exchange, settings.event) &&
+           prof_launch(exchange, &settings, &was_running) && prof_report_when_finished(exchange);
 }

@@ -6,8 +6,8 @@
 
 /*
  * A whole route for scrapers: answers in the exchange's format with what is live and, where the
- * engine counts it, all that was ever allocated, which never falls. `event` is heap or alloc, and
- * says which of the two is the profile's own amount. Fails with 409 if nothing has been recording.
+ * engine counts it, all that was ever allocated, which never falls. The profile is one of the heap
+ * either way. Fails with 409 if nothing has been recording what `event`, heap or alloc, asks for.
  */
 bool prof_report_since_start(prof_exchange *exchange, prof_event event);
 
