@@ -124,9 +124,8 @@ ngx_http_profiler_send(ngx_http_request_t *r, const prof_response *response)
         r->headers_out.content_type_lowcase = NULL;
         r->headers_out.content_length_n = (off_t) response->body_length;
 
-        /* or the charset filter would add the server's own to ours */
+        /* nginx adds no second charset to a type that has parameters, but could recode the body */
         if (r->headers_out.content_type_len < r->headers_out.content_type.len) {
-            r->headers_out.content_type.len = r->headers_out.content_type_len;
             ngx_str_set(&r->headers_out.charset, "utf-8");
         }
     }

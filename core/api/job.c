@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "store/region.h"
 
 #define STACK_SIZE ((size_t)2 * 1024 * 1024)
 #define MOST_JOBS 16
@@ -38,6 +39,10 @@ static void *run(void *argument)
         freelocale(plain);
     }
 
+    if (prof_region.header != NULL) {
+        atomic_fetch_add(&prof_region.header->statistics.render_cpu_ns,
+                         prof_clock_read(CLOCK_THREAD_CPUTIME_ID));
+    }
     jobs--;
     atomic_flag_clear(&is_busy);
     if (atomic_exchange(&exchange->job_state, succeeded ? SUCCEEDED : FAILED) == ABANDONED) {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/parse.h"
 #include "capture/captures.h"
 #include "engines/engine.h"
 
@@ -36,18 +37,6 @@ static void add_seconds(prof_json object, const char *name, int64_t nanoseconds)
     prof_json_decimal(object, name, (double)nanoseconds / PROF_SECOND, 3);
 }
 
-static void add_time(prof_json object, const char *name, int64_t unix_ns)
-{
-    time_t seconds = unix_ns / PROF_SECOND;
-    struct tm parts;
-    char text[32] = "";
-
-    if (gmtime_r(&seconds, &parts) != NULL) {
-        strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%SZ", &parts);
-    }
-    prof_json_text(object, name, text);
-}
-
 static void add_urls(prof_json urls, const char *base, uint64_t id, bool can_be_stopped)
 {
     if (can_be_stopped) {
@@ -75,7 +64,7 @@ void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof
     prof_json_text(object, "engine", prof_engine_at(settings.engine)->name);
     prof_json_text(object, "state", is_running ? "running" : "finished");
     prof_json_text(object, "origin", origins[settings.origin]);
-    add_time(object, "started", capture->started_unix_ns);
+    prof_json_text(object, "started", prof_format_time(capture->started_unix_ns).text);
     add_seconds(object, "seconds", settings.duration_ns);
     add_seconds(object, "duration_seconds", elapsed);
     add_seconds(object, "remaining_seconds", is_running ? settings.duration_ns - elapsed : 0);

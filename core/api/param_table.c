@@ -142,7 +142,8 @@ PARSER(parse_ignore)
 
 PARSER(parse_base)
 {
-    return prof_parse_integer(value, &params->base);
+    params->base_is_time_before = strcasecmp(value, "before") == 0;
+    return params->base_is_time_before || prof_parse_integer(value, &params->base);
 }
 
 static const char *value_keyword(size_t index)
@@ -248,7 +249,7 @@ const prof_param_info prof_param_table[PROF_PARAM_END] = {
     [PROF_PARAM_IGNORE] = {"ignore", NULL, "Drop stacks that have such a frame.",
                            "part of a function's name", NULL, parse_ignore},
     [PROF_PARAM_BASE] = {"base", NULL, "Show the difference from another capture.",
-                         "an id from /profiles", NULL, parse_base},
+                         "an id from /profiles, or for /recent also before", NULL, parse_base},
     [PROF_PARAM_VALUE] = {"value", NULL,
                           "Weigh by time or bytes (amount), or by samples or objects.", NULL,
                           value_keyword, parse_value},

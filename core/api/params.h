@@ -58,6 +58,7 @@ typedef struct {
     const char *engine; /* the engine's own spelling */
     prof_format format;
     int64_t base;
+    bool base_is_time_before;
     prof_view view;
     int64_t from_unix_ns;
     int64_t until_unix_ns;

@@ -74,6 +74,10 @@ static bool parse_params(prof_exchange *exchange, const char *encoded, size_t le
         prof_params_parse(&exchange->params, encoded, length,
                           exchange->method == PROF_DELETE ? 0 : route->params, &exchange->error);
 
+    if (is_sound && exchange->params.base_is_time_before && !(route->params & PROF_PARAM(FROM))) {
+        prof_fail(&exchange->error, PROF_BAD_PARAMETER, "base=before applies only to /recent");
+        is_sound = prof_hint(&exchange->error, "Here, base accepts an id from /profiles.");
+    }
     if (prof_params_have(&exchange->params, PROF_PARAM(FORMAT))) {
         exchange->format = exchange->params.format;
     } else if (route->default_format == PROF_FORMAT_PPROF && exchange->is_from_browser) {

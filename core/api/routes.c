@@ -5,10 +5,18 @@
 
 #include "base/memory.h"
 
+/* clang-format off */
 static const prof_route *const families[] = {
-    prof_capture_routes, prof_history_routes,    prof_status_routes,
-    prof_go_routes,      prof_gperftools_routes, prof_help_routes,
+    prof_capture_routes,
+    prof_history_routes,
+    prof_recent_routes,
+    prof_status_routes,
+    prof_metrics_routes,
+    prof_go_routes,
+    prof_gperftools_routes,
+    prof_help_routes,
 };
+/* clang-format on */
 
 /* In the order of prof_method's bits. */
 static const char *const method_names[] = {"GET", "HEAD", "POST", "DELETE", "OPTIONS"};

@@ -40,9 +40,11 @@ typedef struct {
 extern const prof_route prof_help_routes[];
 extern const prof_route prof_capture_routes[];
 extern const prof_route prof_history_routes[];
+extern const prof_route prof_recent_routes[];
 extern const prof_route prof_status_routes[];
 extern const prof_route prof_go_routes[];
 extern const prof_route prof_gperftools_routes[];
+extern const prof_route prof_metrics_routes[];
 
 /* In the order of /help; NULL beyond the last. */
 const prof_route *prof_route_at(size_t index);

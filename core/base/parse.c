@@ -200,10 +200,10 @@ bool prof_parse_time(const char *text, int64_t *unix_ns)
     return parse_rfc3339(text, unix_ns);
 }
 
-prof_duration_text prof_format_duration(int64_t nanoseconds)
+prof_time_text prof_format_duration(int64_t nanoseconds)
 {
     const unit *chosen = &time_units[1];
-    prof_duration_text out = {"0s"};
+    prof_time_text out = {"0s"};
 
     while (chosen[1].names != NULL && nanoseconds % chosen->factor != 0) {
         chosen++;
@@ -211,6 +211,18 @@ prof_duration_text prof_format_duration(int64_t nanoseconds)
     if (nanoseconds != 0) {
         snprintf(out.text, sizeof(out.text), "%" PRId64 "%.*s", nanoseconds / chosen->factor,
                  (int)strcspn(chosen->names, " "), chosen->names);
+    }
+    return out;
+}
+
+prof_time_text prof_format_time(int64_t unix_ns)
+{
+    time_t seconds = unix_ns / PROF_SECOND;
+    prof_time_text out = {""};
+    struct tm parts;
+
+    if (gmtime_r(&seconds, &parts) != NULL) {
+        strftime(out.text, sizeof(out.text), "%Y-%m-%dT%H:%M:%SZ", &parts);
     }
     return out;
 }

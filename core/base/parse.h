@@ -20,8 +20,11 @@ bool prof_parse_time(const char *text, int64_t *unix_ns);
 /* The inverse of prof_parse_duration, for messages: "1h", "90s", "500ms". */
 typedef struct {
     char text[32];
-} prof_duration_text;
+} prof_time_text;
 
-prof_duration_text prof_format_duration(int64_t nanoseconds);
+prof_time_text prof_format_duration(int64_t nanoseconds);
+
+/* RFC 3339 in UTC, to the second. */
+prof_time_text prof_format_time(int64_t unix_ns);
 
 #endif

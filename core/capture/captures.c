@@ -194,6 +194,7 @@ prof_begin_result prof_capture_begin(const prof_settings *settings, prof_capture
     result = admit(settings, created->handle, last_started, capture);
     if (result == PROF_BEGAN) {
         *capture = created;
+        atomic_fetch_add(&prof_region.header->statistics.captures[settings->event], 1);
         prof_region_announce();
     } else {
         prof_capture_delete(created);

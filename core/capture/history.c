@@ -2,6 +2,7 @@
 #include "capture/captures.h"
 
 #include "base/clock.h"
+#include "capture/steps.h"
 
 /* Running captures should find this share of the region free. */
 #define FREE_SHARE 5
@@ -42,6 +43,7 @@ static bool is_short_of_memory(void)
 
 void prof_captures_tidy(void)
 {
+    prof_steps_tidy();
     for (uint32_t round = 0; round < PROF_CAPTURE_SLOTS; round++) {
         survey found = survey_finished();
         prof_slots_collect();

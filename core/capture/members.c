@@ -1,10 +1,13 @@
 #include "capture/members.h"
 
-#include "base/clock.h"
+#include <string.h>
+
 #include "base/proc.h"
 #include "store/workers.h"
 
-#define IMPLAUSIBLE (INT64_C(1) << 58)
+#define IMPLAUSIBLE (INT64_C(1) << 56)
+#define NEGLIGIBLE_CORRECTION 0.02
+#define LARGEST_CORRECTION 4
 
 static prof_record_spec spec_of(const int32_t *pid)
 {
@@ -153,4 +156,38 @@ bool prof_members_reached(const prof_capture *capture, prof_member_state state)
         }
     }
     return true;
+}
+
+double prof_tick_correction(double cpu_ns, double ticks_ns)
+{
+    if (cpu_ns < PROF_ENOUGH_TICKS || ticks_ns <= 0) {
+        return 1;
+    }
+    double factor = cpu_ns / ticks_ns;
+    if (factor > 1 - NEGLIGIBLE_CORRECTION && factor < 1 + NEGLIGIBLE_CORRECTION) {
+        return 1;
+    }
+    return factor < LARGEST_CORRECTION ? factor : LARGEST_CORRECTION;
+}
+
+static bool add_clocks(void *context, const prof_record *member)
+{
+    double *sums = context;
+    int32_t pid;
+
+    memcpy(&pid, member->key, sizeof(pid));
+    prof_usage used = prof_member_usage(member->ref, pid);
+    if (used.cpu_ns >= 0 && used.ticks_ns >= 0) {
+        sums[CPU] += (double)used.cpu_ns;
+        sums[TICKS] += (double)used.ticks_ns;
+    }
+    return true;
+}
+
+double prof_members_tick_correction(const prof_capture *capture)
+{
+    double sums[READINGS] = {0};
+
+    prof_table_each(&capture->table, PROF_RECORD_MEMBER, add_clocks, sums);
+    return prof_tick_correction(sums[CPU], sums[TICKS]);
 }

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "base/clock.h"
 #include "capture/records.h"
 
 /* Enters every living worker as expected, before the capture is published. */
@@ -21,6 +22,9 @@ bool prof_members_reached(const prof_capture *capture, prof_member_state state);
 /* Gives a final state to a worker that has not ended its part, and returns its state. */
 prof_member_state prof_member_give_up(prof_ref member, pid_t pid);
 
+/* With less CPU time than this, the ratio of the two clocks is mostly chance. */
+#define PROF_ENOUGH_TICKS (100 * PROF_MILLISECOND)
+
 /* The kernel's own figures for a worker's part; each is -1 if unknown. */
 typedef struct {
     int64_t cpu_ns;
@@ -31,5 +35,11 @@ typedef struct {
 
 /* Up to now, if the worker's part has not ended. */
 prof_usage prof_member_usage(prof_ref member, pid_t pid);
+
+/* What turns time by the tick into time by the scheduler: see profile/calibrate.h. */
+double prof_tick_correction(double cpu_ns, double ticks_ns);
+
+/* The same for all of a capture's workers together. */
+double prof_members_tick_correction(const prof_capture *capture);
 
 #endif

@@ -46,6 +46,7 @@ prof_capture *prof_slot_claim(uint32_t chunk_quota)
         uint64_t id = atomic_fetch_add(&prof_region.header->next_id, 1);
         capture->handle = id << PROF_SLOT_BITS | slot;
         capture->settled = false;
+        capture->is_in_totals = false;
         capture->members = 0;
         capture->lost_count = 0;
         capture->lost_value = 0;

@@ -1,15 +1,33 @@
 #include "capture/standing.h"
 
+#include <unistd.h>
+
 #include "capture/captures.h"
+#include "capture/steps.h"
 #include "engines/engine.h"
 
 /* A prime, so that it keeps step with nothing that the server does. */
 #define RECENT_HZ 19
 #define HEAP_INTERVAL (INT64_C(2) * 1024 * 1024)
-#define RETRY PROF_SECOND
+#define BYTES_A_SAMPLE 128
+#define RETRY (100 * PROF_MILLISECOND)
+
+static int64_t recent_hz = RECENT_HZ;
+
+/* Lower where a step could not hold the samples of every core. */
+static int64_t choose_recent_hz(void)
+{
+    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+    int64_t samples = (int64_t)prof_step_quota() * PROF_CHUNK_SIZE / BYTES_A_SAMPLE;
+    int64_t hz = samples / (PROF_STEP / PROF_SECOND) / (cores > 0 ? cores : 1);
+    return hz < 1 ? 1 : hz < RECENT_HZ ? hz : RECENT_HZ;
+}
 
 void prof_standing_configure(unsigned events)
 {
+    if (events & PROF_EVENT_BIT(PROF_EVENT_CPU)) {
+        recent_hz = choose_recent_hz();
+    }
     if (atomic_exchange(&prof_region.header->continuous, events) != events) {
         prof_region_announce();
     }
@@ -20,12 +38,6 @@ bool prof_standing_is_wanted(prof_event event)
     return (prof_region.header->continuous & PROF_EVENT_BIT(event)) != 0;
 }
 
-bool prof_capture_is_step(const prof_capture *capture)
-{
-    return capture->settings.origin == PROF_ORIGIN_CONTINUOUS &&
-           capture->settings.event == PROF_EVENT_CPU;
-}
-
 /* The index of the engine that is the default for an event, or one beyond the last. */
 static uint32_t default_engine(prof_event event)
 {
@@ -34,6 +46,17 @@ static uint32_t default_engine(prof_event event)
         index++;
     }
     return index;
+}
+
+/* Every worker wakes when a step ends. One creates the next; if it dies, another soon may. */
+static bool take_turn_to_create(void)
+{
+    _Atomic int64_t *until = &prof_region.header->creating_step_until_ns;
+    int64_t now = prof_now();
+    int64_t taken = *until;
+
+    return (taken <= now || taken > now + RETRY) &&
+           atomic_compare_exchange_strong(until, &taken, now + RETRY);
 }
 
 /* The capture that runs in a place, pinned. If none does and `settings` allow, a new one. */
@@ -47,7 +70,8 @@ static prof_capture *occupy(size_t place, const prof_settings *settings, uint32_
         return capture;
     }
     prof_capture_unpin(capture);
-    capture = settings != NULL ? prof_capture_create(settings, chunk_quota) : NULL;
+    bool may_create = settings != NULL && (place == PROF_PLACE_HEAP || take_turn_to_create());
+    capture = may_create ? prof_capture_create(settings, chunk_quota) : NULL;
     if (capture == NULL) {
         return NULL;
     }
@@ -95,12 +119,11 @@ static int64_t renew_step(void)
         .event = PROF_EVENT_CPU,
         .engine = default_engine(PROF_EVENT_CPU),
         .origin = PROF_ORIGIN_CONTINUOUS,
-        .period = PROF_SECOND / RECENT_HZ,
+        .period = PROF_SECOND / recent_hz,
         .duration_ns = left < PROF_STEP / 100 ? left + PROF_STEP : left,
     };
-    uint32_t quota = prof_region.chunk_count * 2 / 5 / PROF_KEPT_STEPS;
-    prof_capture *step =
-        occupy(PROF_PLACE_RECENT, is_wanted ? &settings : NULL, quota > 0 ? quota : 1);
+
+    prof_capture *step = occupy(PROF_PLACE_RECENT, is_wanted ? &settings : NULL, prof_step_quota());
 
     if (step != NULL && !is_wanted) {
         prof_capture_stop(step);

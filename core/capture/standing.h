@@ -8,11 +8,7 @@
 #ifndef PROF_CAPTURE_STANDING_H
 #define PROF_CAPTURE_STANDING_H
 
-#include "base/clock.h"
 #include "capture/slots.h"
-
-#define PROF_STEP (10 * PROF_SECOND)
-#define PROF_KEPT_STEPS 183 /* 30 minutes, and the partial steps at both ends */
 
 /* `events` has the bits of the events to record from now on. */
 void prof_standing_configure(unsigned events);
@@ -27,8 +23,5 @@ int64_t prof_standing_renew(void);
  * with them: that is for allocators that have been recording by themselves.
  */
 prof_capture *prof_standing_heap(const prof_settings *settings);
-
-/* Whether a pinned capture is a step of the recent past. */
-bool prof_capture_is_step(const prof_capture *capture);
 
 #endif

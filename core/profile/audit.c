@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "host/host.h"
+#include "profile/growth.h"
 
 #define TOLERATED_SHARE 0.1
 #define TOLERATED_DEVIATIONS 4
@@ -107,6 +108,7 @@ void prof_audit(prof_profile *profile)
 {
     audit_workers(profile);
     audit_markers(profile);
+    prof_explain_growth(profile);
     if (profile->event == PROF_EVENT_CPU) {
         audit_cpu_total(profile);
     }

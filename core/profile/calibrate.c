@@ -6,19 +6,14 @@
 #include "base/clock.h"
 #include "capture/members.h"
 
-/* With fewer ticks than this the ratio is mostly chance, so such workers share one. */
-#define ENOUGH_TICKS (100 * PROF_MILLISECOND)
-#define NEGLIGIBLE 0.02
-#define LARGEST_CORRECTION 4
-
 typedef struct {
     double exact;
     double ticks;
 } clocks;
 
 typedef struct {
-    prof_map workers; /* pid -> clocks */
-    clocks light_workers;
+    prof_map workers;     /* pid -> clocks */
+    clocks light_workers; /* those with too few ticks share one ratio */
 } calibration;
 
 static bool visit_member(void *context, const prof_record *record)
@@ -36,7 +31,7 @@ static bool visit_member(void *context, const prof_record *record)
         *own = (clocks){(double)used.cpu_ns, (double)used.ticks_ns};
     }
     /* Judged by the exact clock: choosing by the ticks would bias the ratio. */
-    if (used.cpu_ns < ENOUGH_TICKS) {
+    if (used.cpu_ns < PROF_ENOUGH_TICKS) {
         all->light_workers.exact += (double)used.cpu_ns;
         all->light_workers.ticks += (double)used.ticks_ns;
     }
@@ -50,12 +45,8 @@ static double factor_of(const calibration *all, int32_t pid)
         return 1;
     }
     const clocks *own = prof_map_value(&all->workers, index);
-    const clocks *basis = own->exact >= ENOUGH_TICKS ? own : &all->light_workers;
-    if (basis->exact < ENOUGH_TICKS || basis->ticks == 0) {
-        return 1;
-    }
-    double factor = fmin(basis->exact / basis->ticks, LARGEST_CORRECTION);
-    return fabs(factor - 1) > NEGLIGIBLE ? factor : 1;
+    const clocks *basis = own->exact >= PROF_ENOUGH_TICKS ? own : &all->light_workers;
+    return prof_tick_correction(basis->exact, basis->ticks);
 }
 
 void prof_calibrate(prof_profile *profile, size_t first, const prof_capture *capture)

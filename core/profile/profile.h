@@ -111,6 +111,13 @@ typedef struct {
     bool has_allocated;
     uint64_t base_id; /* nonzero in a difference */
 
+    /* For the heap: see growth.h. In a snapshot, `rss` is the size and not its growth. */
+    struct {
+        bool is_known;
+        int64_t rss;
+        int64_t explained;
+    } growth;
+
     prof_map objects;    /* of prof_object */
     prof_map functions;  /* of prof_function */
     prof_map sites;      /* of prof_site */

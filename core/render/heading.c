@@ -105,6 +105,18 @@ static void describe_total(prof_buffer *line, const prof_profile *profile, const
     }
 }
 
+static void describe_growth(prof_buffer *line, const prof_profile *profile)
+{
+    int64_t rss = profile->growth.rss;
+    int64_t left = rss - profile->growth.explained;
+
+    prof_buffer_printf(
+        line, "RSS of the workers: %s; the whole profile explains %s, which leaves %s",
+        (profile->duration_ns > 0 ? prof_change_of : prof_quantity_of)(rss, PROF_UNIT_BYTES).text,
+        prof_quantity_of(profile->growth.explained, PROF_UNIT_BYTES).text,
+        left > 0 ? prof_quantity_of(left, PROF_UNIT_BYTES).text : "nothing");
+}
+
 size_t prof_heading_write(prof_buffer *out, const prof_profile *profile, const prof_view *view,
                           const prof_summary *summary, size_t width)
 {
@@ -115,6 +127,11 @@ size_t prof_heading_write(prof_buffer *out, const prof_profile *profile, const p
     prof_buffer_truncate(&line, 0);
     describe_total(&line, profile, view, summary);
     lines += prof_columns_wrap(out, "", prof_buffer_text(&line), width, MAX_LINES_A_SENTENCE);
+    if (profile->growth.is_known) {
+        prof_buffer_truncate(&line, 0);
+        describe_growth(&line, profile);
+        lines += prof_columns_wrap(out, "", prof_buffer_text(&line), width, MAX_LINES_A_SENTENCE);
+    }
     out->failed |= line.failed;
     prof_buffer_free(&line);
     return lines;

@@ -67,6 +67,15 @@ static void add_heading(prof_json root, const report *from)
     prof_json_integer(root, "unsampled_total", summary->unsampled_total);
     prof_json_bool(root, "filtered", prof_view_is_partial(from->view) || from->view->pid != 0);
 
+    if (profile->growth.is_known) {
+        prof_json memory = prof_json_object(root, "memory");
+        prof_json_integer(memory, profile->duration_ns > 0 ? "rss_growth_bytes" : "rss_bytes",
+                          profile->growth.rss);
+        prof_json_integer(memory, "explained_bytes", profile->growth.explained);
+        prof_json_integer(memory, "unexplained_bytes",
+                          profile->growth.rss - profile->growth.explained);
+    }
+
     prof_json notes = prof_json_array(root, "notes");
     for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->notes, const char *); i++) {
         prof_json_text(notes, NULL, PROF_ITEMS(&profile->notes, const char *)[i]);
@@ -122,6 +131,10 @@ static void add_workers(prof_json array, const report *from)
         prof_json_integer(object, "total", row->total);
         add_base(object, from, "base_total", row->base_total);
         prof_json_integer(object, "samples", row->samples);
+        if (row->worker.rss_after > 0) {
+            prof_json_integer(object, "rss_before_bytes", row->worker.rss_before);
+            prof_json_integer(object, "rss_after_bytes", row->worker.rss_after);
+        }
         if (row->worker.kernel_cpu_ns >= 0) {
             prof_json_integer(object, "kernel_cpu_ns", row->worker.kernel_cpu_ns);
         } else {

@@ -60,10 +60,11 @@ typedef struct {
     prof_settings settings;
     int64_t started_ns;
     int64_t started_unix_ns;
-    _Atomic int64_t stop_ns;    /* the deadline; stopping moves it to the present */
-    _Atomic uint32_t settled;   /* every worker has finished its part */
-    _Atomic uint32_t members;   /* workers that take part */
-    _Atomic int64_t lost_count; /* what did not fit even as [lost] */
+    _Atomic int64_t stop_ns;       /* the deadline; stopping moves it to the present */
+    _Atomic uint32_t settled;      /* every worker has finished its part */
+    _Atomic uint32_t is_in_totals; /* see capture/steps.h */
+    _Atomic uint32_t members;      /* workers that take part */
+    _Atomic int64_t lost_count;    /* what did not fit even as [lost] */
     _Atomic int64_t lost_value;
     prof_table table;
 } prof_capture;
@@ -73,6 +74,15 @@ typedef struct {
     _Atomic int32_t group;            /* the process group, which exposes a reused pid */
     _Atomic uint16_t pins[PROF_PIN_CLASSES];
 } prof_worker_slot;
+
+/* For /metrics. They only grow. */
+typedef struct {
+    _Atomic int64_t captures[PROF_EVENT_ALL_END];
+    _Atomic int64_t lost_samples;
+    _Atomic int64_t timer_samples;
+    _Atomic int64_t timer_sampling_ns;
+    _Atomic int64_t render_cpu_ns;
+} prof_statistics;
 
 typedef struct {
     _Alignas(64) uint64_t magic;
@@ -84,7 +94,9 @@ typedef struct {
     _Atomic uint64_t next_id;
     _Atomic prof_handle places[PROF_LANES];          /* the wanted state */
     _Atomic prof_handle started[PROF_EVENT_ALL_END]; /* the last that /start began */
+    _Atomic int64_t creating_step_until_ns;          /* see capture/standing.c */
     prof_table dictionary;
+    _Alignas(64) prof_statistics statistics;
 } prof_region_header;
 
 #endif

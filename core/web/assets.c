@@ -32,11 +32,12 @@ EMBED(prof_viewer_script,
       PART("viewer/main.js"));
 
 EMBED(prof_console_markup, PART("console/page.html"));
-EMBED(prof_console_style, PART("common/theme.css") PART("console/style.css"));
+EMBED(prof_console_style, PART("common/theme.css") PART("console/style.css") PART("console/timeline.css"));
 EMBED(prof_console_script,
       PART("common/dom.js")
       PART("common/format.js")
       PART("console/api.js")
+      PART("console/timeline.js")
       PART("console/capture.js")
       PART("console/running.js")
       PART("console/history.js")

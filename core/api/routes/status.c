@@ -1,6 +1,7 @@
 /* What this server is, what runs in it, and what it could record. */
 #include "api/listing.h"
 #include "base/clock.h"
+#include "capture/standing.h"
 #include "engines/engine.h"
 #include "host/host.h"
 #include "store/workers.h"
@@ -85,6 +86,12 @@ static bool write_status(prof_exchange *exchange)
     prof_describe_captures(prof_json_array(document, "running"), exchange, true);
     add_limits(document);
 
+    prof_json continuous = prof_json_array(document, "continuous");
+    for (prof_event event = 0; event < PROF_EVENT_END; event++) {
+        if (prof_standing_is_wanted(event)) {
+            prof_json_text(continuous, NULL, prof_events[event].name);
+        }
+    }
     prof_json formats = prof_json_array(document, "formats");
     for (prof_format format = 0; format < PROF_FORMAT_END; format++) {
         prof_json_text(formats, NULL, prof_formats[format].name);

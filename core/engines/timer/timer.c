@@ -44,8 +44,12 @@ static known_thread *find_thread(pid_t id)
 static __attribute__((noinline)) void record_stack(prof_capture *capture, int64_t nanoseconds,
                                                    const void *context)
 {
+    prof_statistics *statistics = &prof_region.header->statistics;
+    int64_t began = prof_now();
     prof_frame frames[PROF_MAX_DEPTH];
     prof_record_own_sample(capture, frames, prof_unwind_signal(context, frames), 1, nanoseconds);
+    atomic_fetch_add(&statistics->timer_samples, 1);
+    atomic_fetch_add(&statistics->timer_sampling_ns, prof_now() - began);
 }
 
 void prof_timer_on_signal(prof_handle handle, int64_t periods, const void *context)

@@ -37,6 +37,7 @@
  * @property {{limit_bytes: number, used_bytes: number}} memory
  * @property {{history: number}} limits
  * @property {string[]} formats
+ * @property {string[]} continuous
  * @property {EventSupport[]} events
  *
  * @typedef {(status: Status, captures: Capture[]) => void} Panel

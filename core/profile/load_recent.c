@@ -1,0 +1,141 @@
+#include "profile/load_recent.h"
+
+#include <stdlib.h>
+
+#include "capture/captures.h"
+#include "capture/steps.h"
+#include "profile/load.h"
+
+/* Steps meet the wall clock's multiples only roughly, so a sliver of one does not count. */
+#define SLIVER (PROF_STEP / 50)
+
+static int oldest_first(const void *left, const void *right)
+{
+    prof_handle a = ((const prof_recent_step *)left)->handle;
+    prof_handle b = ((const prof_recent_step *)right)->handle;
+    return (a > b) - (a < b);
+}
+
+static bool overlaps(const prof_recent_step *step, int64_t from, int64_t until)
+{
+    if (step->from_unix_ns < 0 || step->from_unix_ns > PROF_FOR_EVER ||
+        step->duration_ns > 2 * PROF_STEP) {
+        return false;
+    }
+    int64_t step_until = step->from_unix_ns + step->duration_ns;
+    int64_t shared = (until < step_until ? until : step_until) -
+                     (from > step->from_unix_ns ? from : step->from_unix_ns);
+    int64_t shorter = until - from < step->duration_ns ? until - from : step->duration_ns;
+    return shared > (shorter / 4 < SLIVER ? shorter / 4 : SLIVER);
+}
+
+void prof_find_steps(prof_buffer *steps, int64_t from_unix_ns, int64_t until_unix_ns)
+{
+    for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
+        prof_handle handle = prof_slot_handle(slot);
+        prof_capture *capture = prof_capture_pin(handle);
+
+        if (capture != NULL && prof_capture_is_step(capture)) {
+            prof_recent_step step = {handle, capture->started_unix_ns,
+                                     prof_capture_elapsed(capture)};
+            if (overlaps(&step, from_unix_ns, until_unix_ns)) {
+                prof_buffer_append(steps, &step, sizeof(step));
+            }
+        }
+        prof_capture_unpin(capture);
+    }
+    if (steps->length > 0) {
+        qsort(steps->data, PROF_ITEM_COUNT(steps, prof_recent_step), sizeof(prof_recent_step),
+              oldest_first);
+    }
+}
+
+static void merge_worker(prof_worker *into, const prof_worker *more)
+{
+    static const int gravity[] = {
+        [PROF_WORKER_COMPLETE] = 0,
+        [PROF_WORKER_JOINED] = 1,
+        [PROF_WORKER_EXITED] = 2,
+        [PROF_WORKER_UNRESPONSIVE] = 3,
+    };
+    bool is_known = into->kernel_cpu_ns >= 0 && more->kernel_cpu_ns >= 0;
+
+    into->state = gravity[more->state] > gravity[into->state] ? more->state : into->state;
+    into->delivered &= more->delivered;
+    if (!is_known ||
+        __builtin_add_overflow(into->kernel_cpu_ns, more->kernel_cpu_ns, &into->kernel_cpu_ns)) {
+        into->kernel_cpu_ns = -1;
+    }
+}
+
+/* Each step has listed its own workers and notes; the list of workers is sorted. */
+static void merge_repeats(prof_profile *profile)
+{
+    prof_worker *workers = PROF_ITEMS(&profile->workers, prof_worker);
+    const char **notes = PROF_ITEMS(&profile->notes, const char *);
+    size_t kept = 0;
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->workers, prof_worker); i++) {
+        if (kept > 0 && workers[kept - 1].pid == workers[i].pid) {
+            merge_worker(&workers[kept - 1], &workers[i]);
+        } else {
+            workers[kept++] = workers[i];
+        }
+    }
+    prof_buffer_truncate(&profile->workers, kept * sizeof(*workers));
+
+    kept = 0;
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->notes, const char *); i++) {
+        size_t earlier = 0;
+        while (earlier < kept && notes[earlier] != notes[i]) {
+            earlier++;
+        }
+        notes[earlier] = notes[i];
+        kept += earlier == kept;
+    }
+    prof_buffer_truncate(&profile->notes, kept * sizeof(*notes));
+}
+
+bool prof_load_steps(prof_profile *profile, const prof_buffer *steps, prof_error *error)
+{
+    int64_t started = 0;
+    int64_t duration = 0;
+    bool succeeded = true;
+
+    for (size_t i = 0; succeeded && i < PROF_ITEM_COUNT(steps, prof_recent_step); i++) {
+        prof_capture *capture = prof_capture_pin(PROF_ITEMS(steps, prof_recent_step)[i].handle);
+        if (capture != NULL) {
+            succeeded = prof_load_description(profile, capture, error) &&
+                        prof_load_samples(profile, capture, error);
+            started = started != 0 ? started : profile->started_unix_ns;
+            duration += profile->duration_ns < 2 * PROF_STEP ? profile->duration_ns : 0;
+            merge_repeats(profile);
+        }
+        prof_capture_unpin(capture);
+    }
+    profile->started_unix_ns = started;
+    profile->duration_ns = duration;
+    profile->running = false;
+    return succeeded;
+}
+
+bool prof_load_steps_as_base(prof_profile *profile, const prof_buffer *steps, prof_error *error)
+{
+    const prof_recent_step *step = PROF_ITEMS(steps, prof_recent_step);
+    size_t count = PROF_ITEM_COUNT(steps, prof_recent_step);
+    double duration = 0;
+    bool succeeded = true;
+
+    for (size_t i = 0; i < count; i++) {
+        duration += prof_handle_is_live(step[i].handle) ? (double)step[i].duration_ns : 0;
+    }
+    for (size_t i = 0; succeeded && i < count; i++) {
+        prof_capture *capture = prof_capture_pin(step[i].handle);
+        profile->base_id = prof_handle_id(step[i].handle);
+        succeeded =
+            capture == NULL ||
+            prof_load_base(profile, capture, (double)profile->duration_ns / duration, error);
+        prof_capture_unpin(capture);
+    }
+    return succeeded;
+}

@@ -1,0 +1,119 @@
+"""`profiler_continuous cpu`, /recent, and the console's timeline."""
+
+import datetime
+import time
+
+import pytest
+from harness import parse_collapsed, wait_for
+from harness.browser import Browser
+from pytest import approx
+from selenium.webdriver import ActionChains
+
+pytestmark = pytest.mark.xdist_group("recent")
+
+CONTINUOUS = {"nginx": "profiler_continuous cpu;", "httpd": "ProfilerContinuous cpu"}
+STEP = 10
+
+
+def burned(server, **span):
+    text = server.profiler("recent", format="collapsed", **span).text
+    return parse_collapsed(text).under("workload_burn") / 1e9
+
+
+@pytest.fixture(scope="module")
+def past(serve_shared):
+    """Servers that burnt two seconds early in a step, were reloaded, and then rested a minute."""
+    servers = {
+        kind: serve_shared(kind, http=CONTINUOUS, workers=2)
+        for kind in ("nginx", "prefork", "event")
+    }
+    spans = {}
+    for kind, server in servers.items():
+        time.sleep(STEP - time.time() % STEP + 0.2)
+        began = time.time()
+        server.work(burn=2000)
+        spans[kind] = began // STEP * STEP, -(-time.time() // STEP) * STEP
+    for server in servers.values():
+        server.reload()
+    time.sleep(max(0, spans["nginx"][0] + 62 - time.time()))
+    return servers, spans
+
+
+@pytest.mark.parametrize("kind", ["nginx", "prefork", "event"])
+def test_a_burn_is_found_later_in_its_own_step(past, kind):
+    server, (start, end) = past[0][kind], past[1][kind]
+    # A worker that is busy when a step ends loses or gains up to one sample.
+    assert burned(server, **{"from": start, "until": end}) == approx(2, abs=0.4)
+    assert burned(server, **{"from": end}) == 0
+    assert burned(server, **{"from": start - STEP, "until": start}) == 0
+    assert burned(server, seconds="5m") == approx(2, abs=0.4)
+
+    report = server.profiler("recent", format="json", seconds="5m").json()
+    assert report["locations"][0]["location"] == "/work"
+    assert report["locations"][0]["requests"] == 1
+    assert {worker["state"] for worker in report["workers"]} >= {"exited", "joined"}
+
+    steps = server.profiler("recent/steps").json()
+    assert start - 1 <= max(steps, key=lambda step: step["cpu_seconds"])["from"] < end
+    assert all(b["from"] == approx(a["until"], abs=1) for a, b in zip(steps, steps[1:]))
+    assert server.profiler("profiles").json() == []
+
+
+def test_times_as_people_type_them(past):
+    server, (start, end) = past[0]["nginx"], past[1]["nginx"]
+    expected = burned(server, **{"from": start, "until": end})
+    zone = datetime.timezone(datetime.timedelta(hours=5, minutes=30))
+    local = datetime.datetime.fromtimestamp(start, zone).isoformat()
+    utc = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(start))
+    for spelling in (int(start), local, local.replace("+", " "), utc, utc.replace("T", " ")):
+        assert burned(server, **{"from": spelling, "seconds": end - start}) == expected
+    assert burned(server, until=end, seconds=end - start) == expected
+
+
+def test_a_spike_is_compared_with_the_time_before(past):
+    server, (start, end) = past[0]["event"], past[1]["event"]
+    view = {"from": start, "until": end, "base": "before", "format": "collapsed"}
+    before, after = parse_collapsed(server.profiler("recent", **view).text, columns=2)
+    assert before.under("workload_burn") == 0
+    assert after.under("workload_burn") == approx(2e9, abs=0.4e9)
+
+
+def test_bad_times_are_explained(past):
+    server = past[0]["nginx"]
+    now = time.time()
+    assert "begins at" in server.profiler("recent", expect=410, until=now - 3600).text
+    assert "future" in server.profiler("recent", expect=400, **{"from": now * 2}).text
+    assert "RFC 3339" in server.profiler("recent", expect=400, until="2026-01-01T00:00:00").text
+    assert "RFC 3339" in server.profiler("recent", expect=400, until="2026-02-30T00:00:00Z").text
+    server.profiler("recent", expect=400, **{"from": now - 9, "until": now, "seconds": 9})
+    assert "/recent" in server.profiler("profile", expect=400, base="before").text
+
+
+def test_the_timeline_opens_a_spike(past):
+    server = past[0]["event"]
+    with Browser() as browser:
+        for button, heading in (("#timeline-open", "profile"), ("#timeline-compare", "difference")):
+            browser.visit(server.url(server.mount))
+            wait_for(lambda: len(browser.all("#timeline div")) > 5, "the timeline")
+            bars = browser.all("#timeline div")
+            spike = max(
+                range(len(bars)), key=lambda i: browser.all("#timeline i")[i].size["height"]
+            )
+            ActionChains(browser).drag_and_drop(bars[spike], bars[spike + 1]).perform()
+            assert len(browser.all("#timeline .chosen")) == 2
+            browser.one(button).click()
+            browser.follow_new_tab()
+            browser.wait_for_text("h1", heading)
+            browser.wait_for_text("table", "workload_burn")
+        assert browser.complaints() == []
+
+
+@pytest.mark.parametrize("kind", ["nginx", "event"])
+def test_a_reload_turns_it_on_and_off(serve, kind):
+    server = serve(kind, workers=1)
+    assert CONTINUOUS[server.host] in server.profiler("recent", expect=409).text
+    server.reload(http=CONTINUOUS)
+    server.work(burn=500)
+    assert burned(server) > 0
+    server.reload(http="")
+    server.profiler("recent", expect=409)
