@@ -55,8 +55,9 @@ static bool fails_or_is_whole(prof_renderer *render, long allowed, prof_buffer *
 
 TEST(no_format_passes_off_part_of_a_profile_as_the_whole)
 {
-    prof_renderer *const formats[] = {prof_render_pprof, prof_render_text, prof_render_json,
-                                      prof_render_collapsed, prof_render_dot};
+    prof_renderer *const formats[] = {prof_render_pprof,     prof_render_text, prof_render_json,
+                                      prof_render_collapsed, prof_render_dot,  prof_render_raw,
+                                      prof_render_go_text};
 
     for (size_t i = 0; i < PROF_COUNT_OF(formats); i++) {
         prof_buffer whole = {0};

@@ -1,0 +1,66 @@
+"""A scraper that profiles all day must not get in a person's way."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from contract import capture, complaint, emptied, listed_ids, running, waiting
+from harness import Capture, parse_pprof, wait_for
+
+HISTORY = {"nginx": "profiler_history 2;", "httpd": "ProfilerHistory 2"}
+
+
+@pytest.fixture(scope="module", params=("nginx", "event"))
+def server(request, serve_shared):
+    return serve_shared(request.param, http=HISTORY)
+
+
+def scrape(server, route, times):
+    with server.connect() as connection:
+        return [connection.profiler(route, seconds=0.02) for _ in range(times)]
+
+
+def test_back_to_back_scrapes_leave_a_person_alone(server):
+    kept = capture(emptied(server))
+    with Capture(server) as own, ThreadPoolExecutor() as pool:
+        routes = ["debug/pprof/profile", "debug/pprof/profile", "pprof/profile"]
+        scrapers = [pool.submit(scrape, server, route, 25) for route in routes]
+        server.work(burn=100)
+        answers = [scraper.result() for scraper in scrapers]
+    assert len({answer.headers["X-Profiler-Id"] for each in answers for answer in each}) == 75
+    assert all(parse_pprof(answer.body).duration_nanos == 20_000_000 for answer in answers[0])
+    scrape(server, "debug/pprof/profile", 3)
+    assert listed_ids(server) == [kept, own.id]
+    assert own.stacks().under("workload_burn") > 0
+    with waiting(server, "debug/pprof/profile"):
+        assert server.profiler("profiles/latest", format="json").json()["id"] == own.id
+
+
+def test_scrapers_cannot_take_the_last_place(server):
+    wait_for(lambda: not running(emptied(server)), "earlier captures to end")
+    places = server.profiler("status").json()["limits"]["captures"]
+    with contextlib.ExitStack() as stack:
+        for _ in range(places - 1):
+            stack.enter_context(waiting(server, "debug/pprof/profile"))
+        for route in ("debug/pprof/profile", "pprof/profile"):
+            refusal = server.profiler(route, expect=None, seconds=1)
+            assert "kept for people" in complaint(refusal, 429)
+            assert 1 <= int(refusal.headers["Retry-After"]) <= 31
+        capture(server)
+    wait_for(lambda: not running(server), "the scrapes to end with their clients")
+
+
+@pytest.mark.parametrize(
+    "route, event, seconds",
+    [
+        ("pprof/profile", "cpu", 30),
+        ("debug/pprof/profile", "cpu", 30),
+        ("debug/pprof/block", "block", 5),
+        ("debug/pprof/mutex", "lock", 5),
+    ],
+)
+def test_what_a_route_records_by_default(server, route, event, seconds):
+    with waiting(server, route) as (_, entry):
+        assert entry["event"] == event
+        assert entry["duration_seconds"] + entry["remaining_seconds"] == pytest.approx(seconds, 0.1)
