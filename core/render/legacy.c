@@ -28,7 +28,9 @@ void prof_legacy_stack(prof_buffer *out, const prof_profile *profile, const prof
 void prof_legacy_heap_amounts(prof_buffer *out, const prof_profile *profile,
                               const prof_sample *sample)
 {
-    prof_amount allocated = profile->event == PROF_EVENT_ALLOC ? sample->amount : sample->allocated;
+    prof_amount allocated = profile->event == PROF_EVENT_ALLOC ? sample->amount
+                            : profile->has_allocated           ? sample->allocated
+                                                               : (prof_amount){0};
 
     prof_buffer_printf(out, "%" PRId64 ": %" PRId64 " [%" PRId64 ": %" PRId64 "] ",
                        sample->amount.count, sample->amount.value, allocated.count,

@@ -218,6 +218,7 @@ const prof_engine prof_gperftools_engine = {
     .events = PROF_EVENT_BIT(PROF_EVENT_CPU),
     .is_exclusive = true,
     .delivers_at_stop = true,
+    .lacks_labels = true,
     .check = check,
     .start = start,
     .stop = stop,
