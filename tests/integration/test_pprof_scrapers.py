@@ -1,12 +1,16 @@
 """A scraper that profiles all day must not get in a person's way."""
 
+import base64
 import contextlib
+import hashlib
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from contract import capture, complaint, emptied, listed_ids, running, waiting
 from harness import Capture, parse_pprof, wait_for
+from harness.server import ROOT
 
 HISTORY = {"nginx": "profiler_history 2;", "httpd": "ProfilerHistory 2"}
 
@@ -64,3 +68,23 @@ def test_what_a_route_records_by_default(server, route, event, seconds):
     with waiting(server, route) as (_, entry):
         assert entry["event"] == event
         assert entry["duration_seconds"] + entry["remaining_seconds"] == pytest.approx(seconds, 0.1)
+
+
+@pytest.mark.parametrize("kind, language", [("nginx", "nginx"), ("event", "apache")])
+def test_the_listener_in_the_manual_asks_for_a_password(serve, kind, language):
+    lines = re.search(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs/fleets.md").read_text())[1]
+    lines = lines.replace("10.0.0.5:6060", "127.0.0.1:@SPARE_PORT@").replace("10.0.0.0", "127.0.0.0")
+    digest = base64.b64encode(hashlib.sha1(b"secret").digest()).decode()
+    server = serve(
+        kind,
+        mount=None,
+        http=lines.replace("/etc/", "@DIR@/"),
+        modules={"httpd": ["auth_basic", "authn_core", "authn_file", "authz_host", "authz_user"]},
+        files={"profiler.htpasswd": f"scraper:{{SHA}}{digest}\n"},
+    )
+    password = {"Authorization": f"Basic {base64.b64encode(b'scraper:secret').decode()}"}
+    for route in ("profile?seconds=0.05", "allocs"):
+        path = f"/profiler/debug/pprof/{route}"
+        assert parse_pprof(server.request("GET", path, password, port=server.spare_port).body).period
+        assert server.request("GET", path, port=server.spare_port).status == 401
+        assert server.request("GET", path, password).status == 404
