@@ -19,9 +19,7 @@ bool prof_protocol_memory(prof_exchange *exchange, prof_event event)
     if (exchange->params.duration_ns > 0) {
         return prof_protocol_record(exchange, event, 0);
     }
-    /* The protocols' own formats hold what is live and what was allocated side by side. */
-    bool holds_both = exchange->format >= PROF_FORMAT_END;
-    return prof_report_since_start(exchange, holds_both ? PROF_EVENT_HEAP : event);
+    return prof_report_since_start(exchange, event);
 }
 
 void prof_protocol_explain_missing(prof_exchange *exchange)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "api/launch.h"
 #include "base/clock.h"
 #include "capture/captures.h"
 #include "host/host.h"
@@ -70,11 +71,24 @@ static bool check_format(prof_exchange *exchange, prof_event event)
     return true;
 }
 
+/* A capture that has yet to start is checked when it is launched. */
+static bool check_labels(prof_exchange *exchange)
+{
+    prof_settings settings;
+
+    if (exchange->capture == NULL) {
+        return true;
+    }
+    return prof_capture_settings(exchange->capture, &settings)
+               ? prof_check_labels(&exchange->params.view, settings.engine, &exchange->error)
+               : prof_fail_damaged(&exchange->error);
+}
+
 bool prof_report_prepare(prof_exchange *exchange, prof_event event)
 {
     prof_settings base;
 
-    if (!check_format(exchange, event)) {
+    if (!check_format(exchange, event) || !check_labels(exchange)) {
         return false;
     }
     if (!prof_params_have(&exchange->params, PROF_PARAM(BASE))) {
@@ -149,17 +163,51 @@ bool prof_report_profile(prof_exchange *exchange, prof_profile *profile)
     return prof_respond(exchange, format->content_type);
 }
 
+static void keep_only_allocated(prof_profile *profile)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
+        prof_sample sample = *prof_profile_sample(profile, i);
+        sample.amount = sample.allocated;
+        sample.allocated = (prof_amount){0};
+        if (sample.amount.count != 0 || sample.amount.value != 0) {
+            *prof_profile_sample(profile, kept++) = sample;
+        }
+    }
+    prof_buffer_truncate(&profile->samples, kept * sizeof(prof_sample));
+    profile->event = PROF_EVENT_ALLOC;
+    profile->has_allocated = false;
+}
+
+/* Adds all that a heap capture allocated, if the format shows it or the route asks for it. */
+static bool load_allocated(prof_exchange *exchange, prof_profile *profile)
+{
+    bool is_asked_for = exchange->route->default_format == PROF_FORMAT_ALLOCS_SCRAPE;
+    bool is_shown = prof_formats[exchange->format].has_allocated && exchange->base == NULL;
+
+    if (profile->event != PROF_EVENT_HEAP || !(is_asked_for || is_shown)) {
+        return true;
+    }
+    if (!prof_load_allocated(profile, exchange->capture, &exchange->error)) {
+        return false;
+    }
+    /* A scraper expects the same sample types before the first allocation as after it. */
+    profile->has_allocated |= is_asked_for;
+    if (is_asked_for && prof_params_have(&exchange->params, PROF_PARAM(FORMAT))) {
+        keep_only_allocated(profile);
+    }
+    return true;
+}
+
 static bool render_capture(prof_exchange *exchange)
 {
-    bool with_allocated = prof_formats[exchange->format].has_allocated && exchange->base == NULL;
     prof_profile profile;
 
     prof_profile_init(&profile);
-    bool succeeded =
-        prof_load_description(&profile, exchange->capture, &exchange->error) &&
-        prof_load_samples(&profile, exchange->capture, &exchange->error) &&
-        (!with_allocated || prof_load_allocated(&profile, exchange->capture, &exchange->error)) &&
-        prof_report_profile(exchange, &profile);
+    bool succeeded = prof_load_description(&profile, exchange->capture, &exchange->error) &&
+                     prof_load_samples(&profile, exchange->capture, &exchange->error) &&
+                     load_allocated(exchange, &profile) && prof_report_profile(exchange, &profile);
     prof_profile_free(&profile);
     return succeeded;
 }

@@ -88,9 +88,6 @@ static void write_heading(writer *to, const prof_view *view)
     if (has_four_values(profile)) {
         write_sample_types(to, &prof_events[PROF_EVENT_ALLOC]);
         opening = to->style.opens_on_allocated ? &prof_events[PROF_EVENT_ALLOC] : event;
-    } else if (to->style.opens_on_allocated && profile->event == PROF_EVENT_HEAP) {
-        write_string(to, COMMENT,
-                     "Only live memory is shown: this engine does not count what was freed.");
     }
     write_sample_types(to, event);
     write_string(to, DEFAULT_SAMPLE_TYPE,

@@ -82,6 +82,7 @@ def test_stacks_are_whole_and_the_profile_says_that_it_has_no_labels(nginx):
     assert profile["engine"] == "gperftools"
     assert {each["location"] for each in profile["locations"] if each["total"]} == {"[none]"}
     assert "records no labels" in capture.get(format="text").text
+    assert "location" in complaint(capture.get(expect=None, location="/work"), 400)
 
 
 def test_one_capture_at_a_time_at_one_rate(nginx):

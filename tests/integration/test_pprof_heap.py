@@ -61,6 +61,13 @@ def test_go_reads_the_text_form(server):
     assert top("go", server.url(url)).flat["workload_leak"] == live
 
 
+def test_allocs_in_another_format_shows_what_was_allocated(server):
+    profile = server.profiler("debug/pprof/allocs", format="json").json()
+    assert profile["event"] == "alloc"
+    churn = next(each for each in profile["functions"] if each["name"] == "workload_churn")
+    assert churn["total"] == scraped(server, "allocs").stacks(1).under("workload_churn") > 0
+
+
 def test_a_cumulative_profile_has_a_time_and_no_duration(server):
     for route in ("heap", "allocs"):
         profile = scraped(server, route)

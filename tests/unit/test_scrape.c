@@ -42,9 +42,7 @@ SKETCH_TEST(a_heap_has_four_values_and_opens_on_the_routes_own)
     pprof_assert_text(proto, proto, DEFAULT_SAMPLE_TYPE, "alloc_space");
 
     profile->has_allocated = false;
-    proto = encode(sketch, prof_render_allocs_scrape);
-    assert_int_equal(pprof_count(proto, SAMPLE_TYPE), 2);
-    assert_true(has_text(sketch, "Only live memory"));
+    assert_int_equal(pprof_count(encode(sketch, prof_render_scrape), SAMPLE_TYPE), 2);
 }
 
 SKETCH_TEST(allocations_stay_when_nothing_is_live)
