@@ -179,6 +179,11 @@ void prof_label_count_request(prof_label label);
 void prof_serving_begin(const void *work);
 bool prof_serving_end(const void *work);
 
+/* Event loops: while this is true, call the two functions around each event's handler. */
+extern volatile bool prof_handlers_are_timed;
+void prof_handler_begin(void);
+void prof_handler_end(void);
+
 /* Requests below a mount point */
 
 typedef enum {

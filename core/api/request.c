@@ -6,6 +6,8 @@
 
 #include "api/access.h"
 #include "api/protocols.h"
+#include "base/clock.h"
+#include "engines/engine.h"
 #include "host/host.h"
 #include "profile/load.h"
 #include "store/workers.h"
@@ -193,6 +195,19 @@ static bool check_shared_memory(prof_error *error)
     return true;
 }
 
+static bool handle_when_warm(prof_exchange *exchange)
+{
+    const prof_engine *engine;
+
+    for (uint32_t i = 0; (engine = prof_engine_at(i)) != NULL; i++) {
+        if (engine->warm_up != NULL && exchange->route->has_effects &&
+            prof_engine_serves(engine, exchange->params.event) && !engine->warm_up()) {
+            return prof_exchange_continue(exchange, handle_when_warm, PROF_MILLISECOND);
+        }
+    }
+    return exchange->route->handle(exchange);
+}
+
 bool prof_request_dispatch(prof_exchange *exchange)
 {
     const prof_route *route = exchange->route;
@@ -211,5 +226,5 @@ bool prof_request_dispatch(prof_exchange *exchange)
     if (exchange->method == PROF_HEAD && route->has_effects) {
         return prof_respond(exchange, prof_response_type(exchange));
     }
-    return route->handle(exchange);
+    return handle_when_warm(exchange);
 }

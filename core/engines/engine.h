@@ -35,6 +35,9 @@ typedef struct prof_engine {
     void (*tick)(prof_lane *lane); /* about once a second */
     void (*add_thread)(void);      /* in a thread that serves requests, once */
 
+    /* Runs before `check`, again and again, until every worker could start without a delay. */
+    bool (*warm_up)(void);
+
     /* In place of start and stop when the duration is 0. It fails as start does. */
     bool (*snapshot)(prof_lane *lane);
 } prof_engine;
