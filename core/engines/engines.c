@@ -4,11 +4,13 @@
 #include "base/memory.h"
 #include "engines/gperftools/gperftools.h"
 #include "engines/timer/timer.h"
+#include "engines/wait/wait.h"
 
 /* Those that `engine` can name come first. */
 static const prof_engine *const engines[] = {
     &prof_timer_engine,
     &prof_gperftools_engine,
+    &prof_wait_engine,
 };
 
 const prof_engine *prof_engine_at(uint32_t index)
