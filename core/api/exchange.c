@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "capture/captures.h"
 
 prof_exchange *prof_exchange_begin(const prof_request *request)
@@ -15,11 +16,13 @@ prof_exchange *prof_exchange_begin(const prof_request *request)
     if (exchange == NULL) {
         return NULL;
     }
+    prof_own_work_begin();
     if (prof_request_accept(exchange, request)) {
         exchange->next = prof_request_dispatch;
     } else {
         prof_response_finish(exchange, false);
     }
+    prof_own_work_end();
     return exchange;
 }
 
@@ -56,10 +59,12 @@ int prof_exchange_poll(prof_exchange *exchange)
         }
         prof_step *step = exchange->next;
         exchange->next = NULL;
+        prof_own_work_begin();
         bool succeeded = step(exchange);
         if (!succeeded || exchange->next == NULL) {
             prof_response_finish(exchange, succeeded);
         }
+        prof_own_work_end();
     }
     return 0;
 }

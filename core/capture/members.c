@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/proc.h"
+#include "capture/record.h"
 #include "store/workers.h"
 
 #define IMPLAUSIBLE (INT64_C(1) << 56)
@@ -48,6 +49,9 @@ static int64_t reading(int which, pid_t pid)
 
 static prof_counter *enter(prof_capture *capture, int32_t pid)
 {
+    if (prof_capture_is_cumulative(capture)) {
+        return NULL;
+    }
     prof_record_spec spec = spec_of(&pid);
     prof_counter *member = prof_record_counters(prof_table_put(&capture->table, &spec));
 

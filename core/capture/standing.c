@@ -8,7 +8,7 @@
 
 /* A prime, so that it keeps step with nothing that the server does. */
 #define RECENT_HZ 19
-#define HEAP_INTERVAL (INT64_C(2) * 1024 * 1024)
+#define HEAP_INTERVAL (INT64_C(512) * 1024)
 #define BYTES_A_SAMPLE 128
 #define RETRY (100 * PROF_MILLISECOND)
 

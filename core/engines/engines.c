@@ -1,3 +1,4 @@
+#include "engines/builtin/builtin.h"
 #include "engines/engine.h"
 
 #include "base/clock.h"
@@ -11,6 +12,7 @@ static const prof_engine *const engines[] = {
     &prof_timer_engine,
     &prof_gperftools_engine,
     &prof_wait_engine,
+    &prof_builtin_engine,
 };
 
 const prof_engine *prof_engine_at(uint32_t index)

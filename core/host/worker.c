@@ -24,8 +24,11 @@ static PROF_THREAD_LOCAL bool has_entered;
 
 static int64_t sync_lanes(void)
 {
+    prof_own_work_begin();
     prof_unwind_refresh();
-    return prof_lanes_sync(false);
+    int64_t next = prof_lanes_sync(false);
+    prof_own_work_end();
+    return next;
 }
 
 static void pause_briefly(void)
