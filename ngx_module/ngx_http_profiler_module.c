@@ -202,10 +202,17 @@ ngx_http_profiler_create_srv_conf(ngx_conf_t *cf)
 static ngx_int_t
 ngx_http_profiler_name_location(ngx_conf_t *cf, prof_name *name)
 {
-    ngx_str_t *value = cf->args->elts;
+    ngx_str_t *value;
     ngx_str_t modifier = ngx_null_string;
     ngx_str_t pattern;
     u_char *text;
+
+    /* init_worker_by_lua makes a configuration of its own, outside any directive */
+    if (cf->args == NULL) {
+        return NGX_OK;
+    }
+
+    value = cf->args->elts;
 
     if (cf->args->nelts < 2 || ngx_strcmp(value[0].data, "location") != 0) {
         return NGX_OK;
