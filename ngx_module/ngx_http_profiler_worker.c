@@ -126,6 +126,7 @@ ngx_http_profiler_init_process(ngx_cycle_t *cycle)
         .server = PROF_SERVER_NGINX,
         .software = NGINX_VER,
         .name_functions = ngx_http_profiler_name_functions,
+        .zone_at = ngx_http_profiler_zone_at,
     };
 
     /* debug logging takes a timer's data for a connection */

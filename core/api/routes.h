@@ -41,6 +41,7 @@ extern const prof_route prof_help_routes[];
 extern const prof_route prof_capture_routes[];
 extern const prof_route prof_history_routes[];
 extern const prof_route prof_recent_routes[];
+extern const prof_route prof_memory_routes[];
 extern const prof_route prof_status_routes[];
 extern const prof_route prof_go_routes[];
 extern const prof_route prof_gperftools_routes[];

@@ -1,19 +1,27 @@
-#include "engines/builtin/builtin.h"
 #include "engines/engine.h"
 
+#include "allocators/statistics.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "engines/builtin/builtin.h"
 #include "engines/gperftools/gperftools.h"
+#include "engines/jemalloc/jemalloc.h"
+#include "engines/tcmalloc/tcmalloc.h"
 #include "engines/timer/timer.h"
 #include "engines/wait/wait.h"
 
 /* Those that `engine` can name come first. */
+/* clang-format off */
 static const prof_engine *const engines[] = {
     &prof_timer_engine,
     &prof_gperftools_engine,
     &prof_wait_engine,
     &prof_builtin_engine,
+    &prof_jemalloc_engine,
+    &prof_tcmalloc_engine,
+    &prof_statistics_engine,
 };
+/* clang-format on */
 
 const prof_engine *prof_engine_at(uint32_t index)
 {
