@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "capture/lanes.h"
+#include "engines/perf/perf.h"
 #include "engines/timer/timer.h"
 
 #define WATCH_PERIOD (100 * PROF_MILLISECOND)
@@ -49,6 +50,29 @@ static void on_signal(int number, siginfo_t *info, void *context)
     errno = saved_errno;
 }
 
+static void on_overflow(int number, siginfo_t *info, void *context)
+{
+    int saved_errno = errno;
+
+    (void)number;
+    (void)info;
+    prof_perf_on_signal(has_stack_room(context) ? context : NULL);
+    errno = saved_errno;
+}
+
+static bool take_if_free(int number, const struct sigaction *action)
+{
+    struct sigaction current;
+    return sigaction(number, NULL, &current) == 0 && current.sa_handler == SIG_DFL &&
+           sigaction(number, action, NULL) == 0;
+}
+
+static bool is_handled_by(int number, void (*handler)(int, siginfo_t *, void *))
+{
+    struct sigaction current;
+    return sigaction(number, NULL, &current) == 0 && current.sa_sigaction == handler;
+}
+
 bool prof_signal_install(void)
 {
     /* SA_ONSTACK: Go code in a module runs on stacks too small for any handler. */
@@ -64,21 +88,23 @@ bool prof_signal_install(void)
 
     for (int number = SIGRTMAX - SKIPPED_AT_EACH_END;
          signal_number == 0 && number >= SIGRTMIN + SKIPPED_AT_EACH_END; number--) {
-        struct sigaction current;
-        if (sigaction(number, NULL, &current) == 0 && current.sa_handler == SIG_DFL &&
-            sigaction(number, &action, NULL) == 0) {
+        if (take_if_free(number, &action)) {
             signal_number = number;
         }
     }
+    action.sa_sigaction = on_overflow;
+    take_if_free(PROF_OVERFLOW_SIGNAL, &action);
     return signal_number != 0;
 }
 
 int prof_signal_number(void)
 {
-    struct sigaction current;
-    bool is_ours = signal_number != 0 && sigaction(signal_number, NULL, &current) == 0 &&
-                   current.sa_sigaction == on_signal;
-    return is_ours ? signal_number : 0;
+    return signal_number != 0 && is_handled_by(signal_number, on_signal) ? signal_number : 0;
+}
+
+bool prof_signal_takes_overflows(void)
+{
+    return is_handled_by(PROF_OVERFLOW_SIGNAL, on_overflow);
 }
 
 void prof_signal_unblock(void)
@@ -86,9 +112,13 @@ void prof_signal_unblock(void)
     sigset_t ours;
 
     sigemptyset(&ours);
-    if (signal_number != 0 && sigaddset(&ours, signal_number) == 0) {
-        pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
+    if (signal_number != 0) {
+        sigaddset(&ours, signal_number);
     }
+    if (prof_signal_takes_overflows()) {
+        sigaddset(&ours, PROF_OVERFLOW_SIGNAL);
+    }
+    pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
 }
 
 bool prof_signal_watch_for_captures(void)

@@ -1,22 +1,33 @@
 /*
- * The one real-time signal that the profiler uses. A process sends it only to itself, from timers
- * on a thread's own CPU clock, which fire on the way back to user space and interrupt no call.
+ * The two signals that the profiler uses. A thread gets them only for what it does itself, and on
+ * its way back to user space, so they interrupt no call.
+ *
+ * A free real-time signal comes from timers on the thread's CPU clock. PROF_OVERFLOW_SIGNAL comes
+ * from perf events that count in user space. It is a standard signal because those do not queue:
+ * when a real-time one finds its queue full, the kernel sends SIGIO instead, which kills.
  */
 #ifndef PROF_ENGINES_SIGNALS_H
 #define PROF_ENGINES_SIGNALS_H
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 #include <time.h>
 
-/* Takes a signal that nobody handles. The handler stays for good: one may always be pending. */
+/* Linux defines it and never sends it. */
+#define PROF_OVERFLOW_SIGNAL SIGSTKFLT
+
+/* Takes each signal if nobody handles it. Handlers stay for good: one may always be pending. */
 bool prof_signal_install(void);
 
-/* 0 if there is none. */
+/* The timers' signal; 0 if there is none. */
 int prof_signal_number(void);
 
-/* Lets the calling thread, and threads that it creates, take the signal. */
+/* Whether PROF_OVERFLOW_SIGNAL is ours. */
+bool prof_signal_takes_overflows(void);
+
+/* Lets the calling thread, and threads that it creates, take the signals. */
 void prof_signal_unblock(void);
 
 /*

@@ -1,0 +1,13 @@
+/* Reports a worker's PROF_READING_ACCOUNT figures, from getrusage and /proc. Signal-safe. */
+#ifndef PROF_ENGINES_PERF_ACCOUNTS_H
+#define PROF_ENGINES_PERF_ACCOUNTS_H
+
+#include "capture/lanes.h"
+
+void prof_accounts_start(prof_lane *lane);
+void prof_accounts_report(prof_lane *lane);
+
+/* Reports once more. */
+void prof_accounts_stop(prof_lane *lane);
+
+#endif

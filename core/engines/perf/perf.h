@@ -1,0 +1,17 @@
+/* The engines that stand on perf events. All may start and stop in a signal handler. */
+#ifndef PROF_ENGINES_PERF_PERF_H
+#define PROF_ENGINES_PERF_PERF_H
+
+#include "engines/engine.h"
+
+/* Stacks for page faults and the hardware events. */
+extern const prof_engine prof_perf_engine;
+
+/* These two report the figures in readings.h. */
+extern const prof_engine prof_sched_engine;
+extern const prof_engine prof_counters_engine;
+
+/* For the overflow signal's handler. `context` is NULL if there is no room to walk the stack. */
+void prof_perf_on_signal(const void *context);
+
+#endif

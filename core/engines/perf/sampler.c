@@ -1,0 +1,307 @@
+/*
+ * Each thread has an event that signals it on overflow. The signal does not queue and names at most
+ * one event, so the handler reads all of its thread's counts to learn which overflowed, and by how
+ * much. It reads them again when it is done, to leave out what it caused itself.
+ *
+ * Another thread may stop a capture meanwhile. The descriptor must not be closed under the handler,
+ * whose read could then reach a client's socket: whichever of the two is last closes it.
+ */
+#include "engines/perf/perf.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/ioctl.h>
+
+#include "base/thread.h"
+#include "capture/captures.h"
+#include "capture/record.h"
+#include "engines/perf/roster.h"
+#include "engines/perf/support.h"
+#include "engines/signals.h"
+#include "unwind/unwind.h"
+
+/* Faults on the way into the handler, before it has read the count. */
+#define ENTRY_SLACK 8
+
+/* Intervals are primes, so that they keep step with nothing that the server does. */
+#define FREQUENT(config)                                                                           \
+    {                                                                                              \
+        {PERF_TYPE_HARDWARE, config}, 20000003, 1000000                                            \
+    }
+#define RARE(config)                                                                               \
+    {                                                                                              \
+        {PERF_TYPE_HARDWARE, config}, 100003, 10000                                                \
+    }
+
+static const struct {
+    prof_perf_kind kind;
+    int64_t default_interval;
+    int64_t least_interval; /* below it, a thread would do little but take signals */
+} sources[PROF_EVENT_END] = {
+    [PROF_EVENT_PAGE_FAULTS] = {{PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS}, 13, 1},
+    [PROF_EVENT_CYCLES] = FREQUENT(PERF_COUNT_HW_CPU_CYCLES),
+    [PROF_EVENT_INSTRUCTIONS] = FREQUENT(PERF_COUNT_HW_INSTRUCTIONS),
+    [PROF_EVENT_CACHE_REFERENCES] = RARE(PERF_COUNT_HW_CACHE_REFERENCES),
+    [PROF_EVENT_CACHE_MISSES] = RARE(PERF_COUNT_HW_CACHE_MISSES),
+    [PROF_EVENT_BRANCHES] = FREQUENT(PERF_COUNT_HW_BRANCH_INSTRUCTIONS),
+    [PROF_EVENT_BRANCH_MISSES] = RARE(PERF_COUNT_HW_BRANCH_MISSES),
+    [PROF_EVENT_BUS_CYCLES] = RARE(PERF_COUNT_HW_BUS_CYCLES),
+    [PROF_EVENT_STALLED_CYCLES_FRONTEND] = FREQUENT(PERF_COUNT_HW_STALLED_CYCLES_FRONTEND),
+    [PROF_EVENT_STALLED_CYCLES_BACKEND] = FREQUENT(PERF_COUNT_HW_STALLED_CYCLES_BACKEND),
+    [PROF_EVENT_REF_CYCLES] = FREQUENT(PERF_COUNT_HW_REF_CPU_CYCLES),
+};
+
+enum {
+    FREE,
+    ARMED,
+    HELD,     /* by the thread's handler, or by the engine */
+    ORPHANED, /* held by the handler, which must close it */
+};
+
+typedef struct {
+    _Atomic int state;
+    _Atomic pid_t thread;
+    int descriptor;
+    prof_handle capture;
+    uint64_t interval;
+    uint64_t last_seen; /* the count when the handler last returned */
+    uint64_t accounted; /* the part of the count that is recorded, or is the handler's own */
+} sampler;
+
+static prof_seats seats;
+static sampler samplers[PROF_SEATS];
+static prof_lane *running[PROF_LANES];
+
+static bool change_state(sampler *each, int from, int to)
+{
+    return atomic_compare_exchange_strong(&each->state, &from, to);
+}
+
+static void close_sampler(sampler *each)
+{
+    /* A forked child may keep the event alive. */
+    ioctl(each->descriptor, PERF_EVENT_IOC_DISABLE, 0);
+    prof_perf_close(each->descriptor);
+    each->state = FREE;
+}
+
+static __attribute__((noinline)) void record_stack(prof_capture *capture, int64_t events,
+                                                   const void *context)
+{
+    prof_frame frames[PROF_MAX_DEPTH];
+    prof_record_own_sample(capture, frames, prof_unwind_signal(context, frames), 1, events);
+}
+
+static void record_unsampled(prof_capture *capture, pid_t thread, int64_t events)
+{
+    static const prof_frame unsampled = PROF_FRAME_UNSAMPLED;
+
+    if (events > 0) {
+        prof_record_sample(capture, &(prof_observation){&unsampled, 1, 0, thread, 0, events});
+    }
+}
+
+static void take_sample(sampler *each, const prof_perf_count *count, const void *context)
+{
+    static const prof_frame no_stack = PROF_FRAME_UNWIND_STOPPED;
+
+    if (count->value / each->interval == each->last_seen / each->interval) {
+        return;
+    }
+    prof_capture *capture = prof_capture_pin(each->capture);
+    uint64_t fresh = count->value - each->accounted;
+    int64_t events = prof_perf_scale(fresh, count);
+
+    each->accounted = count->value;
+    if (capture != NULL && prof_capture_is_running(capture)) {
+        if (fresh > 2 * each->interval + ENTRY_SLACK) {
+            /* The signal was blocked, so this stack did not cause them. */
+            record_unsampled(capture, each->thread, events);
+        } else if (context != NULL) {
+            record_stack(capture, events, context);
+        } else {
+            prof_record_own_sample(capture, &no_stack, 1, 1, events);
+        }
+    }
+    prof_capture_unpin(capture);
+}
+
+static void let_go(sampler *each)
+{
+    if (!change_state(each, HELD, ARMED)) {
+        close_sampler(each);
+    }
+}
+
+static bool hold_if_own(sampler *each, pid_t thread, prof_perf_count *count)
+{
+    if (each->thread != thread || !change_state(each, ARMED, HELD)) {
+        return false;
+    }
+    if (each->thread == thread && prof_perf_read(each->descriptor, count)) {
+        return true;
+    }
+    let_go(each);
+    return false;
+}
+
+void prof_perf_on_signal(const void *context)
+{
+    sampler *own[PROF_LANES];
+    prof_perf_count counts[PROF_LANES];
+    pid_t thread = prof_thread_id();
+    size_t held = 0;
+
+    for (size_t seat = 0, used = seats.used; seat < used && held < PROF_LANES; seat++) {
+        if (hold_if_own(&samplers[seat], thread, &counts[held])) {
+            own[held++] = &samplers[seat];
+        }
+    }
+    for (size_t i = 0; i < held; i++) {
+        take_sample(own[i], &counts[i], context);
+    }
+    for (size_t i = 0; i < held; i++) {
+        prof_perf_count after = counts[i];
+        prof_perf_read(own[i]->descriptor, &after);
+        own[i]->accounted += after.value - counts[i].value;
+        own[i]->last_seen = after.value;
+        let_go(own[i]);
+    }
+}
+
+/* Returns a descriptor that is not yet counting, or minus an errno. */
+static int open_signalling(const prof_settings *settings, pid_t thread)
+{
+    /* An overflow in the kernel would signal the thread inside a system call, and cut that short.
+     */
+    struct perf_event_attr attributes = prof_perf_attributes(sources[settings->event].kind);
+    struct f_owner_ex owner = {F_OWNER_TID, thread};
+
+    attributes.disabled = 1;
+    attributes.sample_period = (uint64_t)settings->period;
+    int descriptor = prof_perf_open(&attributes, thread);
+    if (descriptor >= 0 &&
+        (fcntl(descriptor, F_SETSIG, PROF_OVERFLOW_SIGNAL) != 0 ||
+         fcntl(descriptor, F_SETOWN_EX, &owner) != 0 || fcntl(descriptor, F_SETFL, O_ASYNC) != 0)) {
+        int failure = errno;
+        prof_perf_close(descriptor);
+        return -failure;
+    }
+    return descriptor;
+}
+
+static void join(prof_lane *lane, size_t seat, pid_t thread)
+{
+    sampler *each = &samplers[seat];
+    int descriptor = each->state == FREE ? open_signalling(&lane->settings, thread) : -EBUSY;
+
+    if (descriptor == -EMFILE) {
+        prof_record_note(lane->capture, "Some threads are missing: their worker had too few file "
+                                        "descriptors to spare. Raise its limit on open files.");
+    } else if (descriptor < 0 && descriptor != -ESRCH) {
+        prof_record_note(lane->capture,
+                         "Some threads are missing: no perf event could be opened for them.");
+    } else if (descriptor >= 0) {
+        each->thread = thread;
+        each->descriptor = descriptor;
+        each->capture = lane->handle;
+        each->interval = (uint64_t)lane->settings.period;
+        each->last_seen = each->accounted = 0;
+        each->state = ARMED;
+        ioctl(descriptor, PERF_EVENT_IOC_ENABLE, 0);
+    }
+}
+
+static void leave(prof_lane *lane, size_t seat, pid_t thread)
+{
+    sampler *each = &samplers[seat];
+    prof_perf_count count;
+
+    while (!change_state(each, ARMED, HELD)) {
+        int state = each->state;
+        if (state == FREE || state == ORPHANED || change_state(each, HELD, ORPHANED)) {
+            return;
+        }
+    }
+    if (prof_perf_read(each->descriptor, &count) && prof_capture_accepts_records(lane->capture)) {
+        record_unsampled(lane->capture, thread,
+                         prof_perf_scale(count.value - each->accounted, &count));
+        if (count.running_ns < count.enabled_ns) {
+            prof_record_note(lane->capture, "The event took turns on a hardware counter: its "
+                                            "amounts are scaled up.");
+        }
+    }
+    close_sampler(each);
+}
+
+static const prof_roster roster = {&seats, join, leave};
+
+static void tick(prof_lane *lane)
+{
+    if (!prof_roster_update(&roster, lane)) {
+        prof_record_note(lane->capture,
+                         "Some threads may be missing: a worker could not list them in /proc.");
+    }
+}
+
+static bool start(prof_lane *lane)
+{
+    if (!prof_signal_takes_overflows()) {
+        prof_record_note(lane->capture,
+                         "A worker was not sampled: other code in it has taken SIGSTKFLT.");
+        return false;
+    }
+    prof_record_note(lane->capture, "Only events in user space are counted, not those inside "
+                                    "system calls.");
+    running[lane->index] = lane;
+    tick(lane);
+    return true;
+}
+
+static void stop(prof_lane *lane)
+{
+    running[lane->index] = NULL;
+    prof_roster_clear(&roster, lane);
+}
+
+static void add_thread(void)
+{
+    for (size_t i = 0; i < PROF_LANES; i++) {
+        if (running[i] != NULL) {
+            prof_roster_add(&roster, running[i], prof_thread_id());
+        }
+    }
+}
+
+static bool check(prof_settings *settings, prof_error *error)
+{
+    int64_t least = sources[settings->event].least_interval;
+
+    if (settings->period == 0) {
+        settings->period = sources[settings->event].default_interval;
+    }
+    if (settings->period < least) {
+        prof_fail(error, PROF_BAD_PARAMETER, "interval %" PRId64 " is too small for %s",
+                  settings->period, prof_events[settings->event].name);
+        return prof_hint(error, "For this event, interval accepts %" PRId64 " or more.", least);
+    }
+    if (!prof_signal_takes_overflows()) {
+        prof_fail(error, PROF_NOT_POSSIBLE, "another module has taken the signal SIGSTKFLT");
+        return prof_hint(error, "Unload the module that handles it.");
+    }
+    int refusal = prof_perf_refusal_of(sources[settings->event].kind);
+    return refusal == 0 || prof_perf_explain(refusal, error);
+}
+
+const prof_engine prof_perf_engine = {
+    .name = "perf",
+    .events = PROF_EVENT_BIT(PROF_EVENT_REF_CYCLES + 1) - PROF_EVENT_BIT(PROF_EVENT_PAGE_FAULTS),
+    .is_signal_safe = true,
+    .check = check,
+    .start = start,
+    .stop = stop,
+    .tick = tick,
+    .add_thread = add_thread,
+    .warm_up = prof_perf_warm_up,
+};

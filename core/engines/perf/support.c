@@ -1,0 +1,190 @@
+#include "engines/perf/support.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "host/host.h"
+
+#define UNKNOWN (-1)
+#define DEFAULT_PARANOIA 2
+#define WARM_UP_STACK_SIZE ((size_t)256 * 1024)
+
+/* The kernel stays ready for a second after its last event has closed. */
+#define STAYS_WARM (500 * PROF_MILLISECOND)
+
+static _Atomic int filter_verdict = UNKNOWN;
+static _Atomic uint32_t working_hardware; /* a bit for each config */
+static _Atomic int64_t warm_until_ns;
+static atomic_flag is_warming = ATOMIC_FLAG_INIT;
+
+/*
+ * systemd's filters kill by default, so a child tries first. It shares our descriptor table, which
+ * keeps no socket open, runs no fork handler, and ends without a signal or a core dump.
+ */
+static int try_filter_in_child(void)
+{
+    sigset_t all;
+    sigset_t before;
+    int status;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    long child = syscall(SYS_clone, CLONE_FILES, 0, 0, 0, 0);
+    if (child == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        prof_perf_try_call();
+        syscall(SYS_exit, 0);
+    }
+    bool has_ended = child > 0 && waitpid((pid_t)child, &status, (int)__WCLONE) == child;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return !has_ended ? UNKNOWN : WIFEXITED(status) ? 0 : PROF_PERF_DEADLY;
+}
+
+int prof_perf_refusal(void)
+{
+    if (filter_verdict == UNKNOWN) {
+        filter_verdict = prctl(PR_GET_SECCOMP) > 0 ? try_filter_in_child() : 0;
+    }
+    int verdict = filter_verdict;
+    return verdict == UNKNOWN ? EAGAIN : verdict != 0 ? verdict : prof_perf_try_call();
+}
+
+int prof_perf_refusal_of(prof_perf_kind kind)
+{
+    int refusal = prof_perf_refusal();
+
+    /* An open that succeeds can be slow, and /status asks often. */
+    if (refusal != 0 || kind.type != PERF_TYPE_HARDWARE || (working_hardware >> kind.config & 1)) {
+        return refusal;
+    }
+    struct perf_event_attr attributes = prof_perf_attributes(kind);
+    attributes.disabled = 1;
+    attributes.sample_period = INT32_MAX;
+    int descriptor = prof_perf_open(&attributes, 0);
+    if (descriptor < 0) {
+        return -descriptor;
+    }
+    prof_perf_close(descriptor);
+    working_hardware |= 1U << kind.config;
+    return 0;
+}
+
+int prof_perf_paranoia(void)
+{
+    char text[16] = "";
+    int file = open("/proc/sys/kernel/perf_event_paranoid", O_RDONLY | O_CLOEXEC);
+
+    if (file < 0) {
+        return DEFAULT_PARANOIA;
+    }
+    ssize_t length = read(file, text, sizeof(text) - 1);
+    close(file);
+    return length > 0 ? (int)strtol(text, NULL, 10) : DEFAULT_PARANOIA;
+}
+
+static bool say(prof_error *error, const char *cause, const char *fix)
+{
+    prof_fail(error, PROF_NOT_POSSIBLE, "%s", cause);
+    return prof_hint(error, "%s", fix);
+}
+
+#define ALLOW_THE_CALL                                                                             \
+    "Allow it there (SystemCallFilter=perf_event_open in systemd, --cap-add PERFMON in Docker) "   \
+    "and keep kernel.perf_event_paranoid at 2 or less."
+
+static bool explain_denial(prof_error *error)
+{
+    int paranoia = prof_perf_paranoia();
+
+    if (paranoia <= DEFAULT_PARANOIA) {
+        return say(error, "a seccomp filter or security module denies perf_event_open",
+                   ALLOW_THE_CALL);
+    }
+    prof_fail(error, PROF_NOT_POSSIBLE,
+              "perf_event_open is denied, and kernel.perf_event_paranoid is %d", paranoia);
+    return prof_hint(error, "Run sysctl kernel.perf_event_paranoid=2, and allow the call in any "
+                            "seccomp filter.");
+}
+
+bool prof_perf_explain(int64_t refusal, prof_error *error)
+{
+    switch (refusal) {
+    case EACCES:
+    case EPERM:
+        return explain_denial(error);
+    case PROF_PERF_DEADLY:
+        return say(error, "a seccomp filter kills whoever calls perf_event_open", ALLOW_THE_CALL);
+    case ENOSYS:
+        return say(error, "the kernel lacks perf_event_open, or a seccomp filter hides it",
+                   "It needs CONFIG_PERF_EVENTS, and a filter that allows the call.");
+    case ENOENT:
+    case ENODEV:
+    case EOPNOTSUPP:
+    case EINVAL:
+        return say(error, "this machine has no such hardware counter",
+                   "A virtual machine needs its hypervisor's virtual PMU turned on.");
+    case EMFILE:
+    case ENFILE:
+        prof_fail(error, PROF_NOT_POSSIBLE, "the worker has too few file descriptors to spare");
+        return prof_hint(error, "Raise %s.",
+                         prof_directive("worker_rlimit_nofile", "ulimit -n (LimitNOFILE=)"));
+    case PROF_PERF_NO_LOCKED_MEMORY:
+        return say(error, "the worker may lock no more memory",
+                   "Raise ulimit -l (LimitMEMLOCK=) or kernel.perf_event_mlock_kb.");
+    case EBUSY:
+    case PROF_PERF_NEVER_COUNTED:
+        return say(error, "every hardware counter was taken",
+                   "Stop other profilers, or set kernel.nmi_watchdog=0.");
+    case PROF_PERF_KERNEL_ONLY:
+        return say(error, "it happens only in the kernel, whose events the worker may not count",
+                   "Run sysctl kernel.perf_event_paranoid=1, or give the workers CAP_PERFMON.");
+    case PROF_PERF_NO_THREAD_LIST:
+        return say(error, "the worker cannot list its threads", "Mount /proc where it runs.");
+    case PROF_PERF_INCLUDES_IDLE:
+        return say(error, "the root cgroup's clock runs while CPUs are idle too",
+                   "Run the server in a cgroup of its own.");
+    default:
+        prof_fail(error, PROF_NOT_POSSIBLE, "perf_event_open could not be used (errno %d)",
+                  (int)refusal);
+        return prof_hint(error, "Check the worker's limits on memory and processes.");
+    }
+}
+
+static void finish_warming(void)
+{
+    warm_until_ns = prof_now() + STAYS_WARM;
+    atomic_flag_clear(&is_warming);
+}
+
+static void *warm(void *unused)
+{
+    struct perf_event_attr attributes = prof_perf_attributes(PROF_PERF_DUMMY);
+
+    pthread_setname_np(pthread_self(), "profiler-perf");
+    prof_perf_close(prof_perf_open(&attributes, 0));
+    finish_warming();
+    return unused;
+}
+
+bool prof_perf_warm_up(void)
+{
+    if (prof_now() < warm_until_ns || prof_perf_refusal() != 0) {
+        return true;
+    }
+    if (!atomic_flag_test_and_set(&is_warming) &&
+        !prof_thread_spawn(warm, NULL, WARM_UP_STACK_SIZE)) {
+        finish_warming();
+    }
+    return false;
+}
