@@ -32,7 +32,7 @@ EMBED(prof_viewer_script,
       PART("viewer/main.js"));
 
 EMBED(prof_console_markup, PART("console/page.html"));
-EMBED(prof_console_style, PART("common/theme.css") PART("console/style.css") PART("console/timeline.css"));
+EMBED(prof_console_style, PART("common/theme.css") PART("console/style.css") PART("console/measure.css") PART("console/timeline.css"));
 EMBED(prof_console_script,
       PART("common/dom.js")
       PART("common/format.js")
@@ -41,6 +41,9 @@ EMBED(prof_console_script,
       PART("console/capture.js")
       PART("console/running.js")
       PART("console/history.js")
+      PART("console/measure.js")
+      PART("console/sched.js")
+      PART("console/counters.js")
       PART("console/workers.js")
       PART("console/host.js")
       PART("console/main.js"));
