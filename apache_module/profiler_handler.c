@@ -8,6 +8,7 @@
 #include <http_core.h>
 #include <http_log.h>
 #include <http_protocol.h>
+#include <http_request.h>
 
 APLOG_USE_MODULE(profiler);
 
@@ -127,6 +128,14 @@ int profiler_serve(request_rec *r)
     prof_exchange *exchange = begin(r);
     if (exchange == NULL) {
         return HTTP_INTERNAL_SERVER_ERROR;
+    }
+    const char *redirect = prof_exchange_response(exchange)->redirect;
+    if (redirect != NULL) {
+        redirect = apr_pstrcat(r->pool, ap_escape_uri(r->pool, redirect),
+                               r->args != NULL ? "?" : NULL, r->args, NULL);
+        prof_exchange_end(exchange);
+        ap_internal_redirect(redirect, r);
+        return OK;
     }
     int result = read_body(r, exchange);
 

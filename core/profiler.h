@@ -234,6 +234,12 @@ typedef struct {
     size_t header_count;
     const char *body;
     size_t body_length;
+
+    /*
+     * If not NULL, send nothing: redirect internally to this path, with the same query. The
+     * server's rules for a route must also hold for its other spellings.
+     */
+    const char *redirect;
 } prof_response;
 
 /*

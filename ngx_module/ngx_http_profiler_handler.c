@@ -274,6 +274,7 @@ ngx_http_profiler_handler(ngx_http_request_t *r)
     ngx_http_profiler_ctx_t *ctx;
     ngx_pool_cleanup_t *cln;
     ngx_int_t rc;
+    ngx_str_t uri;
 
     cln = ngx_pool_cleanup_add(r->pool, sizeof(ngx_http_profiler_ctx_t));
     if (cln == NULL) {
@@ -289,6 +290,11 @@ ngx_http_profiler_handler(ngx_http_request_t *r)
     }
 
     cln->handler = ngx_http_profiler_cleanup;
+
+    if (prof_exchange_response(ctx->exchange)->redirect != NULL) {
+        ngx_http_profiler_set_text(&uri, prof_exchange_response(ctx->exchange)->redirect);
+        return ngx_http_internal_redirect(r, &uri, &r->args);
+    }
 
     if (!prof_exchange_wants_body(ctx->exchange)) {
         rc = ngx_http_discard_request_body(r);

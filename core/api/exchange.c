@@ -17,7 +17,7 @@ prof_exchange *prof_exchange_begin(const prof_request *request)
         return NULL;
     }
     prof_own_work_begin();
-    if (prof_request_accept(exchange, request)) {
+    if (prof_request_accept(exchange, request) && exchange->response.redirect == NULL) {
         exchange->next = prof_request_dispatch;
     } else {
         prof_response_finish(exchange, false);

@@ -64,6 +64,12 @@ static bool find_route(prof_exchange *exchange, const prof_request *request)
         path += mount.length;
         exchange->route = prof_route_find(*path != '\0' ? path : "/", &exchange->argument);
     }
+    if (exchange->route != NULL && *path != '\0' &&
+        strncmp(path, exchange->route->path, strcspn(exchange->route->path, "{")) != 0) {
+        memcpy(exchange->path.data + mount.length, exchange->route->path,
+               strcspn(exchange->route->path, "{"));
+        exchange->response.redirect = exchange->path.data;
+    }
     bool has_memory = !mount.failed && !exchange->path.failed && !exchange->base_url.failed;
     prof_buffer_free(&mount);
     return has_memory;

@@ -128,7 +128,8 @@ static prof_capture *find_rival(const prof_settings *settings, prof_handle own)
 prof_capture *prof_capture_create(const prof_settings *settings, uint32_t chunk_quota)
 {
     prof_captures_tidy();
-    prof_capture *capture = prof_slot_claim(chunk_quota);
+    bool is_step = settings->origin == PROF_ORIGIN_CONTINUOUS && settings->event == PROF_EVENT_CPU;
+    prof_capture *capture = prof_slot_claim(is_step ? PROF_SLOTS_WITH_OWN_PIN : 0, chunk_quota);
 
     if (capture != NULL) {
         capture->settings = *settings;

@@ -36,9 +36,15 @@ static survey survey_finished(void)
     return found;
 }
 
+/* Counts what dropped captures hold as free: it will be, once the last reader has let go. */
 static bool is_short_of_memory(void)
 {
-    return prof_region.chunk_count - prof_chunks_in_use() < prof_region.chunk_count / FREE_SHARE;
+    uint64_t held = prof_region.header->dictionary.chunks;
+
+    for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
+        held += prof_slot_handle(slot) != 0 ? prof_region.captures[slot].table.chunks : 0;
+    }
+    return held > prof_region.chunk_count - prof_region.chunk_count / FREE_SHARE;
 }
 
 void prof_captures_tidy(void)

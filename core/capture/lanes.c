@@ -75,6 +75,11 @@ static void start_lane(prof_lane *lane, prof_handle handle, bool in_signal_handl
         return;
     }
     record_late_start(lane, prof_member_begin(capture));
+    if (in_signal_handler && !prof_labels_wanted) {
+        prof_record_note(
+            capture, "A worker was already busy when the capture began, so that work has the "
+                     "location [none]. With profiler_continuous cpu, locations are always known.");
+    }
 }
 
 static void stop_lane(prof_lane *lane, prof_member_state state)

@@ -32,9 +32,9 @@ static bool claim(prof_capture *capture, uint64_t tag)
     return atomic_compare_exchange_strong(&capture->tag, &tag, tag_of(CLAIMED, prof_self.pid));
 }
 
-prof_capture *prof_slot_claim(uint32_t chunk_quota)
+prof_capture *prof_slot_claim(uint32_t first_slot, uint32_t chunk_quota)
 {
-    for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
+    for (uint32_t slot = first_slot; slot < PROF_CAPTURE_SLOTS; slot++) {
         prof_capture *capture = &prof_region.captures[slot];
         if (capture->tag != FREE || !claim(capture, FREE)) {
             continue;

@@ -20,7 +20,7 @@ static inline uint64_t prof_handle_id(prof_handle handle)
 }
 
 /* A capture that only the caller can see, with a new id and an empty table; NULL if no room. */
-prof_capture *prof_slot_claim(uint32_t chunk_quota);
+prof_capture *prof_slot_claim(uint32_t first_slot, uint32_t chunk_quota);
 
 /* Makes a claimed capture live, and leaves it pinned. */
 void prof_slot_publish(prof_capture *capture);

@@ -226,7 +226,10 @@ static void sum_samples(prof_summary *summary, prof_profile *profile, const prof
         summary->hz_asked = (double)PROF_SECOND / (double)profile->period;
     }
     if (profile->event == PROF_EVENT_CPU && sampled_value > 0) {
-        summary->hz_reached = (double)summary->samples * PROF_SECOND / (double)sampled_value;
+        /* Correcting the kernel's tick can make it look like more than was asked. */
+        double hz = (double)summary->samples * PROF_SECOND / (double)sampled_value;
+        summary->hz_reached =
+            summary->hz_asked > 0 && hz > summary->hz_asked ? summary->hz_asked : hz;
     }
 }
 

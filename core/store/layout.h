@@ -11,7 +11,9 @@
 #define PROF_CHUNK_SIZE 16384
 #define PROF_SLOT_BITS 9
 #define PROF_CAPTURE_SLOTS (1U << PROF_SLOT_BITS)
-#define PROF_PIN_CLASSES 64
+/* The first slots have a pin counter each. The others, which steps take, share as many again. */
+#define PROF_SLOTS_WITH_OWN_PIN 64
+#define PROF_PIN_CLASSES (2 * PROF_SLOTS_WITH_OWN_PIN)
 
 /* Captures that can run side by side. */
 #define PROF_PLACES 8

@@ -25,7 +25,7 @@ static size_t round_up(size_t size, size_t unit)
 static prof_region_map measure(char *base, size_t size)
 {
     size_t most_chunks = size / PROF_CHUNK_SIZE;
-    size_t worker_capacity = most_chunks * 2 < MAX_WORKERS ? most_chunks * 2 : MAX_WORKERS;
+    size_t worker_capacity = most_chunks < MAX_WORKERS ? most_chunks : MAX_WORKERS;
     size_t captures = round_up(sizeof(prof_region_header), 64);
     size_t workers = round_up(captures + PROF_CAPTURE_SLOTS * sizeof(prof_capture), 64);
     size_t owners = workers + worker_capacity * sizeof(prof_worker_slot);

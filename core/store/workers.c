@@ -117,7 +117,8 @@ bool prof_workers_join(void)
 
 static _Atomic uint16_t *pin_counter(prof_worker_slot *slot, uint32_t capture_slot)
 {
-    return &slot->pins[capture_slot % PROF_PIN_CLASSES];
+    uint32_t shared = PROF_SLOTS_WITH_OWN_PIN + capture_slot % PROF_SLOTS_WITH_OWN_PIN;
+    return &slot->pins[capture_slot < PROF_SLOTS_WITH_OWN_PIN ? capture_slot : shared];
 }
 
 void prof_workers_pin(uint32_t capture_slot)

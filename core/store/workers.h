@@ -28,8 +28,8 @@ bool prof_worker_is_alive(pid_t pid);
 
 /*
  * A pin keeps a capture slot's memory from being reused, even while its holder is frozen. Pins are
- * counted in the holder's own slot, so that they end with its life. Capture slots share counters,
- * which can only delay reuse.
+ * counted in the holder's own slot, so that they end with its life. Some capture slots share
+ * a counter, which delays their reuse.
  */
 void prof_workers_pin(uint32_t capture_slot);
 void prof_workers_unpin(uint32_t capture_slot);

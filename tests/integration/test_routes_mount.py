@@ -75,3 +75,14 @@ def test_the_root_as_mount_point(kind, serve):
     assert server.get("/status").json()["version"]
     page = server.get("/").text
     assert "/top" in page and "//top" not in page
+
+
+def test_a_rule_for_one_route_holds_for_its_other_spellings(kind, serve):
+    server = serve(
+        kind,
+        location={"nginx": "location /profiler/start { deny all; }"},
+        server={"httpd": "<Location /profiler/start>\nRequire all denied\n</Location>"},
+    )
+    for route in ("start", "Start", "START/", "/start"):
+        server.profiler(route, expect=403)
+    assert server.profiler("STATUS").json()["running"] == []
