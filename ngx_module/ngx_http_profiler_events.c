@@ -141,7 +141,12 @@ ngx_http_profiler_precede_timers(void)
 PROF_TRANSPARENT static ngx_int_t
 ngx_http_profiler_process_events(ngx_cycle_t *cycle, ngx_msec_t timer, ngx_uint_t flags)
 {
-    ngx_int_t rc = ngx_http_profiler_next_process_events(cycle, timer, flags | NGX_POST_EVENTS);
+    ngx_int_t rc;
+
+    /* no handler runs in there, so any other wait holds up the loop */
+    prof_serving_end(NULL);
+    rc = ngx_http_profiler_next_process_events(cycle, timer, flags | NGX_POST_EVENTS);
+    prof_serving_begin(&ngx_http_profiler_following);
 
     if (!(flags & NGX_POST_EVENTS)) {
         ngx_http_profiler_run_posted(&ngx_http_profiler_accept_sentinel);
@@ -166,8 +171,10 @@ ngx_http_profiler_follow_events(ngx_flag_t on)
     }
 
     ngx_http_profiler_following = on;
+    prof_serving_end(NULL);
 
     if (on) {
+        prof_serving_begin(&ngx_http_profiler_following);
         ngx_http_profiler_next_process_events = ngx_event_actions.process_events;
         ngx_event_actions.process_events = ngx_http_profiler_process_events;
 

@@ -27,6 +27,14 @@ const prof_event_info prof_events[PROF_EVENT_ALL_END] = {
     [PROF_EVENT_MEMORY] = COUNTED("memory", "Memory statistics"),
 };
 
+const char *prof_event_counts(prof_event event)
+{
+    if (event == PROF_EVENT_BLOCK || event == PROF_EVENT_LOCK) {
+        return "wait";
+    }
+    return prof_events[event].unit == PROF_UNIT_BYTES ? "object" : "sample";
+}
+
 const char *prof_unit_name(prof_unit unit)
 {
     return unit == PROF_UNIT_NANOSECONDS ? "nanoseconds"

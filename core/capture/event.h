@@ -45,6 +45,9 @@ typedef struct {
 
 extern const prof_event_info prof_events[PROF_EVENT_ALL_END];
 
+/* What a sample's count counts: "sample", "object" or "wait". */
+const char *prof_event_counts(prof_event event);
+
 /* "nanoseconds", "bytes" or "count". */
 const char *prof_unit_name(prof_unit unit);
 

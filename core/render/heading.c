@@ -89,9 +89,8 @@ static void describe_total(prof_buffer *line, const prof_profile *profile, const
         }
         prof_buffer_puts(line, " in ");
     }
-    bool of_objects = prof_events[profile->event].unit == PROF_UNIT_BYTES;
     prof_buffer_printf(line, "%" PRId64 " %s%s, %" PRId64 " lost", summary->samples,
-                       of_objects ? "object" : "sample", summary->samples == 1 ? "" : "s",
+                       prof_event_counts(profile->event), summary->samples == 1 ? "" : "s",
                        summary->lost);
     if (summary->hz_reached > 0) {
         prof_buffer_printf(line, "; %.*f Hz per busy thread (%.0f asked)", summary->hz_reached < 10,

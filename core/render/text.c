@@ -47,8 +47,12 @@ static prof_quantity share_of(const screen *page, int64_t amount)
 static prof_quantity amount_title(const screen *page)
 {
     if (page->view->by_count) {
-        bool of_objects = prof_events[page->profile->event].unit == PROF_UNIT_BYTES;
-        return of_objects ? (prof_quantity){"OBJECTS"} : (prof_quantity){"SAMPLES"};
+        prof_quantity title;
+        snprintf(title.text, sizeof(title.text), "%ss", prof_event_counts(page->profile->event));
+        for (char *letter = title.text; *letter != '\0'; letter++) {
+            *letter += 'A' - 'a';
+        }
+        return title;
     }
     if (page->unit == PROF_UNIT_NANOSECONDS) {
         return page->profile->event == PROF_EVENT_CPU ? (prof_quantity){"CPU"}
