@@ -187,6 +187,11 @@ ngx_http_profiler_poll(ngx_http_request_t *r)
 
     r->read_event_handler = ngx_http_test_reading;
     ngx_add_timer(&ctx->poll, (ngx_msec_t) wait_ms);
+
+    /* a client that left at once raises no further event */
+    if (r->connection->read->pending_eof) {
+        ngx_post_event(r->connection->read, &ngx_posted_events);
+    }
 }
 
 
@@ -255,6 +260,39 @@ ngx_http_profiler_read_body(ngx_http_request_t *r)
 }
 
 
+/* For a body that "mirror" or the like has read already, and still needs. */
+static ngx_int_t
+ngx_http_profiler_copy_body(ngx_http_request_t *r, prof_exchange *exchange)
+{
+    u_char bytes[4096];
+    ngx_chain_t *cl;
+    ngx_buf_t *b;
+    ssize_t n;
+    off_t at;
+
+    for (cl = r->request_body->bufs; cl != NULL; cl = cl->next) {
+        b = cl->buf;
+
+        if (ngx_buf_in_memory(b)) {
+            prof_exchange_add_body(exchange, b->pos, b->last - b->pos);
+            continue;
+        }
+
+        for (at = b->file_pos; at < b->file_last && prof_exchange_wants_body(exchange); at += n) {
+            n = ngx_read_file(b->file, bytes, ngx_min((off_t) sizeof(bytes), b->file_last - at),
+                              at);
+            if (n <= 0) {
+                return NGX_ERROR;
+            }
+
+            prof_exchange_add_body(exchange, bytes, n);
+        }
+    }
+
+    return NGX_OK;
+}
+
+
 static void
 ngx_http_profiler_cleanup(void *data)
 {
@@ -305,6 +343,16 @@ ngx_http_profiler_handler(ngx_http_request_t *r)
     ctx->poll.data = r;
     ctx->poll.log = r->connection->log;
     ngx_http_set_ctx(r, ctx, ngx_http_profiler_module);
+
+    if (r->request_body != NULL) {
+        if (ngx_http_profiler_copy_body(r, ctx->exchange) != NGX_OK) {
+            return NGX_HTTP_INTERNAL_SERVER_ERROR;
+        }
+
+        r->main->count++;
+        ngx_http_profiler_poll(r);
+        return NGX_DONE;
+    }
 
     /* this holds the request until it is finalized */
     r->request_body_no_buffering = 1;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "capture/members.h"
 #include "engines/engine.h"
+#include "store/workers.h"
 
 bool prof_capture_settings(const prof_capture *capture, prof_settings *settings)
 {
@@ -133,6 +134,7 @@ prof_capture *prof_capture_create(const prof_settings *settings, uint32_t chunk_
 
     if (capture != NULL) {
         capture->settings = *settings;
+        capture->creator = prof_self.pid;
         prof_members_expect_all(capture);
         capture->started_ns = prof_now();
         capture->started_unix_ns = prof_clock_read(CLOCK_REALTIME);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "capture/steps.h"
+#include "store/workers.h"
 
 /* Running captures should find this share of the region free. */
 #define FREE_SHARE 5
@@ -13,6 +14,17 @@ typedef struct {
     int64_t oldest_stop_ns;
 } survey;
 
+/* The request that waited for it has gone with its worker. */
+static void stop_if_orphaned(prof_capture *capture)
+{
+    uint32_t origin = capture->settings.origin;
+
+    if ((origin == PROF_ORIGIN_PROFILE || origin == PROF_ORIGIN_PROTOCOL) &&
+        prof_capture_is_running(capture) && !prof_worker_is_alive(capture->creator)) {
+        prof_capture_stop(capture);
+    }
+}
+
 /* Also drops what is never kept. A request that still waits for it holds a pin. */
 static survey survey_finished(void)
 {
@@ -22,6 +34,9 @@ static survey survey_finished(void)
         prof_handle handle = prof_slot_handle(slot);
         prof_capture *capture = prof_capture_pin(handle);
 
+        if (capture != NULL) {
+            stop_if_orphaned(capture);
+        }
         if (capture != NULL && prof_capture_is_settled(capture)) {
             if (capture->settings.origin == PROF_ORIGIN_PROTOCOL) {
                 prof_slot_drop(handle);

@@ -1,7 +1,9 @@
 /* A worker's life, and the thread that keeps it in line where there is no event loop. */
 #include "host/host.h"
 
+#include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -62,7 +64,14 @@ static void after_fork_in_child(void)
 
 void prof_worker_reconfigure(const prof_config *config)
 {
+    static char symbol_path[PATH_MAX];
+
     prof_process.config = *config;
+    if (config->symbol_path != NULL) {
+        /* The render thread can outlive the server's configuration. */
+        snprintf(symbol_path, sizeof(symbol_path), "%s", config->symbol_path);
+        prof_process.config.symbol_path = symbol_path;
+    }
     if (prof_region.header != NULL) {
         /* The newest configuration holds for workers that are still draining too. */
         prof_region.header->history = config->history;

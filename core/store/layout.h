@@ -64,6 +64,7 @@ typedef struct {
     int64_t started_unix_ns;
     _Atomic int64_t stop_ns;       /* the deadline; stopping moves it to the present */
     _Atomic uint32_t settled;      /* every worker has finished its part */
+    int32_t creator;               /* the worker's pid */
     _Atomic uint32_t is_in_totals; /* see capture/steps.h */
     _Atomic uint32_t members;      /* workers that take part */
     _Atomic int64_t lost_count;    /* what did not fit even as [lost] */

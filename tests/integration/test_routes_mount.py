@@ -86,3 +86,10 @@ def test_a_rule_for_one_route_holds_for_its_other_spellings(kind, serve):
     for route in ("start", "Start", "START/", "/start"):
         server.profiler(route, expect=403)
     assert server.profiler("STATUS").json()["running"] == []
+
+
+@pytest.mark.parametrize("padding", [0, 40000])
+def test_a_body_that_nginx_has_already_read(serve, padding):
+    server = serve("nginx", location="mirror /index.html;")
+    body = "seconds=0.1&format=json" + "\n" * padding
+    assert server.request("POST", "/profiler/profile", body=body).json()["duration_seconds"] == 0.1

@@ -184,3 +184,18 @@ def test_nginx_cache_processes_are_not_workers(serve):
     response = server.profiler("profile", seconds=0.1, format="json")
     assert response.headers["X-Profiler-Workers"] == "2/2"
     assert sorted(each["pid"] for each in response.json()["workers"]) == server.worker_pids()
+
+
+def test_a_capture_ends_with_the_worker_that_waited_for_it(kind, serve):
+    server = serve(kind, workers=2)
+    pid = server.worker_pids()[0]
+    with server.connect_to(pid) as connection:
+        connection.send("GET", "/profiler/profile?seconds=600")
+        wait_for(lambda: server.profiler("status").json()["running"], "the capture")
+        server.kill_worker(pid)
+    wait_for(lambda: not server.profiler("status").json()["running"], "the capture to end")
+
+
+def test_lua_may_build_a_configuration_of_its_own(serve):
+    server = serve("nginx", lua=True, http="init_worker_by_lua_block { ngx.timer.at(0, print) }")
+    assert server.profiler("top", seconds=0.1).headers["X-Profiler-Workers"] == "2/2"
