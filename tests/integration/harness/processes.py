@@ -37,8 +37,15 @@ def is_alive(pid):
     return state(pid) not in "XZ"
 
 
+def is_gone(pid):
+    """A process shows as a zombie once its first thread has ended, with its sockets still open."""
+    return not is_alive(pid) and len(threads(pid)) <= 1
+
+
 def children(parent):
-    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    """Of a process with one thread. Only some kernels have the list, which is much quicker."""
+    names = read_proc(parent, f"task/{parent}/children").split() or os.listdir("/proc")
+    pids = (int(name) for name in names if name.isdigit())
     return sorted(pid for pid in pids if stat_fields(pid)[1:2] == [str(parent)] and is_alive(pid))
 
 

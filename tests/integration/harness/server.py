@@ -12,6 +12,8 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from . import processes
 from .client import LOOPBACK, Connection, Requests
 from .ports import reserve_port
@@ -19,6 +21,8 @@ from .processes import CpuMeter, wait_for
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = ROOT / os.environ.get("BUILD", "build")
+# The runtime that sanitized modules need. It must be the first library of a stock server.
+SANITIZER = os.environ.get("SANITIZER_RUNTIME")
 WORKER_USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
 ALARMING = re.compile(
@@ -116,6 +120,11 @@ class Server(Requests):
             self.write(source.name, source.read_bytes())
         return self.directory / source.name
 
+    def install_plugins(self):
+        """The libraries that the workloads `plugins` and `exceptions` load."""
+        for name in ("red", "blue", "throw"):
+            self.install(f"fixtures/libplugin-{name}.so")
+
     def certificate(self):
         """The path of a file with both a key and its certificate."""
         path = self.directory / "tls.pem"
@@ -128,12 +137,24 @@ class Server(Requests):
 
     def configure(self, **changes):
         self.settings = replace(self.settings, **changes).for_host(self.host)
+        if SANITIZER:
+            self._preload_sanitizer()
         for name, content in self.settings.files.items():
             self.write(name, content)
         text = self.config_text()
         for name in ("port", "tls_port", "spare_port"):
             text = text.replace(f"@{name.upper()}@", str(getattr(self, name)))
         self.write(self.config_path.name, text.replace("@DIR@", str(self.directory)))
+
+    def _preload_sanitizer(self):
+        variables = dict(self.settings.environment)
+        others = variables.get("LD_PRELOAD", "").removeprefix(SANITIZER).strip()
+        if "malloc" in others:
+            self.remove()
+            pytest.skip("ASan is the allocator, so no other can be preloaded")
+        variables["LD_PRELOAD"] = f"{SANITIZER} {others}".strip()
+        variables["ASAN_OPTIONS"] = os.environ["ASAN_OPTIONS"]
+        self.settings = replace(self.settings, environment=variables)
 
     def _full_command(self):
         # The server ends with the test run, even one that is killed.
@@ -156,11 +177,11 @@ class Server(Requests):
 
     # Processes.
 
-    def start(self):
+    def launch(self):
         with self.log_path.open("ab") as log:
             self.log_path.chmod(0o666)
             # Its own session, because httpd signals its whole process group.
-            self.process = subprocess.Popen(
+            return subprocess.Popen(
                 self._full_command(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -168,6 +189,9 @@ class Server(Requests):
                 cwd=self.directory,
                 start_new_session=True,
             )
+
+    def start(self):
+        self.process = self.launch()
         self.wait_for_workers()
 
     def wait_for_workers(self, other_than=()):
@@ -196,8 +220,11 @@ class Server(Requests):
         assert pid in self.worker_pids()
         os.kill(pid, number)
 
-    def kill_worker(self, pid):
+    def expect_kill(self, pid):
         self.expect_log(rf"process {pid} exited on signal 9|child pid {pid} exit signal Kill")
+
+    def kill_worker(self, pid):
+        self.expect_kill(pid)
         self.signal_worker(pid, signal.SIGKILL)
         wait_for(lambda: not processes.is_alive(pid), "the worker to die")
 
@@ -254,12 +281,15 @@ class Server(Requests):
         """Lets lines that match this expression pass `check_log`."""
         self._expected_log.append(re.compile(pattern))
 
-    def check_log(self):
-        alarms = [
+    def alarms(self):
+        return [
             line
             for line in self.log().splitlines()
             if ALARMING.search(line) and not any(each.search(line) for each in self._expected_log)
         ]
+
+    def check_log(self):
+        alarms = self.alarms()
         assert not alarms, f"{self.kind} logged:\n" + "\n".join(alarms[:20])
 
     # Requests.
