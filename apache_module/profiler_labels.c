@@ -122,6 +122,23 @@ static prof_label entered_label(const request_rec *r)
     return (uintptr_t)ap_get_module_config(r->request_config, &profiler_module);
 }
 
+/* The same for the latest of a request and those that redirected to it. `r` may be NULL. */
+static prof_label last_entered_label(const request_rec *r)
+{
+    while (r != NULL && entered_label(r) == 0) {
+        r = r->prev;
+    }
+    return r != NULL ? entered_label(r) : 0;
+}
+
+static request_rec *last_redirect(request_rec *r)
+{
+    while (r != NULL && r->next != NULL) {
+        r = r->next;
+    }
+    return r;
+}
+
 static void return_to(const request_rec *parent)
 {
     if (entered_label(parent) != 0) {
@@ -162,13 +179,17 @@ static void enter(request_rec *r, prof_label label)
     }
 
     /* A redirect within a location is still one request. */
-    if (prof_labels_wanted && (r->prev == NULL || entered_label(r->prev) != label)) {
+    if (prof_labels_wanted && last_entered_label(r->prev) != label) {
         prof_label_count_request(label);
     }
 }
 
 void profiler_label_request(request_rec *r)
 {
+    /* A per-directory RewriteRule passes through this handler. The work is its target's. */
+    if (r->handler != NULL && r->handler[0] == 'r' && strcmp(r->handler, "redirect-handler") == 0) {
+        return;
+    }
     enter(r, label_of(r));
 
     /* Waiting for a capture to end is no delay. */
@@ -247,9 +268,7 @@ static void on_resume_connection(conn_rec *c, request_rec *r)
     if (!prof_labels_wanted) {
         return;
     }
-    while (r != NULL && r->next != NULL) {
-        r = r->next;
-    }
+    r = last_redirect(r);
     if (r != NULL && entered_label(r) != 0) {
         prof_label_set(entered_label(r));
         if (c->sbh != NULL) { /* else it is only being destroyed, perhaps by the listener */
@@ -279,7 +298,8 @@ static int on_log_transaction(request_rec *r)
         }
         return DECLINED;
     }
-    if (entered_label(r) == 0 && r->next == NULL) {
+    r = last_redirect(r);
+    if (last_entered_label(r) == 0) {
         if (is_current) {
             enter(r, early_label(r));
         } else {

@@ -126,9 +126,15 @@ ngx_http_profiler_has_location(ngx_http_request_t *r)
 }
 
 
+/*
+ * A parent resumes inside its subrequest's event, where no handler or filter of ours need run. So
+ * it gets its label back as soon as the subrequest's output is complete.
+ */
 PROF_TRANSPARENT static ngx_int_t
 ngx_http_profiler_header_filter(ngx_http_request_t *r)
 {
+    ngx_int_t rc;
+
     ngx_http_profiler_name_request(r);
 
     if (ngx_http_profiler_has_location(r)) {
@@ -139,16 +145,44 @@ ngx_http_profiler_header_filter(ngx_http_request_t *r)
         ngx_http_profiler_enter(r);
     }
 
-    return ngx_http_next_header_filter(r);
+    if (r == r->main) {
+        return ngx_http_next_header_filter(r);
+    }
+
+    rc = ngx_http_next_header_filter(r);
+
+    if (r->header_only) {
+        prof_label_set(ngx_http_profiler_label(r->parent));
+    }
+
+    return rc;
 }
 
 
 PROF_TRANSPARENT static ngx_int_t
 ngx_http_profiler_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
 {
+    ngx_flag_t last = 0;
+    ngx_chain_t *cl;
+    ngx_int_t rc;
+
     prof_label_set(ngx_http_profiler_label(r));
 
-    return ngx_http_next_body_filter(r, in);
+    if (r == r->main) {
+        return ngx_http_next_body_filter(r, in);
+    }
+
+    for (cl = in; cl != NULL; cl = cl->next) {
+        last |= cl->buf->last_in_chain;
+    }
+
+    rc = ngx_http_next_body_filter(r, in);
+
+    if (last) {
+        prof_label_set(ngx_http_profiler_label(r->parent));
+    }
+
+    return rc;
 }
 
 

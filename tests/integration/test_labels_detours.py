@@ -1,0 +1,42 @@
+"""Requests that reach their handler by a detour are still charged to their own location."""
+
+import pytest
+from harness import Capture
+
+SUBREQUESTS = """
+location = /auth { return 204; }
+location = /part { return 200 "part"; }
+location /guarded { auth_request /auth; workload on; }
+location /composed { access_by_lua_block { ngx.location.capture("/part") } workload on; }
+"""
+
+FRONT_CONTROLLER = """
+<Directory @DIR@/htdocs>
+    RewriteEngine On
+    RewriteRule ^pretty$ /work [L]
+    RewriteRule ^secret$ /denied [L]
+</Directory>
+<Location /denied>
+    Require all denied
+</Location>
+"""
+
+
+@pytest.mark.parametrize("location", ["/guarded", "/composed"])
+def test_a_parent_resumes_under_its_own_location(serve, location):
+    server = serve("nginx", workers=1, lua=True, server=SUBREQUESTS)
+    with Capture(server) as capture:
+        server.work(location, burn=60)
+    assert set(capture.by("location", focus="workload_burn")) == {location}
+
+
+def test_a_per_directory_rewrite_is_one_request_of_its_target(serve):
+    server = serve("event", workers=1, modules=["rewrite"], server=FRONT_CONTROLLER)
+    with Capture(server) as capture, server.connect() as connection:
+        connection.work("/pretty", burn=60)
+        assert connection.get("/secret").status == 403
+        connection.profiler("status")  # by now the last one is logged
+    counts = {each["location"]: each["requests"] for each in capture.json()["locations"]}
+    del counts["/profiler"]
+    assert {name: count for name, count in counts.items() if count} == {"/work": 1, "/denied": 1}
+    assert set(capture.by("location", focus="workload_burn")) == {"/work"}
