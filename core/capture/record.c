@@ -62,6 +62,7 @@ static prof_ref record(prof_capture *capture, const prof_observation *seen, bool
     prof_ref sample = put_stack(capture, seen, lost);
 
     if (sample == 0) {
+        add(&prof_region.header->statistics.lost_samples, seen->value != 0);
         sample = put_sample(capture, &lost);
     }
     if (charge(sample, seen->count, seen->value) == 0) {

@@ -24,6 +24,11 @@ typedef struct {
     prof_profile *profile;
     column column;
     double scale;
+    struct {
+        double count;
+        double value;
+        double requests;
+    } remainders;
     int64_t total;
     prof_map objects; /* dictionary id -> index in the profile */
     prof_map names;   /* dictionary id -> text */
@@ -111,16 +116,17 @@ static bool labels_of(loader *load, prof_label label, int32_t pid, prof_labels *
     return labels->server != NULL && labels->location != NULL;
 }
 
-/* Scales an amount in place. False if it is garbage. */
-static bool weigh(loader *load, int64_t *amount)
+/* Scales an amount in place, and leaves what rounding took for the next. False if it is garbage. */
+static bool weigh(loader *load, int64_t *amount, double *remainder)
 {
     double scaled = (double)*amount * load->scale;
 
     if (fabs(scaled) > (double)LARGEST_AMOUNT || load->total > LARGEST_TOTAL) {
         return false;
     }
-    if (load->scale != 1) {
-        *amount = llround(scaled);
+    if (load->scale != 1 && *amount > 0) {
+        *amount = llround(scaled + *remainder);
+        *remainder += scaled - (double)*amount;
     }
     /* A counter can be caught in the middle of a move. */
     *amount = *amount > 0 ? *amount : 0;
@@ -135,7 +141,8 @@ static bool add_sample(loader *load, const prof_sample_key *key, prof_amount amo
     size_t depth = 1;
     prof_labels labels;
 
-    if (!weigh(load, &amount.count) || !weigh(load, &amount.value)) {
+    if (!weigh(load, &amount.count, &load->remainders.count) ||
+        !weigh(load, &amount.value, &load->remainders.value)) {
         return false;
     }
     if (amount.count == 0 && amount.value == 0) {
@@ -205,7 +212,8 @@ static bool visit_requests(void *context, const prof_record *record)
         return false;
     }
     memcpy(&key, record->key, sizeof(key));
-    if (!weigh(load, &count) || !labels_of(load, key.label, (int32_t)key.pid, &labels)) {
+    if (!weigh(load, &count, &load->remainders.requests) ||
+        !labels_of(load, key.label, (int32_t)key.pid, &labels)) {
         return false;
     }
     prof_requests *requests = prof_profile_add_requests(load->profile, &labels);

@@ -4,6 +4,7 @@
 #include "capture/labels.h"
 #include "capture/record.h"
 #include "engines/builtin/poisson.h"
+#include "engines/builtin/waiting.h"
 #include "unwind/unwind.h"
 
 /* The most that lie between a hook's caller and the unwinder, even without inlining. */
@@ -151,50 +152,28 @@ void prof_ledger_release_block(uintptr_t address)
     prof_live_each_near(address, release_if_at, (void *)address);
 }
 
-/*
- * A request has claimed a sample. A free that came first was credited to the old record, and moves
- * along; a later one finds the new record in the table. Amounts since start never fall, so stay.
- */
-static void move_to_label(prof_capture *capture, const prof_waiting_sample *waiting,
-                          prof_label label)
+static void charge(unsigned lane, prof_capture *capture, prof_handle handle,
+                   const prof_allocation *allocation, prof_observation *seen)
 {
-    bool stays = prof_capture_is_cumulative(capture);
-    int64_t count = stays ? 0 : waiting->count;
-    int64_t value = stays ? 0 : waiting->value;
-    prof_ref moved = prof_record_relabel(capture, waiting->sample, label, count, value);
-
-    if (moved != waiting->sample && !prof_live_move(waiting->token, moved)) {
-        prof_record_free(capture, moved, count, value);
-        prof_record_free(capture, waiting->sample, -count, -value);
-    }
-}
-
-static void charge_heap(prof_capture *capture, prof_handle handle,
-                        const prof_allocation *allocation, prof_observation seen)
-{
+    bool is_heap = accounts[lane].is_heap;
     uint64_t connection;
 
-    seen.label = prof_label_current(&connection);
-    seen.thread = prof_thread_id();
+    seen->label = prof_label_current(&connection);
+    seen->thread = prof_thread_id();
     prof_live_item item = {
         .address = allocation->address,
         .length = allocation->is_mapping ? allocation->size : 0,
         .capture = handle,
-        .count = seen.count,
-        .value = seen.value,
-        .thread = seen.thread,
-        .sample = prof_record_allocation(capture, &seen),
+        .count = seen->count,
+        .value = seen->value,
+        .thread = seen->thread,
+        .sample =
+            is_heap ? prof_record_allocation(capture, seen) : prof_record_sample(capture, seen),
     };
-    prof_waiting_sample waiting = {
-        .capture = handle,
-        .sample = item.sample,
-        .count = item.count,
-        .value = item.value,
-        .token = prof_ledger_follow(allocation->key, &item),
-        .move = move_to_label,
-    };
+    prof_live_ticket ticket = is_heap ? prof_ledger_follow(allocation->key, &item) : 0;
+
     if (connection != 0 && item.sample != 0) {
-        prof_label_keep_waiting(connection, &waiting);
+        prof_waiting_add(lane, connection, &item, ticket);
     }
 }
 
@@ -220,7 +199,7 @@ void prof_ledger_charge(const prof_allocation *allocation)
     prof_frame frames[PROF_MAX_DEPTH];
     prof_observation seen = {0};
 
-    for (size_t i = 0; i < PROF_LANES; i++) {
+    for (unsigned i = 0; i < PROF_LANES; i++) {
         prof_handle handle = accounts[i].handle;
         int64_t count;
         int64_t value;
@@ -238,11 +217,7 @@ void prof_ledger_charge(const prof_allocation *allocation)
         }
         seen.count = count;
         seen.value = value;
-        if (accounts[i].is_heap) {
-            charge_heap(capture, handle, allocation, seen);
-        } else {
-            prof_record_own_sample(capture, seen.frames, seen.depth, count, value);
-        }
+        charge(i, capture, handle, allocation, &seen);
         prof_capture_unpin(capture);
     }
 }

@@ -142,7 +142,7 @@ void prof_library_each_slot(const prof_image *library, void (*visit)(void *conte
     /* Those without a symbol come first, and are nearly all. */
     prof_cursor_take(&tables[0], dynamic_value(library, DT_RELACOUNT) * sizeof(Elf64_Rela));
     for (size_t i = 0; i < 2; i++) {
-        for (Elf64_Rela entry; tables[i].left >= sizeof(entry);) {
+        for (Elf64_Rela entry = {0}; tables[i].left >= sizeof(entry);) {
             prof_cursor_copy(&tables[i], &entry, sizeof(entry));
             if (ELF64_R_SYM(entry.r_info) != 0) {
                 visit(context, library->bias + entry.r_offset);
