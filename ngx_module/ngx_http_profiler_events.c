@@ -40,14 +40,24 @@ ngx_http_profiler_run_accept(ngx_event_t *ev)
 PROF_TRANSPARENT static void
 ngx_http_profiler_run(ngx_event_t *ev)
 {
-    if (ev->accept) {
-        ngx_http_profiler_run_accept(ev);
-        return;
+    ngx_flag_t timed = prof_handlers_are_timed;
+
+    if (timed) {
+        prof_handler_begin();
     }
 
-    ngx_http_profiler_label_event(ev);
-    ngx_http_profiler_name_event(ev);
-    ev->handler(ev);
+    if (ev->accept) {
+        ngx_http_profiler_run_accept(ev);
+
+    } else {
+        ngx_http_profiler_label_event(ev);
+        ngx_http_profiler_name_event(ev);
+        ev->handler(ev);
+    }
+
+    if (timed) {
+        prof_handler_end();
+    }
 }
 
 

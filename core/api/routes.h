@@ -43,6 +43,8 @@ extern const prof_route prof_history_routes[];
 extern const prof_route prof_recent_routes[];
 extern const prof_route prof_memory_routes[];
 extern const prof_route prof_status_routes[];
+extern const prof_route prof_sched_routes[];
+extern const prof_route prof_counters_routes[];
 extern const prof_route prof_go_routes[];
 extern const prof_route prof_gperftools_routes[];
 extern const prof_route prof_metrics_routes[];

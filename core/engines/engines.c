@@ -6,6 +6,7 @@
 #include "engines/builtin/builtin.h"
 #include "engines/gperftools/gperftools.h"
 #include "engines/jemalloc/jemalloc.h"
+#include "engines/perf/perf.h"
 #include "engines/tcmalloc/tcmalloc.h"
 #include "engines/timer/timer.h"
 #include "engines/wait/wait.h"
@@ -20,6 +21,9 @@ static const prof_engine *const engines[] = {
     &prof_jemalloc_engine,
     &prof_tcmalloc_engine,
     &prof_statistics_engine,
+    &prof_perf_engine,
+    &prof_sched_engine,
+    &prof_counters_engine,
 };
 /* clang-format on */
 

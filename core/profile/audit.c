@@ -43,7 +43,12 @@ static void audit_markers(prof_profile *profile)
                           "%.1f%% is [lost]: its stacks did not fit. Raise %s, or capture less.",
                           100 * lost, prof_directive("profiler_memory", "ProfilerMemory"));
     }
-    if (unsampled >= TOLERATED_SHARE / 2) {
+    if (unsampled >= TOLERATED_SHARE / 2 && prof_events[profile->event].unit == PROF_UNIT_COUNT) {
+        prof_profile_note(profile,
+                          "%.1f%% is [unsampled]: what each thread counted after its last sample, "
+                          "or while it blocked signals. A smaller interval leaves less.",
+                          100 * unsampled);
+    } else if (unsampled >= TOLERATED_SHARE / 2) {
         prof_profile_note(profile,
                           "%.1f%% is [unsampled]: CPU used by threads that block signals, or "
                           "before a worker noticed the capture.",

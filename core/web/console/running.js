@@ -29,5 +29,8 @@
     };
 
     const showRunning = liveList(byId("running"), (capture) => capture.id, createRow);
-    panels.push((status) => showRunning(status.running));
+    // Those without stacks have panels of their own.
+    panels.push(({ running, events }) =>
+        showRunning(running.filter((each) => events.some(({ event }) => event === each.event)))
+    );
 }
