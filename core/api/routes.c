@@ -13,7 +13,9 @@ static const prof_route *const families[] = {
     prof_memory_routes,
     prof_status_routes,
     prof_metrics_routes,
-    prof_sched_routes, prof_counters_routes, prof_go_routes,
+    prof_sched_routes,
+    prof_counters_routes,
+    prof_go_routes,
     prof_gperftools_routes,
     prof_help_routes,
 };
