@@ -59,6 +59,24 @@ ngx_http_profiler_log(void *context, prof_log_level level, const char *line)
 }
 
 
+/* With its port. One in the request line overrides the header, as in choosing the server. */
+static const char *
+ngx_http_profiler_host(ngx_http_request_t *r)
+{
+    ngx_str_t host = r->headers_in.server;
+
+    if (r->host_start == NULL && r->headers_in.host != NULL) {
+        host = r->headers_in.host->value;
+
+    } else if (r->host_start != NULL && r->uri_start > r->host_start) {
+        host.data = r->host_start;
+        host.len = r->uri_start - r->host_start;
+    }
+
+    return ngx_http_profiler_cstring(r->pool, &host);
+}
+
+
 static prof_exchange *
 ngx_http_profiler_begin(ngx_http_request_t *r)
 {
@@ -70,9 +88,7 @@ ngx_http_profiler_begin(ngx_http_request_t *r)
         .mount = plcf->mount,
         .path = ngx_http_profiler_cstring(r->pool, &r->uri),
         .query = ngx_http_profiler_cstring(r->pool, &r->args),
-        .host = ngx_http_profiler_cstring(r->pool, r->headers_in.host != NULL
-                                                       ? &r->headers_in.host->value
-                                                       : &r->headers_in.server),
+        .host = ngx_http_profiler_host(r),
         .content_length = r->headers_in.content_length_n,
         .access = (prof_access) plcf->access,
         .socket = c->fd,
