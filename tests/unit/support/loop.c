@@ -1,0 +1,151 @@
+#include "support/loop.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "capture/captures.h"
+#include "capture/figures.h"
+#include "capture/members.h"
+#include "capture/record.h"
+#include "engines/engine.h"
+#include "store/dictionary.h"
+#include "unwind/unwind.h"
+
+#define MOUNT "/profiler"
+
+static void require(bool condition)
+{
+    if (!condition) {
+        abort();
+    }
+}
+
+prof_memory loop_start(size_t size)
+{
+    static const prof_host host = {.server = PROF_SERVER_NGINX, .software = "test/1"};
+    prof_memory memory = {0};
+    prof_config config;
+
+    prof_config_init(&config);
+    config.memory = size;
+    require(prof_memory_map(&memory, &config, host.server) == NULL);
+    require(prof_worker_start(&memory, &config, &host) == NULL);
+    return memory;
+}
+
+static const char *no_header(void *context, const char *name)
+{
+    (void)context;
+    (void)name;
+    return NULL;
+}
+
+static void no_log(void *context, prof_log_level level, const char *line)
+{
+    (void)context;
+    (void)level;
+    (void)line;
+}
+
+prof_exchange *loop_begin(const char *method, const char *path, const char *query, const void *body,
+                          size_t body_length)
+{
+    char whole_path[256] = MOUNT;
+    prof_request request = {
+        .method = method,
+        .mount = MOUNT,
+        .path = strncat(whole_path, path, sizeof(whole_path) - sizeof(MOUNT)),
+        .query = query,
+        .content_length = (int64_t)body_length,
+        .access = PROF_ACCESS_ANY,
+        .socket = -1,
+        .client_text = "127.0.0.1",
+        .header = no_header,
+        .log = no_log,
+    };
+    prof_exchange *exchange = prof_exchange_begin(&request);
+
+    if (exchange != NULL && body_length > 0) {
+        prof_exchange_add_body(exchange, body, body_length);
+    }
+    return exchange;
+}
+
+bool loop_step(prof_exchange *exchange)
+{
+    exchange->next_at_ns = 0; /* each step looks for itself whether its time has come */
+    return prof_exchange_poll(exchange) == 0;
+}
+
+void loop_answer(prof_exchange *exchange)
+{
+    while (!loop_step(exchange)) {
+        prof_worker_sync();
+        usleep(100);
+    }
+}
+
+static prof_frame frame_in(const char *library)
+{
+    void *handle = dlopen(library, RTLD_LAZY);
+    void *function = handle != NULL ? dlsym(handle, "exported_work") : NULL;
+
+    require(function != NULL);
+    prof_unwind_refresh();
+    return prof_unwind_locate((uintptr_t)function);
+}
+
+uint64_t loop_address_in(const char *library)
+{
+    prof_frame frame = frame_in(library);
+    prof_object_identity identity;
+    prof_record object;
+
+    require(prof_record_read(prof_frame_object(frame), PROF_RECORD_OBJECT, &object));
+    memcpy(&identity, object.key, sizeof(identity));
+    return prof_object_base(&identity) + prof_frame_address(frame);
+}
+
+static void fill(prof_capture *capture, prof_frame function)
+{
+    prof_frame frames[] = {PROF_FRAME_JIT, function + 1, function - 16, PROF_FRAME_TRUNCATED};
+    prof_label label =
+        prof_label_of(&(prof_name){.text = "example.org"}, &(prof_name){.text = "/api/"});
+    int64_t period = capture->settings.period;
+
+    for (size_t leaf = 0; leaf < 3; leaf++) {
+        prof_observation seen = {frames + leaf, 4 - leaf, leaf > 0 ? label : 0, 7, 5, 5 * period};
+        if (capture->settings.event == PROF_EVENT_HEAP) {
+            prof_record_free(capture, prof_record_allocation(capture, &seen), 1, period);
+        } else {
+            prof_record_sample(capture, &seen);
+        }
+    }
+    prof_dictionary_add_role(&(prof_role_key){function - 16, "[module: handler]"});
+    prof_record_request(capture, label);
+    prof_record_note(capture, "A note.");
+    ++*prof_figure(capture, 0, 0, label);
+}
+
+prof_handle loop_make_capture(prof_event event, const char *library)
+{
+    prof_settings settings = {event, 0, PROF_ORIGIN_START, 0, 10 * PROF_MILLISECOND, PROF_SECOND};
+
+    while (prof_engine_at(settings.engine) != NULL &&
+           !prof_engine_serves(prof_engine_at(settings.engine), event)) {
+        settings.engine++;
+    }
+    prof_capture *capture = prof_capture_create(&settings, 1);
+    require(capture != NULL);
+    prof_member_begin(capture);
+    fill(capture, frame_in(library));
+    prof_member_end(capture, PROF_MEMBER_FINISHED);
+    capture->started_ns = 0;
+    capture->stop_ns = PROF_SECOND;
+    prof_region.header->started[event] = capture->handle;
+    prof_capture_unpin(capture);
+    return capture->handle;
+}
