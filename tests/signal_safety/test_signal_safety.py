@@ -1,0 +1,116 @@
+"""Nothing that a signal handler can reach is unsafe there. Run it with `make signal-safety`."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+import call_graph
+from call_graph import output_of
+
+ROOT = Path(__file__).resolve().parents[2]
+CORE = ROOT / "core"
+OBJECTS = ROOT / os.environ.get("BUILD", "build") / "signal-safety"
+
+# Besides the handlers: what prefork calls from its own, and what must never block or allocate.
+PROMISED = re.compile(r"(host|capture)/.*:prof_(worker_stop|label_\w+|serving_begin|serving_end)$")
+
+SAFE = {
+    # In signal-safety(7).
+    *"clock_gettime close fcntl getpgrp getpid memchr memcmp memcpy memmove memset open".split(),
+    *"pthread_self read sigaction stpcpy stpncpy strchr strcmp strlen strncmp strnlen".split(),
+    *"strrchr write".split(),
+    # Bare system calls, in glibc and in musl.
+    *"getpgid nanosleep syscall".split(),
+    # These read one variable.
+    *"__errno_location getpagesize".split(),
+    # The compiler's own, and glibc's lock-free lookup for unwinders.
+    "__stack_chk_fail",
+    "_dl_find_object",
+}
+
+ITS_ARGUMENT = ()  # whoever passes a function takes its address, and so counts as calling it
+
+NEVER_TAKEN = {
+    # Only in nginx, which does not exit from a handler.
+    ("host/worker.c:prof_worker_stop", "capture/lanes.c:prof_lanes_close"),
+    # Once in a thread's life, from the server's own code. It registers a destructor.
+    ("capture/serving.c:prof_serving_begin", "capture/serving.c:join"),
+}
+
+
+def pointers(graph):
+    """Each function that calls through a pointer, and where that can lead."""
+    engines = engine_callbacks()
+    return {
+        "capture/lanes.c:start_lane": engines,
+        "capture/lanes.c:stop_lane": engines,
+        "capture/lanes.c:sync_lane": engines,
+        "capture/labels.c:move_sample": call_graph.given_to(
+            graph,
+            "capture/labels.c:prof_label_keep_waiting",
+            "capture/labels.c:prof_label_keep_waiting_longer",
+        ),
+        "unwind/objects.c:add": ["store/dictionary.c:prof_dictionary_add_object"],
+        "unwind/objects.c:add_from_loader": ["_dl_find_object"],
+        "unwind/objects.c:is_mapped": ["_dl_find_object"],
+        "unwind/objects.c:prof_objects_may_hold": ["_dl_find_object"],
+        "base/proc.c:prof_proc_each_thread": ITS_ARGUMENT,
+        "store/table.c:prof_table_each": ITS_ARGUMENT,
+    }
+
+
+def engine_callbacks():
+    program = OBJECTS / "list_engines"
+    lines = output_of("addr2line", "-f", "-e", program, *output_of(program).split()).splitlines()
+    return [
+        f"{Path(place.rpartition(':')[0]).resolve().relative_to(CORE)}:{function}"
+        for function, place in zip(lines[::2], lines[1::2])
+    ]
+
+
+@pytest.fixture(scope="module")
+def graph():
+    sources = [path.relative_to(CORE) for path in CORE.rglob("*.c")]
+    return call_graph.read({each: OBJECTS / "core" / each.with_suffix(".o") for each in sources})
+
+
+def faults_in_core(graph, safe):
+    roots = call_graph.handlers(graph) | set(filter(PROMISED.match, graph))
+    return call_graph.find_faults(graph, roots, safe, pointers(graph), NEVER_TAKEN)
+
+
+def test_handlers_reach_only_safe_functions(graph):
+    atomics = {name for each in graph.values() for name in each.calls if "__aarch64_" in name}
+    faults = faults_in_core(graph, SAFE | atomics)
+    assert not faults, "\n".join("\n  -> ".join(path) for path in faults)
+
+
+def test_the_search_goes_through_the_engines_and_the_unwinder(graph):
+    reached = {name for path in faults_in_core(graph, safe=set()) for name in path}
+    assert "engines/signals.c:on_signal" in call_graph.handlers(graph)
+    assert {
+        "engines/signals.c:prof_signal_timer_start",
+        "store/dictionary.c:prof_dictionary_add_object",
+        "unwind/stack.c:probe",
+        "host/worker.c:prof_worker_stop",
+    } <= reached
+
+
+def test_the_exceptions_are_still_needed(graph):
+    assert [name for name in pointers(graph) if not graph[name].calls_pointer] == []
+    assert [pair for pair in NEVER_TAKEN if pair[1] not in graph[pair[0]].calls] == []
+
+
+def test_each_kind_of_fault_is_found():
+    graph = call_graph.read({"f": OBJECTS / "tests/signal_safety/faults.o"})
+    faults = call_graph.find_faults(
+        graph, call_graph.handlers(graph), SAFE, {"f:each": ITS_ARGUMENT, "f:use_thread_local": ()}
+    )
+    assert sorted(faults) == [
+        ["f:handler", "f:call_hook", "(a pointer)"],
+        ["f:handler", "f:outer", "f:inner", "malloc"],
+        ["f:handler", "f:use_thread_local", "__tls_get_addr"],
+        ["f:handler", "f:visitor", "fflush"],
+    ]
