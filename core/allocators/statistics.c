@@ -5,6 +5,7 @@
 
 #include "base/proc.h"
 #include "capture/record.h"
+#include "host/host.h"
 #include "store/workers.h"
 
 #define LARGEST_VALUE (INT64_C(1) << 50)
@@ -54,13 +55,21 @@ const char *prof_statistic_name(size_t statistic)
                : prof_allocator_find()->total_names[statistic - PROF_STATISTIC_TOTALS];
 }
 
-static void measure_pages(int64_t values[PROF_STATISTICS])
+/*
+ * The kernel walks every page for these, which would hold up an event loop. nginx's workers may
+ * read each other's, so there it is left to the render thread.
+ */
+static bool reader_measures_pages(void)
+{
+    return prof_process.host.server == PROF_SERVER_NGINX;
+}
+
+static void measure_pages(pid_t pid, int64_t values[PROF_STATISTICS])
 {
     static const char *const fields[] = {"\nRss:", "\nPss:", "\nPrivate_Dirty:", "\nSwap:"};
     char text[2048];
 
-    if (!prof_proc_read(0, 0, "smaps_rollup", text, sizeof(text))) {
-        values[PROF_STATISTIC_RSS] = prof_proc_rss(0);
+    if (!prof_proc_read(pid, 0, "smaps_rollup", text, sizeof(text))) {
         return;
     }
     for (size_t i = 0; i < PROF_STATISTIC_TOTALS; i++) {
@@ -104,7 +113,10 @@ static bool snapshot(prof_lane *lane)
     int64_t *totals = values + PROF_STATISTIC_TOTALS;
 
     set_unknown(values, PROF_STATISTICS);
-    measure_pages(values);
+    values[PROF_STATISTIC_RSS] = prof_proc_rss(0);
+    if (!reader_measures_pages()) {
+        measure_pages(0, values);
+    }
     if (allocator->read_totals != NULL && !allocator->read_totals(totals)) {
         set_unknown(totals, PROF_MOST_TOTALS);
     }
@@ -124,6 +136,9 @@ void prof_statistics_read(const prof_capture *capture, int32_t pid, int64_t valu
     set_unknown(values, PROF_STATISTICS);
     if (get_part(capture, pid, 0, &part) && part.key_size == PROF_STATISTICS * sizeof(*values)) {
         memcpy(values, part.key, part.key_size);
+    }
+    if (reader_measures_pages() && prof_worker_is_alive(pid)) {
+        measure_pages(pid, values);
     }
     for (size_t i = 0; i < PROF_STATISTICS; i++) {
         values[i] = values[i] >= 0 && values[i] <= LARGEST_VALUE ? values[i] : -1;

@@ -25,7 +25,7 @@ enum {
 /* Its name in JSON; NULL for a total that this allocator lacks. */
 const char *prof_statistic_name(size_t statistic);
 
-/* Bytes, or -1 where the worker did not say. The capture must be pinned. */
+/* Bytes, or -1 where unknown. The capture must be pinned. Only in the render thread. */
 void prof_statistics_read(const prof_capture *capture, int32_t pid,
                           int64_t values[PROF_STATISTICS]);
 

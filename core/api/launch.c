@@ -10,6 +10,8 @@
 #include "engines/engine.h"
 #include "host/host.h"
 
+#define SETTLING_POLL (2 * PROF_MILLISECOND)
+
 static bool refuse_engine(const prof_params *params, prof_error *error)
 {
     const char *event = prof_events[params->event].name;
@@ -197,6 +199,13 @@ bool prof_launch(prof_exchange *exchange, const prof_settings *settings, bool *w
         prof_events[settings->event].name, prof_engine_at(settings->engine)->name,
         prof_format_duration(settings->duration_ns).text);
     return true;
+}
+
+bool prof_launch_await(prof_exchange *exchange, prof_step *again, prof_step *then)
+{
+    return prof_capture_is_settled(exchange->capture)
+               ? then(exchange)
+               : prof_exchange_continue(exchange, again, SETTLING_POLL);
 }
 
 bool prof_launch_and_report(prof_exchange *exchange, prof_origin origin, int64_t default_ns)

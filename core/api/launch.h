@@ -20,6 +20,9 @@ bool prof_hint_since_start(prof_error *error);
  */
 bool prof_launch(prof_exchange *exchange, const prof_settings *settings, bool *was_running);
 
+/* For a step that waits for the workers' parts: runs `then` once they are in, or else `again`. */
+bool prof_launch_await(prof_exchange *exchange, prof_step *again, prof_step *then);
+
 /* A whole route: captures as the parameters say, waits, and answers with the profile. */
 bool prof_launch_and_report(prof_exchange *exchange, prof_origin origin, int64_t default_ns);
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "engines/engine.h"
 #include "host/host.h"
+#include "profile/load.h"
 
 static bool check_counts_freed(uint32_t index, prof_error *error)
 {
@@ -23,6 +24,37 @@ static bool check_counts_freed(uint32_t index, prof_error *error)
                      prof_directive("profiler_continuous heap;", "ProfilerContinuous heap"));
 }
 
+static bool render_allocated(prof_exchange *exchange)
+{
+    prof_profile profile;
+
+    prof_profile_init(&profile);
+    bool succeeded = prof_load_description(&profile, exchange->capture, &exchange->error) &&
+                     prof_load_allocated(&profile, exchange->capture, &exchange->error);
+    profile.event = PROF_EVENT_ALLOC;
+    profile.has_allocated = false;
+    for (size_t i = 0; i < prof_profile_sample_count(&profile); i++) {
+        prof_sample *sample = prof_profile_sample(&profile, i);
+        sample->amount = sample->allocated;
+        sample->allocated = (prof_amount){0};
+    }
+    succeeded = succeeded && prof_report_profile(exchange, &profile);
+    prof_profile_free(&profile);
+    return succeeded;
+}
+
+static bool offload(prof_exchange *exchange)
+{
+    prof_host_name_functions();
+    return prof_exchange_offload(exchange, render_allocated);
+}
+
+/* The snapshot is needed even so: it has workers bring their totals up to date. */
+static bool report_allocated(prof_exchange *exchange)
+{
+    return prof_launch_await(exchange, report_allocated, offload);
+}
+
 bool prof_report_since_start(prof_exchange *exchange, prof_event event)
 {
     prof_params *params = &exchange->params;
@@ -35,5 +67,7 @@ bool prof_report_since_start(prof_exchange *exchange, prof_event event)
     return prof_launch_settings(exchange, PROF_ORIGIN_PROTOCOL, 0, &settings) &&
            (event == PROF_EVENT_HEAP || check_counts_freed(settings.engine, &exchange->error)) &&
            prof_report_prepare(exchange, settings.event) &&
-           prof_launch(exchange, &settings, &was_running) && prof_report_when_finished(exchange);
+           prof_launch(exchange, &settings, &was_running) &&
+           (event == PROF_EVENT_HEAP ? prof_report_when_finished(exchange)
+                                     : report_allocated(exchange));
 }

@@ -5,9 +5,9 @@
 #include "api/exchange.h"
 
 /*
- * A whole route for scrapers: answers in the exchange's format with what is live and, where the
- * engine counts it, all that was ever allocated, which never falls. The profile is one of the heap
- * either way. Fails with 409 if nothing has been recording what `event`, heap or alloc, asks for.
+ * A whole route for scrapers, in the exchange's format. For heap it answers with what is live and,
+ * if engine and format have it, all that was ever allocated, which never falls. For alloc it
+ * answers with only the latter. Fails with 409 if nothing has been recording that.
  */
 bool prof_report_since_start(prof_exchange *exchange, prof_event event);
 

@@ -3,15 +3,13 @@
 
 #include <inttypes.h>
 
+#include "api/launch.h"
 #include "api/listing.h"
 #include "api/manual.h"
 #include "api/report.h"
-#include "base/clock.h"
 #include "base/memory.h"
 #include "capture/captures.h"
 #include "profile/load.h"
-
-#define SETTLING_POLL (2 * PROF_MILLISECOND)
 
 static void imply_heap(prof_params *params)
 {
@@ -35,11 +33,8 @@ static bool answer_stop(prof_exchange *exchange)
 {
     static const char *const downloads[] = {"raw", "text", "graph"};
     uint64_t id = prof_handle_id(exchange->capture->handle);
-
-    if (!prof_capture_is_settled(exchange->capture)) {
-        return prof_exchange_continue(exchange, answer_stop, SETTLING_POLL);
-    }
     prof_json document = prof_json_begin(&exchange->out);
+
     prof_describe_capture(document, exchange, exchange->capture);
     prof_json urls = prof_json_object(document, "download");
     for (size_t i = 0; i < PROF_COUNT_OF(downloads); i++) {
@@ -48,6 +43,11 @@ static bool answer_stop(prof_exchange *exchange)
     }
     prof_respond_header(exchange, "X-Profiler-Id", "%" PRIu64, id);
     return prof_respond_json(exchange, document);
+}
+
+static bool await_workers(prof_exchange *exchange)
+{
+    return prof_launch_await(exchange, await_workers, answer_stop);
 }
 
 static bool stop(prof_exchange *exchange)
@@ -59,7 +59,7 @@ static bool stop(prof_exchange *exchange)
         return false;
     }
     prof_capture_stop(exchange->capture);
-    return answer_stop(exchange);
+    return await_workers(exchange);
 }
 
 static bool find_latest_heap(prof_exchange *exchange)
@@ -158,7 +158,7 @@ const prof_route prof_memory_routes[] = {
         .default_format = PROF_FORMAT_RAW,
         .summary = "The latest heap capture, or the one with that id, as jeprof reads it.",
         .example_request = "/memory/download/raw",
-        .example_response = "a heap profile in jemalloc's format",
+        .example_response = "heap profile: 5120: 20971520 [0: 0] @ heapprofile",
     },
     {
         .path = "/memory/download/text",

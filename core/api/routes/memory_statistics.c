@@ -7,12 +7,8 @@
 #include "allocators/statistics.h"
 #include "api/launch.h"
 #include "api/listing.h"
-#include "base/clock.h"
-#include "capture/captures.h"
 #include "host/host.h"
 #include "profile/load.h"
-
-#define SETTLING_POLL (2 * PROF_MILLISECOND)
 
 /* The exchange's state: one of these for each zone. */
 typedef struct {
@@ -137,11 +133,14 @@ static bool copy_zones(prof_exchange *exchange)
     return true;
 }
 
+static bool offload(prof_exchange *exchange)
+{
+    return prof_exchange_offload(exchange, render);
+}
+
 static bool await_workers(prof_exchange *exchange)
 {
-    return prof_capture_is_settled(exchange->capture)
-               ? prof_exchange_offload(exchange, render)
-               : prof_exchange_continue(exchange, await_workers, SETTLING_POLL);
+    return prof_launch_await(exchange, await_workers, offload);
 }
 
 bool prof_memory_statistics(prof_exchange *exchange)

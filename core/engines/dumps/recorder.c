@@ -160,6 +160,10 @@ bool prof_dumps_snapshot(const prof_dump_source *source, prof_lane *lane)
         return false;
     }
     note_lack_of_labels(lane);
+    if (inherited.count > 0) {
+        prof_record_note(lane->capture,
+                         "What workers inherited from the master counts once, under one of them.");
+    }
     record_growth(source, &now, reported_by_others(lane->capture), PROF_EVENT_HEAP, lane->capture,
                   record_sample);
 

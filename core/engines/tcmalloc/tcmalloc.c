@@ -3,6 +3,7 @@
 #include "allocators/allocator.h"
 #include "allocators/setup.h"
 #include "allocators/tcmalloc.h"
+#include "capture/record.h"
 #include "engines/dumps/recorder.h"
 #include "engines/tcmalloc/parse.h"
 
@@ -64,6 +65,8 @@ static void stop(prof_lane *lane)
 
 static bool snapshot(prof_lane *lane)
 {
+    prof_record_note(lane->capture, "tcmalloc does not sample the first 16 MiB that the master "
+                                    "allocates, so some of the configuration's memory is missing.");
     return can_sample() && prof_dumps_snapshot(&source, lane);
 }
 
