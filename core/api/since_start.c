@@ -59,6 +59,7 @@ bool prof_report_since_start(prof_exchange *exchange, prof_event event)
 {
     prof_params *params = &exchange->params;
     prof_settings settings;
+    bool holds_both = exchange->format >= PROF_FORMAT_END; /* as Go's own formats do */
     bool was_running;
 
     params->event = PROF_EVENT_HEAP;
@@ -68,6 +69,6 @@ bool prof_report_since_start(prof_exchange *exchange, prof_event event)
            (event == PROF_EVENT_HEAP || check_counts_freed(settings.engine, &exchange->error)) &&
            prof_report_prepare(exchange, settings.event) &&
            prof_launch(exchange, &settings, &was_running) &&
-           (event == PROF_EVENT_HEAP ? prof_report_when_finished(exchange)
-                                     : report_allocated(exchange));
+           (event == PROF_EVENT_HEAP || holds_both ? prof_report_when_finished(exchange)
+                                                   : report_allocated(exchange));
 }

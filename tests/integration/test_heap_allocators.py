@@ -262,8 +262,6 @@ def test_what_the_engine_cannot_honour_is_refused(engine, serve):
     assert "does not know servers or locations" in ask(format="text").text
     if engine == "tcmalloc":
         assert "does not record alloc" in complaint(ask(event="alloc"), 400)
-        assert "only what is live" in complaint(
-            server.get("/profiler/debug/pprof/allocs?format=text"), 409
-        )
+        assert "only what is live" in complaint(server.get("/profiler/debug/pprof/allocs"), 409)
     else:
         assert "prof_active:true" in complaint(ask(seconds=0), 409)
