@@ -100,7 +100,7 @@ TEST(a_killed_writer_keeps_nothing)
 static bool freeze_while_creating(void *unused)
 {
     (void)unused;
-    return prof_slot_claim(1) != NULL && raise(SIGSTOP) == 0;
+    return prof_slot_claim(0, 1) != NULL && raise(SIGSTOP) == 0;
 }
 
 TEST(a_half_made_capture_is_freed_only_when_its_maker_has_died)
