@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from contract import complaint, listed_ids, waiting
-from harness import Capture, Clients, check_pooled, wrk
+from harness import Capture, Clients, check_pooled, wait_for, wrk
 
 ENGINE = {"engine": "gperftools"}
 SHARES = {"split_fifty": 0.5, "split_thirty": 0.3, "split_twenty": 0.2}
@@ -22,7 +22,9 @@ def has_library(pid):
 
 
 def status_of(server):
-    cpu = next(each for each in server.profiler("status").json()["events"] if each["event"] == "cpu")
+    cpu = next(
+        each for each in server.profiler("status").json()["events"] if each["event"] == "cpu"
+    )
     return next(each for each in cpu["engines"] if each["engine"] == "gperftools")
 
 
@@ -48,7 +50,10 @@ def test_the_library_is_loaded_by_the_first_capture_and_not_by_status(serve):
 def test_both_engines_agree_side_by_side(nginx):
     def measure():
         timer = Capture(nginx)
-        with Capture(nginx, **ENGINE) as capture, waiting(nginx, "profile?seconds=60") as (_, entry):
+        with Capture(nginx, **ENGINE) as capture, waiting(nginx, "profile?seconds=60") as (
+            _,
+            entry,
+        ):
             timer.id = entry["id"]
             for pid in nginx.worker_pids():
                 with nginx.connect_to(pid) as connection:
@@ -100,7 +105,8 @@ def test_repeated_captures_under_load_fail_no_request_and_leak_no_descriptor(ngi
     gzip = {"Accept-Encoding": "gzip"}
     with wrk(nginx, "/text.txt", tls=True, keep_alive=False, headers=gzip):
         profiles = [
-            nginx.profiler("profile", seconds=0.15, format="json", **ENGINE).json() for _ in range(8)
+            nginx.profiler("profile", seconds=0.15, format="json", **ENGINE).json()
+            for _ in range(8)
         ]
     assert sum(profile["samples"] for profile in profiles) > 0
     assert descriptors() == []
@@ -132,6 +138,27 @@ def test_a_thread_pool_is_unsampled_and_is_not_charged_to_the_event_loop(serve):
     stacks = capture.stacks()
     assert stacks.share("[unsampled]") > 0.1
     assert stacks.under("epoll_wait") < stacks.under("[unsampled]") / 2
+
+
+FLUSH = """location /flush { content_by_lua_block {
+    local ffi = require "ffi"
+    ffi.cdef "void ProfilerFlush(void); int setitimer(int, long *, long *);"
+    ffi.load("libprofiler.so.0").ProfilerFlush()
+    ffi.C.setitimer(2, ffi.new("long[4]"), nil)
+} }"""
+
+
+def test_what_the_library_writes_early_is_taken_at_once_and_counted_once(serve):
+    """It does so after minutes. A flush stands in for that, with the timer it restarts stopped."""
+    server = serve("nginx", workers=1, lua=True, server=FLUSH)
+    with Capture(server, **ENGINE) as capture:
+        server.work(burn=300)
+        assert server.get("/flush").status == 200
+        wait_for(lambda: capture.stacks().under("workload_burn"), "the first samples")
+        server.work(split=300)
+    stacks = capture.stacks()
+    for name in ("workload_burn", "workload_split"):
+        assert stacks.under(name) == pytest.approx(300e6, rel=0.3)
 
 
 def test_httpd_is_refused_and_mod_php_keeps_its_signal(serve):

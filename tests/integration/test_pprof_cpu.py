@@ -45,7 +45,8 @@ def names_of(client, addresses, route="pprof/symbol"):
     response = client.request("POST", f"/profiler/{route}", FORM, body)
     assert response.status == 200, response.body
     return {
-        int(address, 16): name for address, name in re.findall(r"(?m)^(0x\w+)\s(.+)$", response.text)
+        int(address, 16): name
+        for address, name in re.findall(r"(?m)^(0x\w+)\s(.+)$", response.text)
     }
 
 
@@ -71,7 +72,7 @@ def test_a_raw_file_names_local_binaries_and_keeps_the_amounts(server, capture, 
     unit_ns = 1e6 if client == "go" else 4e6
     assert table.total * unit_ns == pytest.approx(stacks.total(), abs=4e6), table.output
     for name in (*SPLIT, "workload_split"):
-        assert table.cumulative[name] * unit_ns == pytest.approx(stacks.under(name), rel=0.15)
+        assert table.cumulative[name] * unit_ns == pytest.approx(stacks.under(name), abs=24e6)
     if client in PERL_CLIENTS:  # Go names nothing in a stripped program
         assert server.pick("ngx_http_core_run_phases", "ap_run_handler") in table.cumulative
     assert "Removing" not in table.output
@@ -176,7 +177,9 @@ def test_go_shows_why_there_are_no_goroutines(server):
     assert "no goroutines" in result.stderr and "/debug/pprof/block" in result.stderr
 
 
-@pytest.mark.parametrize("view", [{"group": "pid"}, {"reverse": 1}, {"value": "count"}, {"base": 1}])
+@pytest.mark.parametrize(
+    "view", [{"group": "pid"}, {"reverse": 1}, {"value": "count"}, {"base": 1}]
+)
 def test_what_raw_cannot_show_is_refused_before_anything_starts_or_stops(server, view):
     before = listed_ids(server)
     refusal = server.profiler("profile", expect=None, format="raw", **view)

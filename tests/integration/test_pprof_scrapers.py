@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from contract import capture, complaint, emptied, listed_ids, running, waiting
-from harness import Capture, parse_pprof, wait_for
+from harness import Capture, Clients, parse_pprof, wait_for
 from harness.server import ROOT
+from pprof_clients import top
 
 HISTORY = {"nginx": "profiler_history 2;", "httpd": "ProfilerHistory 2"}
 
@@ -70,10 +71,23 @@ def test_what_a_route_records_by_default(server, route, event, seconds):
         assert entry["duration_seconds"] + entry["remaining_seconds"] == pytest.approx(seconds, 0.1)
 
 
+def test_go_reads_waiting_in_both_forms(server):
+    routes = [f"{name}?seconds=1&debug={debug}" for name in ("block", "mutex") for debug in (0, 1)]
+    urls = [server.url(f"/profiler/debug/pprof/{route}") for route in routes]
+    with Clients(server, "/work?sleep=30&mutex=30", count=1), ThreadPoolExecutor() as pool:
+        tables = list(pool.map(lambda url: top("go", url, unit="ms"), urls))
+    for route, table in zip(routes, tables):
+        assert "Type: delay" in table.output
+        assert 50 < table.cumulative["workload_mutex"] < 1000, table.output
+        assert ("workload_sleep" in table.cumulative) == route.startswith("block")
+
+
 @pytest.mark.parametrize("kind, language", [("nginx", "nginx"), ("event", "apache")])
 def test_the_listener_in_the_manual_asks_for_a_password(serve, kind, language):
     lines = re.search(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs/fleets.md").read_text())[1]
-    lines = lines.replace("10.0.0.5:6060", "127.0.0.1:@SPARE_PORT@").replace("10.0.0.0", "127.0.0.0")
+    lines = lines.replace("10.0.0.5:6060", "127.0.0.1:@SPARE_PORT@").replace(
+        "10.0.0.0", "127.0.0.0"
+    )
     digest = base64.b64encode(hashlib.sha1(b"secret").digest()).decode()
     server = serve(
         kind,
@@ -85,6 +99,8 @@ def test_the_listener_in_the_manual_asks_for_a_password(serve, kind, language):
     password = {"Authorization": f"Basic {base64.b64encode(b'scraper:secret').decode()}"}
     for route in ("profile?seconds=0.05", "allocs"):
         path = f"/profiler/debug/pprof/{route}"
-        assert parse_pprof(server.request("GET", path, password, port=server.spare_port).body).period
+        assert parse_pprof(
+            server.request("GET", path, password, port=server.spare_port).body
+        ).period
         assert server.request("GET", path, port=server.spare_port).status == 401
         assert server.request("GET", path, password).status == 404

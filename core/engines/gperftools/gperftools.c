@@ -60,7 +60,7 @@ static void record_stack(void *capture, const prof_cpu_file_stack *stack)
     /* One less, because it drops the leaf's duplicate after cutting. */
     if (stack->depth >= PROF_CPU_FILE_DEPTH - 1) {
         frames[seen.depth++] = PROF_FRAME_TRUNCATED;
-    } else if (frames[stack->depth - 1] == PROF_FRAME_JIT) {
+    } else if (stack->depth > 0 && frames[stack->depth - 1] == PROF_FRAME_JIT) {
         frames[seen.depth++] = PROF_FRAME_UNWIND_STOPPED;
     }
     prof_record_sample(capture, &seen);
