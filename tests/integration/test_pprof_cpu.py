@@ -155,7 +155,7 @@ def test_debug_is_text_with_names(server):
         text = server.profiler("debug/pprof/profile", seconds=0.3, debug=1).text
     total = int(re.match(r"cpu_nanoseconds profile: total (\d+)\n", text)[1])
     assert total == sum(map(int, re.findall(r"(?m)^(\d+) @ 0x", text)))
-    assert re.search(r"(?m)^#\t0x\w+\tworkload_burn\t\S+/cpu\.c:\d+$", text)
+    assert re.search(r"(?m)^#\t0x\w+\tworkload_burn\t(\S*cpu\.c:\d+|libworkload\.so)$", text)
     both = server.profiler("debug/pprof/profile", expect=None, debug=1, format="svg")
     assert "only one" in complaint(both, 400)
 

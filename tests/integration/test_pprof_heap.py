@@ -26,8 +26,13 @@ def in_every_worker(server, **workloads):
 
 
 @pytest.fixture(scope="module", params=("nginx", "event"))
-def server(request, serve_shared):
-    server = serve_shared(request.param, http=CONTINUOUS)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def server(kind, serve_shared):
+    server = serve_shared(kind, http=CONTINUOUS)
     in_every_worker(server, leak=LEAKED, churn=CHURNED)
     return server
 
@@ -99,7 +104,6 @@ def test_a_raw_file_names_local_binaries(server, client, tmp_path):
     assert table.cumulative["workload_churn"] == capture.stacks().under("workload_churn") > 0
 
 
-@pytest.mark.parametrize("kind", ["nginx", "event"])
 def test_what_was_allocated_never_falls_for_any_stack(serve, kind):
     server = serve(kind, http=CONTINUOUS)
     last = {}

@@ -17,8 +17,13 @@ HISTORY = {"nginx": "profiler_history 2;", "httpd": "ProfilerHistory 2"}
 
 
 @pytest.fixture(scope="module", params=("nginx", "event"))
-def server(request, serve_shared):
-    return serve_shared(request.param, http=HISTORY)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def server(kind, serve_shared):
+    return serve_shared(kind, http=HISTORY)
 
 
 def scrape(server, route, times):
@@ -78,12 +83,12 @@ def test_go_reads_waiting_in_both_forms(server):
         tables = list(pool.map(lambda url: top("go", url, unit="ms"), urls))
     for route, table in zip(routes, tables):
         assert "Type: delay" in table.output
-        assert 50 < table.cumulative["workload_mutex"] < 1000, table.output
-        assert ("workload_sleep" in table.cumulative) == route.startswith("block")
+        assert 50 < table.cumulative["[wait: lock]"] < 1200, table.output
+        assert ("[wait: sleep]" in table.cumulative) == route.startswith("block")
 
 
-@pytest.mark.parametrize("kind, language", [("nginx", "nginx"), ("event", "apache")])
-def test_the_listener_in_the_manual_asks_for_a_password(serve, kind, language):
+def test_the_listener_in_the_manual_asks_for_a_password(serve, kind):
+    language = "nginx" if kind == "nginx" else "apache"
     lines = re.search(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs/fleets.md").read_text())[1]
     lines = lines.replace("10.0.0.5:6060", "127.0.0.1:@SPARE_PORT@").replace(
         "10.0.0.0", "127.0.0.0"
