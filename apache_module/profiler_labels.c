@@ -262,6 +262,13 @@ static int on_process_connection(conn_rec *c)
     return DECLINED;
 }
 
+/* mod_ssl sets a connection up here. So does mod_proxy, mid-request and with no scoreboard. */
+static int on_pre_connection(conn_rec *c, void *socket)
+{
+    (void)socket;
+    return c->sbh != NULL && c->master == NULL ? on_process_connection(c) : DECLINED;
+}
+
 /* The event MPM finishes writing a response in whichever thread is free. */
 static void on_resume_connection(conn_rec *c, request_rec *r)
 {
@@ -334,6 +341,7 @@ void profiler_register_label_hooks(void)
     ap_hook_post_read_request(on_post_read_request, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_protocol_switch(on_protocol_switch, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_suspend_connection(on_suspend_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_pre_connection(on_pre_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_process_connection(on_process_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_resume_connection(on_resume_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_log_transaction(on_log_transaction, NULL, NULL, APR_HOOK_REALLY_LAST);
