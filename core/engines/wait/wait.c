@@ -7,6 +7,8 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -20,6 +22,7 @@
 #include "engines/wait/sampler.h"
 
 #define DEFAULT_PERIOD (10 * PROF_MILLISECOND)
+#define SHORT_SLICE (PROF_MILLISECOND / 10)
 #define STACK_SIZE ((size_t)256 * 1024)
 
 /* A round that is later than this follows a freeze, and says nothing about the time between. */
@@ -130,11 +133,35 @@ static void sample_until_stopped(const assignment *job)
     }
 }
 
+/*
+ * A sampler that queues for a busy core tends to get it when a worker wakes, and so sees too few
+ * waits. Since Linux 6.12 a short time slice lets it in at once, and takes no larger share.
+ */
+static void ask_for_short_slices(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } attributes = {0};
+
+    /* Hardened services answer these calls with SIGSYS. */
+    if (prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) == 0 &&
+        syscall(SYS_sched_getattr, 0L, &attributes, sizeof(attributes), 0L) == 0 &&
+        attributes.policy == SCHED_OTHER) {
+        attributes.slice_ns = SHORT_SLICE;
+        syscall(SYS_sched_setattr, 0L, &attributes, 0L);
+    }
+}
+
 static void *run(void *data)
 {
     assignment *job = data;
 
     pthread_setname_np(pthread_self(), "profiler-wait");
+    ask_for_short_slices();
     sample_until_stopped(job);
     prof_free(job->sampler);
     prof_free(job);
