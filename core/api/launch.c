@@ -183,6 +183,13 @@ static bool refuse(prof_exchange *exchange, const prof_settings *settings, prof_
     }
 }
 
+/* Scrapers and dashboards would flood the log. */
+static prof_log_level log_level(const prof_settings *settings)
+{
+    bool is_scrape = settings->origin == PROF_ORIGIN_PROTOCOL && settings->event < PROF_EVENT_END;
+    return is_scrape || settings->event == PROF_EVENT_MEMORY ? PROF_LOG_INFO : PROF_LOG_NOTICE;
+}
+
 bool prof_launch(prof_exchange *exchange, const prof_settings *settings, bool *was_running)
 {
     prof_begin_result result = prof_capture_begin(settings, &exchange->capture);
@@ -193,7 +200,7 @@ bool prof_launch(prof_exchange *exchange, const prof_settings *settings, bool *w
     }
     exchange->stops_capture = settings->origin != PROF_ORIGIN_START;
     prof_exchange_log(
-        exchange, settings->origin == PROF_ORIGIN_PROTOCOL ? PROF_LOG_INFO : PROF_LOG_NOTICE,
+        exchange, log_level(settings),
         "profiler: capture %" PRIu64 " started: client=%s event=%s engine=%s duration=%s",
         prof_handle_id(exchange->capture->handle), prof_buffer_text(&exchange->client),
         prof_events[settings->event].name, prof_engine_at(settings->engine)->name,

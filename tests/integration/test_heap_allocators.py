@@ -134,6 +134,17 @@ def test_a_builtin_capture_alongside_changes_nothing(engine, serve):
         )
 
 
+@engines
+def test_a_library_that_was_unloaded_brings_a_warning(engine, serve):
+    server = serve("nginx", workers=1, environment=FROM_START[engine])
+    for times in 0, 1:
+        with Capture(server, event="heap", engine=engine) as capture:
+            server.work(leak_and_unload=times)
+        snapshot = server.profiler("profile", event="heap", seconds=0, format="text")
+        for response in capture.get(format="text"), snapshot:
+            assert ("A library was unloaded" in response.text) == (times > 0)
+
+
 STEADY = {
     "tls": ("nginx", "/index.html", {"tls": True}),
     "httpd-tls": ("event", "/index.html", {"tls": True}),

@@ -103,6 +103,31 @@ static int locate_all(struct dl_phdr_info *info, size_t size, void *context)
     return 1;
 }
 
+static void run_in_loader(int (*callback)(struct dl_phdr_info *, size_t, void *), void *context)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, prepare);
+    hold_forks();
+    dl_iterate_phdr(callback, context);
+    allow_forks();
+}
+
+static int read_unload_count(struct dl_phdr_info *info, size_t size, void *count)
+{
+    (void)size;
+    *(uint64_t *)count = info->dlpi_subs;
+    return 1;
+}
+
+uint64_t prof_dump_unload_count(void)
+{
+    uint64_t count = 0;
+
+    run_in_loader(read_unload_count, &count);
+    return count;
+}
+
 static bool is_in(prof_frame frame, uint32_t object)
 {
     return object != 0 && prof_frame_object(frame) == object;
@@ -129,16 +154,11 @@ static bool is_outermost(prof_frame frame)
 size_t prof_dump_frames(const uintptr_t *addresses, size_t depth, size_t depth_limit,
                         prof_frame frames[PROF_MAX_DEPTH])
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     conversion work = {addresses, depth, frames, 0};
     bool is_truncated = depth >= depth_limit;
     size_t first = 0;
 
-    pthread_once(&once, prepare);
-    hold_forks();
-    dl_iterate_phdr(locate_all, &work);
-    allow_forks();
-
+    run_in_loader(locate_all, &work);
     depth = work.depth;
     if (has_entry_point(frames, depth)) {
         return 0;

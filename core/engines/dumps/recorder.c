@@ -20,6 +20,8 @@ typedef void recording(prof_capture *capture, const prof_observation *seen);
 static const prof_dump nothing;
 static prof_dump inherited;
 static prof_dump at_start[PROF_LANES];
+static uint64_t unloads_inherited;
+static uint64_t unloads_at_start[PROF_LANES];
 
 bool prof_dumps_check_period(prof_settings *settings, const char *setting, prof_error *error)
 {
@@ -58,6 +60,7 @@ void prof_dumps_inherit(const prof_dump_source *source)
     static bool is_known;
 
     if (!is_known && prof_allocator_find()->samples_from_start) {
+        unloads_inherited = prof_dump_unload_count();
         take(source, &inherited, NULL);
     }
     is_known = true;
@@ -124,6 +127,15 @@ static void note_lack_of_labels(const prof_lane *lane)
     prof_record_note(lane->capture, text);
 }
 
+static void note_unloads(const prof_lane *lane, uint64_t before)
+{
+    if (prof_dump_unload_count() != before) {
+        prof_record_note(lane->capture,
+                         "A library was unloaded meanwhile: its frames show as [jit], or under "
+                         "the names of a library that took its place. Engine builtin avoids that.");
+    }
+}
+
 bool prof_dumps_start(const prof_dump_source *source, prof_lane *lane)
 {
     /* A worker joins the ledger only so that it brings it up to date when it exits. */
@@ -131,6 +143,7 @@ bool prof_dumps_start(const prof_dump_source *source, prof_lane *lane)
         return true;
     }
     note_lack_of_labels(lane);
+    unloads_at_start[lane->index] = prof_dump_unload_count();
     return take(source, &at_start[lane->index], lane->capture);
 }
 
@@ -147,6 +160,7 @@ void prof_dumps_stop(const prof_dump_source *source, prof_lane *lane)
     } else {
         record_growth(source, &now, &at_start[lane->index], lane->settings.event, capture,
                       record_sample);
+        note_unloads(lane, unloads_at_start[lane->index]);
     }
     prof_map_free(&now);
     prof_map_free(&at_start[lane->index]);
@@ -166,6 +180,7 @@ bool prof_dumps_snapshot(const prof_dump_source *source, prof_lane *lane)
     }
     record_growth(source, &now, reported_by_others(lane->capture), PROF_EVENT_HEAP, lane->capture,
                   record_sample);
+    note_unloads(lane, unloads_inherited);
 
     prof_capture *ledger =
         prof_allocator_find()->counts_freed ? prof_standing_heap(&lane->settings) : NULL;
