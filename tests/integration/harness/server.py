@@ -233,7 +233,9 @@ class Server(Requests):
         try:
             for pid in pids:
                 self.signal_worker(pid, signal.SIGSTOP)
-            wait_for(lambda: all(processes.state(pid) == "T" for pid in pids), "workers to stop")
+            # Every thread: a listener that has yet to stop still accepts a connection.
+            threads = [thread for pid in pids for thread in processes.threads(pid)]
+            wait_for(lambda: all(processes.state(t) in "TX" for t in threads), "workers to stop")
             yield
         finally:
             for pid in filter(processes.is_alive, pids):
