@@ -20,8 +20,8 @@ static const prof_engine *const engines[] = {
     &prof_builtin_engine,
     &prof_jemalloc_engine,
     &prof_tcmalloc_engine,
-    &prof_statistics_engine,
     &prof_perf_engine,
+    &prof_statistics_engine,
     &prof_sched_engine,
     &prof_counters_engine,
 };
