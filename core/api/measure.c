@@ -110,6 +110,23 @@ static bool load_workers(prof_measurement *measurement)
            add_up_accounts(measurement);
 }
 
+static void note_uneven_times(prof_measurement *measurement)
+{
+    int64_t duration = measurement->description.duration_ns;
+    size_t count = 0;
+
+    for (size_t i = 0; i < measurement->worker_count; i++) {
+        int64_t elapsed = measurement->workers[i].accounts[PROF_ACCOUNT_ELAPSED];
+        count += elapsed != PROF_UNKNOWN && llabs(elapsed - duration) > duration / 10;
+    }
+    if (count > 0) {
+        prof_profile_note(&measurement->description,
+                          "The figures of %zu worker%s cover more or less time than was asked for, "
+                          "as those of one that is held up, starts or exits do.",
+                          count, count == 1 ? "" : "s");
+    }
+}
+
 static bool answer(prof_exchange *exchange)
 {
     const plan *planned = PROF_ITEMS(&exchange->state, plan);
@@ -119,7 +136,9 @@ static bool answer(prof_exchange *exchange)
     prof_profile_init(description);
     bool succeeded = prof_load_description(description, exchange->capture, &exchange->error);
     if (succeeded) {
-        succeeded = load_workers(&measurement) && planned->measurer->write(&measurement);
+        succeeded = load_workers(&measurement);
+        note_uneven_times(&measurement);
+        succeeded = succeeded && planned->measurer->write(&measurement);
         description->scratch.failed |= exchange->out.failed;
         succeeded = prof_load_result(description, succeeded, &exchange->error);
     }

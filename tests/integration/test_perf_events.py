@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 
 import pytest
 from harness import Capture, Clients, wait_for
@@ -27,7 +26,11 @@ def test_fresh_pages_top_the_profile(server, parameters):
     with capture_of(server, **parameters) as capture:
         server.work(fresh_pages=10000)
     profile = capture.json()
-    assert (profile["event"], profile["engine"], profile["unit"]) == ("page-faults", "perf", "count")
+    assert (profile["event"], profile["engine"], profile["unit"]) == (
+        "page-faults",
+        "perf",
+        "count",
+    )
     assert profile["functions"][0]["name"] == "workload_fresh_pages"
     assert profile["functions"][0]["self"] == approx(10000, rel=0.03)
     assert capture.stacks(location="/work").total() == approx(10000, rel=0.1)
@@ -49,7 +52,9 @@ def test_every_format(serve):
 def test_captures_side_by_side_do_not_count_each_other(serve):
     server = serve("nginx", workers=1)
     with server.connect() as connection, capture_of(server, interval=1) as fine:
-        connection.send("GET", "/profiler/profile?event=page-faults&interval=50&seconds=2&format=json")
+        connection.send(
+            "GET", "/profiler/profile?event=page-faults&interval=50&seconds=2&format=json"
+        )
         wait_for(lambda: perf_resources(server.worker_pids()[0])[0] == 2, "the second capture")
         server.work(fresh_pages=5000)
         coarse = connection.receive().json()
@@ -137,12 +142,13 @@ def descriptors(pid):
 @needs_perf
 @pytest.mark.parametrize("host", ["nginx", "prefork", "event"])
 def test_readers_and_workers_that_leave_leave_nothing_behind(serve, host):
-    server = serve(host, workers=10 if host == "prefork" else 2)
-    before = {pid: descriptors(pid) for pid in server.worker_pids()}
+    server = serve(host, workers=8 if host == "prefork" else 2)
+    before = server.worker_pids()
+    most = max(map(descriptors, before))
 
     def wait_until_clean():
         def is_clean(pid):
-            return perf_resources(pid) == (0, 0) and descriptors(pid) <= before.get(pid, 1000)
+            return perf_resources(pid) == (0, 0) and descriptors(pid) <= most
 
         wait_for(lambda: all(map(is_clean, server.worker_pids())), "everything to be closed")
 
@@ -166,13 +172,12 @@ def test_readers_and_workers_that_leave_leave_nothing_behind(serve, host):
         wait_until_open()
     wait_until_clean()
 
-    # The workers that hold the requests die, so nobody ends their captures but the deadline.
     with contextlib.ExitStack() as stack:
         ask(stack, ROUTES, 2)
         wait_until_open()
-        leaving, killed = list(before)[:2]
-        server.signal_worker(leaving, signal.SIGTERM)
-        server.kill_worker(killed)
-        wait_for(lambda: not is_alive(leaving), "the worker to exit")
+        server.kill_worker(before[0])
+        server.reload(wait=False)
         wait_for(lambda: not server.profiler("status").json()["running"], "the deadline")
+    wait_for(lambda: not any(map(is_alive, before)), "the old workers to exit")
+    server.wait_for_workers()
     wait_until_clean()

@@ -124,7 +124,9 @@ def test_handlers_that_hold_the_loop_are_found_by_location(serve):
             connection.work()
     slow, *others = answer[0].json()["handlers"]
     assert (slow["server"], slow["location"], slow["count"]) == ("example.test", "/slow", 3)
-    assert 200 * MS <= slow["p50_ns"] <= slow["max_ns"] and 600 * MS <= slow["total_ns"] < 1.2 * took
+    assert (
+        200 * MS <= slow["p50_ns"] <= slow["max_ns"] and 600 * MS <= slow["total_ns"] < 1.2 * took
+    )
     quick = next(each for each in others if each["location"] == "/work")
     assert quick["count"] >= 20 and quick["p50_ns"] < 50 * MS
     # Other tests may load the machine enough to starve it.

@@ -59,9 +59,10 @@ function figureTable(name, headings, rows) {
         element(
             "tr",
             {},
-            ...texts.map((text, column) => element(tag, { className: column ? "number" : "" }, text))
+            ...texts.map((text, at) => element(tag, { className: at > 0 ? "number" : "" }, text))
         );
     const head = element("thead", {}, row("th", headings));
     const body = element("tbody", {}, ...rows.map((texts) => row("td", texts)));
-    return element("div", { className: `scrolling short ${name}` }, element("table", {}, head, body));
+    const table = element("table", {}, head, body);
+    return element("div", { className: `scrolling short ${name}` }, table);
 }

@@ -8,7 +8,8 @@
      * @property {number | null} p99_ns
      * @property {number | null} max_ns
      *
-     * @typedef {Durations & {histogram: {from_ns: number, below_ns: number, count: number}[]}} Waits
+     * @typedef {{from_ns: number, below_ns: number, count: number}} Bucket
+     * @typedef {Durations & {histogram: Bucket[]}} Waits
      *
      * @typedef {object} SchedFigures
      * @property {number | null} cpu_ns
