@@ -87,6 +87,7 @@ def test_stacks_are_whole_and_the_profile_says_that_it_has_no_labels(nginx):
     assert profile["engine"] == "gperftools"
     assert {each["location"] for each in profile["locations"] if each["total"]} == {"[none]"}
     assert "records no labels" in capture.get(format="text").text
+    assert "unloaded" not in capture.get(format="text").text
     assert "location" in complaint(capture.get(expect=None, location="/work"), 400)
 
 
@@ -159,6 +160,13 @@ def test_what_the_library_writes_early_is_taken_at_once_and_counted_once(serve):
     stacks = capture.stacks()
     for name in ("workload_burn", "workload_split"):
         assert stacks.under(name) == pytest.approx(300e6, rel=0.3)
+
+
+def test_the_profile_warns_of_a_library_that_was_unloaded(nginx):
+    nginx.install_plugins()
+    with Capture(nginx, **ENGINE) as capture:
+        nginx.work(plugins=20)
+    assert "A library was unloaded" in capture.get(format="text").text
 
 
 def test_httpd_is_refused_and_mod_php_keeps_its_signal(serve):

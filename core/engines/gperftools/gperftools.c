@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,12 +40,27 @@ static struct {
     off_t read_up_to;
     prof_cpu_file_state file_state;
     int timer;
-    int64_t others_cpu_ns; /* at the start */
+    int64_t others_cpu_ns; /* these two at the start */
+    uint64_t unloads;
 } session;
 
 static int64_t cpu_of_other_threads(void)
 {
     return prof_clock_read(CLOCK_PROCESS_CPUTIME_ID) - prof_clock_read(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static int read_unloads(struct dl_phdr_info *object, size_t size, void *count)
+{
+    (void)size;
+    *(uint64_t *)count = object->dlpi_subs;
+    return 1;
+}
+
+static uint64_t count_unloads(void)
+{
+    uint64_t count = 0;
+    dl_iterate_phdr(read_unloads, &count);
+    return count;
 }
 
 static void record_stack(void *capture, const prof_cpu_file_stack *stack)
@@ -139,6 +155,7 @@ static bool begin_session(prof_error *error)
     session.file_state = PROF_CPU_FILE_AT_START;
     session.timer = PROF_NO_TIMER;
     session.others_cpu_ns = cpu_of_other_threads();
+    session.unloads = count_unloads();
     session.file = memfd_create("profiler-gperftools", MFD_CLOEXEC);
     if (session.file < 0) {
         return fail_call(error, "memfd_create");
@@ -186,6 +203,10 @@ static void deliver(prof_capture *capture)
     drain(capture);
     if (others.value >= PERIOD) {
         prof_record_sample(capture, &others);
+    }
+    if (count_unloads() != session.unloads) {
+        prof_record_note(capture, "A library was unloaded during the capture: its frames may be "
+                                  "[jit] or misnamed. The default engine has them right.");
     }
     if (session.file_state != PROF_CPU_FILE_ENDED) {
         prof_record_note(capture, "libprofiler's output was damaged: some of a worker's samples "

@@ -151,6 +151,19 @@ static void warm_unwinder(void *handle)
     }
 }
 
+/*
+ * Loaded as its dependencies, the C++ runtime would be bound to libunwind for good, and modules
+ * that are loaded later would abort at their first exception. So it goes first, where it exists.
+ */
+static void *load(void)
+{
+    const int for_good = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE;
+
+    dlopen("libgcc_s.so.1", for_good);
+    dlopen("libstdc++.so.6", for_good);
+    return dlopen(LIBRARY, for_good);
+}
+
 bool prof_libprofiler_open(prof_libprofiler *library, prof_error *error)
 {
     static void *handle;
@@ -159,7 +172,7 @@ bool prof_libprofiler_open(prof_libprofiler *library, prof_error *error)
         return false;
     }
     if (handle == NULL) {
-        handle = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+        handle = load();
     }
     if (handle == NULL || (library->start = dlsym(handle, "ProfilerStart")) == NULL ||
         (library->stop = dlsym(handle, "ProfilerStop")) == NULL) {
