@@ -20,3 +20,6 @@ $(BUILD)/fixtures/libheap_cxx.so: $(HEAP_PLUGIN).cc
 
 fixtures: $(HEAP_PLUGINS) $(BUILD)/fixtures/libheap_cxx.so
 $(BUILD)/tests/unit/test_heap_patch: | $(HEAP_PLUGINS)
+
+# As in a server that has the module linked in: the engine's own tables are then searched too.
+$(BUILD)/tests/unit/test_heap_patch: UNIT_LIBS += -Wl,-z,norelro

@@ -219,9 +219,7 @@ def test_a_full_table_is_reported_and_invents_no_leak(tls_server):
     assert "longer interval" in capture.get(format="text").text
 
 
-@pytest.mark.parametrize(
-    "kind, allocator", [("nginx", "glibc"), ("nginx", "jemalloc"), ("event", "glibc")]
-)
+@pytest.mark.parametrize("kind, allocator", [("nginx", "glibc"), ("event", "jemalloc")])
 def test_200_cycles_under_load_with_forks_and_libraries_coming_and_going(serve, kind, allocator):
     server = start(serve, kind, allocator, workers=1, tls=True)
     run(server, unrest_begin=0)

@@ -28,8 +28,6 @@ typedef void *map_function(void *, size_t, int, int, int, off_t);
 typedef void *remap_function(void *, size_t, size_t, int, ...);
 typedef int unmap_function(void *, size_t);
 
-prof_hook_originals prof_originals;
-
 /* Neither the profiler's own memory, nor what the allocator takes in order to hand it out. */
 static bool is_the_servers(uintptr_t caller)
 {
@@ -232,13 +230,19 @@ HOOK int prof_hook_posix_memalign(void **block, size_t alignment, size_t size)
 /* As with realloc, the whole of the result is new. */
 HOOK void *prof_hook_mremap(void *old, size_t old_length, size_t length, int flags, void *wanted)
 {
-    bool was_sampled = unmapping(old, old_length);
+    /* One that has to stay in place often fails, and must then remain in the table. */
+    bool may_move = (flags & MREMAP_MAYMOVE) != 0;
+    bool was_sampled = may_move && unmapping(old, old_length);
     void *address = ORIGINAL(remap_function, mremap)(old, old_length, length, flags, wanted);
 
     if (address == MAP_FAILED) {
         return address;
     }
-    unmapping(address, length);
+    if (may_move) {
+        unmapping(address, length);
+    } else {
+        was_sampled = unmapping(address, length > old_length ? length : old_length);
+    }
     return mapped(address, length, was_sampled ? MAPPING : MAPPING_OR_FILE, CALLER);
 }
 
@@ -248,20 +252,22 @@ HOOK int prof_hook_munmap(void *address, size_t length)
     return ORIGINAL(unmap_function, munmap)(address, length);
 }
 
-#define DESCRIBE(kind, name) {#name, (void (*)(void))prof_hook_##name},
-static const struct {
-    const char *name;
-    void (*function)(void);
-} hooks[PROF_HOOKS] = {PROF_STANDARD_FUNCTIONS(DESCRIBE) PROF_EXTRA_FUNCTIONS(DESCRIBE)};
+#define NAME(kind, name) #name,
+#define ADDRESS(kind, name) (void (*)(void)) prof_hook_##name,
+
+prof_hook_originals prof_originals = {
+    .hooks = {PROF_STANDARD_FUNCTIONS(ADDRESS) PROF_EXTRA_FUNCTIONS(ADDRESS)},
+};
 
 const char *prof_hook_name(size_t index)
 {
-    return hooks[index].name;
+    static const char *const names[] = {PROF_STANDARD_FUNCTIONS(NAME) PROF_EXTRA_FUNCTIONS(NAME)};
+    return names[index];
 }
 
 uintptr_t prof_hook_address(size_t index)
 {
-    return (uintptr_t)hooks[index].function;
+    return (uintptr_t)prof_originals.hooks[index];
 }
 
 void *prof_hooks_original(void *address)

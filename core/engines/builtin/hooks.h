@@ -56,10 +56,11 @@ enum {
 };
 #define PROF_FIRST_EXTRA_HOOK PROF_HOOK_free_sized
 
-/* Filled once, before any hook is installed. */
+/* Filled once, before any hook is installed. Patching spares these addresses and no others. */
 typedef struct {
     uintptr_t functions[PROF_HOOKS]; /* 0 for those that are not hooked */
-    uintptr_t allocator_start;       /* its code, unless it is part of the C library */
+    void (*hooks[PROF_HOOKS])(void);
+    uintptr_t allocator_start; /* its code, unless it is part of the C library */
     size_t allocator_size;
     size_t page_size;
 } prof_hook_originals;

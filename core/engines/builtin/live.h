@@ -41,9 +41,11 @@ bool prof_live_open(void);
 /* False in the child of a fork, whose allocations and frees are not the worker's. */
 bool prof_live_is_ours(void);
 
+/* Blocks in one page get neighbouring buckets, so that a busy heap reads few cache lines here. */
 static inline size_t prof_live_bucket(uintptr_t key)
 {
-    return (key * 0x9e3779b97f4a7c15U) >> (64 - PROF_LIVE_BUCKET_BITS);
+    uint32_t page_hash = (uint32_t)(key >> 12) * 0x9e3779b1U >> (32 - PROF_LIVE_BUCKET_BITS);
+    return (page_hash + (key >> 5)) % (1U << PROF_LIVE_BUCKET_BITS);
 }
 
 static inline bool prof_live_may_hold(uintptr_t key)

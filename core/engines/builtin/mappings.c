@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "engines/builtin/ledger.h"
 
 #define SMALLEST_CLASS 12
@@ -26,7 +27,7 @@ static _Atomic uint64_t splits_ended;
 
 static uintptr_t key_of(uintptr_t cell, unsigned order)
 {
-    return cell << 6 | order;
+    return prof_hash_word(order, cell);
 }
 
 uintptr_t prof_mappings_key(uintptr_t address, size_t length)
@@ -128,6 +129,7 @@ enum {
 
 typedef struct {
     unsigned field;
+    bool is_readable;
     uintptr_t numbers[FIELDS];
 } maps_line;
 
@@ -138,6 +140,8 @@ static bool read_character(maps_line *line, char next)
         *line = (maps_line){0};
     } else if (line->field < FIELDS && (next == ' ' || (next == '-' && line->field == START))) {
         return ++line->field == FIELDS;
+    } else if (line->field == PERMISSIONS) {
+        line->is_readable |= next == 'r';
     } else if (line->field < FIELDS) {
         uintptr_t digit = (uintptr_t)(next <= '9' ? next - '0' : next - 'a' + 10);
         line->numbers[line->field] = line->numbers[line->field] << 4 | digit;
@@ -161,5 +165,6 @@ bool prof_mapping_is_anonymous(uintptr_t address)
     if (file >= 0) {
         syscall(SYS_close, file);
     }
-    return is_found && address >= line.numbers[START] && line.numbers[INODE] == 0;
+    return is_found && address >= line.numbers[START] && line.numbers[INODE] == 0 &&
+           line.is_readable;
 }

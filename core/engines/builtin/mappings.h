@@ -16,7 +16,7 @@ uintptr_t prof_mappings_key(uintptr_t address, size_t length);
 /* Credits what was sampled in these whole pages. True if there was any. */
 bool prof_mappings_release(uintptr_t address, size_t length);
 
-/* Asks /proc, which is slow. False if that is absent. */
+/* False for files and reservations. Asks /proc, which is slow; false if that is absent. */
 bool prof_mapping_is_anonymous(uintptr_t address);
 
 #endif
