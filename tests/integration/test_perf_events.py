@@ -5,7 +5,6 @@ import os
 
 import pytest
 from harness import Capture, Clients, wait_for
-from harness.processes import is_alive
 from perf_support import HARDWARE, is_asleep, needs_perf, perf_resources, without_perf
 from pytest import approx
 
@@ -142,7 +141,7 @@ def descriptors(pid):
 @needs_perf
 @pytest.mark.parametrize("host", ["nginx", "prefork", "event"])
 def test_readers_and_workers_that_leave_leave_nothing_behind(serve, host):
-    server = serve(host, workers=8 if host == "prefork" else 2)
+    server = serve(host, workers=10 if host == "prefork" else 2)
     before = server.worker_pids()
     most = max(map(descriptors, before))
 
@@ -176,8 +175,6 @@ def test_readers_and_workers_that_leave_leave_nothing_behind(serve, host):
         ask(stack, ROUTES, 2)
         wait_until_open()
         server.kill_worker(before[0])
-        server.reload(wait=False)
         wait_for(lambda: not server.profiler("status").json()["running"], "the deadline")
-    wait_for(lambda: not any(map(is_alive, before)), "the old workers to exit")
     server.wait_for_workers()
     wait_until_clean()

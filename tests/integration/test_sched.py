@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import time
 
@@ -190,6 +191,20 @@ def test_workers_that_freeze_or_die_are_shown(serve, route):
         assert response.json()["verdict"].startswith(f"Unresponsive: worker {frozen} ")
     else:
         assert set(workers[frozen]["counters"].values()) == {None}
+
+
+def test_a_worker_that_exits_delivers_first(serve):
+    server = serve("nginx")
+    leaving, staying = server.worker_pids()
+    with server.connect_to(leaving) as working, server.connect_to(staying) as asking:
+        asking.send("GET", "/profiler/sched?seconds=2")
+        wait_for(lambda: server.profiler("status").json()["running"], "the capture")
+        working.work()
+        working.work(burn=50)
+        server.signal_worker(leaving, signal.SIGTERM)
+        workers = by_pid(asking.receive().json())
+    assert workers[leaving]["state"] == "exited" and workers[leaving]["cpu_ns"] >= 50 * MS
+    assert sorted(each["state"] for each in workers.values()) == ["complete", "exited", "joined"]
 
 
 def test_throttling_by_an_ancestor_of_the_cgroup():
