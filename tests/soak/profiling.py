@@ -14,7 +14,7 @@ from .ledger import Ledger
 Parameters = dict[str, Any]
 
 # Operators get in each other's way, and some ask for what this host or engine cannot do.
-REFUSALS = (400, 404, 409, 410, 429, 501)
+REFUSALS = (404, 409, 410, 429, 501)
 VIEWS: tuple[Parameters, ...] = (
     {},
     {},
@@ -116,8 +116,9 @@ class Operator(Actor):
         line.close()
         if response is None:
             return None
+        may_be_unsuitable = parameters.get("format") == "raw"  # only some events have it
         self.ledger.count(f"status {response.status}")
-        if response.status in REFUSALS:
+        if response.status in REFUSALS or (response.status == 400 and may_be_unsuitable):
             complaint(response, response.status)
             return None
         assert response.status == 200, f"{path}: {response.status} {response.body[:300]!r}"

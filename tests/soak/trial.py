@@ -73,9 +73,9 @@ class Trial:
 
     def _use_every_source(self) -> None:
         """So that what an engine sets up once is there from the first measurement on."""
-        for source in features.sources(self.server):
+        for source in features.sources(self.server) * 2:
             if source.available:
-                self.server.profiler("profile", seconds=0.1, **source.parameters)
+                self.server.profiler("profile", seconds=0.02, **source.parameters)
                 self.ledger.count(f"profiles of {source}")
 
     def _measure(self, pids: list[int]) -> None:

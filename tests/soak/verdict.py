@@ -1,5 +1,6 @@
 """Judges a server against its control, and prints the figures."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -7,17 +8,17 @@ from .footprint import EXACT, MEMORY, REGION, Footprint
 from .ledger import Cause
 from .trial import Trial
 
-# What may still be added in each half of the calm, for each process: allocators keep freed
+# What may still be added in each calm spell, for each process: allocators keep freed
 # memory, and stacks are touched ever deeper.
-SLACK = {MEMORY: 1024, "mappings": 16}
+SLACK = {MEMORY: 512, "mappings": 8}
 MASTER_SLACK_KB = 2048
 REGION_AT_REST_KB = 512
 
 
 def growth(readings: list[Footprint], name: str) -> int:
-    """The lesser of the growths in two halves, after a spell to warm up. A leak shows in both."""
-    first, middle, last = (readings[index][name] for index in (1, len(readings) // 2, -1))
-    return min(middle - first, last - middle)
+    """What all spells but one add at least, after the first. A leak adds in each, a cache once."""
+    values = [each[name] for each in readings[1:]]
+    return sorted(after - before for before, after in itertools.pairwise(values))[1]
 
 
 def judge_requests(trial: Trial, control: Trial) -> Iterator[str]:
