@@ -141,6 +141,7 @@ INLINE void *map(map_function *original, void *wanted, size_t length, int protec
     return is_heap ? mapped(address, length, MAPPING, caller) : address;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these are definitions, not expressions. */
 #define DEFINE_SIZE_FIRST(name)                                                                    \
     HOOK void *prof_hook_##name(size_t size, size_t second, size_t third)                          \
     {                                                                                              \
@@ -172,6 +173,7 @@ INLINE void *map(map_function *original, void *wanted, size_t length, int protec
         return map(ORIGINAL(map_function, name), wanted, length, protection, flags, file, offset,  \
                    CALLER);                                                                        \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Each of these kinds has one function, which is written out below. */
 #define DEFINE_CALLOC(name)
