@@ -178,7 +178,7 @@ def test_a_steady_tls_load_leaks_nothing_and_its_handshakes_find_their_location(
     handshakes = {
         name: stacks.total() for name, stacks in allocated.by("location", focus="SSL_").items()
     }
-    assert handshakes["/one"] > 0.75 * sum(handshakes.values()), handshakes
+    assert handshakes["/one"] > 0.9 * sum(handshakes.values()), handshakes
 
 
 def test_what_a_handshake_keeps_moves_to_its_location_and_is_freed_there(tls_server):
@@ -219,6 +219,7 @@ def test_a_full_table_is_reported_and_invents_no_leak(tls_server):
     assert "longer interval" in capture.get(format="text").text
 
 
+# Not tcmalloc: even with no profiler, the child of a threaded process can hang in its malloc.
 @pytest.mark.parametrize("kind, allocator", [("nginx", "glibc"), ("event", "jemalloc")])
 def test_200_cycles_under_load_with_forks_and_libraries_coming_and_going(serve, kind, allocator):
     server = start(serve, kind, allocator, workers=1, tls=True)
