@@ -42,4 +42,3 @@ $(SYMBOLS)/hostile.full: $(SYMBOLS)/plain.full
 		--redefine-sym "resolver=_Z1f$$(printf '%03000d' 0 | tr 0 P)i" $< $@
 
 $(addprefix $(BUILD)/tests/unit/test_symbols,_names _files _damage): | $(SYMBOLS_FIXTURES)
-$(BUILD)/tests/unit/test_symbols_damage: UNIT_LIBS += -Wl,--wrap=prof_alloc,--wrap=prof_realloc

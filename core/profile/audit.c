@@ -106,6 +106,7 @@ static void audit_cpu_total(prof_profile *profile)
                           "treat the totals with care.",
                           sampled / PROF_SECOND, kernel / PROF_SECOND);
     }
+    profile->scratch.failed |= counted.failed;
     prof_map_free(&counted);
 }
 

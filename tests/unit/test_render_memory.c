@@ -1,27 +1,11 @@
-/* Fails each allocation in turn. This file stands in for base/memory.c at link time. */
+/* Fails each allocation in turn. */
 #include "support/unit.h"
 
-#include <stdlib.h>
+#include <limits.h>
 
 #include "base/memory.h"
+#include "support/failing.h"
 #include "support/sketch.h"
-
-static long until_failure = -1; /* negative once it has happened, or if none is wanted */
-
-void *prof_alloc(size_t count, size_t size)
-{
-    return until_failure-- == 0 ? NULL : calloc(count * size + 1, 1);
-}
-
-void *prof_realloc(void *block, size_t size)
-{
-    return until_failure-- == 0 ? NULL : realloc(block, size + 1);
-}
-
-void prof_free(void *block)
-{
-    free(block);
-}
 
 /* Returns false once `allowed` allocations are enough. */
 static bool fails_or_is_whole(prof_renderer *render, long allowed, prof_buffer *whole)
@@ -36,10 +20,9 @@ static bool fails_or_is_whole(prof_renderer *render, long allowed, prof_buffer *
     sketch_add(&profile, "main;a<a long list of template arguments>(and of parameters too)", 1);
     sketch_add_requests(&profile, "/", 1);
 
-    until_failure = allowed;
+    failing_begin(allowed >= 0 ? allowed : LONG_MAX, FAILING_ONCE);
     bool rendered = prof_view_filter(&profile, &view) && render(&profile, &view, &out);
-    bool has_failed = allowed >= 0 && until_failure < 0;
-    until_failure = -1;
+    bool has_failed = failing_end();
 
     assert_true(rendered || has_failed);
     if (allowed < 0) {

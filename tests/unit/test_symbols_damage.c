@@ -8,27 +8,11 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "support/failing.h"
 #include "support/naming.h"
 #include "symbols/elf_file.h"
 
 #define FULL FIXTURES "plain.full"
-
-void *__real_prof_alloc(size_t count, size_t size);
-void *__real_prof_realloc(void *block, size_t size);
-void *__wrap_prof_alloc(size_t count, size_t size);
-void *__wrap_prof_realloc(void *block, size_t size);
-
-static long allocations_until_failure = -1;
-
-void *__wrap_prof_alloc(size_t count, size_t size)
-{
-    return allocations_until_failure-- == 0 ? NULL : __real_prof_alloc(count, size);
-}
-
-void *__wrap_prof_realloc(void *block, size_t size)
-{
-    return allocations_until_failure-- == 0 ? NULL : __real_prof_realloc(block, size);
-}
 
 /* Site 0 is `hidden`; the others cover the stubs and all the code around it. */
 static void begin(uint32_t hidden)
@@ -115,10 +99,9 @@ static void sweep_allocations(uint32_t hidden, const char *expected)
     for (bool reached = true; reached; failing++) {
         begin(hidden);
         naming_sample(hidden, 1); /* so that the notes are written too */
-        allocations_until_failure = failing;
+        failing_begin(failing, FAILING_ONCE);
         bool succeeded = prof_symbolize(&naming_profile, &naming_options);
-        reached = allocations_until_failure < 0;
-        allocations_until_failure = -1;
+        reached = failing_end();
         assert_int_equal(succeeded, !reached);
     }
     assert_true(failing > 20);

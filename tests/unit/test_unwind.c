@@ -47,9 +47,13 @@ static void read_clock(void)
     clock_gettime(CLOCK_MONOTONIC, &now);
 }
 
+static _Thread_local unsigned comparisons; /* a sanitizer's qsort adds its own */
+
 static int compare(const void *a, const void *b)
 {
-    at_bottom();
+    if (comparisons++ == 0) {
+        at_bottom();
+    }
     return *(const int *)a - *(const int *)b;
 }
 
@@ -57,6 +61,7 @@ NOT_INLINED static void through_libc(void)
 {
     int numbers[] = {2, 1};
 
+    comparisons = 0;
     qsort(numbers, 2, sizeof(int), compare);
 }
 
