@@ -8,8 +8,9 @@
 
 #include "base/thread.h"
 
-#ifdef __SANITIZE_ADDRESS__
-#define MAPPED_FROM SIZE_MAX /* the sanitizer sees overruns only in malloc's blocks */
+/* ASan sees overruns only in malloc's blocks, and TSan does not follow mremap. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define MAPPED_FROM SIZE_MAX
 #else
 #define MAPPED_FROM ((size_t)32 * 1024)
 #endif
