@@ -1,6 +1,7 @@
 /* An exchange's life: it is a chain of steps that the adapter drives. */
 #include "api/exchange.h"
 
+#include "api/backlog.h"
 #include "api/job.h"
 #include "api/request.h"
 #include "base/clock.h"
@@ -8,6 +9,9 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "capture/captures.h"
+
+/* A form of parameters is always taken, so that a capture can always be stopped. */
+#define SMALL_BODY 4096
 
 prof_exchange *prof_exchange_begin(const prof_request *request)
 {
@@ -40,7 +44,12 @@ void prof_exchange_add_body(prof_exchange *exchange, const void *bytes, size_t l
         prof_response_finish(exchange, prof_fail_body_too_large(&exchange->error));
         return;
     }
+    if (exchange->body.length + length > SMALL_BODY && !prof_backlog_has_room(exchange)) {
+        prof_response_finish(exchange, false);
+        return;
+    }
     prof_buffer_append(&exchange->body, bytes, length);
+    prof_backlog_update(exchange);
 }
 
 bool prof_exchange_continue(prof_exchange *exchange, prof_step *step, int64_t delay_ns)
@@ -104,6 +113,7 @@ void prof_exchange_destroy(prof_exchange *exchange)
     prof_buffer_free(&exchange->state);
     prof_buffer_free(&exchange->out);
     prof_map_free(&exchange->header_values);
+    prof_backlog_update(exchange);
     prof_free(exchange);
 }
 

@@ -43,6 +43,7 @@ struct prof_exchange {
     prof_step *job;
     _Atomic int job_state;
     bool is_answered;
+    size_t backlog_bytes;
 
     /* The response. Steps write the body to `out`. */
     prof_error error;

@@ -3,6 +3,7 @@
 #include <locale.h>
 #include <pthread.h>
 
+#include "api/backlog.h"
 #include "base/clock.h"
 #include "base/thread.h"
 #include "store/region.h"
@@ -43,6 +44,7 @@ static void *run(void *argument)
         atomic_fetch_add(&prof_region.header->statistics.render_cpu_ns,
                          prof_clock_read(CLOCK_THREAD_CPUTIME_ID));
     }
+    prof_backlog_update(exchange);
     jobs--;
     atomic_flag_clear(&is_busy);
     if (atomic_exchange(&exchange->job_state, succeeded ? SUCCEEDED : FAILED) == ABANDONED) {
@@ -58,17 +60,28 @@ static bool await_job(prof_exchange *exchange)
                             : state == SUCCEEDED;
 }
 
+/* Gives up the turn and the place in the queue. Returns false. */
+static bool withdraw(prof_exchange *exchange)
+{
+    exchange->job_state = NO_JOB;
+    jobs--;
+    atomic_flag_clear(&is_busy);
+    return false;
+}
+
 static bool await_turn(prof_exchange *exchange)
 {
     if (atomic_flag_test_and_set(&is_busy)) {
         return prof_exchange_continue(exchange, await_turn, POLL_INTERVAL);
     }
+    if (!prof_backlog_has_room(exchange)) {
+        return withdraw(exchange);
+    }
     /* Arranged first: from here on the thread has the rest of the exchange. */
     prof_exchange_continue(exchange, await_job, POLL_INTERVAL);
     exchange->job_state = RUNNING;
     if (!prof_thread_spawn(run, exchange, STACK_SIZE)) {
-        exchange->job_state = QUEUED;
-        atomic_flag_clear(&is_busy);
+        withdraw(exchange);
         prof_fail(&exchange->error, PROF_NO_MEMORY,
                   "the worker could not start a thread to answer in");
         return prof_hint(&exchange->error, "Raise its limit on processes (TasksMax= in systemd) or "

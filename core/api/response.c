@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "api/backlog.h"
 #include "base/json.h"
 #include "base/text.h"
 
@@ -124,4 +125,8 @@ void prof_response_finish(prof_exchange *exchange, bool succeeded)
     exchange->response.body = prof_buffer_text(&exchange->out);
     exchange->response.body_length = exchange->out.length;
     exchange->is_answered = true;
+
+    /* The client may take its time from here on. */
+    prof_buffer_free(&exchange->body);
+    prof_backlog_update(exchange);
 }
