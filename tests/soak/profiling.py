@@ -116,7 +116,8 @@ class Operator(Actor):
         line.close()
         if response is None:
             return None
-        may_be_unsuitable = parameters.get("format") == "raw"  # only some events have it
+        # Only some events have a raw format, and only some engines have labels.
+        may_be_unsuitable = parameters.get("format") == "raw" or "group" in parameters
         self.ledger.count(f"status {response.status}")
         if response.status in REFUSALS or (response.status == 400 and may_be_unsuitable):
             complaint(response, response.status)
