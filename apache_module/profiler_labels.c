@@ -266,21 +266,25 @@ static int on_process_connection(conn_rec *c)
 static int on_pre_connection(conn_rec *c, void *socket)
 {
     (void)socket;
-    return c->sbh != NULL && c->master == NULL ? on_process_connection(c) : DECLINED;
+    if (!prof_labels_wanted || c->sbh == NULL || c->master != NULL) {
+        return DECLINED;
+    }
+    prof_label_hand_over(PROF_NEXT_CONNECTION, connection_number(c));
+    return on_process_connection(c);
 }
 
 /* The event MPM finishes writing a response in whichever thread is free. */
 static void on_resume_connection(conn_rec *c, request_rec *r)
 {
-    if (!prof_labels_wanted) {
+    /* With no scoreboard it is only being destroyed, perhaps by the listener. */
+    if (!prof_labels_wanted || c->sbh == NULL) {
         return;
     }
+    prof_label_hand_over(PROF_NEXT_CONNECTION, connection_number(c));
     r = last_redirect(r);
     if (r != NULL && entered_label(r) != 0) {
-        prof_label_set(entered_label(r));
-        if (c->sbh != NULL) { /* else it is only being destroyed, perhaps by the listener */
-            prof_serving_begin(r->pool);
-        }
+        prof_label_claim(connection_number(c), entered_label(r));
+        prof_serving_begin(r->pool);
     } else {
         prof_label_await(connection_number(c));
     }

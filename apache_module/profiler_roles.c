@@ -142,6 +142,10 @@ void profiler_name_child(void)
     size_t child = find(callers, count, (uintptr_t)ap_run_child_init) + 1;
     size_t mpm = find(callers, count, (uintptr_t)dlsym(RTLD_DEFAULT, "ap_run_mpm"));
 
+    if (child < count) {
+        prof_label_listener(callers[child]);
+    }
+
     /* The last before ap_run_mpm is the hook, which may itself be the one that forks. */
     for (size_t i = child; mpm < count && i + 1 < mpm; i++) {
         prof_name_function(callers[i], NULL, i == child ? "child main" : "start child");

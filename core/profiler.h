@@ -167,6 +167,14 @@ void prof_label_claim(uint64_t connection, prof_label label);
 /* Samples that wait on one number wait on another from now on. */
 void prof_label_hand_over(uint64_t from, uint64_t to);
 
+/*
+ * For a listener thread that runs no hook. A thread other than the main one that has no label, and
+ * runs code of the library that holds `address`, awaits PROF_NEXT_CONNECTION: hand that over to
+ * each connection that is dispatched. It has no effect if `address` is in the program itself.
+ */
+#define PROF_NEXT_CONNECTION (UINT64_MAX - 1)
+void prof_label_listener(uintptr_t address);
+
 /* Call once for each location that a request enters. */
 void prof_label_count_request(prof_label label);
 

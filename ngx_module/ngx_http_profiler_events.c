@@ -9,10 +9,6 @@
 #include "ngx_http_profiler.h"
 
 
-/* The connection that is being accepted has no number yet. */
-#define NGX_HTTP_PROFILER_ACCEPTING (UINT64_MAX - 1)
-
-
 static ngx_int_t (*ngx_http_profiler_next_process_events)(ngx_cycle_t *cycle, ngx_msec_t timer,
                                                           ngx_uint_t flags);
 
@@ -27,11 +23,12 @@ ngx_http_profiler_run_accept(ngx_event_t *ev)
 {
     ngx_connection_t *c = ngx_cycle->free_connections;
 
-    prof_label_await(NGX_HTTP_PROFILER_ACCEPTING);
+    /* it has no number yet */
+    prof_label_await(PROF_NEXT_CONNECTION);
     ev->handler(ev);
 
     if (c != NULL && c->fd != (ngx_socket_t) -1) {
-        prof_label_hand_over(NGX_HTTP_PROFILER_ACCEPTING, c->number);
+        prof_label_hand_over(PROF_NEXT_CONNECTION, c->number);
         prof_label_await(c->number);
     }
 }

@@ -4,6 +4,7 @@
 
 #include "profiler.h"
 #include "store/layout.h"
+#include "unwind/frame.h"
 
 /* A sample that is already recorded, and moves if a request claims its connection. */
 typedef struct prof_waiting_sample {
@@ -37,6 +38,9 @@ void prof_label_keep_waiting(uint64_t connection, const prof_waiting_sample *sam
 
 /* The same, but it shares the place of an earlier part of the same sample. */
 void prof_label_keep_waiting_longer(uint64_t connection, const prof_waiting_sample *sample);
+
+/* Lets the calling thread's stack show that it is a listener: see prof_label_listener. */
+void prof_label_recognize_listener(const prof_frame *frames, size_t depth);
 
 static inline uint32_t prof_label_server(prof_label label)
 {

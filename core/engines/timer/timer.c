@@ -4,6 +4,7 @@
 #include "base/proc.h"
 #include "base/thread.h"
 #include "capture/captures.h"
+#include "capture/labels.h"
 #include "capture/record.h"
 #include "engines/signals.h"
 #include "unwind/unwind.h"
@@ -47,7 +48,9 @@ static __attribute__((noinline)) void record_stack(prof_capture *capture, int64_
     prof_statistics *statistics = &prof_region.header->statistics;
     int64_t began = prof_now();
     prof_frame frames[PROF_MAX_DEPTH];
-    prof_record_own_sample(capture, frames, prof_unwind_signal(context, frames), 1, nanoseconds);
+    size_t depth = prof_unwind_signal(context, frames);
+    prof_label_recognize_listener(frames, depth);
+    prof_record_own_sample(capture, frames, depth, 1, nanoseconds);
     atomic_fetch_add(&statistics->timer_samples, 1);
     atomic_fetch_add(&statistics->timer_sampling_ns, prof_now() - began);
 }
