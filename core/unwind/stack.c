@@ -9,7 +9,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "unwind/machine.h"
@@ -19,6 +21,7 @@
 #define KERNEL_SIGSET_SIZE 8
 
 static bool probe_works;
+static bool copy_works; /* emulators lack the call */
 static uintptr_t main_top;
 static uintptr_t main_thread; /* 0 if unknown */
 
@@ -55,6 +58,32 @@ bool prof_is_readable(uintptr_t address, size_t size)
     return true;
 }
 
+size_t prof_copy_memory(uintptr_t address, void *out, size_t size)
+{
+    struct iovec to = {out, size};
+    struct iovec from = {(void *)address, size};
+    int saved_errno = errno;
+    long copied = syscall(SYS_process_vm_readv, (long)getpid(), &to, 1L, &from, 1L, 0L);
+
+    errno = saved_errno;
+    return copied > 0 ? (size_t)copied : 0;
+}
+
+static bool is_unfiltered(void)
+{
+    int saved_errno = errno;
+    bool unfiltered = prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) == 0;
+
+    errno = saved_errno;
+    return unfiltered;
+}
+
+/* A filter can arrive at any time. */
+bool prof_copy_is_harmless(void)
+{
+    return copy_works && is_unfiltered();
+}
+
 static bool is_near(uintptr_t sp, uintptr_t top)
 {
     return sp < top && top - sp <= MAX_STACK_SIZE;
@@ -62,7 +91,10 @@ static bool is_near(uintptr_t sp, uintptr_t top)
 
 void prof_stack_init(void)
 {
+    bool copied;
+
     probe_works = !probe(PROF_PAGE_SIZE);
+    copy_works = is_unfiltered() && prof_copy_memory((uintptr_t)&probe_works, &copied, 1) == 1;
     main_top = getauxval(AT_RANDOM); /* the kernel puts these bytes above the first frame */
     if (is_near((uintptr_t)__builtin_frame_address(0), main_top)) {
         main_thread = (uintptr_t)pthread_self();

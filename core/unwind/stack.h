@@ -23,6 +23,15 @@ prof_stack prof_stack_above(uintptr_t sp);
 /* Asks the kernel, at one system call per page. Keeps errno. */
 bool prof_is_readable(uintptr_t address, size_t size);
 
+/*
+ * Copies this process's memory up to the first page that cannot be read, and returns the size. It
+ * cannot fault, whatever other threads unmap, but a seccomp filter may forbid it. Keeps errno.
+ */
+size_t prof_copy_memory(uintptr_t address, void *out, size_t size);
+
+/* Whether prof_copy_memory works, and no filter could kill its caller. Keeps errno. */
+bool prof_copy_is_harmless(void);
+
 /* Exempt from sanitizers, since it reads the frames of other functions. */
 __attribute__((no_sanitize("address", "thread"))) static inline bool
 prof_stack_read(const prof_stack *stack, uintptr_t address, uint64_t *word)

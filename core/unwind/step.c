@@ -126,10 +126,17 @@ prof_step_result prof_step_by_tables(prof_walker *walker)
     return step_by_row(walker, &row, entry.is_signal_frame);
 }
 
-/* Copies bytes that may be a sanitizer's red zone, if a wrong rule took data for code. */
-__attribute__((no_sanitize("address", "thread"))) static bool copy_code(uintptr_t address,
-                                                                        uint8_t *out, size_t size)
+/*
+ * The kernel copies, since another thread may unmap the code at any moment. Under a seccomp filter
+ * a thread that walks its own stack reads directly: the code that it will return to stays mapped.
+ * The bytes may be a sanitizer's red zone, if a wrong rule took data for code.
+ */
+__attribute__((no_sanitize("address", "thread"))) static bool
+copy_code(const prof_stack *stack, uintptr_t address, uint8_t *out, size_t size)
 {
+    if ((uintptr_t)stack->bytes != stack->address || prof_copy_is_harmless()) {
+        return prof_copy_memory(address, out, size) == size;
+    }
     if (!prof_is_readable(address, size)) {
         return false;
     }
@@ -150,12 +157,13 @@ prof_step_result prof_step_outside_objects(prof_walker *walker)
     if (pc - walker->stack.address < walker->stack.size) {
         return PROF_STEP_NOT_A_CALLER;
     }
-    if (copy_code(pc - PROF_LONGEST_CALL, code, PROF_LONGEST_CALL) &&
+    if (copy_code(&walker->stack, pc - PROF_LONGEST_CALL, code, PROF_LONGEST_CALL) &&
         prof_decode_call(code).kind != PROF_BRANCH_NONE) {
         return PROF_STEP_FAILED;
     }
     /* Emulators keep the signal trampoline on an anonymous page. */
-    if (copy_code(pc, code, sizeof(code)) && is_sigreturn(prof_cursor_over(code, sizeof(code)))) {
+    if (copy_code(&walker->stack, pc, code, sizeof(code)) &&
+        is_sigreturn(prof_cursor_over(code, sizeof(code)))) {
         return step_over_signal(walker);
     }
     return PROF_STEP_NOT_A_CALLER;

@@ -36,7 +36,8 @@ size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH]);
 
 /*
  * The same for another thread of this process, of which only `pc` and `sp` are known. `copy` holds
- * `size` bytes of its stack, from `sp` upwards. No library in that stack may be unloaded meanwhile.
+ * `size` bytes of its stack, from `sp` upwards. Call it inside dl_iterate_phdr, whose lock keeps
+ * libraries from being unmapped. It uses prof_copy_memory, whatever filter there is.
  */
 size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, const void *copy, size_t size,
                         prof_frame frames[PROF_MAX_DEPTH]);

@@ -105,6 +105,37 @@ TEST(a_foreign_stack_gives_only_the_leaf)
     assert_int_equal(stack.frames[1], PROF_FRAME_UNWIND_STOPPED);
 }
 
+static _Atomic unsigned long flips;
+static _Atomic bool stops_flipping;
+
+static void *flip_protection(void *page)
+{
+    while (!stops_flipping) {
+        mprotect(page, GUARD, flips++ % 2 == 0 ? PROT_READ : PROT_NONE);
+    }
+    return NULL;
+}
+
+TEST(code_may_vanish_during_a_walk)
+{
+    uint8_t *code = mmap(NULL, GUARD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint64_t return_address = (uintptr_t)code + GUARD / 2;
+    uintptr_t entry = (uintptr_t)pthread_self;
+    pthread_t thread;
+    test_stack stack;
+
+    assert_ptr_not_equal(code, MAP_FAILED);
+    assert_int_equal(pthread_create(&thread, NULL, flip_protection, code), 0);
+    for (unsigned round = 0; round < ROUNDS || flips < ROUNDS; round++) {
+        stack.depth =
+            prof_unwind_copy(entry, GUARD, &return_address, sizeof(return_address), stack.frames);
+        assert_int_equal(stack.frames[stack.depth - 1], PROF_FRAME_UNWIND_STOPPED);
+    }
+    stops_flipping = true;
+    pthread_join(thread, NULL);
+    munmap(code, GUARD);
+}
+
 /* Spoils up to a tenth of the bytes of libc's tables. */
 TEST(survives_mutated_tables)
 {
@@ -153,6 +184,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(survives_garbage_on_the_main_stack_and_between_guard_pages),
         cmocka_unit_test(a_foreign_stack_gives_only_the_leaf),
+        cmocka_unit_test(code_may_vanish_during_a_walk),
         cmocka_unit_test(survives_mutated_tables),
     };
     return cmocka_run_group_tests(tests, setup, NULL);

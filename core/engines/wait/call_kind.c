@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "unwind/stack.h"
+
 #define UNDECIDED 0
 #define MOST_POLLED 64
 
@@ -46,7 +48,7 @@ static prof_frame kind_of_poll(uintptr_t address, unsigned count)
     if (count == 0) {
         return PROF_FRAME_WAIT_SLEEP;
     }
-    if (count > MOST_POLLED || prof_task_copy(address, polled, size) != size) {
+    if (count > MOST_POLLED || prof_copy_memory(address, polled, size) != size) {
         return PROF_FRAME_WAIT_POLL;
     }
     for (size_t i = 0; i < count; i++) {
@@ -64,7 +66,7 @@ static prof_frame kind_of_select(int count, const uintptr_t sets[3])
         size_t size = ((size_t)count + CHAR_BIT - 1) / CHAR_BIT;
         fd_set set = {0};
 
-        if (sets[i] != 0 && (count > FD_SETSIZE || prof_task_copy(sets[i], &set, size) != size)) {
+        if (sets[i] != 0 && (count > FD_SETSIZE || prof_copy_memory(sets[i], &set, size) != size)) {
             return PROF_FRAME_WAIT_SELECT;
         }
         for (int fd = 0; sets[i] != 0 && fd < count; fd++) {

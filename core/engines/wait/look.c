@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "engines/wait/kind.h"
+#include "unwind/stack.h"
 #include "unwind/unwind.h"
 
 /* For a stack whose top is unknown, such as a fiber's. */
@@ -92,7 +93,7 @@ static prof_look_result look_at_call(prof_looker *looker, size_t index, const pr
     /* If it wakes from here on, only the stack is lost. */
     wait->frames[wait->depth++] = PROF_FRAME_UNWIND_STOPPED;
     job.copy_size =
-        prof_task_copy(call->sp, looker->stack, size_to_copy(call->sp, wait->thread.stack_top));
+        prof_copy_memory(call->sp, looker->stack, size_to_copy(call->sp, wait->thread.stack_top));
     take_fork_guard();
     dl_iterate_phdr(walk_copy, &job);
     release_fork_guard();

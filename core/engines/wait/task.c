@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -80,13 +78,4 @@ bool prof_task_channel(pid_t pid, pid_t thread, prof_channel *channel)
     }
     channel->name[0] = '\0';
     return is_asleep(pid, thread);
-}
-
-size_t prof_task_copy(uintptr_t address, void *out, size_t size)
-{
-    struct iovec to = {out, size};
-    struct iovec from = {(void *)address, size};
-    long copied = syscall(SYS_process_vm_readv, (long)getpid(), &to, 1L, &from, 1L, 0L);
-
-    return copied > 0 ? (size_t)copied : 0;
 }

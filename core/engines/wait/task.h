@@ -31,7 +31,4 @@ typedef struct {
 /* False unless the thread is asleep. A `pid` of 0 is this process. */
 bool prof_task_channel(pid_t pid, pid_t thread, prof_channel *channel);
 
-/* Copies this process's memory up to the first page that cannot be read, and returns the size. */
-size_t prof_task_copy(uintptr_t address, void *out, size_t size);
-
 #endif
