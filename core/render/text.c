@@ -3,7 +3,9 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "profile/waiters.h"
 #include "render/heading.h"
 #include "render/render.h"
 #include "render/table.h"
@@ -15,6 +17,7 @@
 enum {
     LOCATIONS,
     GROUPS,
+    WAITERS,
     WORKERS,
     LIBRARIES,
     FUNCTIONS,
@@ -25,6 +28,7 @@ typedef struct {
     prof_profile *profile;
     const prof_view *view;
     prof_summary summary;
+    prof_buffer waiters; /* of prof_waiter_total */
     prof_unit unit;
     bool is_difference;
     size_t counts[TABLE_END]; /* rows worth showing */
@@ -170,6 +174,48 @@ static void add_labels(screen *page, int table, const prof_buffer *totals)
     }
     add_rest(page, table, weigh_row(page, rest.total, rest.base_total),
              table == LOCATIONS ? "locations" : "groups");
+}
+
+static bool is_of_waits(const prof_profile *profile)
+{
+    return profile->event == PROF_EVENT_BLOCK || profile->event == PROF_EVENT_LOCK;
+}
+
+/* "sleep in usleep", from "[wait: sleep]". */
+static const char *waited_for(screen *page, const prof_waiter *waiter)
+{
+    const char *space = strchr(waiter->kind, ' ');
+    const char *kind = space != NULL ? space + 1 : waiter->kind;
+
+    return prof_profile_printf(
+        page->profile, "%.*s%s%s", (int)strlen(kind) - (space != NULL && *kind != '\0'), kind,
+        waiter->call != NULL ? " in " : "", waiter->call != NULL ? waiter->call : "");
+}
+
+static void add_waiters(screen *page)
+{
+    const prof_waiter_total *sums = PROF_ITEMS(&page->waiters, prof_waiter_total);
+    prof_table_row titles = {.figures = {{"SHARE"}, amount_title(page)}};
+    prof_waiter_total rest = {0};
+
+    if (page->is_difference) {
+        titles = (prof_table_row){.figures = {{"CHANGE"}, {"BEFORE"}, {"AFTER"}}};
+    }
+    titles.name = "WAITING FUNCTION";
+    titles.detail = "WAITS FOR";
+    size_t shown = begin_table(page, WAITERS, titles);
+    for (size_t i = 0; i < shown; i++) {
+        prof_table_row row = weigh_row(page, sums[i].total, sums[i].base_total);
+        row.name = sums[i].waiter.function != NULL ? sums[i].waiter.function : "(no stack)";
+        row.detail = waited_for(page, &sums[i].waiter);
+        row.is_function = sums[i].waiter.function != NULL;
+        add_row(page, row);
+    }
+    for (size_t i = shown; i < page->counts[WAITERS]; i++) {
+        rest.total += sums[i].total;
+        rest.base_total += sums[i].base_total;
+    }
+    add_rest(page, WAITERS, weigh_row(page, rest.total, rest.base_total), "waits");
 }
 
 static bool is_in_trouble(const prof_worker *worker)
@@ -320,8 +366,8 @@ static size_t count_workers(screen *page)
 /* Deals the lines out in rounds. The first gives each table a row and a line for the rest. */
 static void deal_lines(screen *page, size_t left)
 {
-    static const size_t hands[TABLE_END] = {
-        [LOCATIONS] = 2, [GROUPS] = 3, [WORKERS] = 1, [LIBRARIES] = 1, [FUNCTIONS] = 3};
+    static const size_t hands[TABLE_END] = {[LOCATIONS] = 2, [GROUPS] = 3,    [WAITERS] = 6,
+                                            [WORKERS] = 1,   [LIBRARIES] = 1, [FUNCTIONS] = 3};
 
     for (int table = 0; table < TABLE_END; table++) {
         page->lines[table] = page->counts[table] < 2 ? page->counts[table] : 2;
@@ -345,8 +391,10 @@ static void add_tables(screen *page, size_t lines)
     page->counts[LOCATIONS] = PROF_ITEM_COUNT(&summary->locations, prof_label_total);
     page->counts[GROUPS] = PROF_ITEM_COUNT(&summary->groups, prof_label_total);
     page->counts[WORKERS] = count_workers(page);
+    page->counts[WAITERS] = PROF_ITEM_COUNT(&page->waiters, prof_waiter_total);
     page->counts[LIBRARIES] = count_changed(&summary->libraries);
-    page->counts[FUNCTIONS] = count_changed(&summary->functions);
+    /* Among waits no function has self time, so that table would only list main and its like. */
+    page->counts[FUNCTIONS] = is_of_waits(page->profile) ? 0 : count_changed(&summary->functions);
     deal_lines(page, lines);
     for (int table = 0; table < TABLE_END; table++) {
         if (page->counts[table] == 0) {
@@ -354,6 +402,8 @@ static void add_tables(screen *page, size_t lines)
         }
         if (table == LOCATIONS || table == GROUPS) {
             add_labels(page, table, table == GROUPS ? &summary->groups : &summary->locations);
+        } else if (table == WAITERS) {
+            add_waiters(page);
         } else if (table == WORKERS) {
             add_workers(page);
         } else {
@@ -390,12 +440,14 @@ bool prof_render_text(prof_profile *profile, const prof_view *view, prof_buffer 
         .unit = prof_view_unit(view, profile),
         .is_difference = profile->base_id != 0,
     };
-    bool summed = prof_summary_build(&page.summary, profile, view);
+    bool summed = prof_summary_build(&page.summary, profile, view) &&
+                  (!is_of_waits(profile) || prof_waiters_sum(&page.waiters, profile, view));
 
     if (summed) {
         write_screen(&page, out);
     }
     prof_summary_free(&page.summary);
+    prof_buffer_free(&page.waiters);
     prof_buffer_free(&page.rows);
     return summed && !out->failed && !prof_profile_failed(profile);
 }

@@ -1,6 +1,7 @@
 """event=block and event=lock find each wait under its kind, location and function."""
 
 import http.server
+import re
 import threading
 import time
 from types import SimpleNamespace
@@ -93,6 +94,16 @@ def test_computing_is_not_waiting(run):
     assert run.block.stacks(location="/busy").total() < 30 * MS
     assert run.cpu.stacks(location="/busy").under("workload_burn") > 200 * MS
     assert "[wait: sleep]" not in run.cpu.stacks().names()
+
+
+def test_text_says_which_function_waits_and_for_what(run):
+    text = run.block.get(format="text").text
+    for name, (kind, function, _, _) in WAITS.items():
+        if has_stacks(run.server):
+            assert re.search(rf"s +{function} +{kind} in ", text), text
+        elif "poll" not in name:
+            assert re.search(rf"\(no stack\) +{kind}$", text, re.M), text
+    assert len(text.splitlines()) <= 40
 
 
 def test_every_format(run):
