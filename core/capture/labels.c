@@ -69,15 +69,17 @@ const prof_label_cell *prof_label_own_cell(void)
     return &own;
 }
 
+static prof_label last_label_of(uint64_t connection)
+{
+    size_t index = spread(connection) % REMEMBERED_CONNECTIONS;
+    prof_label label = LOAD(last_labels[index].label);
+    return (LOAD(last_labels[index].check) ^ label) == connection ? label : 0;
+}
+
 prof_label prof_label_read(const prof_label_cell *cell, uint64_t *connection)
 {
     *connection = LOAD(cell->connection);
-    if (*connection == 0) {
-        return LOAD(cell->label);
-    }
-    size_t index = spread(*connection) % REMEMBERED_CONNECTIONS;
-    prof_label label = LOAD(last_labels[index].label);
-    return (LOAD(last_labels[index].check) ^ label) == *connection ? label : 0;
+    return *connection == 0 ? LOAD(cell->label) : last_label_of(*connection);
 }
 
 prof_label prof_label_current(uint64_t *connection)
@@ -138,13 +140,19 @@ static bool take_waiting(uint64_t connection, prof_waiting_sample *sample)
     return false;
 }
 
-static void move_sample(prof_capture *capture, const prof_waiting_sample *waiting, prof_label label)
+static void move_sample(prof_waiting_sample *waiting, prof_label label)
 {
-    if (waiting->move != NULL) {
-        waiting->move(capture, waiting, label);
-    } else {
-        prof_record_relabel(capture, waiting->sample, label, waiting->count, waiting->value);
+    prof_capture *capture = prof_capture_pin(waiting->capture);
+
+    if (capture != NULL && prof_capture_is_running(capture)) {
+        if (waiting->move != NULL) {
+            waiting->move(capture, waiting, label);
+        } else {
+            waiting->sample = prof_record_relabel(capture, waiting->sample, label, waiting->count,
+                                                  waiting->value);
+        }
     }
+    prof_capture_unpin(capture);
 }
 
 void prof_label_claim(uint64_t connection, prof_label label)
@@ -157,11 +165,7 @@ void prof_label_claim(uint64_t connection, prof_label label)
     STORE(last_labels[index].check, connection ^ label);
 
     for (int i = 0; i < SEATS && take_waiting(connection, &waiting); i++) {
-        prof_capture *capture = prof_capture_pin(waiting.capture);
-        if (capture != NULL && prof_capture_is_running(capture)) {
-            move_sample(capture, &waiting, label);
-        }
-        prof_capture_unpin(capture);
+        move_sample(&waiting, label);
     }
 }
 
@@ -170,6 +174,10 @@ void prof_label_hand_over(uint64_t from, uint64_t to)
     prof_waiting_sample waiting;
 
     for (int i = 0; i < SEATS && take_waiting(from, &waiting); i++) {
+        /* No further request may come to claim it. */
+        if (waiting.move == NULL && last_label_of(to) != 0) {
+            move_sample(&waiting, last_label_of(to));
+        }
         prof_label_keep_waiting(to, &waiting);
     }
 }

@@ -4,13 +4,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import Capture, check_pooled, h2load, wrk
+from harness.server import words
 
 LOCATIONS = {
     "nginx": "location /secure/ {} location /plain/ {} listen 127.0.0.1:@SPARE_PORT@ http2;",
     "httpd": "<Location /secure/>\n</Location>\n<Location /plain/>\n</Location>\n"
     "Protocols h2 h2c http/1.1",
 }
-FILES = {"htdocs/secure/a.txt": "hello\n", "htdocs/plain/a.txt": "hello\n"}
+# A request that is nothing but system calls really costs a fifth more beside other work than alone,
+# so the plain one has something to compress.
+FILES = {"htdocs/secure/a.txt": "hello\n", "htdocs/plain/a.txt": words(8192)}
 SLICE_NS = 0.15e9
 READING = {"ngx_event_pipe", "proxy_run_scheme_handler"}
 
@@ -26,7 +29,8 @@ def secure(server, http2, requests):
 
 def plain(server, http2, requests):
     port = server.pick(server.spare_port, server.port) if http2 else server.port
-    h2load(server, "/plain/a.txt", requests, 4, tls=False, http2=http2, port=port)
+    options = ["-HAccept-Encoding: gzip"]
+    h2load(server, "/plain/a.txt", requests, 4, tls=False, http2=http2, port=port, options=options)
 
 
 def cost(server, load, *arguments):
@@ -41,9 +45,11 @@ def test_shares_match_the_cost_of_each_location_alone(kind, serve, protocol, poi
     http2 = protocol == "http2"
     if http2 and kind == "prefork":
         pytest.skip("mod_http2 does not serve prefork")
-    server = serve(kind, tls=True, http2=http2, server=LOCATIONS, files=FILES, threads=64)
+    server = serve(
+        kind, tls=True, http2=http2, gzip=True, server=LOCATIONS, files=FILES, threads=64
+    )
     counts = {}
-    for load, trial in ((secure, 40), (plain, 1000)):
+    for load, trial in ((secure, 40), (plain, 200)):
         load(server, http2, trial)
         counts[load] = round(trial * SLICE_NS / cost(server, load, http2, trial))
 
@@ -55,6 +61,8 @@ def test_shares_match_the_cost_of_each_location_alone(kind, serve, protocol, poi
             for load, count in counts.items():
                 alone[f"{load.__name__} alone"] = cost(server, load, http2, count)
         locations = capture.by("location").items()
+        for location, function in (("/secure/", "deflate"), ("/plain/", "SSL_do_handshake")):
+            assert capture.stacks(location=location).under(function) == 0
         return {
             **alone,
             **{name: stacks.sampled().total() for name, stacks in locations},
