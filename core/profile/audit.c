@@ -56,6 +56,20 @@ static void audit_markers(prof_profile *profile)
     }
 }
 
+bool prof_awaits_delivery(const prof_profile *profile)
+{
+    const prof_worker *workers = PROF_ITEMS(&profile->workers, prof_worker);
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->workers, prof_worker); i++) {
+        bool is_well =
+            workers[i].state == PROF_WORKER_COMPLETE || workers[i].state == PROF_WORKER_JOINED;
+        if (profile->running && is_well && !workers[i].delivered) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void audit_workers(prof_profile *profile)
 {
     const prof_worker *workers = PROF_ITEMS(&profile->workers, prof_worker);
@@ -65,6 +79,12 @@ static void audit_workers(prof_profile *profile)
     for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->workers, prof_worker); i++) {
         unresponsive += workers[i].state == PROF_WORKER_UNRESPONSIVE;
         died += workers[i].state == PROF_WORKER_EXITED && !workers[i].delivered;
+    }
+    if (prof_awaits_delivery(profile)) {
+        prof_profile_note(profile,
+                          "Engine %s delivers its samples when the capture stops: stop it, or wait "
+                          "for its end.",
+                          profile->engine);
     }
     if (unresponsive > 0) {
         prof_profile_note(profile,

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "profile/audit.h"
+#include "profile/growth.h"
 #include "profile/view.h"
 
 #define MAX_VALUES_LISTED 8
@@ -137,6 +139,15 @@ static void note_idle(prof_profile *profile, const char *subject)
     size_t delivered = 0;
     const char *otherwise = profile->requests.count > 0 ? ", or nearly so" : "";
 
+    if (prof_awaits_delivery(profile)) {
+        prof_profile_note(profile, "No samples yet.");
+        return;
+    }
+    if (prof_growth_is_unexplained(profile)) {
+        prof_profile_note(profile, "No samples: engine %s saw nothing that %s still holds.",
+                          profile->engine, subject);
+        return;
+    }
     for (size_t i = 0; i < workers; i++) {
         delivered += PROF_ITEMS(&profile->workers, prof_worker)[i].delivered;
     }
