@@ -1,8 +1,11 @@
 #include "allocators/statistics.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/proc.h"
 #include "capture/record.h"
 #include "host/host.h"
@@ -11,6 +14,13 @@
 #define LARGEST_VALUE (INT64_C(1) << 50)
 #define PIECE_SIZE PROF_MAX_KEY
 #define MOST_PIECES 128
+
+/* glibc walks its free lists with the heap locked, so another thread would not spare the server. */
+#define LONG_WALK (10 * PROF_MILLISECOND)
+#define REST_PER_WALK 100
+
+static int64_t last_walk_ns;
+static int64_t rests_until_ns;
 
 /*
  * PROF_RECORD_REPORT_PART: its counter refers to a PROF_RECORD_REPORT, whose key is the contents.
@@ -106,27 +116,52 @@ static void set_unknown(int64_t *values, size_t count)
     }
 }
 
-static bool snapshot(prof_lane *lane)
+/* However often it is asked, a fragmented worker spends at most 1% of its time counting. */
+static bool is_resting(prof_capture *capture)
+{
+    int64_t left = rests_until_ns - prof_now();
+    char note[256];
+
+    if (left > 0) {
+        snprintf(note, sizeof(note),
+                 "Worker %d is so fragmented that counting its heap paused it for %" PRId64
+                 " ms. Its allocator's figures are left out for another %" PRId64 " s.",
+                 (int)prof_self.pid, last_walk_ns / PROF_MILLISECOND, left / PROF_SECOND + 1);
+        prof_record_note(capture, note);
+    }
+    return left > 0;
+}
+
+static void ask_allocator(const prof_lane *lane, int64_t totals[PROF_MOST_TOTALS])
 {
     const prof_allocator *allocator = prof_allocator_find();
+    int64_t before = prof_clock_read(CLOCK_THREAD_CPUTIME_ID);
+
+    if (allocator->read_totals != NULL && !allocator->read_totals(totals)) {
+        set_unknown(totals, PROF_MOST_TOTALS);
+    }
+    if ((lane->settings.flags & PROF_STATISTICS_FULL) && allocator->write_report != NULL) {
+        put_report(lane->capture, allocator);
+    }
+    last_walk_ns = prof_clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
+    if (allocator->kind == PROF_ALLOCATOR_GLIBC && last_walk_ns > LONG_WALK) {
+        rests_until_ns = prof_now() + REST_PER_WALK * last_walk_ns;
+    }
+}
+
+static bool snapshot(prof_lane *lane)
+{
     int64_t values[PROF_STATISTICS];
-    int64_t *totals = values + PROF_STATISTIC_TOTALS;
 
     set_unknown(values, PROF_STATISTICS);
     values[PROF_STATISTIC_RSS] = prof_proc_rss(0);
     if (!reader_measures_pages()) {
         measure_pages(0, values);
     }
-    if (allocator->read_totals != NULL && !allocator->read_totals(totals)) {
-        set_unknown(totals, PROF_MOST_TOTALS);
+    if (!is_resting(lane->capture)) {
+        ask_allocator(lane, values + PROF_STATISTIC_TOTALS);
     }
-    if (!put_part(lane->capture, 0, values, sizeof(values))) {
-        return false;
-    }
-    if ((lane->settings.flags & PROF_STATISTICS_FULL) && allocator->write_report != NULL) {
-        put_report(lane->capture, allocator);
-    }
-    return true;
+    return put_part(lane->capture, 0, values, sizeof(values));
 }
 
 void prof_statistics_read(const prof_capture *capture, int32_t pid, int64_t values[PROF_STATISTICS])

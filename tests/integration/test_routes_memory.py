@@ -176,3 +176,17 @@ def test_zero_seconds_takes_the_continuous_recording(serve):
     profile = server.profiler("profile", event="heap", seconds=0, format="json").json()
     assert profile["engine"] == "builtin"
     assert "workload_leak" in [each["name"] for each in profile["functions"]]
+
+
+def test_a_fragmented_worker_is_not_paused_again_at_once(serve):
+    server = serve("nginx", workers=1)
+    if server.profiler("memory/state").json()["allocator"] != "glibc":
+        pytest.skip("a sanitizer has replaced glibc's allocator")
+    for doublings in range(6):  # until counting takes long enough on this machine
+        server.work(fragment=8 * MB << doublings)
+        answer = server.profiler("memory/statistics").json()
+        if answer["notes"]:
+            break
+        assert answer["total"]["free_bytes"] > 3 * MB
+    assert answer["total"]["free_bytes"] is None and answer["total"]["rss_bytes"] > 16 * MB
+    assert "so fragmented" in answer["notes"][0]
