@@ -5,6 +5,8 @@
 #include "capture/captures.h"
 #include "capture/steps.h"
 #include "engines/engine.h"
+#include "host/host.h"
+#include "store/workers.h"
 
 /* A prime, so that it keeps step with nothing that the server does. */
 #define RECENT_HZ 19
@@ -12,21 +14,35 @@
 #define BYTES_A_SAMPLE 128
 #define RETRY (100 * PROF_MILLISECOND)
 
-static int64_t recent_hz = RECENT_HZ;
+static long cores = 1;
 
-/* Lower where a step could not hold the samples of every core. */
+/* nginx is sampled in one thread of each worker, and a container may have few on a large host. */
+static long most_busy_threads(void)
+{
+    long workers = 0;
+
+    if (prof_process.host.server != PROF_SERVER_NGINX) {
+        return cores;
+    }
+    for (uint32_t i = 0, span = prof_workers_span(); i < span && workers < cores; i++) {
+        workers += prof_workers_pid(i) != 0;
+    }
+    return workers > 0 ? workers : 1;
+}
+
+/* Lower where a step could not hold the samples of all threads that can be busy at once. */
 static int64_t choose_recent_hz(void)
 {
-    long cores = sysconf(_SC_NPROCESSORS_ONLN);
     int64_t samples = (int64_t)prof_step_quota() * PROF_CHUNK_SIZE / BYTES_A_SAMPLE;
-    int64_t hz = samples / (PROF_STEP / PROF_SECOND) / (cores > 0 ? cores : 1);
+    int64_t hz = samples / (PROF_STEP / PROF_SECOND) / most_busy_threads();
     return hz < 1 ? 1 : hz < RECENT_HZ ? hz : RECENT_HZ;
 }
 
 void prof_standing_configure(unsigned events)
 {
     if (events & PROF_EVENT_BIT(PROF_EVENT_CPU)) {
-        recent_hz = choose_recent_hz();
+        long online = sysconf(_SC_NPROCESSORS_ONLN);
+        cores = online > 0 ? online : 1;
     }
     if (atomic_exchange(&prof_region.header->continuous, events) != events) {
         prof_region_announce();
@@ -119,7 +135,7 @@ static int64_t renew_step(void)
         .event = PROF_EVENT_CPU,
         .engine = default_engine(PROF_EVENT_CPU),
         .origin = PROF_ORIGIN_CONTINUOUS,
-        .period = PROF_SECOND / recent_hz,
+        .period = PROF_SECOND / (is_wanted ? choose_recent_hz() : RECENT_HZ),
         .duration_ns = left < PROF_STEP / 100 ? left + PROF_STEP : left,
     };
 

@@ -9,6 +9,9 @@
 /* Steps meet the wall clock's multiples only roughly, so a sliver of one does not count. */
 #define SLIVER (PROF_STEP / 50)
 
+/* A smaller jump of the wall clock cannot be told from a pause between reading two clocks. */
+#define SMALLEST_JUMP PROF_SECOND
+
 static int oldest_first(const void *left, const void *right)
 {
     prof_handle a = ((const prof_recent_step *)left)->handle;
@@ -18,10 +21,6 @@ static int oldest_first(const void *left, const void *right)
 
 static bool overlaps(const prof_recent_step *step, int64_t from, int64_t until)
 {
-    if (step->from_unix_ns < 0 || step->from_unix_ns > PROF_FOR_EVER ||
-        step->duration_ns > 2 * PROF_STEP) {
-        return false;
-    }
     int64_t step_until = step->from_unix_ns + step->duration_ns;
     int64_t shared = (until < step_until ? until : step_until) -
                      (from > step->from_unix_ns ? from : step->from_unix_ns);
@@ -29,7 +28,7 @@ static bool overlaps(const prof_recent_step *step, int64_t from, int64_t until)
     return shared > (shorter / 4 < SLIVER ? shorter / 4 : SLIVER);
 }
 
-void prof_find_steps(prof_buffer *steps, int64_t from_unix_ns, int64_t until_unix_ns)
+static void list_all_steps(prof_buffer *steps)
 {
     for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
         prof_handle handle = prof_slot_handle(slot);
@@ -38,16 +37,50 @@ void prof_find_steps(prof_buffer *steps, int64_t from_unix_ns, int64_t until_uni
         if (capture != NULL && prof_capture_is_step(capture)) {
             prof_recent_step step = {handle, capture->started_unix_ns,
                                      prof_capture_elapsed(capture)};
-            if (overlaps(&step, from_unix_ns, until_unix_ns)) {
+            if (step.from_unix_ns >= 0 && step.from_unix_ns <= PROF_FOR_EVER &&
+                step.duration_ns <= 2 * PROF_STEP) {
                 prof_buffer_append(steps, &step, sizeof(step));
             }
         }
         prof_capture_unpin(capture);
     }
-    if (steps->length > 0) {
-        qsort(steps->data, PROF_ITEM_COUNT(steps, prof_recent_step), sizeof(prof_recent_step),
-              oldest_first);
+}
+
+/*
+ * Once the wall clock has been set back, older steps claim times that newer ones have too, or that
+ * are still to come. They move back with it, by whole milliseconds so that their times hold still.
+ */
+static void follow_clock_back(prof_recent_step *steps, size_t count)
+{
+    int64_t next = prof_clock_read(CLOCK_REALTIME);
+
+    for (size_t i = count; i-- > 0;) {
+        int64_t excess = steps[i].from_unix_ns + steps[i].duration_ns - next;
+        if (excess > SMALLEST_JUMP) {
+            steps[i].from_unix_ns -= excess - excess % PROF_MILLISECOND;
+        }
+        next = steps[i].from_unix_ns;
     }
+}
+
+void prof_find_steps(prof_buffer *steps, int64_t from_unix_ns, int64_t until_unix_ns)
+{
+    list_all_steps(steps);
+    prof_recent_step *all = PROF_ITEMS(steps, prof_recent_step);
+    size_t count = PROF_ITEM_COUNT(steps, prof_recent_step);
+    size_t kept = 0;
+
+    if (count == 0) {
+        return;
+    }
+    qsort(all, count, sizeof(*all), oldest_first);
+    follow_clock_back(all, count);
+    for (size_t i = 0; i < count; i++) {
+        if (all[i].from_unix_ns >= 0 && overlaps(&all[i], from_unix_ns, until_unix_ns)) {
+            all[kept++] = all[i];
+        }
+    }
+    prof_buffer_truncate(steps, kept * sizeof(*all));
 }
 
 static void merge_worker(prof_worker *into, const prof_worker *more)
@@ -100,14 +133,17 @@ bool prof_load_steps(prof_profile *profile, const prof_buffer *steps, prof_error
 {
     int64_t started = 0;
     int64_t duration = 0;
+    int64_t longest_period = 0;
     bool succeeded = true;
 
     for (size_t i = 0; succeeded && i < PROF_ITEM_COUNT(steps, prof_recent_step); i++) {
-        prof_capture *capture = prof_capture_pin(PROF_ITEMS(steps, prof_recent_step)[i].handle);
+        const prof_recent_step *step = &PROF_ITEMS(steps, prof_recent_step)[i];
+        prof_capture *capture = prof_capture_pin(step->handle);
         if (capture != NULL) {
             succeeded = prof_load_description(profile, capture, error) &&
                         prof_load_samples(profile, capture, error);
-            started = started != 0 ? started : profile->started_unix_ns;
+            started = started != 0 ? started : step->from_unix_ns;
+            longest_period = profile->period > longest_period ? profile->period : longest_period;
             duration += profile->duration_ns < 2 * PROF_STEP ? profile->duration_ns : 0;
             merge_repeats(profile);
         }
@@ -115,6 +151,7 @@ bool prof_load_steps(prof_profile *profile, const prof_buffer *steps, prof_error
     }
     profile->started_unix_ns = started;
     profile->duration_ns = duration;
+    profile->period = longest_period;
     profile->running = false;
     return succeeded;
 }

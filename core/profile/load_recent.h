@@ -12,7 +12,7 @@ typedef struct {
     int64_t duration_ns;
 } prof_recent_step;
 
-/* Appends the steps that overlap [from, until) to an array of prof_recent_step, oldest first. */
+/* Fills an empty array of prof_recent_step with those that overlap [from, until), oldest first. */
 void prof_find_steps(prof_buffer *steps, int64_t from_unix_ns, int64_t until_unix_ns);
 
 /* Describes the profile by these steps, and adds their samples. Steps may have gone meanwhile. */

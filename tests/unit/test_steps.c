@@ -1,6 +1,7 @@
 /* The continuous recording over many windows, on a clock that the test moves. */
 #include "support/unit.h"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@
 #define STEPS_A_WINDOW (PROF_RECENT_WINDOW / PROF_STEP)
 
 static int64_t skipped_ns;
+static int64_t set_back_ns;
 static prof_memory memory;
 
 int clock_gettime(clockid_t clock, struct timespec *now)
@@ -22,9 +24,17 @@ int clock_gettime(clockid_t clock, struct timespec *now)
     int result = (int)syscall(SYS_clock_gettime, clock, now);
 
     if (clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) {
-        *now = prof_timespec(now->tv_sec * PROF_SECOND + now->tv_nsec + skipped_ns);
+        *now = prof_timespec(now->tv_sec * PROF_SECOND + now->tv_nsec + skipped_ns -
+                             (clock == CLOCK_REALTIME ? set_back_ns : 0));
     }
     return result;
+}
+
+/* A host with many cores. */
+long sysconf(int name)
+{
+    long (*real)(int) = dlsym(RTLD_NEXT, "sysconf");
+    return name == _SC_NPROCESSORS_ONLN ? 96 : real(name);
 }
 
 static size_t resident_pages(void)
@@ -66,16 +76,38 @@ static void live_one_window(void)
     }
 }
 
-TEST(memory_stays_flat_and_the_window_stays_whole)
+static int start_worker(void **state)
 {
     prof_config config;
 
+    (void)state;
     prof_config_init(&config);
     assert_null(prof_config_set(&config, PROF_SET_CONTINUOUS, "cpu"));
     assert_null(prof_memory_map(&memory, &config, PROF_SERVER_NGINX));
-    assert_null(prof_worker_start(&memory, &config, &(prof_host){.software = "test"}));
+    assert_null(prof_worker_start(&memory, &config,
+                                  &(prof_host){.server = PROF_SERVER_NGINX, .software = "test"}));
     prof_worker_sync();
+    return 0;
+}
 
+static int stop_worker(void **state)
+{
+    (void)state;
+    prof_worker_stop();
+    return 0;
+}
+
+TEST(few_nginx_workers_on_many_cores_get_the_full_rate)
+{
+    prof_capture *step = prof_capture_pin(prof_region.header->places[PROF_PLACE_RECENT]);
+
+    assert_non_null(step);
+    assert_int_equal(step->settings.period, PROF_SECOND / 19);
+    prof_capture_unpin(step);
+}
+
+TEST(memory_stays_flat_and_the_window_stays_whole)
+{
     live_one_window();
     size_t pages = resident_pages();
     uint32_t chunks = prof_chunks_in_use();
@@ -95,13 +127,40 @@ TEST(memory_stays_flat_and_the_window_stays_whole)
         assert_true(PROF_ITEM_COUNT(&steps, prof_recent_step) > STEPS_A_WINDOW);
         prof_buffer_free(&steps);
     }
-    prof_worker_stop();
+}
+
+/* It holds a minute of steps, and the newest of them is the one that runs. */
+static void check_last_minute(void)
+{
+    prof_buffer steps = {0};
+
+    skipped_ns += PROF_SECOND / 20;
+    int64_t now = prof_clock_read(CLOCK_REALTIME);
+    prof_find_steps(&steps, now - 6 * PROF_STEP, now);
+    size_t count = PROF_ITEM_COUNT(&steps, prof_recent_step);
+    assert_in_range(count, 6, 8);
+    assert_int_equal(PROF_ITEMS(&steps, prof_recent_step)[count - 1].handle,
+                     prof_region.header->places[PROF_PLACE_RECENT]);
+    prof_buffer_free(&steps);
+}
+
+TEST(the_last_minute_is_the_last_minute_after_the_clock_is_set_back)
+{
+    live_one_window();
+    set_back_ns = 60 * PROF_STEP;
+    check_last_minute();
+    for (int i = 0; i < 10; i++) {
+        live_one_step();
+        check_last_minute();
+    }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(few_nginx_workers_on_many_cores_get_the_full_rate),
         cmocka_unit_test(memory_stays_flat_and_the_window_stays_whole),
+        cmocka_unit_test(the_last_minute_is_the_last_minute_after_the_clock_is_set_back),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, start_worker, stop_worker);
 }
