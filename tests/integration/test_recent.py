@@ -2,6 +2,7 @@
 
 import datetime
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import parse_collapsed, wait_for
@@ -12,6 +13,8 @@ from selenium.webdriver import ActionChains
 pytestmark = pytest.mark.xdist_group("recent")
 
 CONTINUOUS = {"nginx": "profiler_continuous cpu;", "httpd": "ProfilerContinuous cpu"}
+# httpd's rate falls with the number of cores, unless it has the memory.
+FULL_RATE = {**CONTINUOUS, "httpd": CONTINUOUS["httpd"] + "\nProfilerMemory 512m"}
 STEP = 10
 
 
@@ -20,43 +23,35 @@ def burned(server, **span):
     return parse_collapsed(text).under("workload_burn") / 1e9
 
 
+def sleep_until(moment):
+    time.sleep(max(0, moment - time.time()))
+
+
+def next_step(moment):
+    return (moment // STEP + 1) * STEP
+
+
 @pytest.fixture(scope="module")
 def past(serve_shared):
-    """Servers that burnt two seconds early in a step, were reloaded, and then rested a minute."""
+    """Servers that burnt two seconds early in a step that is now over, and were reloaded."""
     servers = {
-        kind: serve_shared(kind, http=CONTINUOUS, workers=2)
+        kind: serve_shared(kind, http=FULL_RATE, workers=2)
         for kind in ("nginx", "prefork", "event")
     }
-    spans = {}
-    for kind, server in servers.items():
-        time.sleep(STEP - time.time() % STEP + 0.2)
-        began = time.time()
+    start = next_step(time.time() + 1)
+    sleep_until(start + 0.2)
+
+    def burn(server):
         server.work(burn=2000)
-        spans[kind] = began // STEP * STEP, -(-time.time() // STEP) * STEP
-    for server in servers.values():
+        ended = time.time()
         server.reload()
-    time.sleep(max(0, spans["nginx"][0] + 62 - time.time()))
-    return servers, spans
+        return ended
 
-
-@pytest.mark.parametrize("kind", ["nginx", "prefork", "event"])
-def test_a_burn_is_found_later_in_its_own_step(past, kind):
-    server, (start, end) = past[0][kind], past[1][kind]
-    # A worker that is busy when a step ends loses or gains up to one sample.
-    assert burned(server, **{"from": start, "until": end}) == approx(2, abs=0.4)
-    assert burned(server, **{"from": end}) == 0
-    assert burned(server, **{"from": start - STEP, "until": start}) == 0
-    assert burned(server, seconds="5m") == approx(2, abs=0.4)
-
-    report = server.profiler("recent", format="json", seconds="5m").json()
-    assert report["locations"][0]["location"] == "/work"
-    assert report["locations"][0]["requests"] == 1
-    assert {worker["state"] for worker in report["workers"]} >= {"exited", "joined"}
-
-    steps = server.profiler("recent/steps").json()
-    assert start - 1 <= max(steps, key=lambda step: step["cpu_seconds"])["from"] < end
-    assert all(b["from"] == approx(a["until"], abs=1) for a, b in zip(steps, steps[1:]))
-    assert server.profiler("profiles").json() == []
+    with ThreadPoolExecutor() as pool:
+        ends = dict(zip(servers, pool.map(burn, servers.values())))
+    last = max(ends.values())
+    sleep_until(next_step(last) + 1)
+    return servers, {kind: (start, next_step(end)) for kind, end in ends.items()}, last
 
 
 def test_times_as_people_type_them(past):
@@ -82,6 +77,8 @@ def test_bad_times_are_explained(past):
     server = past[0]["nginx"]
     now = time.time()
     assert "begins at" in server.profiler("recent", expect=410, until=now - 3600).text
+    assert "until is 0" in server.profiler("recent", expect=400, until=0, seconds=5).text
+    assert "it is now" in server.profiler("recent", expect=404, until=now + 3600).text
     assert "future" in server.profiler("recent", expect=400, **{"from": now * 2}).text
     assert "RFC 3339" in server.profiler("recent", expect=400, until="2026-01-01T00:00:00").text
     assert "RFC 3339" in server.profiler("recent", expect=400, until="2026-02-30T00:00:00Z").text
@@ -94,13 +91,14 @@ def test_the_timeline_opens_a_spike(past):
     with Browser() as browser:
         for button, heading in (("#timeline-open", "profile"), ("#timeline-compare", "difference")):
             browser.visit(server.url(server.mount))
-            wait_for(lambda: len(browser.all("#timeline div")) > 5, "the timeline")
+            wait_for(lambda: len(browser.all("#timeline div")) > 2, "the timeline")
             bars = browser.all("#timeline div")
             spike = max(
                 range(len(bars)), key=lambda i: browser.all("#timeline i")[i].size["height"]
             )
             ActionChains(browser).drag_and_drop(bars[spike], bars[spike + 1]).perform()
             assert len(browser.all("#timeline .chosen")) == 2
+            assert browser.all("#timeline .before")
             browser.one(button).click()
             browser.follow_new_tab()
             browser.wait_for_text("h1", heading)
@@ -117,3 +115,25 @@ def test_a_reload_turns_it_on_and_off(serve, kind):
     assert burned(server) > 0
     server.reload(http="")
     server.profiler("recent", expect=409)
+
+
+@pytest.mark.parametrize("kind", ["nginx", "prefork", "event"])
+def test_a_burn_is_found_a_minute_later_in_its_own_step(past, kind):
+    """Last, so that the other tests use that minute."""
+    sleep_until(past[2] + 60)
+    server, (start, end) = past[0][kind], past[1][kind]
+    # A worker that is busy when a step ends loses or gains up to one sample.
+    assert burned(server, **{"from": start, "until": end}) == approx(2, abs=0.4)
+    assert burned(server, **{"from": end}) == 0
+    assert burned(server, **{"from": start - STEP, "until": start}) == 0
+    assert burned(server, seconds="5m") == approx(2, abs=0.4)
+
+    report = server.profiler("recent", format="json", seconds="5m").json()
+    assert report["locations"][0]["location"] == "/work"
+    assert report["locations"][0]["requests"] == 1
+    assert {worker["state"] for worker in report["workers"]} >= {"exited", "joined"}
+
+    steps = server.profiler("recent/steps").json()
+    assert start - 1 <= max(steps, key=lambda step: step["cpu_seconds"])["from"] < end
+    assert all(b["from"] == approx(a["until"], abs=1) for a, b in zip(steps, steps[1:]))
+    assert server.profiler("profiles").json() == []

@@ -40,7 +40,8 @@ static bool choose_span(prof_exchange *exchange, int64_t *from, int64_t *until)
     }
     if (*from >= *until) {
         prof_fail(&exchange->error, PROF_BAD_PARAMETER, "%s",
-                  has_seconds ? "seconds is 0"
+                  span == 0   ? "seconds is 0"
+                  : !has_from ? "until is 0"
                   : has_until ? "from is not before until"
                               : "from is in the future");
         return prof_hint(&exchange->error,
@@ -51,19 +52,18 @@ static bool choose_span(prof_exchange *exchange, int64_t *from, int64_t *until)
 
 static bool fail_not_recorded(prof_exchange *exchange, const char *what, int64_t until)
 {
+    int64_t now = prof_clock_read(CLOCK_REALTIME);
     prof_buffer steps = {0};
 
     prof_find_steps(&steps, 0, PROF_NEVER);
-    const prof_recent_step *oldest = PROF_ITEMS(&steps, prof_recent_step);
+    const prof_recent_step *oldest = steps.length > 0 ? PROF_ITEMS(&steps, prof_recent_step) : NULL;
     bool is_too_old = oldest != NULL && until <= oldest->from_unix_ns + PROF_STEP;
 
     prof_fail(&exchange->error, is_too_old ? PROF_EVICTED : PROF_NOT_FOUND,
               "there is no recording of %s", what);
-    prof_hint(
-        &exchange->error, "What is kept begins at %s: see %s/recent/steps",
-        prof_format_time(oldest != NULL ? oldest->from_unix_ns : prof_clock_read(CLOCK_REALTIME))
-            .text,
-        prof_buffer_text(&exchange->base_url));
+    prof_hint(&exchange->error, "What is kept begins at %s, and it is now %s: see %s/recent/steps",
+              prof_format_time(oldest != NULL ? oldest->from_unix_ns : now).text,
+              prof_format_time(now).text, prof_buffer_text(&exchange->base_url));
     prof_buffer_free(&steps);
     return false;
 }
