@@ -19,7 +19,10 @@ def servers(serve_shared):
     started = {
         kind: serve_shared(
             kind,
-            http={"nginx": "profiler_continuous cpu;", "httpd": "ProfilerContinuous cpu"},
+            http={
+                "nginx": "profiler_continuous cpu;",
+                "httpd": "ProfilerContinuous cpu\nProfilerMemory 512m",
+            },
             server={"nginx": 'location "/a\\"\\\\\udcff" { workload on; }'},
         )
         for kind in ("nginx", "event")
@@ -60,6 +63,17 @@ def test_the_figures_are_right(servers, kind):
     body = server.profiler("metrics").body
     checked = subprocess.run(["promtool", "check", "metrics"], input=body, capture_output=True)
     assert checked.returncode == 0, checked.stdout + checked.stderr
+
+
+def test_lost_samples_are_counted_and_outlive_their_capture(serve):
+    server = serve("nginx", http="profiler_memory 1m;", workers=1)
+    started = server.profiler("start", event="alloc", interval="1m").json()
+    server.work(maze=500)
+    profile = server.profiler("stop", format="json").json()
+    lost = metrics(server)["lost_samples_total"]
+    assert 0 < lost == approx(profile["lost_total"] / 2**20, rel=0.2)
+    assert server.request("DELETE", f"/profiler/profiles/{started['id']}").status < 300
+    assert metrics(server)["lost_samples_total"] == lost
 
 
 def test_prometheus_scrapes_it(servers, tmp_path):
