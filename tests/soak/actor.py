@@ -76,7 +76,7 @@ class Line:
     def receive(self) -> Response | None:
         assert self._connection is not None
         try:
-            response = self._connection.receive()
+            response: Response = self._connection.receive()
         except (OSError, http.client.HTTPException) as error:
             self._lose(error)
             return None

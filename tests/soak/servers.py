@@ -14,6 +14,10 @@ from harness.nginx import Nginx
 
 PR_SET_CHILD_SUBREAPER = 36
 
+# Replacing a killed child can take a threaded MPM beyond MaxRequestWorkers, and the next reload
+# then forgets a child. So the limit is far above the two children that run.
+ROOM_FOR_CHILDREN = "MaxRequestWorkers 64\nMinSpareThreads 1\n"
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -107,6 +111,7 @@ class NginxDaemon(Nginx):
 def make(subject: Subject, backend: Server, profiled: bool) -> Server:
     """A server that is not yet started. A control differs only in not loading the module."""
     continuous = subject.continuous if profiled else ""
+    room = "" if subject.kind == "prefork" else ROOM_FOR_CHILDREN
     settings: dict[str, Any] = {
         "load_profiler": profiled,
         "tls": True,
@@ -122,7 +127,7 @@ def make(subject: Subject, backend: Server, profiled: bool) -> Server:
         },
         "http": {
             "nginx": f"profiler_continuous {continuous};" if continuous else "",
-            "httpd": f"ProfilerContinuous {continuous}" if continuous else "",
+            "httpd": room + (f"ProfilerContinuous {continuous}" if continuous else ""),
         },
     }
     if subject.kind == "nginx":

@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -47,11 +48,11 @@ def words(size):
 class Server(Requests):
     host: str  # "nginx" or "httpd"
     reload_signal: signal.Signals
+    process: Any = None  # the master, once it has started
 
     def __init__(self, kind, settings):
         self.kind = kind
         self.settings = settings.for_host(self.host)
-        self.process = None
         self._expected_log = []
         self._resources = contextlib.ExitStack()
         self.port, self.tls_port, self.spare_port = (reserve_port(self._resources) for _ in "123")
