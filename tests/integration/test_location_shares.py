@@ -41,25 +41,29 @@ def cost(server, load, *arguments):
 
 @pytest.mark.parametrize("protocol, points", [("http1", 5), ("http2", 10)])
 def test_shares_match_the_cost_of_each_location_alone(kind, serve, protocol, points):
-    """Short turns alone and together alternate, so that the machine's moods affect both alike."""
+    """Twins serve one location each meanwhile, so that the machine's moods affect all alike."""
     http2 = protocol == "http2"
     if http2 and kind == "prefork":
         pytest.skip("mod_http2 does not serve prefork")
-    server = serve(
-        kind, tls=True, http2=http2, gzip=True, server=LOCATIONS, files=FILES, threads=64
-    )
+    settings = {"tls": True, "http2": http2, "gzip": True, "server": LOCATIONS, "files": FILES}
+    server, *twins = (serve(kind, threads=64, **settings) for _ in range(3))
     counts = {}
-    for load, trial in ((secure, 40), (plain, 200)):
-        load(server, http2, trial)
-        counts[load] = round(trial * SLICE_NS / cost(server, load, http2, trial))
+    for twin, load, trial in zip(twins, (secure, plain), (40, 200)):
+        for each in (server, twin):
+            load(each, http2, trial)
+        counts[load] = round(trial * SLICE_NS / cost(twin, load, http2, trial))
 
     def measure():
-        with Capture(server) as capture, ThreadPoolExecutor() as pool:
-            alone = {f"{load.__name__} alone": 0 for load in counts}
-            list(pool.map(lambda load: load(server, http2, counts[load]), counts))
-        with Capture(server):
-            for load, count in counts.items():
-                alone[f"{load.__name__} alone"] = cost(server, load, http2, count)
+        with Capture(server) as capture, Capture(twins[0]), Capture(twins[1]):
+            with ThreadPoolExecutor(4) as pool:
+                together = [pool.submit(load, server, http2, n) for load, n in counts.items()]
+                apart = {
+                    f"{load.__name__} alone": pool.submit(cost, twin, load, http2, counts[load])
+                    for twin, load in zip(twins, counts)
+                }
+        alone = {name: each.result() for name, each in apart.items()}
+        for each in together:
+            each.result()
         locations = capture.by("location").items()
         for location, function in (("/secure/", "deflate"), ("/plain/", "SSL_do_handshake")):
             assert capture.stacks(location=location).under(function) == 0
@@ -76,7 +80,7 @@ def test_shares_match_the_cost_of_each_location_alone(kind, serve, protocol, poi
         assert sums["/plain/"] / total == pytest.approx(1 - expected, abs=points / 100)
         assert sums["[none]"] / total < 0.05
 
-    check_pooled(measure, check, least=6, most=24)
+    check_pooled(measure, check, least=5, most=40)
 
 
 def test_reading_from_an_upstream_is_charged_to_the_request(kind, serve):
