@@ -7,6 +7,7 @@
 
 #include "profile/waiters.h"
 #include "render/heading.h"
+#include "render/largest.h"
 #include "render/render.h"
 #include "render/table.h"
 
@@ -271,6 +272,17 @@ static void add_other_workers(screen *page, const prof_worker_total *workers, si
                  : "workers");
 }
 
+static const char *absence_of(const screen *page, const prof_worker *worker)
+{
+    bool is_well = worker->state == PROF_WORKER_COMPLETE || worker->state == PROF_WORKER_JOINED;
+
+    if (worker->delivered) {
+        return "";
+    }
+    return page->profile->running && is_well ? " (delivers at the end)"
+                                             : " (its samples are missing)";
+}
+
 static void add_workers(screen *page)
 {
     const prof_worker_total *workers = PROF_ITEMS(&page->summary.workers, prof_worker_total);
@@ -291,10 +303,9 @@ static void add_workers(screen *page)
             row.figures[0] = row.figures[1] = unknown;
             row.figures[2] = shows_cpu_time(page) ? unknown : row.figures[2];
         }
-        row.name =
-            prof_profile_printf(page->profile, "%d%s%s%s", worker->pid, is_complete ? "" : "  ",
-                                is_complete ? "" : prof_worker_state_name(worker->state),
-                                worker->delivered ? "" : " (its samples are missing)");
+        row.name = prof_profile_printf(
+            page->profile, "%d%s%s%s", worker->pid, is_complete ? "" : "  ",
+            is_complete ? "" : prof_worker_state_name(worker->state), absence_of(page, worker));
         add_row(page, row);
     }
     add_other_workers(page, workers + shown, page->counts[WORKERS] - shown);
@@ -418,6 +429,7 @@ static void write_screen(screen *page, prof_buffer *out)
     size_t used =
         prof_heading_write(out, page->profile, page->view, &page->summary, PROF_SCREEN_WIDTH);
 
+    used += prof_largest_write(out, page->profile, page->view, PROF_SCREEN_WIDTH);
     used += prof_heading_write_notes(&notes, page->profile, PROF_SCREEN_WIDTH, MAX_NOTE_LINES);
     if (page->is_difference && count_changed(&page->summary.functions) == 0) {
         prof_buffer_puts(&notes, "No function changed.\n");

@@ -71,3 +71,11 @@ def test_an_allocator_delivers_at_the_end_and_has_the_heap_since_start(serve):
     assert snapshot["memory"]["explained_bytes"] == about(LEAK)
     assert snapshot["memory"]["rss_bytes"] > 2 * LEAK
     assert any("engine=builtin" in note for note in snapshot["notes"])
+
+
+def test_the_screen_names_the_caller_that_leaks_into_a_pool(serve):
+    server = serve("event", threads=4)
+    _, _, capture = grown(server, "builtin", pool_leak=LEAK)
+    text = capture.get(format="text").text
+    assert "< apr_palloc < workload_pool_leak <" in " ".join(text.split())
+    assert len(text.splitlines()) <= 40
