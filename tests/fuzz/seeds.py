@@ -1,0 +1,97 @@
+"""Usage: seeds.py FOLDER. Writes each target's seeds to FOLDER/TARGET/.
+
+An input that once found a fault belongs here too.
+"""
+
+import sys
+from pathlib import Path
+from struct import pack
+
+
+def words(*numbers):
+    return pack(f"={len(numbers)}Q", *numbers)
+
+
+def frame_tables(instructions, augmentation=b"zR", data=b"\x1b"):
+    """An index, a CIE and one FDE, for 0x100 bytes of code that lie 0x1000 after the index."""
+    cie = pack("=IB", 0, 1) + augmentation + bytes([0, 1, 0x78, 16, len(data)]) + data
+    cie += bytes.fromhex("0c0708 9001")  # the CFA is sp + 8, with the return address below it
+    index_size = 20
+    fde_at = index_size + 4 + len(cie)
+    fde = pack("=IiIB", len(cie) + 8, 0x1000 - fde_at - 8, 0x100, 0) + bytes.fromhex(instructions)
+    index = bytes.fromhex("011b033b") + pack("=iIii", index_size - 4, 1, 0x1000, fde_at)
+    return index + pack("=I", len(cie)) + cie + pack("=I", len(fde)) + fde + bytes(128)
+
+
+def overwrite(area, offset, content):
+    return pack("=BBHB", 0, area, offset, len(content)) + content
+
+
+def record(table, kind, key, *values):
+    return bytes([1, table, kind, len(key)]) + key + bytes([len(values)]) + words(*values)
+
+
+WORK = b"\x02"
+DICTIONARY = 128
+OBJECT, NAME, ROLE, CALLERS, SAMPLE, MEMBER, REQUESTS, NOTE, FIGURE, TOTAL = range(1, 11)
+RECORDS = [
+    record(DICTIONARY, OBJECT, bytes(80)),
+    record(DICTIONARY, NAME, b'<"\xff\n'),
+    record(DICTIONARY, ROLE, words(1) + b"[a: b]"),
+    record(DICTIONARY, TOTAL, words(0), 1, 1),
+    *(
+        record(table, kind, key, *values)
+        for table in range(4)
+        for kind, key, values in [
+            (CALLERS, words(1, 2), ()),
+            (SAMPLE, words(1, 0) + pack("=IiiI", 0, 1, 1, 1), (2, 2000, 1, 1000)),
+            (MEMBER, pack("=i", 1), (2, 0, 0, 0, 4096, 10**9, 10**8, 10**7)),
+            (REQUESTS, words(0, 1), (3,)),
+            (NOTE, b"%s\x1b", ()),
+            (FIGURE, words(0) + pack("=iHH", 1, 0, 0), (1, 2, 3, 4, 5, 6, 7, 8)),
+        ]
+    ),
+]
+
+SEEDS = {
+    "params": [
+        b"event=heap&seconds=1h30m&interval=1.5MiB&engine=timer&format=svg&reverse",
+        b"Output=JSON&duration=.5&hz=99&group=server,+pid&group=thread&value=count&base=7\r\n",
+        b"id=7&pid=12&server=a&location=%3D+%2F&focus=a&ignore=b&detail=full&scope=cgroup&debug=1",
+        b"from=2026-01-01T01:00:00.25%2B01:00&until=1767225600.5&gc=1&retain=a&exclude=b",
+        b"64m",
+    ],
+    "symbol": [b"@1130+@1131+0x1", b"@1000 4096\n0XFFFFFFFFFFFFFFFF", b"0x+"],
+    "cfi": [
+        frame_tables("41 0e10 8602 43 0d06 0230 0a 0c0708 41 0b"),  # an ordinary function
+        frame_tables("0f0b 7708 8000 3f 1a 3b 2a 33 24 22"),  # a PLT
+        frame_tables("0f05 7710 06 2308 1006 02 7600 1603 02 7700", b"zRS"),
+        frame_tables("0f0a 31 12 28 0100 96 30 2f f6ff"),  # an expression that loops
+        frame_tables("090301 0710 c6 1403 01 2e08", b"zPLR", bytes.fromhex("1b 00000000 1b 1b")),
+    ],
+    "jemalloc": [
+        b"heap_v2/524288\n  t*: 4: 12296 [0: 0]\n  t0: 4: 12296 [0: 0]\n"
+        b"@ 0x7f01 0x5502\n  t*: 3: 12288 [9: 36864]\n  t0: 3: 12288 [0: 0]\n"
+        b"@" + b" 0x1" * 300 + b"\n  t*: 1: 8 [0: 0]\n\nMAPPED_LIBRARIES:\n",
+    ],
+    "tcmalloc": [
+        words(524288, 1, 4096, 2, 0x7F01, 0x5502, 2, 64, 1, 0x7F01, 0),
+        words(1, 1, 8, 300, *range(300), 0),
+    ],
+    "gperftools": [
+        words(0, 3, 0, 10000, 0, 5, 2, 0x7F01, 0x5502, 1, 254, *range(254), 0, 1, 0) + b"maps\n",
+    ],
+    "store": [
+        *(bytes([route, view]) for route in range(4) for view in [*range(8), 17, 34, 129, 132]),
+        *(bytes([route, 1]) + WORK for route in [0, 1, 2, 3, 192, 193, 194, 195]),
+        *(bytes([i // 6 % 4, i % 8]) + each for i, each in enumerate(RECORDS, -4)),
+        *(b"\0\1" + overwrite(area, 8, b"\xff" * 8) + WORK for area in range(8)),
+    ],
+}
+
+if __name__ == "__main__":
+    for target, seeds in SEEDS.items():
+        folder = Path(sys.argv[1], target)
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds):
+            (folder / str(number)).write_bytes(seed)
