@@ -173,8 +173,7 @@ static bool refuse(prof_exchange *exchange, const prof_settings *settings, prof_
         add_retry_after(exchange, prof_captures_next_stop());
         prof_fail(error, PROF_TOO_MANY, "too many captures are running: there is room for %d%s",
                   PROF_PLACES,
-                  settings->origin == PROF_ORIGIN_PROTOCOL ? ", and the last is kept for people"
-                                                           : "");
+                  prof_settings_are_a_scrape(settings) ? ", and the last is kept for people" : "");
         return prof_hint(error, "Wait for one to end, or stop one: see %s/profiles", base_url);
     default:
         prof_fail(error, PROF_NO_MEMORY, "other captures have filled the profiler's memory");
@@ -186,7 +185,7 @@ static bool refuse(prof_exchange *exchange, const prof_settings *settings, prof_
 /* Scrapers and dashboards would flood the log. */
 static prof_log_level log_level(const prof_settings *settings)
 {
-    bool is_scrape = settings->origin == PROF_ORIGIN_PROTOCOL && settings->event < PROF_EVENT_END;
+    bool is_scrape = prof_settings_are_a_scrape(settings);
     return is_scrape || settings->event == PROF_EVENT_MEMORY ? PROF_LOG_INFO : PROF_LOG_NOTICE;
 }
 

@@ -16,6 +16,11 @@ bool prof_capture_settings(const prof_capture *capture, prof_settings *settings)
            settings->duration_ns >= 0 && settings->duration_ns <= PROF_FOR_EVER;
 }
 
+bool prof_settings_are_a_scrape(const prof_settings *settings)
+{
+    return settings->origin == PROF_ORIGIN_PROTOCOL && settings->event < PROF_EVENT_END;
+}
+
 bool prof_capture_is_running(const prof_capture *capture)
 {
     return prof_now() < capture->stop_ns;
@@ -149,7 +154,7 @@ static prof_begin_result find_obstacle(const prof_settings *settings, prof_handl
                                        prof_capture **other)
 {
     /* A scraper must leave a place for a person. */
-    unsigned needed = (own == 0) + (settings->origin == PROF_ORIGIN_PROTOCOL);
+    unsigned needed = (own == 0) + prof_settings_are_a_scrape(settings);
 
     if ((*other = find_rival(settings, own)) != NULL) {
         return PROF_BEGIN_ENGINE_BUSY;

@@ -55,4 +55,7 @@ int64_t prof_captures_next_stop(void);
 /* Drops the oldest captures beyond the history, and more if running ones are short of memory. */
 void prof_captures_tidy(void);
 
+/* /sched and the other figures are not kept either, but a person asks for them. */
+bool prof_settings_are_a_scrape(const prof_settings *settings);
+
 #endif

@@ -57,6 +57,7 @@ def test_scrapers_cannot_take_the_last_place(server):
             refusal = server.profiler(route, expect=None, seconds=1)
             assert "kept for people" in complaint(refusal, 429)
             assert 1 <= int(refusal.headers["Retry-After"]) <= 31
+        server.profiler("sched", seconds=0.02)
         capture(server)
     wait_for(lambda: not running(server), "the scrapes to end with their clients")
 
