@@ -11,6 +11,7 @@ from .trial import Trial
 # What may still be added in each calm spell, for each process: allocators keep freed
 # memory, and stacks are touched ever deeper.
 SLACK = {MEMORY: 512, "mappings": 8}
+WARM_REQUESTS = 10_000  # a run with fewer is still warming up, and gets three times the slack
 MASTER_SLACK_KB = 2048
 REGION_AT_REST_KB = 512
 
@@ -38,8 +39,11 @@ def judge_footprint(trial: Trial, control: Trial) -> Iterator[str]:
         for who, readings in (("master", trial.master), ("workers", trial.workers)):
             if readings[-1][name] > readings[0][name]:
                 yield f"{name} of the {who} grew: {[each[name] for each in readings]}"
+    shares = trial.server.worker_count * (
+        1 if trial.ledger.counts["requests"] > WARM_REQUESTS else 3
+    )
     for name, slack in SLACK.items():
-        allowed = max(0, growth(control.workers, name)) + slack * trial.server.worker_count
+        allowed = max(0, growth(control.workers, name)) + slack * shares
         if growth(trial.workers, name) > allowed:
             yield f"{name} of the workers grew: {[each[name] for each in trial.workers]}"
 
