@@ -12,6 +12,7 @@ from pytest import approx
 pytestmark = pytest.mark.xdist_group("metrics")
 
 HOSTILE = b'/a"\\\xff'
+LOOKALIKE = b'/a"\\\\xff'  # what HOSTILE becomes as text
 
 
 @pytest.fixture(scope="module")
@@ -23,14 +24,18 @@ def servers(serve_shared):
                 "nginx": "profiler_continuous cpu;",
                 "httpd": "ProfilerContinuous cpu\nProfilerMemory 512m",
             },
-            server={"nginx": 'location "/a\\"\\\\\udcff" { workload on; }'},
+            server={
+                "nginx": 'location "/a\\"\\\\\udcff" { workload on; }'
+                r' location "/a\"\\\\xff" { workload on; }'
+            },
         )
         for kind in ("nginx", "event")
     }
     for server in started.values():
         server.work(burn=1000)
         server.profiler("top", seconds=0.1)
-    started["nginx"].work(urllib.parse.quote(HOSTILE), burn=1)
+    for path in (HOSTILE, LOOKALIKE):
+        started["nginx"].work(urllib.parse.quote(path), burn=1)
     return started
 
 
@@ -108,8 +113,8 @@ def test_prometheus_scrapes_it(servers, tmp_path):
             wait_for(lambda: len(query("profiler_workers == 2")) == 2, "both servers to be scraped")
             wait_for(
                 lambda: '/a"\\\\xff'
-                in {each["location"] for each in query("profiler_location_requests_total")},
-                "the odd location, as text",
+                in {each["location"] for each in query("profiler_location_requests_total == 2")},
+                "the odd locations, as one series of text",
             )
         finally:
             child.kill()

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/listing.h"
+#include "base/map.h"
 #include "base/proc.h"
 #include "base/text.h"
 #include "capture/captures.h"
@@ -15,10 +16,9 @@
 #define CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
 typedef struct {
-    prof_buffer *out;
-    const char *metric;
+    prof_map sums; /* labels as they are written -> double */
     int which;
-} location_writer;
+} location_series;
 
 static void declare(prof_buffer *out, const char *name, const char *type, const char *help)
 {
@@ -94,27 +94,42 @@ static void write_label(prof_buffer *out, const char *name, uint32_t id)
     prof_buffer_free(&clean);
 }
 
-static bool write_location(void *context, const prof_record *record)
+/* Different names can be written alike, and Prometheus refuses a series that comes twice. */
+static bool add_location(void *context, const prof_record *record)
 {
-    const location_writer *writer = context;
-    int64_t value = record->values[writer->which];
+    location_series *series = context;
+    int64_t value = record->values[series->which];
+    prof_buffer labels = {0};
     prof_label label;
 
     memcpy(&label, record->key, sizeof(label));
-    prof_buffer_printf(writer->out, "profiler_%s{", writer->metric);
-    write_label(writer->out, "server", prof_label_server(label));
-    prof_buffer_putc(writer->out, ',');
-    write_label(writer->out, "location", prof_label_location(label));
-    prof_buffer_printf(writer->out, "} %.15g\n",
-                       writer->which == PROF_TOTAL_CPU ? seconds(value) : (double)value);
-    return true;
+    write_label(&labels, "server", prof_label_server(label));
+    prof_buffer_putc(&labels, ',');
+    write_label(&labels, "location", prof_label_location(label));
+    double *sum = labels.failed ? NULL
+                                : prof_map_slot(&series->sums, prof_buffer_text(&labels),
+                                                labels.length, NULL);
+    if (sum != NULL) {
+        *sum += series->which == PROF_TOTAL_CPU ? seconds(value) : (double)value;
+    }
+    series->sums.failed |= sum == NULL;
+    prof_buffer_free(&labels);
+    return sum != NULL;
 }
 
 static void write_per_location(prof_buffer *out, const char *name, const char *help, int which)
 {
+    location_series series = {PROF_MAP_OF(double), which};
+
     declare(out, name, "counter", help);
-    prof_table_each(&prof_region.header->dictionary, PROF_RECORD_TOTAL, write_location,
-                    &(location_writer){out, name, which});
+    prof_table_each(&prof_region.header->dictionary, PROF_RECORD_TOTAL, add_location, &series);
+    for (uint32_t i = 0; i < series.sums.count; i++) {
+        prof_buffer_printf(out, "profiler_%s{%s} %.15g\n", name,
+                           (const char *)prof_map_key(&series.sums, i),
+                           *(const double *)prof_map_value(&series.sums, i));
+    }
+    out->failed |= series.sums.failed;
+    prof_map_free(&series.sums);
 }
 
 static void write_captures(prof_buffer *out)
