@@ -82,7 +82,9 @@ def test_stacks_are_whole_and_the_profile_says_that_it_has_no_labels(nginx):
         nginx.work(burn=200, bottomless=100)
     burning = capture.stacks().where(lambda stack: "workload_burn" in stack)
     assert burning and all(stack[0] == "_start" and "main" in stack for stack in burning)
-    assert {stack[0] for stack in capture.stacks() if "descend" in stack} == {"[truncated]"}
+    # A sample on the way down or up is whole.
+    at_the_bottom = [stack for stack in capture.stacks() if "descend" in stack and len(stack) > 253]
+    assert {stack[0] for stack in at_the_bottom} == {"[truncated]"}
     profile = capture.json()
     assert profile["engine"] == "gperftools"
     assert {each["location"] for each in profile["locations"] if each["total"]} == {"[none]"}
