@@ -57,6 +57,14 @@ static bool stood_still(size_t index, prof_wait *wait)
            cpu_of(wait->id.thread) == wait->id.cpu_ns;
 }
 
+bool prof_look_has_not_run(size_t index, prof_wait_id known)
+{
+    prof_serving_thread thread;
+
+    return prof_serving_read(index, &thread) && thread.id == known.thread &&
+           cpu_of(known.thread) == known.cpu_ns;
+}
+
 static size_t size_to_copy(uintptr_t sp, uintptr_t top)
 {
     if (top <= sp || top - sp > LARGEST_STACK) {

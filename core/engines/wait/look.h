@@ -42,6 +42,9 @@ bool prof_look_init(void);
 /* `index` is below prof_serving_span. Takes the loader's lock for a moment. */
 prof_look_result prof_look(prof_looker *looker, size_t index, prof_wait_id known, prof_wait *wait);
 
+/* Much cheaper than a look, but also true of a thread that has woken and has no core yet. */
+bool prof_look_has_not_run(size_t index, prof_wait_id known);
+
 static inline bool prof_wait_is(prof_wait_id a, prof_wait_id b)
 {
     return a.thread == b.thread && a.cpu_ns == b.cpu_ns;

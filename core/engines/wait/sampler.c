@@ -11,12 +11,17 @@
 /* A thread that has just gone to sleep on a busy core may have no channel for a few ticks. */
 #define NAMING_PATIENCE (100 * PROF_MILLISECOND)
 
+/* At most this fraction of a wait passes without asking /proc whether it goes on. */
+#define TRUSTED_PART 10
+
 /* The last wait that a thread was seen in. */
 typedef struct {
     prof_wait_id id;
     prof_serving_thread thread;
     prof_ref sample;    /* 0 if there was no room for it */
     int64_t unnamed_ns; /* nonzero while it is not recorded, because its kind is unknown */
+    int64_t age_ns;
+    int64_t trusted_ns; /* how much longer it may go without a look */
 } last_wait;
 
 struct prof_wait_sampler {
@@ -62,10 +67,11 @@ static void record_first(prof_capture *capture, last_wait *last, const prof_fram
     offer_to_request(capture, last, 1, seen.value);
 }
 
-static void record_more(prof_capture *capture, const last_wait *last, int64_t ns)
+static void record_more(prof_capture *capture, last_wait *last, int64_t ns)
 {
     prof_counter *values = prof_record_counters(last->sample);
 
+    last->age_ns += ns;
     atomic_fetch_add(values != NULL ? &values[PROF_SAMPLE_VALUE] : &capture->lost_value, ns);
     offer_to_request(capture, last, 0, ns);
 }
@@ -83,11 +89,25 @@ static void give_up_naming(const prof_wait_sampler *sampler, prof_capture *captu
     }
 }
 
+/* When a backend hangs, hundreds of threads wait long, and a look at each would fill a core. */
+static bool goes_on_trust(last_wait *last, size_t index, int64_t elapsed_ns)
+{
+    bool is_trusted = last->trusted_ns > elapsed_ns && prof_look_has_not_run(index, last->id);
+
+    last->trusted_ns = is_trusted ? last->trusted_ns - elapsed_ns : 0;
+    return is_trusted;
+}
+
 /* False if the thread is not serving. */
 static bool sample_thread(prof_wait_sampler *sampler, prof_capture *capture, size_t index,
                           int64_t elapsed_ns, int64_t fresh_ns)
 {
     last_wait *last = &sampler->last[index];
+
+    if (goes_on_trust(last, index, elapsed_ns)) {
+        record_more(capture, last, elapsed_ns);
+        return true;
+    }
     prof_wait_id known = last->unnamed_ns == 0 ? last->id : (prof_wait_id){0};
     prof_wait wait;
     prof_look_result result = prof_look(&sampler->looker, index, known, &wait);
@@ -108,6 +128,7 @@ static bool sample_thread(prof_wait_sampler *sampler, prof_capture *capture, siz
         record_first(capture, last, wait.frames, wait.depth, ns);
     } else if (result == PROF_LOOK_SAME) {
         record_more(capture, last, ns);
+        last->trusted_ns = last->age_ns / TRUSTED_PART;
     } else if (result == PROF_LOOK_UNNAMED) {
         last->unnamed_ns += ns;
         if (goes_on && last->unnamed_ns > NAMING_PATIENCE) {
