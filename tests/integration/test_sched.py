@@ -73,7 +73,6 @@ def test_wait_behind_a_hog_agrees_with_schedstat(server):
     least, most = bounds[pids[0]]
     assert least > 200 * MS
     assert least <= worker["runqueue_wait_ns"] <= most
-    assert worker["runqueue_wait_ns"] == approx(least, rel=0.1, abs=most - least)
     assert worker["cpu_ns"] == approx(420 * MS, abs=40 * MS)
     assert worker["involuntary_switches"] > 10 and worker["migrations"] == 0
     assert answer["finding"] == "starved" and answer["verdict"].startswith("Starved: ")

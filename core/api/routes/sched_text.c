@@ -99,7 +99,8 @@ static void write_histogram(prof_buffer *out, const prof_histogram *waits)
 
 static void write_handlers(prof_buffer *out, const prof_sched_report *report)
 {
-    prof_buffer_puts(out, "\n  HANDLERS HELD LOOP   FOR P50       P99       MAX  LOCATION\n");
+    prof_buffer_printf(out, "\n  HANDLERS HELD LOOP   FOR P50       P99       MAX  %-*s  SERVER\n",
+                       LOCATION_WIDTH, "LOCATION");
     for (size_t i = 0; i < report->handler_count && i < MOST_LOCATIONS; i++) {
         const prof_handler_times *times = &report->handlers[i];
         write_count(out, times->runs.count);

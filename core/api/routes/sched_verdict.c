@@ -55,7 +55,8 @@ static const prof_measured_worker *worker_with_most(const prof_sched_report *rep
                                                     prof_account account)
 {
     const prof_measurement *measurement = report->measurement;
-    const prof_measured_worker *most = measurement->workers;
+    const prof_measured_worker *most =
+        measurement->worker_count > 0 ? measurement->workers : &measurement->total;
 
     for (size_t i = 0; i < measurement->worker_count; i++) {
         if (measurement->workers[i].accounts[account] > most->accounts[account]) {
@@ -89,8 +90,15 @@ static bool find_long_handler(const prof_sched_report *report, prof_buffer *line
     if (report->handler_count == 0 || report->handlers[0].runs.max_ns < LONG_HANDLER) {
         return false;
     }
-    prof_buffer_printf(line, "Stalled: one handler held the event loop for %s, in location %s.",
-                       time_of(report->handlers[0].runs.max_ns).text, report->handlers[0].location);
+    const char *location = report->handlers[0].location;
+
+    prof_buffer_printf(line, "Stalled: one handler held the event loop for %s, ",
+                       time_of(report->handlers[0].runs.max_ns).text);
+    if (strcmp(location, PROF_NO_LABEL) == 0) {
+        prof_buffer_puts(line, "outside any location.");
+    } else {
+        prof_buffer_printf(line, "in location %s.", location);
+    }
     return true;
 }
 
