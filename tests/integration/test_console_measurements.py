@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import Clients
+from harness import Clients, wait_for
 from harness.browser import Browser
 from perf_support import PARANOIA, needs_perf
 from selenium.webdriver.support.select import Select
@@ -14,6 +14,21 @@ pytestmark = [pytest.mark.xdist_group("browser"), needs_perf]
 def measure(browser, route):
     Select(browser.one(f"#{route}-form [name=seconds]")).select_by_value("1")
     browser.one(f"#{route}-start:enabled").click()
+
+
+def record(browser, server, event, rate_field, **workloads):
+    """Captures with the form, and returns the profile."""
+    kept = len(browser.all("#history tr"))
+    browser.one(f"#event [value={event}]").click()
+    browser.wait_for_text("#command", f"event={event}")
+    assert [f for f in ("hz", "interval") if browser.one(f"#{f}").is_displayed()] == [rate_field]
+    browser.one("#start:enabled").click()
+    bar = browser.one("#running progress")
+    wait_for(lambda: bar.get_property("value") > 0, "progress")
+    server.work(**workloads)
+    browser.one("#running .stop").click()
+    wait_for(lambda: len(browser.all("#history tr")) == kept + 1, "a row in the history")
+    return server.profiler("profiles/latest", format="json").json()
 
 
 def test_panels(serve):
@@ -38,6 +53,13 @@ def test_panels(serve):
         assert browser.texts("#counters th")[1:3] == ["task-clock", "page-faults"]
         assert "cycles" in browser.text("#counters")
         assert browser.complaints() == []
+
+        for event, field, workload, function in (
+            ("lock", "hz", "mutex", "take_mutex"),
+            ("page-faults", "interval", "fresh_pages", "workload_fresh_pages"),
+        ):
+            profile = record(browser, server, event, field, **{workload: 200})
+            assert profile["event"] == event and function in str(profile["functions"])
 
         if PARANOIA > 0:
             Select(browser.one("#counters-form [name=scope]")).select_by_value("cgroup")
