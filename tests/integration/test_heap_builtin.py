@@ -184,8 +184,9 @@ def test_a_steady_tls_load_leaks_nothing_and_its_handshakes_find_their_location(
 def test_what_a_handshake_keeps_moves_to_its_location_and_is_freed_there(tls_server):
     server = tls_server
     connections = []
-    handshake = {"focus": "libssl", "ignore": "SSL_new"}
-    with heap(server, interval="1k") as capture:
+    # The connection's keys. APR's free blocks and each thread's random generator outlive it.
+    handshake = {"focus": "EVP_CipherInit_ex", "ignore": "RAND_"}
+    with heap(server, interval=256) as capture:
         for _ in range(8):
             connections.append(server.connect(tls=True))
             connections[-1].work("/two")
