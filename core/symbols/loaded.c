@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/loader.h"
 #include "base/memory.h"
 #include "symbols/identity.h"
 
@@ -31,7 +32,7 @@ uint64_t prof_loaded_unloads(void)
 {
     selection first = {0};
 
-    dl_iterate_phdr(select_object, &first);
+    prof_loader_each(select_object, &first);
     return first.found.dlpi_subs;
 }
 
@@ -71,7 +72,7 @@ bool prof_loaded_open(prof_elf *elf, const prof_object_identity *identity, bool 
     for (size_t i = 0;; i++) {
         selection next = {.skip = i};
 
-        if (dl_iterate_phdr(select_object, &next) == 0) {
+        if (prof_loader_each(select_object, &next) == 0) {
             prof_elf_close(elf);
             return false;
         }

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "base/loader.h"
 #include "engines/builtin/hooks.h"
 #include "engines/builtin/libraries.h"
 #include "engines/builtin/live.h"
@@ -70,7 +71,7 @@ static void find_originals(void)
     size_t searched = 0;
 
     prof_originals.page_size = (size_t)sysconf(_SC_PAGESIZE);
-    dl_iterate_phdr(search_library, &searched);
+    prof_loader_each(search_library, &searched);
     for (size_t i = 0; i < PROF_HOOKS; i++) {
         const Elf64_Sym *symbol = definitions[i].symbol;
         if (symbol != NULL && ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC) {

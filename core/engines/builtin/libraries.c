@@ -1,7 +1,8 @@
 #include "engines/builtin/libraries.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
+
+#include "base/loader.h"
 
 typedef struct {
     void *handle;
@@ -9,8 +10,11 @@ typedef struct {
     prof_image image;
 } pinned_library;
 
-/* The child of a fork would inherit the lock that dl_iterate_phdr holds, and hang in dlopen. */
-static pthread_mutex_t listing = PTHREAD_MUTEX_INITIALIZER;
+typedef struct {
+    char *text;
+    size_t room;
+    size_t needed;
+} name_list;
 
 prof_image prof_library_image(const struct dl_phdr_info *info)
 {
@@ -151,39 +155,35 @@ void prof_library_each_slot(const prof_image *library, void (*visit)(void *conte
     }
 }
 
-static void hold_listing(void)
-{
-    pthread_mutex_lock(&listing);
-}
-
-static void release_listing(void)
-{
-    pthread_mutex_unlock(&listing);
-}
-
-static void keep_forks_out(void)
-{
-    pthread_atfork(hold_listing, release_listing, release_listing);
-}
-
-static void list(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, keep_forks_out);
-    hold_listing();
-    dl_iterate_phdr(visit, context);
-    release_listing();
-}
-
 static int add_name(struct dl_phdr_info *info, size_t size, void *context)
 {
-    prof_buffer *names = context;
-    const char *name = names->length > 0 ? info->dlpi_name : ""; /* the program is first */
+    name_list *names = context;
+    const char *name = names->needed > 0 ? info->dlpi_name : ""; /* the program is first */
+    size_t length = strlen(name) + 1;
 
     (void)size;
-    prof_buffer_append(names, name, strlen(name) + 1);
+    if (names->needed + length <= names->room) {
+        memcpy(names->text + names->needed, name, length);
+    }
+    names->needed += length;
     return 0;
+}
+
+/* The visitor may not allocate, so it first learns how much room it needs. */
+static void list_names(prof_buffer *out)
+{
+    name_list names = {0};
+
+    prof_loader_each(add_name, &names);
+    while (names.needed > names.room) {
+        prof_buffer_truncate(out, 0);
+        names = (name_list){prof_buffer_extend(out, names.needed), names.needed, 0};
+        if (names.text == NULL) {
+            return;
+        }
+        prof_loader_each(add_name, &names);
+    }
+    prof_buffer_truncate(out, names.needed);
 }
 
 static int add_image(struct dl_phdr_info *info, size_t size, void *context)
@@ -226,11 +226,11 @@ bool prof_libraries_each(void (*visit)(void *context, const prof_image *library)
     prof_buffer names = {0};
     prof_buffer pinned = {0};
 
-    list(add_name, &names);
+    list_names(&names);
     for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1) {
         pin(&pinned, names.data + at);
     }
-    list(add_image, &pinned);
+    prof_loader_each(add_image, &pinned);
     for (size_t i = 0; i < PROF_ITEM_COUNT(&pinned, pinned_library); i++) {
         pinned_library *library = &PROF_ITEMS(&pinned, pinned_library)[i];
         visit(context, &library->image);

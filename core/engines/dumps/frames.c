@@ -7,6 +7,7 @@
 #include <sys/auxv.h>
 
 #include "allocators/allocator.h"
+#include "base/loader.h"
 #include "base/memory.h"
 #include "base/thread.h"
 #include "profiler.h"
@@ -35,25 +36,12 @@ static uint32_t thread_library;
 static uint32_t loader;
 static uint32_t program;
 
-/* A child forked while this thread is inside the loader would find the loader locked for good. */
-static pthread_mutex_t fork_guard = PTHREAD_MUTEX_INITIALIZER;
-
 typedef struct {
     const uintptr_t *addresses;
     size_t length;
     prof_frame *frames;
     size_t depth;
 } conversion;
-
-static void hold_forks(void)
-{
-    pthread_mutex_lock(&fork_guard);
-}
-
-static void allow_forks(void)
-{
-    pthread_mutex_unlock(&fork_guard);
-}
 
 static uint32_t library_at(uintptr_t address)
 {
@@ -80,13 +68,11 @@ static void prepare(void)
     thread_library = library_at((uintptr_t)pthread_create);
     allocator_object = library_at((uintptr_t)prof_allocator_find()->code);
     profiler_object = library_at((uintptr_t)prepare);
-    pthread_atfork(hold_forks, allow_forks, allow_forks);
 }
 
 /*
  * These addresses are on no live stack, so another thread could be unloading their library. The
- * loader unmaps nothing during this callback. It must not allocate: a sampled malloc unwinds, and
- * libunwind takes its own lock before the loader's.
+ * loader unmaps nothing during this callback.
  */
 static int locate_all(struct dl_phdr_info *info, size_t size, void *context)
 {
@@ -103,14 +89,12 @@ static int locate_all(struct dl_phdr_info *info, size_t size, void *context)
     return 1;
 }
 
-static void run_in_loader(int (*callback)(struct dl_phdr_info *, size_t, void *), void *context)
+static void run_in_loader(prof_loader_visitor *callback, void *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, prepare);
-    hold_forks();
-    dl_iterate_phdr(callback, context);
-    allow_forks();
+    prof_loader_each(callback, context);
 }
 
 static int read_unload_count(struct dl_phdr_info *info, size_t size, void *count)

@@ -1,0 +1,16 @@
+/* The dynamic loader's list of objects. Any thread may read it; no signal handler may. */
+#ifndef PROF_BASE_LOADER_H
+#define PROF_BASE_LOADER_H
+
+#include <link.h>
+
+typedef int prof_loader_visitor(struct dl_phdr_info *info, size_t size, void *context);
+
+/*
+ * dl_iterate_phdr, during which a fork waits: its child would inherit the loader's lock, and hang
+ * in dlopen. The visitor must neither call this again nor allocate: a sampled malloc unwinds, and
+ * libunwind takes its own lock before the loader's.
+ */
+int prof_loader_each(prof_loader_visitor *visit, void *context);
+
+#endif
