@@ -20,7 +20,7 @@ def capture_of(server, event="page-faults", **parameters):
 
 
 @needs_perf
-@pytest.mark.parametrize("parameters", [{}, {"interval": 1}, {"interval": 100}], ids=str)
+@pytest.mark.parametrize("parameters", [{}, {"interval": 100}], ids=str)
 def test_fresh_pages_top_the_profile(server, parameters):
     with capture_of(server, **parameters) as capture:
         server.work(fresh_pages=10000)
@@ -50,7 +50,7 @@ def test_every_format(serve):
 @needs_perf
 def test_captures_side_by_side_do_not_count_each_other(serve):
     server = serve("nginx", workers=1)
-    with server.connect() as connection, capture_of(server, interval=1) as fine:
+    with server.connect() as connection, capture_of(server, interval=11) as fine:
         connection.send(
             "GET", "/profiler/profile?event=page-faults&interval=50&seconds=2&format=json"
         )
@@ -66,7 +66,7 @@ def test_captures_side_by_side_do_not_count_each_other(serve):
 @pytest.mark.parametrize("host", ["nginx", "event"])
 def test_signals_neither_interrupt_nor_pile_up(serve, host):
     server = serve(host, wrapper=["prlimit", "--sigpending=0"], workers=1)
-    with capture_of(server, interval=1) as capture:
+    with capture_of(server, interval=11) as capture:
         assert server.get("/work?naps=500").text.split()[1] == "0"
         server.work(fresh_pages_masked=5000)
     stacks = capture.stacks()
@@ -74,6 +74,15 @@ def test_signals_neither_interrupt_nor_pile_up(serve, host):
     # They are not charged to the call that lets the signal in at last.
     assert stacks.under("[unsampled]") == approx(5000, rel=0.1)
     assert "SIGIO" not in server.log()
+
+
+@needs_perf
+def test_a_fault_that_the_kernel_restarts_makes_progress(serve):
+    """The first write to a ring of /sched is one: a signal for every fault would hang it."""
+    server = serve("nginx", workers=1)
+    assert "11 or more" in server.profiler("top", expect=400, event="page-faults", interval=1).text
+    with capture_of(server, interval=11):
+        assert server.profiler("sched", seconds=0.05).json()["workers"][0]["state"] == "complete"
 
 
 @needs_perf

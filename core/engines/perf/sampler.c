@@ -24,6 +24,13 @@
 /* Faults on the way into the handler, before it has read the count. */
 #define ENTRY_SLACK 8
 
+/*
+ * The kernel abandons some faults if a signal is pending, and the instruction faults again. Were
+ * every fault to signal, the thread would never get past it. Nor must all captures together do so.
+ */
+#define LEAST_FAULTS 11
+_Static_assert(LEAST_FAULTS > PROF_PLACES, "some faults must raise no signal");
+
 /* Intervals are primes, so that they keep step with nothing that the server does. */
 #define FREQUENT(config)                                                                           \
     {                                                                                              \
@@ -39,7 +46,7 @@ static const struct {
     int64_t default_interval;
     int64_t least_interval; /* below it, a thread would do little but take signals */
 } sources[PROF_EVENT_END] = {
-    [PROF_EVENT_PAGE_FAULTS] = {{PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS}, 13, 1},
+    [PROF_EVENT_PAGE_FAULTS] = {{PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS}, 13, LEAST_FAULTS},
     [PROF_EVENT_CYCLES] = FREQUENT(PERF_COUNT_HW_CPU_CYCLES),
     [PROF_EVENT_INSTRUCTIONS] = FREQUENT(PERF_COUNT_HW_INSTRUCTIONS),
     [PROF_EVENT_CACHE_REFERENCES] = RARE(PERF_COUNT_HW_CACHE_REFERENCES),
@@ -194,7 +201,9 @@ static int open_signalling(const prof_settings *settings, pid_t thread)
 static void join(prof_lane *lane, size_t seat, pid_t thread)
 {
     sampler *each = &samplers[seat];
-    int descriptor = each->state == FREE ? open_signalling(&lane->settings, thread) : -EBUSY;
+    bool is_safe = lane->settings.period >= sources[lane->settings.event].least_interval;
+    int descriptor =
+        each->state == FREE && is_safe ? open_signalling(&lane->settings, thread) : -EBUSY;
 
     if (descriptor == -EMFILE) {
         prof_record_note(lane->capture, "Some threads are missing: their worker had too few file "
