@@ -2,15 +2,17 @@
 
 import gzip
 import re
+import time
 
 from harness import Response, Server
 from harness.server import words
 
 from .actor import Actor, Line
-from .ledger import Ledger
+from .ledger import Ledger, Loss
 
 TEXT = re.compile(re.escape(words(64 * 1024).encode()))
-WORKED = re.compile(rb"\d+ \d+\n")  # a workload that fails answers with a negative number
+WORKED = re.compile(rb"\d+ \d+\n")
+CUT_SHORT = re.compile(rb"\d+ -1\n")
 
 # The path, whether to ask for gzip, the answer, and how often.
 REQUESTS = (
@@ -44,8 +46,12 @@ class Visitor(Actor):
             REQUESTS, [each[3] for each in REQUESTS]
         )
         self.ledger.count("requests")
+        began = time.monotonic()
         response = self._line.ask("GET", path, {"Accept-Encoding": "gzip"} if packed else {})
-        if response and (response.status != 200 or not expected.fullmatch(content(response))):
+        if response and self.server.kind == "prefork" and CUT_SHORT.fullmatch(response.body):
+            # A reload signals busy children too, so this is judged as a lost request is.
+            self.ledger.losses.append(Loss(began, time.monotonic(), False, f"{path}: cut short"))
+        elif response and (response.status != 200 or not expected.fullmatch(content(response))):
             self.ledger.fault(f"{path}: {response.status} {response.body[:200]!r}")
         if self.random.random() < 0.2:
             self._line.close()
