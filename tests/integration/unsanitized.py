@@ -1,0 +1,29 @@
+"""The pytest plugin with which scripts/sanitize leaves tests out.
+
+Besides these, the harness skips each test that preloads an allocator.
+"""
+
+import re
+
+# An expression to find in a test's id, and the reason.
+LEFT_OUT = {
+    r"test_accuracy\.py|test_location_shares\.py": "statistical, and ASan changes every cost",
+    r"[\[-]worker[\]-]": "to save time: the worker MPM runs the same code of ours as event",
+    r"test_demo\.py": "it builds and starts servers of its own",
+    r"test_a_crash_fails_the_test": "ASan reports the crash that it causes",
+    r"test_no_proc": "ASan reads its options and the address space from /proc",
+    r"test_every_route_works_with_every_allocator": "ASan is the allocator",
+    r"test_the_whole_family": "ASan's operator new aborts where it should throw",
+    r"test_frees_by_stored_pointers": "it relies on freed addresses being used again",
+    r"test_200_cycles_under_load_with_forks": "ASan's locks do not survive a fork among threads",
+    r"test_cxx_": "ASan cannot throw in a C++ runtime that was loaded after it",
+    r"test_a_wait_is_found.*-(pipe|socket|child)|test_text_says_which_function_waits": (
+        "ASan's wrappers unwind by a register that is not known of a waiting thread"
+    ),
+}
+
+
+def pytest_collection_modifyitems(config, items):
+    left_out = [item for item in items if re.search("|".join(LEFT_OUT), item.nodeid)]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
