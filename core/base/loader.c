@@ -29,3 +29,18 @@ int prof_loader_each(prof_loader_visitor *visit, void *context)
     release();
     return result;
 }
+
+static int read_unloads(struct dl_phdr_info *info, size_t size, void *count)
+{
+    (void)size;
+    *(uint64_t *)count = info->dlpi_subs;
+    return 1;
+}
+
+uint64_t prof_loader_unloads(void)
+{
+    uint64_t count = 0;
+
+    prof_loader_each(read_unloads, &count);
+    return count;
+}

@@ -3,6 +3,7 @@
 #define PROF_BASE_LOADER_H
 
 #include <link.h>
+#include <stdint.h>
 
 typedef int prof_loader_visitor(struct dl_phdr_info *info, size_t size, void *context);
 
@@ -12,5 +13,8 @@ typedef int prof_loader_visitor(struct dl_phdr_info *info, size_t size, void *co
  * libunwind takes its own lock before the loader's.
  */
 int prof_loader_each(prof_loader_visitor *visit, void *context);
+
+/* How often a library has been unloaded: if it has not changed, no address has a new owner. */
+uint64_t prof_loader_unloads(void);
 
 #endif

@@ -5,6 +5,7 @@
 #include <gelf.h>
 #include <unistd.h>
 
+#include "base/loader.h"
 #include "base/memory.h"
 #include "symbols/loaded.h"
 
@@ -121,7 +122,7 @@ bool prof_elf_changed(const prof_elf *elf)
     struct stat now;
 
     if (elf->kind != PROF_ELF_FILE) {
-        return elf->kind == PROF_ELF_LOADED && prof_loaded_unloads() != elf->unloads;
+        return elf->kind == PROF_ELF_LOADED && prof_loader_unloads() != elf->unloads;
     }
     return fstat(elf->descriptor, &now) != 0 || now.st_size != elf->status.st_size ||
            now.st_mtim.tv_sec != elf->status.st_mtim.tv_sec ||

@@ -28,14 +28,6 @@ static int select_object(struct dl_phdr_info *info, size_t size, void *data)
     return 1;
 }
 
-uint64_t prof_loaded_unloads(void)
-{
-    selection first = {0};
-
-    prof_loader_each(select_object, &first);
-    return first.found.dlpi_subs;
-}
-
 bool prof_loaded_copy(const prof_elf *elf, uintptr_t address, void *out, size_t size)
 {
     for (size_t done = 0; done < size;) {

@@ -14,7 +14,4 @@ bool prof_loaded_open(prof_elf *elf, const prof_object_identity *identity, bool 
 
 bool prof_loaded_copy(const prof_elf *elf, uintptr_t address, void *out, size_t size);
 
-/* How often the loader has unloaded something. */
-uint64_t prof_loaded_unloads(void);
-
 #endif

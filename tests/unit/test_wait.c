@@ -37,8 +37,7 @@ static int set_up(void **state)
     (void)state;
     prof_self.slot = &slot;
     prof_unwind_init(register_object);
-    return !prof_look_init() || pipe(pipe_ends) != 0 ||
-           socketpair(AF_UNIX, SOCK_STREAM, 0, socket_ends) != 0;
+    return pipe(pipe_ends) != 0 || socketpair(AF_UNIX, SOCK_STREAM, 0, socket_ends) != 0;
 }
 
 static prof_frame kind_of(long number, uintptr_t first, uintptr_t second)

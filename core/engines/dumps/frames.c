@@ -97,21 +97,6 @@ static void run_in_loader(prof_loader_visitor *callback, void *context)
     prof_loader_each(callback, context);
 }
 
-static int read_unload_count(struct dl_phdr_info *info, size_t size, void *count)
-{
-    (void)size;
-    *(uint64_t *)count = info->dlpi_subs;
-    return 1;
-}
-
-uint64_t prof_dump_unload_count(void)
-{
-    uint64_t count = 0;
-
-    run_in_loader(read_unload_count, &count);
-    return count;
-}
-
 static bool is_in(prof_frame frame, uint32_t object)
 {
     return object != 0 && prof_frame_object(frame) == object;

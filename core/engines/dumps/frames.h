@@ -11,7 +11,4 @@
 size_t prof_dump_frames(const uintptr_t *addresses, size_t depth, size_t depth_limit,
                         prof_frame frames[PROF_MAX_DEPTH]);
 
-/* It changes whenever a library is unloaded, which leaves the addresses in it stale. */
-uint64_t prof_dump_unload_count(void);
-
 #endif

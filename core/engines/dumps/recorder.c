@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "allocators/allocator.h"
+#include "base/loader.h"
 #include "capture/captures.h"
 #include "capture/figures.h"
 #include "capture/members.h"
@@ -60,7 +61,7 @@ void prof_dumps_inherit(const prof_dump_source *source)
     static bool is_known;
 
     if (!is_known && prof_allocator_find()->samples_from_start) {
-        unloads_inherited = prof_dump_unload_count();
+        unloads_inherited = prof_loader_unloads();
         take(source, &inherited, NULL);
     }
     is_known = true;
@@ -129,7 +130,7 @@ static void note_lack_of_labels(const prof_lane *lane)
 
 static void note_unloads(const prof_lane *lane, uint64_t before)
 {
-    if (prof_dump_unload_count() != before) {
+    if (prof_loader_unloads() != before) {
         prof_record_note(lane->capture,
                          "A library was unloaded meanwhile: its frames show as [jit], or under "
                          "the names of a library that took its place. Engine builtin avoids that.");
@@ -143,7 +144,7 @@ bool prof_dumps_start(const prof_dump_source *source, prof_lane *lane)
         return true;
     }
     note_lack_of_labels(lane);
-    unloads_at_start[lane->index] = prof_dump_unload_count();
+    unloads_at_start[lane->index] = prof_loader_unloads();
     return take(source, &at_start[lane->index], lane->capture);
 }
 

@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/loader.h"
 #include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/record.h"
@@ -47,20 +47,6 @@ static struct {
 static int64_t cpu_of_other_threads(void)
 {
     return prof_clock_read(CLOCK_PROCESS_CPUTIME_ID) - prof_clock_read(CLOCK_THREAD_CPUTIME_ID);
-}
-
-static int read_unloads(struct dl_phdr_info *object, size_t size, void *count)
-{
-    (void)size;
-    *(uint64_t *)count = object->dlpi_subs;
-    return 1;
-}
-
-static uint64_t count_unloads(void)
-{
-    uint64_t count = 0;
-    dl_iterate_phdr(read_unloads, &count);
-    return count;
 }
 
 static void record_stack(void *capture, const prof_cpu_file_stack *stack)
@@ -155,7 +141,7 @@ static bool begin_session(prof_error *error)
     session.file_state = PROF_CPU_FILE_AT_START;
     session.timer = PROF_NO_TIMER;
     session.others_cpu_ns = cpu_of_other_threads();
-    session.unloads = count_unloads();
+    session.unloads = prof_loader_unloads();
     session.file = memfd_create("profiler-gperftools", MFD_CLOEXEC);
     if (session.file < 0) {
         return fail_call(error, "memfd_create");
@@ -204,7 +190,7 @@ static void deliver(prof_capture *capture)
     if (others.value >= PERIOD) {
         prof_record_sample(capture, &others);
     }
-    if (count_unloads() != session.unloads) {
+    if (prof_loader_unloads() != session.unloads) {
         prof_record_note(capture, "A library was unloaded during the capture: its frames may be "
                                   "[jit] or misnamed. The default engine has them right.");
     }

@@ -4,10 +4,8 @@
  */
 #include "engines/wait/look.h"
 
-#include <link.h>
-#include <pthread.h>
-
 #include "base/clock.h"
+#include "base/loader.h"
 #include "engines/wait/kind.h"
 #include "unwind/stack.h"
 #include "unwind/unwind.h"
@@ -22,28 +20,6 @@ typedef struct {
     const uint8_t *copy;
     size_t copy_size;
 } walk;
-
-/* The child of a fork would inherit the loader's lock as taken, so no fork overlaps a walk. */
-static pthread_mutex_t fork_guard = PTHREAD_MUTEX_INITIALIZER;
-
-static void take_fork_guard(void)
-{
-    pthread_mutex_lock(&fork_guard);
-}
-
-static void release_fork_guard(void)
-{
-    pthread_mutex_unlock(&fork_guard);
-}
-
-bool prof_look_init(void)
-{
-    static bool is_done;
-
-    is_done =
-        is_done || pthread_atfork(take_fork_guard, release_fork_guard, release_fork_guard) == 0;
-    return is_done;
-}
 
 static int64_t cpu_of(pid_t thread)
 {
@@ -102,9 +78,7 @@ static prof_look_result look_at_call(prof_looker *looker, size_t index, const pr
     wait->frames[wait->depth++] = PROF_FRAME_UNWIND_STOPPED;
     job.copy_size =
         prof_copy_memory(call->sp, looker->stack, size_to_copy(call->sp, wait->thread.stack_top));
-    take_fork_guard();
-    dl_iterate_phdr(walk_copy, &job);
-    release_fork_guard();
+    prof_loader_each(walk_copy, &job);
 
     if (wait->depth > PROF_MAX_DEPTH) {
         wait->depth = PROF_MAX_DEPTH;

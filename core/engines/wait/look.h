@@ -36,9 +36,6 @@ typedef enum {
     PROF_LOOK_UNNAMED, /* a later look at this wait may find its kind */
 } prof_look_result;
 
-/* Call before the first look. False if out of memory. */
-bool prof_look_init(void);
-
 /* `index` is below prof_serving_span. Takes the loader's lock for a moment. */
 prof_look_result prof_look(prof_looker *looker, size_t index, prof_wait_id known, prof_wait *wait);
 

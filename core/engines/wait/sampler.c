@@ -33,7 +33,7 @@ struct prof_wait_sampler {
 
 prof_wait_sampler *prof_wait_sampler_create(bool only_locks)
 {
-    prof_wait_sampler *sampler = prof_look_init() ? prof_alloc(1, sizeof(*sampler)) : NULL;
+    prof_wait_sampler *sampler = prof_alloc(1, sizeof(*sampler));
 
     if (sampler != NULL) {
         sampler->looker.only_locks = only_locks;
