@@ -64,6 +64,18 @@ def read(objects):
     return graph
 
 
+def stored_in(path, variable):
+    """The symbols that an object's static variables of this name point to."""
+    found = set()
+    places = rf"^(\w+) l +O (\S+)\t(\w+) +{variable}(?:\.\d+)?$"
+    for start, section, size in re.findall(places, output_of("objdump", "-t", path), re.M):
+        relocations = output_of("objdump", "-r", "-j", section, path)
+        for offset, symbol in re.findall(r"^(\w+) R_\w+ +(?:\.text\.)?(\w+)", relocations, re.M):
+            if 0 <= int(offset, 16) - int(start, 16) < int(size, 16):
+                found.add(symbol)
+    return found
+
+
 def given_to(graph, *callees):
     """The functions whose address is taken by one that calls any of `callees`."""
     callers = [each for each in graph.values() if each.calls.intersection(callees)]
@@ -71,7 +83,13 @@ def given_to(graph, *callees):
 
 
 def handlers(graph):
-    return given_to(graph, "sigaction", "signal")
+    """What is given to sigaction, directly or through other functions of the file that calls it."""
+    installers = {"sigaction", "signal"}
+    files = {name.partition(":")[0] for name in graph if graph[name].calls & installers}
+    nearby = {name: each for name, each in graph.items() if name.partition(":")[0] in files}
+    while found := {name for name in nearby if nearby[name].calls & installers} - installers:
+        installers |= found
+    return given_to(nearby, *installers)
 
 
 def find_faults(graph, roots, safe, pointers, never_taken=()):

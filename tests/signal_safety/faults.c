@@ -55,11 +55,16 @@ static void handler(int number)
     use_thread_local();
 }
 
+static void take(const struct sigaction *action)
+{
+    sigaction(SIGUSR1, action, NULL);
+}
+
 void install(void)
 {
     struct sigaction action = {0};
 
     action.sa_handler = handler;
-    sigaction(SIGUSR1, &action, NULL);
+    take(&action);
     puts("Outside the handler, this is no fault.");
 }

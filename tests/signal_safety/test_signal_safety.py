@@ -1,5 +1,6 @@
 """Nothing that a signal handler can reach is unsafe there. Run it with `make signal-safety`."""
 
+import functools
 import os
 import re
 from pathlib import Path
@@ -20,9 +21,11 @@ SAFE = {
     # In signal-safety(7).
     *"clock_gettime close fcntl getpgrp getpid memchr memcmp memcpy memmove memset open".split(),
     *"pthread_self read sigaction stpcpy stpncpy strchr strcmp strlen strncmp strnlen".split(),
-    *"strrchr write".split(),
+    *"faccessat openat strrchr strspn strstr write".split(),
     # Bare system calls, in glibc and in musl.
-    *"getpgid nanosleep syscall".split(),
+    *"getpgid getrlimit getrusage ioctl mmap munmap nanosleep prctl syscall".split(),
+    # These only compute; the second reads the locale.
+    *"strsep strtoll".split(),
     # These read one variable.
     *"__errno_location getpagesize".split(),
     # The compiler's own, and glibc's lock-free lookup for unwinders.
@@ -43,6 +46,7 @@ NEVER_TAKEN = {
 def pointers(graph):
     """Each function that calls through a pointer, and where that can lead."""
     engines = engine_callbacks()
+    rosters = roster_callbacks(graph)
     return {
         "capture/lanes.c:start_lane": engines,
         "capture/lanes.c:stop_lane": engines,
@@ -56,11 +60,26 @@ def pointers(graph):
         "unwind/objects.c:add_from_loader": ["_dl_find_object"],
         "unwind/objects.c:is_mapped": ["_dl_find_object"],
         "unwind/objects.c:prof_objects_may_hold": ["_dl_find_object"],
+        "engines/perf/roster.c:prof_roster_add": rosters,
+        "engines/perf/roster.c:vacate": rosters,
+        "engines/perf/roster.c:prof_roster_each": ITS_ARGUMENT,
+        "engines/perf/cgroup.c:find_line": ITS_ARGUMENT,
         "base/proc.c:prof_proc_each_thread": ITS_ARGUMENT,
         "store/table.c:prof_table_each": ITS_ARGUMENT,
     }
 
 
+def roster_callbacks(graph):
+    names = {
+        f"engines/perf/{path.stem}.c:{symbol}"
+        for path in OBJECTS.glob("core/engines/perf/*.o")
+        for symbol in call_graph.stored_in(path, "roster")
+    }
+    assert "engines/perf/sampler.c:join" in names
+    return names & graph.keys()
+
+
+@functools.cache
 def engine_callbacks():
     program = OBJECTS / "list_engines"
     lines = output_of("addr2line", "-f", "-e", program, *output_of(program).split()).splitlines()
