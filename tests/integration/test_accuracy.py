@@ -6,12 +6,14 @@ any total look right.
 
 import contextlib
 import itertools
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import Capture, check_pooled, wait_for, wrk
 from harness.processes import read_proc, threads
 from pytest import approx
 
+CLOCK_MONOTONIC_COARSE = 6  # its resolution is the kernel's tick
 SPLIT = {"split_fifty": 0.5, "split_thirty": 0.3, "split_twenty": 0.2}
 
 
@@ -115,8 +117,9 @@ def test_two_captures_at_different_rates(server):
     def check(sums):
         assert sums["slow"] / sums["rounds"] == approx(1400e6, rel=0.05)
         assert sums["fast"] / sums["rounds"] == approx(800e6, rel=0.05)
-        assert sums["slow samples"] / sums["rounds"] == approx(40, rel=0.15)
-        assert sums["fast samples"] > 1.5 * sums["slow samples"]
+        # Counts are as the kernel's tick charged them, which a busy machine inflates for both.
+        fast_hz = min(250, 1 / time.clock_getres(CLOCK_MONOTONIC_COARSE))
+        assert sums["fast samples"] / sums["slow samples"] == approx(fast_hz / 50, rel=0.15)
 
     check_pooled(measure, check, most=4)
 
