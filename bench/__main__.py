@@ -1,0 +1,31 @@
+"""Runs the parts named on the command line, or all of them."""
+
+import argparse
+import importlib
+
+from . import report
+from .options import Options
+
+PARTS = ("idle", "overhead", "sample")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", add_help=False)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--pairs", type=int, default=25)
+    parser.add_argument("--only", action="append", default=[])
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        if part not in PARTS:
+            parser.error(f"'{part}' is not a part: choose from {', '.join(PARTS)}")
+    if arguments.pairs < 1:
+        parser.error("--pairs must be at least 1")
+
+    report.machine()
+    options = Options(arguments.quick, arguments.pairs, arguments.only)
+    for part in arguments.parts or PARTS:
+        importlib.import_module(f"bench.{part}").run(options)
+
+
+main()

@@ -1,0 +1,15 @@
+# The programs and preloaded libraries of scripts/bench.
+
+BENCH := $(BUILD)/bench
+
+.PHONY: bench-programs
+bench-programs: $(patsubst bench/preload/%.c,$(BENCH)/lib%.so,$(wildcard bench/preload/*.c)) \
+	$(patsubst bench/%.c,$(BENCH)/%,$(wildcard bench/*.c))
+
+$(BENCH)/lib%.so: bench/preload/%.c
+	@mkdir -p $(@D)
+	$(COMPILE) -fvisibility=default -shared -o $@ $< -ldl
+
+$(BENCH)/%: bench/%.c $(CORE)
+	@mkdir -p $(@D)
+	$(COMPILE) -o $@ $< $(CORE) $(CORE_LIBS)
