@@ -216,6 +216,12 @@ ngx_http_profiler_poll_handler(ngx_event_t *ev)
 {
     ngx_http_request_t *r = ev->data;
     ngx_connection_t *c = r->connection;
+    ngx_http_profiler_ctx_t *ctx = ngx_http_get_module_ctx(r, ngx_http_profiler_module);
+
+    /* the client has left, and "post_action" has taken the request elsewhere */
+    if (ctx == NULL || ev != &ctx->poll) {
+        return;
+    }
 
     ngx_http_set_log_request(c->log, r);
     ngx_http_profiler_poll(r);

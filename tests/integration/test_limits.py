@@ -115,6 +115,22 @@ def test_a_hundred_clients_that_leave_give_their_turns_back(server):
     wait_for(lambda: emptied(server) and used_bytes(server) < 200_000, "the memory to come back")
 
 
+def test_a_request_that_outlives_its_client(serve):
+    """With post_action, nginx runs it again in another location, and forgets its contexts."""
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        elsewhere = f"""location /slow {{
+            proxy_pass http://127.0.0.1:{silent.getsockname()[1]};
+            proxy_ignore_client_abort on;
+        }}"""
+        server = serve("nginx", workers=1, location="post_action /slow;", server=elsewhere)
+        pids = server.worker_pids()
+        with server.connect() as connection:
+            connection.send("GET", "/profiler/profile?seconds=0.5")
+            wait_for(lambda: " started: client=" in server.log(), "the capture")
+        time.sleep(0.8)
+        assert [server.work()] == pids
+
+
 def used_bytes(server):
     return server.profiler("status").json()["memory"]["used_bytes"]
 
