@@ -26,11 +26,14 @@ void
 ngx_http_profiler_name_functions(void)
 {
     ngx_http_profiler_main_conf_t *pmcf;
+    ngx_http_core_main_conf_t *cmcf;
     ngx_http_profiler_hook_t *hook;
     ngx_uint_t i;
 
     pmcf = ngx_http_cycle_get_module_main_conf(ngx_cycle, ngx_http_profiler_module);
-    if (pmcf == NULL || pmcf->hooks == NULL) {
+    cmcf = ngx_http_cycle_get_module_main_conf(ngx_cycle, ngx_http_core_module);
+
+    if (pmcf == NULL || cmcf == NULL || pmcf->hooks == NULL) {
         return;
     }
 
@@ -40,8 +43,7 @@ ngx_http_profiler_name_functions(void)
         prof_name_function(hook[i].function, hook[i].module, hook[i].role);
     }
 
-    ngx_http_profiler_name_variables(
-        ngx_http_cycle_get_module_main_conf(ngx_cycle, ngx_http_core_module));
+    ngx_http_profiler_name_variables(cmcf);
 }
 
 

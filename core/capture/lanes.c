@@ -121,7 +121,7 @@ static int64_t sync_all(bool in_signal_handler)
         prof_lane *lane = &lanes[i];
         lane->index = i;
         sync_lane(lane, tick, in_signal_handler);
-        if (lane->handle != 0) {
+        if (lane->handle != 0 && lane->capture != NULL) {
             wants_labels |= !lane->engine->lacks_labels;
             int64_t stop = lane->capture->stop_ns;
             next = next < next_tick_ns ? next : next_tick_ns;
