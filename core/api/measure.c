@@ -8,8 +8,10 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "capture/captures.h"
+#include "engines/perf/accounts.h"
 #include "engines/perf/histogram.h"
 #include "engines/perf/support.h"
+#include "host/host.h"
 #include "profile/load.h"
 #include "render/heading.h"
 #include "render/table.h"
@@ -177,9 +179,15 @@ static bool launch_when_warm(prof_exchange *exchange)
     }
     planned->perf_refusal = prof_perf_refusal();
     planned->settings.flags |= planned->perf_refusal == 0 ? PROF_MAY_USE_PERF : 0;
-    return (planned->measurer->adjust == NULL ||
-            planned->measurer->adjust(exchange, &planned->settings)) &&
-           prof_launch(exchange, &planned->settings, &was_running) && answer_when_settled(exchange);
+    if ((planned->measurer->adjust != NULL &&
+         !planned->measurer->adjust(exchange, &planned->settings)) ||
+        !prof_launch(exchange, &planned->settings, &was_running)) {
+        return false;
+    }
+    if (prof_process.host.server == PROF_SERVER_HTTPD) {
+        prof_accounts_leave_out_caller(exchange->capture->handle);
+    }
+    return answer_when_settled(exchange);
 }
 
 bool prof_measure(prof_exchange *exchange, const prof_measurer *measurer)

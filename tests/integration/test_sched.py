@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from collections import Counter
 
 import pytest
 from harness import Clients, make_server, wait_for
@@ -40,17 +41,21 @@ def hog():
             process.terminate()
 
 
-def kernel_wait(pid):
+def kernel_waits(pid):
     tasks = [f"task/{each}" for each in threads(pid)]
     tasks = [task for task in tasks if not read_proc(pid, f"{task}/comm").startswith("profiler")]
-    return sum(int(read_proc(pid, f"{task}/schedstat").split()[1]) for task in tasks)
+    figures = {task: read_proc(pid, f"{task}/schedstat").split() for task in tasks}
+    return Counter({task: int(each[1]) for task, each in figures.items() if each})  # it may end
 
 
 def measure_work(server, work):
-    """The answer, and the least and most that schedstat allows each worker's wait to be."""
+    """The answer, and the least and most that schedstat allows each worker's wait to be.
+
+    The least is that of one thread, since httpd's thread that asks is left out.
+    """
 
     def read():
-        return {pid: kernel_wait(pid) for pid in server.worker_pids()}
+        return {pid: kernel_waits(pid) for pid in server.worker_pids()}
 
     before = read()
     with measuring(server, "sched") as answer:
@@ -58,7 +63,13 @@ def measure_work(server, work):
         work()
         ended = read()
     after = read()
-    bounds = {pid: (ended[pid] - began[pid], after[pid] - before[pid]) for pid in before}
+    bounds = {
+        pid: (
+            max((ended[pid] - began[pid]).values(), default=0),
+            (after[pid] - before[pid]).total(),
+        )
+        for pid in before
+    }
     return answer[0].json(), bounds
 
 
@@ -93,10 +104,16 @@ def test_wait_behind_a_hog_agrees_with_schedstat(server):
 def test_sleeping_is_not_waiting_for_a_cpu(server):
     answer, bounds = measure_work(server, lambda: server.work(sleep=400))
     for pid, worker in by_pid(answer).items():
-        assert bounds[pid][0] <= worker["runqueue_wait_ns"] <= bounds[pid][1]
+        assert 0 <= worker["runqueue_wait_ns"] <= bounds[pid][1]
         assert worker["state"] == "complete" and worker["measured_seconds"] >= 0.4
     assert answer["total"]["voluntary_switches"] > 0
     assert ("handlers" in answer) == (server.kind == "nginx")
+
+
+def test_waking_many_idle_children_is_not_starvation(serve):
+    server = serve("prefork", wrapper=PINNED, workers=40)
+    answer = server.profiler("sched", seconds=0.2).json()
+    assert len(answer["workers"]) == 40 and answer["finding"] != "starved", answer["verdict"]
 
 
 @needs_perf

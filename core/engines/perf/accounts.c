@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/proc.h"
+#include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/record.h"
 #include "engines/perf/readings.h"
@@ -30,6 +31,23 @@ typedef struct {
 static prof_seats seats;
 static thread_account last_read[PROF_SEATS];
 static lane_account accounts[PROF_LANES];
+
+static struct {
+    _Atomic prof_handle capture;
+    _Atomic pid_t thread;
+} left_out[PROF_CAPTURE_SLOTS];
+
+void prof_accounts_leave_out_caller(prof_handle capture)
+{
+    left_out[capture % PROF_CAPTURE_SLOTS].thread = prof_thread_id();
+    left_out[capture % PROF_CAPTURE_SLOTS].capture = capture;
+}
+
+static bool is_left_out(prof_handle capture, pid_t thread)
+{
+    return left_out[capture % PROF_CAPTURE_SLOTS].capture == capture &&
+           left_out[capture % PROF_CAPTURE_SLOTS].thread == thread;
+}
 
 /* "CPU WAIT SLICES", which are all zero if the kernel does not keep them. */
 static int64_t read_wait(pid_t thread)
@@ -67,8 +85,12 @@ static void advance(int64_t *sum, int64_t *last, int64_t now)
 static void read_thread(prof_lane *lane, size_t seat, pid_t thread)
 {
     thread_account *sum = &accounts[lane->index].sum;
+    int64_t wait_ns = read_wait(thread);
 
-    advance(&sum->wait_ns, &last_read[seat].wait_ns, read_wait(thread));
+    if (is_left_out(lane->handle, thread)) {
+        last_read[seat].wait_ns = wait_ns;
+    }
+    advance(&sum->wait_ns, &last_read[seat].wait_ns, wait_ns);
     advance(&sum->migrations, &last_read[seat].migrations, read_migrations(thread));
 }
 

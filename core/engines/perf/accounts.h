@@ -4,6 +4,12 @@
 
 #include "capture/lanes.h"
 
+/*
+ * For a thread that does nothing but wait for the capture. It wakes every worker and then queues
+ * behind them, which is no sign of starvation, so its wait is left out.
+ */
+void prof_accounts_leave_out_caller(prof_handle capture);
+
 void prof_accounts_start(prof_lane *lane);
 void prof_accounts_report(prof_lane *lane);
 
