@@ -23,7 +23,7 @@ def of_process(pid: int) -> Footprint:
             MEMORY: sum(map(int, re.findall(r"(?:RssAnon|VmSwap):\s*(\d+)", status))),
             "mappings": processes.read_proc(pid, "maps").count("\n"),
             "descriptors": len(os.listdir(f"/proc/{pid}/fd")),
-            "timers": processes.read_proc(pid, "timers").count("ID:"),
+            "timers": processes.read_proc(pid, "timers").count("ClockID:"),
             "threads": len(processes.threads(pid)),
         }
     )
