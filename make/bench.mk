@@ -13,3 +13,7 @@ $(BENCH)/lib%.so: bench/preload/%.c
 $(BENCH)/%: bench/%.c $(CORE)
 	@mkdir -p $(@D)
 	$(COMPILE) -o $@ $< $(CORE) $(CORE_LIBS)
+
+$(BENCH)/sample: bench/sample.c tests/unit/support/loop.c $(CORE)
+	@mkdir -p $(@D)
+	$(COMPILE) -Itests/unit -o $@ $(filter %.c,$^) $(CORE) $(CORE_LIBS)

@@ -1,0 +1,113 @@
+"""What the overhead part compares with a server that has no profiler.
+
+Each checks that it really sampled: one that does nothing would win.
+"""
+
+import contextlib
+import re
+import signal
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness import BUILD, Capture, Server, wait_for
+
+# Yields the other processes whose CPU is part of the cost.
+Running = Callable[[Server], AbstractContextManager[list[int]]]
+
+NO_MODULE = {"load_profiler": False}
+JEMALLOC = {"LD_PRELOAD": "libjemalloc.so.2"}
+
+
+@contextlib.contextmanager
+def nothing(server: Server) -> Iterator[list[int]]:
+    yield []
+
+
+@contextlib.contextmanager
+def after_capture(server: Server) -> Iterator[list[int]]:
+    server.profiler("profile", seconds=0.1, format="svg")
+    yield []
+
+
+@contextlib.contextmanager
+def cpu_capture(server: Server) -> Iterator[list[int]]:
+    with Capture(server, hz=100) as capture:
+        yield []
+    assert any(name.startswith("/") for name in capture.by("location")), "no sample has a location"
+
+
+@contextlib.contextmanager
+def heap_capture(server: Server) -> Iterator[list[int]]:
+    with Capture(server, event="heap", engine="builtin") as capture:
+        yield []
+    assert capture.workers(), "no worker took part"
+
+
+@contextlib.contextmanager
+def continuous(server: Server) -> Iterator[list[int]]:
+    yield []
+    assert server.profiler("recent", format="collapsed").text, "nothing was recorded"
+
+
+@contextlib.contextmanager
+def perf(server: Server) -> Iterator[list[int]]:
+    output = server.directory / "perf.data"
+    command = ["perf", "record", "-e", "cpu-clock", "-F", "100", "--call-graph", "dwarf"]
+    command += ["--no-buildid", "-o", str(output), "-p", str(server.worker_pids()[0])]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as recorder:
+        waiting = Path(f"/proc/{recorder.pid}/wchan")
+        try:
+            wait_for(lambda: recorder.poll() or "poll" in waiting.read_text(), "perf to start")
+            yield [recorder.pid]
+        finally:
+            recorder.send_signal(signal.SIGINT)
+            said = recorder.communicate()[1]
+    assert re.search(r"\([1-9]\d* samples\)", said), f"perf recorded nothing:\n{said}"
+
+
+@contextlib.contextmanager
+def gperftools(server: Server) -> Iterator[list[int]]:
+    yield []
+    server.stop()
+    assert re.search(r"interrupts/evictions/bytes = [1-9]\d", server.log()), "gperftools was idle"
+
+
+@contextlib.contextmanager
+def jemalloc(server: Server) -> Iterator[list[int]]:
+    yield []
+    server.stop()
+    assert list(server.directory.glob("jeprof.*.heap")), "jemalloc wrote no profile"
+
+
+@dataclass(frozen=True)
+class Profiler:
+    name: str
+    running: Running = nothing
+    target: float | None = None  # in percent
+    settings: dict[str, Any] = field(default_factory=dict)
+    baseline: dict[str, Any] = field(default_factory=dict)  # besides having no module
+
+
+CONTINUOUS = {"nginx": "profiler_continuous cpu;", "httpd": "ProfilerContinuous cpu"}
+GPERFTOOLS = {"LD_PRELOAD": str(BUILD / "bench/libgperftools.so")}
+JEMALLOC_PROFILING = {**JEMALLOC, "MALLOC_CONF": "prof:true,prof_final:true"}
+
+PROFILERS = [
+    Profiler("baseline", settings=NO_MODULE),
+    Profiler("idle", after_capture),
+    Profiler("cpu", cpu_capture, 0.3),
+    Profiler("continuous", continuous, 0.3, {"http": CONTINUOUS}),
+    Profiler("gperftools", gperftools, settings={**NO_MODULE, "environment": GPERFTOOLS}),
+    Profiler("perf", perf, settings=NO_MODULE),
+    Profiler("heap", heap_capture, 1),
+    Profiler(
+        "jemalloc",
+        jemalloc,
+        settings={**NO_MODULE, "environment": JEMALLOC_PROFILING},
+        baseline={"environment": JEMALLOC},
+    ),
+]
