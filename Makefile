@@ -7,17 +7,26 @@ CFLAGS ?= -O2 -g
 .DELETE_ON_ERROR:
 .SECONDARY:
 
+# $(call remember,TEXT): a recipe that changes its file only when TEXT has changed.
+remember = mkdir -p $(@D) && { echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@; }
+.PHONY: always
+
 include make/core.mk
 include make/nginx.mk
 include make/httpd.mk
+
+# A server that the caller has named is never skipped, so a wrong path is an error.
+is_given = $(filter-out file,$(origin $(1)))
+SERVERS := $(strip $(if $(NGINX_FOUND)$(call is_given,NGINX_SOURCE),nginx) \
+	$(if $(HTTPD_INCLUDES)$(call is_given,APXS),httpd))
+
 include $(filter-out $(MAKEFILE_LIST),$(sort $(wildcard make/*.mk)))
 
-SERVERS := $(if $(wildcard $(NGINX_SOURCE)/auto),nginx) $(if $(HTTPD_INCLUDES),httpd)
-
 .PHONY: all clean
-all: $(SERVERS)
-	@test -n "$(strip $(SERVERS))" || { \
-		echo "No server headers found. On Debian: apt-get install nginx-dev apache2-dev" >&2; false; }
+all: $(SERVERS:%=%-headers) $(SERVERS)
+	@test -n "$(SERVERS)" || { \
+		echo "No server headers found. On Debian: apt-get install nginx-dev apache2-dev" >&2; \
+		echo "Elsewhere: make NGINX_SOURCE=/path/to/nginx-source APXS=/path/to/apxs" >&2; false; }
 
 clean:
 	rm -rf $(BUILD)

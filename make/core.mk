@@ -1,6 +1,8 @@
 # The core, as a static library that each adapter and each unit test links.
 
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror
+# WERROR=1 is for CI. Elsewhere, a newer compiler's warnings must not stop the build.
+FATAL_WARNINGS := $(if $(filter 1,$(WERROR)),-Werror,-Wno-error)
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(FATAL_WARNINGS)
 CORE_CPPFLAGS := -std=c11 -D_GNU_SOURCE -Icore
 CODE_FLAGS := -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -pthread
 COMPILE = $(CC) $(CORE_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CODE_FLAGS) $(CFLAGS) -MMD -MP
@@ -12,6 +14,11 @@ CORE_LIBS := -ldw -lelf -llzma -lcjson -lz -lm -ldl -pthread
 
 .PHONY: core
 core: $(CORE)
+
+$(BUILD)/libraries-found: make/check-libraries
+	@$< $(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
+	@mkdir -p $(@D)
+	@touch $@
 
 $(CORE): $(CORE_OBJECTS)
 	rm -f $@

@@ -2,8 +2,8 @@
 
 HEAP_PLUGIN := tests/fixtures/heap/plugin
 HEAP_PLUGINS := $(addprefix $(BUILD)/fixtures/libheap_,lazy.so now.so noplt.so sysv.so)
-HEAP_PLUGIN_FLAGS := -D_GNU_SOURCE -Wall -Wextra -Werror -O2 -g -fPIC -shared -fno-builtin \
-	-fno-optimize-sibling-calls
+HEAP_PLUGIN_FLAGS := -D_GNU_SOURCE -Wall -Wextra $(FATAL_WARNINGS) -O2 -g -fPIC -shared \
+	-fno-builtin -fno-optimize-sibling-calls
 
 $(BUILD)/fixtures/libheap_lazy.so: BINDING := -Wl,-z,lazy,-z,relro
 $(BUILD)/fixtures/libheap_now.so: BINDING := -Wl,-z,now,-z,relro

@@ -11,14 +11,18 @@ HTTPD_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard apache_module/*.c))
 HTTPD_MODULE := $(BUILD)/mod_profiler.so
 
 .PHONY: httpd httpd-headers
-httpd: $(HTTPD_MODULE)
+httpd: httpd-headers $(BUILD)/libraries-found $(HTTPD_MODULE)
 
 httpd-headers:
 	@test -n "$(HTTPD_INCLUDES)" || { \
 		echo "No httpd headers: $(APXS) did not run. On Debian: apt-get install apache2-dev" >&2; \
 		echo "Elsewhere: make httpd APXS=/path/to/apxs" >&2; false; }
 
-$(BUILD)/apache_module/%.o: apache_module/%.c | httpd-headers
+# The adapter is compiled again for another httpd. Dependency files leave out system headers.
+$(BUILD)/httpd-release: always | httpd-headers
+	@$(call remember,$(HTTPD_INCLUDES) $(shell cksum <$(HTTPD_INCLUDES)/ap_release.h))
+
+$(BUILD)/apache_module/%.o: apache_module/%.c $(BUILD)/httpd-release
 	@mkdir -p $(@D)
 	$(COMPILE) $(HTTPD_CPPFLAGS) -c -o $@ $<
 

@@ -6,7 +6,7 @@ fixtures: $(addprefix $(FIXTURES)/libplugin-,red.so blue.so throw.so)
 
 $(FIXTURES)/libplugin-throw.so: $(WORKLOAD)/plugins/throw.cc $(PLUGIN_HEADERS)
 	@mkdir -p $(@D)
-	$(CXX) -Wall -Wextra -Werror -O2 -g -fPIC -shared -Wl,--build-id -o $@ $<
+	$(CXX) -Wall -Wextra $(FATAL_WARNINGS) -O2 -g -fPIC -shared -Wl,--build-id -o $@ $<
 
 $(FIXTURES)/libplugin-red.so $(FIXTURES)/libplugin-blue.so: $(FIXTURES)/libplugin-%.so: \
 		$(WORKLOAD)/plugins/colour.c $(PLUGIN_HEADERS)
