@@ -7,6 +7,7 @@
 
 #include "base/loader.h"
 #include "base/memory.h"
+#include "base/seccomp.h"
 #include "symbols/identity.h"
 
 #define PIECE_SIZE 4096 /* the least that a pipe holds */
@@ -58,7 +59,8 @@ bool prof_loaded_open(prof_elf *elf, const prof_object_identity *identity, bool 
 {
     *elf = (prof_elf){.kind = PROF_ELF_LOADED};
     elf->out_of_memory = out_of_memory;
-    if (pipe2(elf->channel, O_CLOEXEC | O_NONBLOCK) != 0) {
+    if (prof_seccomp_try(SYS_pipe2) != PROF_SECCOMP_RETURNS ||
+        pipe2(elf->channel, O_CLOEXEC | O_NONBLOCK) != 0) {
         return false;
     }
     for (size_t i = 0;; i++) {

@@ -18,7 +18,7 @@ PARANOIA = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 
 def without_perf(action):
     """A server's `wrapper`. The action is "errno" or "kill"."""
-    return [str(BUILD / "fixtures/deny-perf"), action]
+    return [str(BUILD / "fixtures/deny-calls"), action, "perf"]
 
 
 @functools.cache

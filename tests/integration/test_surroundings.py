@@ -6,7 +6,7 @@ import re
 
 import pytest
 from engines import check_answer, record, rounds, start, visit_routes, working
-from harness import Capture, features, parse_collapsed
+from harness import BUILD, Capture, features, parse_collapsed
 from harness.client import Requests
 from harness.processes import read_proc
 from harness.server import WORKER_USER
@@ -91,7 +91,7 @@ def shows_the_work(client, source, capture):
         return True
     profile = client.profiler(f"profiles/{capture}", format="json").json()
     said = " ".join(profile["notes"])
-    assert re.search("cannot|could not|no stack", said), f"{source}: {said}\n{response.text}"
+    assert re.search("cannot|could not|no stack|not sampled", said), f"{source}: {said}\n{response.text}"
     return False
 
 
@@ -129,6 +129,21 @@ def test_no_proc(kind, allocator, serve):
     assert os.listdir(f"/proc/{server.process.pid}/root/proc") == []
     assert "cpu/timer" in survey(server)
     check_all_routes(server)
+
+
+@pytest.mark.parametrize("action", ["errno", "kill"])
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc"])
+def test_a_strict_seccomp_filter(serve, action, allocator):
+    """httpd cannot start under it, for want of a pipe."""
+    wrapper = [str(BUILD / "fixtures/deny-calls"), action, "all"]
+    server = serve("nginx", wrapper=wrapper, workers=1, environment=features.ALLOCATORS[allocator])
+    pids = server.worker_pids()
+    assert survey(server) >= {"cpu/timer", "heap/builtin", "alloc/builtin"}
+    check_all_routes(server)
+    if action == "kill":
+        refusal = server.profiler("profile", None, event="block")
+        assert "SystemCallFilter=process_vm_readv" in complaint(refusal, 501)
+    assert server.worker_pids() == pids
 
 
 @each_allocator

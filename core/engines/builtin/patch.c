@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/seccomp.h"
 #include "engines/builtin/libraries.h"
 #include "unwind/stack.h"
 
@@ -115,7 +116,8 @@ static void patch_variables(patcher *with, uintptr_t start, uintptr_t end)
     uintptr_t page = start & -with->page_size;
 
     end = end - page < MOST_SEARCHED ? end : page + MOST_SEARCHED;
-    if (mincore((void *)page, end - page, is_resident) != 0) {
+    if (prof_seccomp_try(SYS_mincore) != PROF_SECCOMP_RETURNS ||
+        mincore((void *)page, end - page, is_resident) != 0) {
         memset(is_resident, 1, sizeof(is_resident));
     }
     for (size_t i = 0; page < end; i++, page += with->page_size) {

@@ -17,6 +17,7 @@
 
 #include "base/clock.h"
 #include "base/loader.h"
+#include "base/seccomp.h"
 #include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/record.h"
@@ -219,7 +220,7 @@ static bool check(prof_settings *settings, prof_error *error)
         return prof_hint(error, "Leave hz out, or use engine=timer, which takes any rate.");
     }
     settings->period = PERIOD;
-    return prof_libprofiler_check(error);
+    return prof_libprofiler_check(error) && PROF_SECCOMP_CHECK(memfd_create, error);
 }
 
 const prof_engine prof_gperftools_engine = {

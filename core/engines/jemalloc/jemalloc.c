@@ -10,6 +10,7 @@
 #include "allocators/allocator.h"
 #include "allocators/jemalloc.h"
 #include "allocators/setup.h"
+#include "base/seccomp.h"
 #include "engines/dumps/recorder.h"
 #include "engines/jemalloc/parse.h"
 
@@ -34,7 +35,7 @@ static bool check_surroundings(prof_error *error)
                   "jemalloc's dump could exceed the worker's limit on file size");
         return prof_hint(error, "Raise LimitFSIZE= to at least 1G, or use engine=builtin.");
     }
-    return true;
+    return PROF_SECCOMP_CHECK(memfd_create, error);
 }
 
 static bool parse_file(int fd, prof_dump *dump, prof_error *error)

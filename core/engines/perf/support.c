@@ -3,61 +3,32 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/seccomp.h"
 #include "base/thread.h"
 #include "host/host.h"
 
-#define UNKNOWN (-1)
 #define DEFAULT_PARANOIA 2
 #define WARM_UP_STACK_SIZE ((size_t)256 * 1024)
 
 /* The kernel stays ready for a second after its last event has closed. */
 #define STAYS_WARM (500 * PROF_MILLISECOND)
 
-static _Atomic int filter_verdict = UNKNOWN;
 static _Atomic uint32_t working_hardware; /* a bit for each config */
 static _Atomic int64_t warm_until_ns;
 static atomic_flag is_warming = ATOMIC_FLAG_INIT;
 
-/*
- * systemd's filters kill by default, so a child tries first. It shares our descriptor table, which
- * keeps no socket open, runs no fork handler, and ends without a signal or a core dump.
- */
-static int try_filter_in_child(void)
-{
-    sigset_t all;
-    sigset_t before;
-    int status;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    long child = syscall(SYS_clone, CLONE_FILES, 0, 0, 0, 0);
-    if (child == 0) {
-        prctl(PR_SET_DUMPABLE, 0);
-        prof_perf_try_call();
-        syscall(SYS_exit, 0);
-    }
-    bool has_ended = child > 0 && waitpid((pid_t)child, &status, (int)__WCLONE) == child;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return !has_ended ? UNKNOWN : WIFEXITED(status) ? 0 : PROF_PERF_DEADLY;
-}
-
 int prof_perf_refusal(void)
 {
-    if (filter_verdict == UNKNOWN) {
-        filter_verdict = prctl(PR_GET_SECCOMP) > 0 ? try_filter_in_child() : 0;
-    }
-    int verdict = filter_verdict;
-    return verdict == UNKNOWN ? EAGAIN : verdict != 0 ? verdict : prof_perf_try_call();
+    prof_seccomp_verdict verdict = prof_seccomp_try(SYS_perf_event_open);
+
+    return verdict == PROF_SECCOMP_RETURNS ? prof_perf_try_call()
+           : verdict == PROF_SECCOMP_KILLS ? PROF_PERF_DEADLY
+                                           : EAGAIN;
 }
 
 int prof_perf_refusal_of(prof_perf_kind kind)

@@ -15,11 +15,13 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/proc.h"
+#include "base/seccomp.h"
 #include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/record.h"
 #include "capture/serving.h"
 #include "engines/wait/sampler.h"
+#include "unwind/stack.h"
 
 #define DEFAULT_PERIOD (10 * PROF_MILLISECOND)
 #define SHORT_SLICE (PROF_MILLISECOND / 10)
@@ -168,11 +170,23 @@ static void *run(void *data)
     return NULL;
 }
 
+static void note_if_stacks_are_refused(prof_capture *capture)
+{
+    char byte = 0;
+
+    if (prof_copy_memory((uintptr_t)&byte, &byte, 1) == 0) {
+        prof_record_note(capture,
+                         "These waits have no stack beyond their innermost function: the "
+                         "kernel refuses process_vm_readv. Allow it in the seccomp filter.");
+    }
+}
+
 static bool start(prof_lane *lane)
 {
     assignment *job = prof_alloc(1, sizeof(*job));
     prof_wait_sampler *sampler = prof_wait_sampler_create(lane->settings.event == PROF_EVENT_LOCK);
 
+    note_if_stacks_are_refused(lane->capture);
     if (job != NULL && sampler != NULL) {
         *job = (assignment){
             .sampler = sampler,
@@ -213,7 +227,7 @@ static bool check(prof_settings *settings, prof_error *error)
         return prof_hint(error, "Mount /proc where the workers run, inside their chroot or "
                                 "container too. event=cpu works without it.");
     }
-    return true;
+    return PROF_SECCOMP_CHECK(process_vm_readv, error);
 }
 
 const prof_engine prof_wait_engine = {
