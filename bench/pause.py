@@ -1,0 +1,153 @@
+"""The longest turn of an nginx event loop while each route is served. See preload/pauses.c."""
+
+import contextlib
+import re
+import statistics
+import struct
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from harness import Clients, make_server
+
+from . import report
+from .job import EVERY_ALLOCATION, STACKS_SETTINGS
+from .options import Options
+
+CPU_LIMIT_MS = 2
+HEAP_LIMIT_MS = 10
+SECONDS = 0.2
+TURNS = struct.Struct("qq")
+FLOOR = "no route"
+ADDRESSES = b"+".join(b"0x%x" % (0x4000_0000_0000_0000 + 16 * n) for n in range(200_000))
+
+# By row: the longest turn without the wait for a core, and with it, in milliseconds.
+Pauses = dict[str, list[tuple[float, float]]]
+
+
+class Watch:
+    """Notes the longest turn of any worker, from a request until just after its answer."""
+
+    def __init__(self, server: Any, pauses: Pauses) -> None:
+        self.server = server
+        self._pauses = pauses
+
+    @contextlib.contextmanager
+    def row(self, name: str) -> Iterator[None]:
+        with (self.server.directory / "pauses").open("r+b", buffering=0) as file:
+            file.write(bytes(TURNS.size))
+            yield
+            time.sleep(0.05)
+            file.seek(0)
+            own, wall = TURNS.unpack(file.read())
+        assert own > 0, "no turn of the event loop was seen"
+        self._pauses[name].append((own / 1e6, wall / 1e6))
+
+    def ask(self, request: str, remark: str = "", body: bytes | None = None) -> None:
+        method, target = request.split()
+        with self.row(f"`{request}`{remark}"):
+            response = self.server.request(method, self.server.mount + target, body=body)
+            assert response.status == 200, f"{request}: {response.status} {response.text}"
+
+
+@contextlib.contextmanager
+def watched(pauses: Pauses, **settings: Any) -> Iterator[Watch]:
+    """A fresh nginx under a light load, so that whatever a route does only once is counted."""
+    server = make_server("nginx", tls=True, files={"pauses": bytes(TURNS.size)}, **settings)
+    shim = str(server.install("bench/libpauses.so"))
+    server.configure(environment={"LD_PRELOAD": shim, "PAUSES_FILE": "pauses"})
+    with server, Clients(server, "/work", keep_alive=False, pause=0.002):
+        time.sleep(SECONDS)
+        yield Watch(server, pauses)
+
+
+def listed_requests(server: Any) -> Iterator[str]:
+    """Every route's own example, made brief. DELETE comes last, since others need the capture."""
+    paths = server.profiler("openapi.json").json()["paths"]
+    for methods in paths.values():
+        operation = methods["get"]
+        example = operation["responses"]["200"]["description"].split()[1].rstrip(":")
+        path, _, query = example.partition("?")
+        fields = dict(field.split("=") for field in query.split("&") if field)
+        takes_time = any(each["name"] == "seconds" for each in operation["parameters"])
+        if takes_time and not path.endswith(("/start", "/recent")):
+            fields["seconds"] = SECONDS
+        yield f"GET {path}?{'&'.join(f'{k}={v}' for k, v in fields.items())}".rstrip("?")
+    for path, methods in paths.items():
+        if "delete" in methods:
+            yield f"DELETE {re.sub('{.*}', 'latest', path)}"
+
+
+def needs_continuous(request: str) -> bool:
+    return "/recent" in request
+
+
+def watch_routes(pauses: Pauses) -> list[str]:
+    with watched(pauses) as watch:
+        with watch.row(FLOOR):
+            time.sleep(SECONDS)
+        with make_server("nginx") as other:
+            requests = list(listed_requests(other))
+        for request in requests:
+            if not needs_continuous(request):
+                watch.ask(request)
+        watch.ask("GET /memory/statistics?detail=full")
+        watch.ask("POST /pprof/symbol", ", 200,000 addresses", ADDRESSES)
+        for event in watch.server.profiler("status").json()["events"]:
+            if event["engines"][0]["available"]:
+                watch.ask(f"GET /profile?event={event['event']}&seconds={SECONDS}")
+    return requests
+
+
+def watch_continuous(pauses: Pauses, requests: list[str]) -> None:
+    with watched(pauses, http="profiler_continuous cpu heap;") as watch:
+        for request in [*filter(needs_continuous, requests), "GET /metrics", "GET /pprof/heap"]:
+            watch.ask(request, ", continuous")
+
+
+def watch_many_stacks(pauses: Pauses, stacks: int) -> None:
+    remark = f", {stacks:,} stacks"
+    with watched(pauses, **STACKS_SETTINGS) as watch:
+        watch.server.profiler("start", **EVERY_ALLOCATION)
+        watch.server.work(stacks=stacks)
+        time.sleep(SECONDS)
+        watch.ask("GET /stop", remark)
+        for name in watch.server.profiler("status").json()["formats"]:
+            watch.ask(f"GET /profiles/latest?format={name}", remark)
+        watch.ask("DELETE /profiles/latest", remark)
+
+
+def watch_large_heap(pauses: Pauses, megabytes: int) -> None:
+    with watched(pauses, workers=1) as watch:
+        watch.server.profiler("memory/start")
+        watch.server.work(leak=8 * megabytes << 20)
+        time.sleep(SECONDS)
+        for route in ("stop", "statistics"):
+            watch.ask(f"GET /memory/{route}", f", {8 * megabytes} MiB in use")
+    with watched(pauses, workers=1) as watch:
+        watch.server.work(fragment=megabytes << 20)
+        time.sleep(SECONDS)
+        watch.ask("GET /memory/statistics", f", {(megabytes << 20) // 64:,} free blocks")
+
+
+def run(options: Options) -> None:
+    rounds, stacks, megabytes = (1, 10_000, 4) if options.quick else (5, 100_000, 64)
+    pauses: Pauses = defaultdict(list)
+    for _ in range(rounds):
+        watch_continuous(pauses, watch_routes(pauses))
+        watch_many_stacks(pauses, stacks)
+        watch_large_heap(pauses, megabytes)
+
+    columns = ("Request", "Running or blocked", "Worst", "With the wait for a core", "Target")
+    report.heading("The longest pause of an nginx event loop", *columns)
+    for name, turns in pauses.items():
+        own, wall = zip(*turns)
+        limit = HEAP_LIMIT_MS if re.search("memory|heap|alloc", name) else CPU_LIMIT_MS
+        report.row(
+            name,
+            report.figure(own, " ms", ".2f"),
+            f"{max(own):.2f} ms",
+            report.figure(wall, " ms", ".2f"),
+            report.verdict(statistics.median(own), limit, " ms") if name != FLOOR else "",
+        )
