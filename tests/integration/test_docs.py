@@ -1,4 +1,4 @@
-"""The README and docs/: their curl lines work, their links lead somewhere, their quotes are real."""
+"""The README and docs/: their curl lines work, and their links and quotes are real."""
 
 import re
 import subprocess
