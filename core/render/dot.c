@@ -1,5 +1,4 @@
-/* A call graph for Graphviz, cut down to the heaviest functions and calls so that it can be read.
- */
+/* A call graph for Graphviz, cut down to the heaviest functions and calls to stay legible. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 #include "profile/paths.h"
 #include "render/columns.h"
 #include "render/heading.h"
+#include "render/quantity.h"
 #include "render/render.h"
 
 #define MAX_NODES 60

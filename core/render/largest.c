@@ -1,7 +1,7 @@
 #include "render/largest.h"
 
 #include "render/columns.h"
-#include "render/heading.h"
+#include "render/quantity.h"
 
 #define FRAMES 8
 #define LONGEST_NAME 48

@@ -1,6 +1,7 @@
 #include "render/quantity.h"
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 typedef struct {
@@ -29,4 +30,42 @@ prof_quantity prof_quantity_of(int64_t amount, prof_unit unit)
     snprintf(quantity.text, sizeof(quantity.text), "%.*f%s", decimals, value,
              amount == 0 ? "" : chosen->suffixes[rank]);
     return quantity;
+}
+
+prof_quantity prof_share_of(int64_t part, int64_t whole)
+{
+    prof_quantity share = PROF_NO_QUANTITY;
+
+    if (whole > 0) {
+        double percent = 100 * (double)part / (double)whole;
+        bool is_tiny = percent > 0 && percent < 0.05;
+        snprintf(share.text, sizeof(share.text), is_tiny ? "<%.1f%%" : "%.1f%%",
+                 is_tiny ? 0.1 : percent);
+    }
+    return share;
+}
+
+prof_quantity prof_change_of(int64_t change, prof_unit unit)
+{
+    prof_quantity text;
+
+    snprintf(text.text, sizeof(text.text), "%s%.20s", change > 0 ? "+" : "",
+             prof_quantity_of(change, unit).text);
+    return text;
+}
+
+prof_quantity prof_growth_of(double before, double after)
+{
+    prof_quantity growth = {"0%"};
+
+    if (before == after) {
+        return growth;
+    }
+    if (before <= 0) {
+        return before == 0 ? (prof_quantity){"new"} : PROF_NO_QUANTITY;
+    }
+    bool is_large = after >= 10 * before;
+    snprintf(growth.text, sizeof(growth.text), is_large ? "x%.0f" : "%+.1f%%",
+             is_large ? after / before : 100 * (after - before) / before);
+    return growth;
 }

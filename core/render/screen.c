@@ -1,0 +1,59 @@
+#include "render/screen.h"
+
+#include <stdio.h>
+
+prof_quantity prof_screen_amount(const prof_screen *page, int64_t amount)
+{
+    return prof_quantity_of(amount, page->unit);
+}
+
+prof_quantity prof_screen_share(const prof_screen *page, int64_t amount)
+{
+    return prof_share_of(amount, page->summary.total);
+}
+
+prof_quantity prof_screen_amount_title(const prof_screen *page)
+{
+    if (page->view->by_count) {
+        prof_quantity title;
+        snprintf(title.text, sizeof(title.text), "%ss", prof_event_counts(page->profile->event));
+        for (char *letter = title.text; *letter != '\0'; letter++) {
+            *letter += 'A' - 'a';
+        }
+        return title;
+    }
+    if (page->unit == PROF_UNIT_NANOSECONDS) {
+        return page->profile->event == PROF_EVENT_CPU ? (prof_quantity){"CPU"}
+                                                      : (prof_quantity){"TIME"};
+    }
+    return page->unit == PROF_UNIT_BYTES ? (prof_quantity){"BYTES"} : (prof_quantity){"EVENTS"};
+}
+
+void prof_screen_add_row(prof_screen *page, prof_table_row row)
+{
+    prof_buffer_append(&page->rows, &row, sizeof(row));
+}
+
+size_t prof_screen_begin_table(prof_screen *page, prof_text_table table, prof_table_row titles)
+{
+    prof_screen_add_row(page, (prof_table_row){0});
+    prof_screen_add_row(page, titles);
+    return page->lines[table] - (page->lines[table] < page->counts[table]);
+}
+
+void prof_screen_add_rest(prof_screen *page, prof_text_table table, prof_table_row row,
+                          const char *what)
+{
+    if (page->lines[table] < page->counts[table]) {
+        row.name = prof_profile_printf(page->profile, "... %zu more %s",
+                                       page->counts[table] - page->lines[table] + 1, what);
+        prof_screen_add_row(page, row);
+    }
+}
+
+void prof_screen_free(prof_screen *page)
+{
+    prof_summary_free(&page->summary);
+    prof_buffer_free(&page->waiters);
+    prof_buffer_free(&page->rows);
+}

@@ -1,0 +1,47 @@
+/* A screen of format=text in the making, and what its tables have in common. */
+#ifndef PROF_RENDER_SCREEN_H
+#define PROF_RENDER_SCREEN_H
+
+#include "profile/summary.h"
+#include "render/table.h"
+
+/* In the order in which they are shown. */
+typedef enum {
+    PROF_TEXT_LOCATIONS,
+    PROF_TEXT_GROUPS,
+    PROF_TEXT_WAITERS,
+    PROF_TEXT_WORKERS,
+    PROF_TEXT_LIBRARIES,
+    PROF_TEXT_FUNCTIONS,
+    PROF_TEXT_END,
+} prof_text_table;
+
+typedef struct {
+    prof_profile *profile;
+    const prof_view *view;
+    prof_summary summary;
+    prof_buffer waiters; /* of prof_waiter_total */
+    prof_unit unit;
+    bool is_difference;
+    size_t counts[PROF_TEXT_END]; /* rows worth showing */
+    size_t lines[PROF_TEXT_END];  /* given to them, the one for the rest included */
+    prof_buffer rows;             /* of prof_table_row */
+} prof_screen;
+
+/* An amount in the view's unit, its share of the whole, and the title of a column of amounts. */
+prof_quantity prof_screen_amount(const prof_screen *page, int64_t amount);
+prof_quantity prof_screen_share(const prof_screen *page, int64_t amount);
+prof_quantity prof_screen_amount_title(const prof_screen *page);
+
+/* Returns how many rows to show. If that is not all, one line is left for the rest. */
+size_t prof_screen_begin_table(prof_screen *page, prof_text_table table, prof_table_row titles);
+
+void prof_screen_add_row(prof_screen *page, prof_table_row row);
+
+/* If rows were left out, adds `row` under the name "... 3 more WHAT". */
+void prof_screen_add_rest(prof_screen *page, prof_text_table table, prof_table_row row,
+                          const char *what);
+
+void prof_screen_free(prof_screen *page);
+
+#endif

@@ -1,0 +1,243 @@
+#include "render/text_tables.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "profile/waiters.h"
+#include "render/text_workers.h"
+
+static prof_quantity per_request(const prof_screen *page, const prof_label_total *sum)
+{
+    if (sum->requests <= 0 || sum->total == 0) {
+        return PROF_NO_QUANTITY;
+    }
+    double each = (double)sum->total / (double)sum->requests;
+    prof_quantity text = prof_screen_amount(page, llround(each));
+    if (fabs(each) < 10) {
+        static const char *const suffixes[] = {
+            [PROF_UNIT_NANOSECONDS] = " ns", [PROF_UNIT_BYTES] = " B", [PROF_UNIT_COUNT] = ""};
+        snprintf(text.text, sizeof(text.text), "%.2g%s", each, suffixes[page->unit]);
+    }
+    return text;
+}
+
+/* The two or three figures that every table starts with. */
+static prof_table_row weigh_row(const prof_screen *page, int64_t amount, int64_t base)
+{
+    if (page->is_difference) {
+        return (prof_table_row){.figures = {prof_change_of(amount - base, page->unit),
+                                            prof_screen_amount(page, base),
+                                            prof_screen_amount(page, amount)}};
+    }
+    return (prof_table_row){
+        .figures = {prof_screen_share(page, amount), prof_screen_amount(page, amount)}};
+}
+
+/* The titles of those figures. */
+static prof_table_row weigh_titles(const prof_screen *page)
+{
+    if (page->is_difference) {
+        return (prof_table_row){.figures = {{"CHANGE"}, {"BEFORE"}, {"AFTER"}}};
+    }
+    return (prof_table_row){.figures = {{"SHARE"}, prof_screen_amount_title(page)}};
+}
+
+/* The values of the view's groups, or with no `labels` their titles. */
+static const char *join_groups(prof_screen *page, const prof_labels *labels)
+{
+    prof_buffer text = {0};
+
+    for (size_t i = 0; i < page->view->group_count; i++) {
+        prof_group group = page->view->groups[i];
+        prof_buffer_printf(&text, "%s%s", i > 0 ? ", " : "",
+                           labels != NULL ? prof_label_text(page->profile, labels, group)
+                                          : prof_group_names[group]);
+    }
+    for (size_t i = 0; labels == NULL && i < text.length; i++) {
+        text.data[i] = (char)toupper((unsigned char)text.data[i]);
+    }
+    page->rows.failed |= text.failed;
+    const char *joined = prof_profile_text(page->profile, prof_buffer_text(&text));
+    prof_buffer_free(&text);
+    return joined;
+}
+
+static prof_table_row label_row(const prof_screen *page, const prof_label_total *sum)
+{
+    prof_table_row row = weigh_row(page, sum->total, sum->base_total);
+
+    if (!page->is_difference) {
+        row.figures[2] =
+            sum->requests > 0 ? prof_quantity_of(sum->requests, PROF_UNIT_COUNT) : PROF_NO_QUANTITY;
+        row.figures[3] = per_request(page, sum);
+    } else if (sum->requests > 0 && sum->base_requests > 0) {
+        row.figures[3] = prof_growth_of((double)sum->base_total / (double)sum->base_requests,
+                                        (double)sum->total / (double)sum->requests);
+    } else {
+        row.figures[3] = PROF_NO_QUANTITY;
+    }
+    return row;
+}
+
+static void add_labels(prof_screen *page, prof_text_table table, const prof_buffer *totals)
+{
+    const prof_label_total *sums = PROF_ITEMS(totals, prof_label_total);
+    prof_table_row titles = weigh_titles(page);
+    prof_label_total rest = {0};
+
+    if (!page->is_difference) {
+        titles.figures[2] = (prof_quantity){"REQUESTS"};
+    }
+    titles.figures[3] = (prof_quantity){"PER REQ"};
+    titles.name = table == PROF_TEXT_LOCATIONS ? "LOCATION" : join_groups(page, NULL);
+    titles.detail = table == PROF_TEXT_LOCATIONS ? "SERVER" : NULL;
+    size_t shown = prof_screen_begin_table(page, table, titles);
+    for (size_t i = 0; i < shown; i++) {
+        prof_table_row row = label_row(page, &sums[i]);
+        row.name = table == PROF_TEXT_LOCATIONS ? sums[i].labels.location
+                                                : join_groups(page, &sums[i].labels);
+        row.detail = table == PROF_TEXT_LOCATIONS ? sums[i].labels.server : NULL;
+        prof_screen_add_row(page, row);
+    }
+    for (size_t i = shown; i < page->counts[table]; i++) {
+        rest.total += sums[i].total;
+        rest.base_total += sums[i].base_total;
+    }
+    prof_screen_add_rest(page, table, weigh_row(page, rest.total, rest.base_total),
+                         table == PROF_TEXT_LOCATIONS ? "locations" : "groups");
+}
+
+static bool is_of_waits(const prof_profile *profile)
+{
+    return profile->event == PROF_EVENT_BLOCK || profile->event == PROF_EVENT_LOCK;
+}
+
+/* "sleep in usleep", from "[wait: sleep]". */
+static const char *waited_for(prof_screen *page, const prof_waiter *waiter)
+{
+    const char *space = strchr(waiter->kind, ' ');
+    const char *kind = space != NULL ? space + 1 : waiter->kind;
+
+    return prof_profile_printf(
+        page->profile, "%.*s%s%s", (int)strlen(kind) - (space != NULL && *kind != '\0'), kind,
+        waiter->call != NULL ? " in " : "", waiter->call != NULL ? waiter->call : "");
+}
+
+static void add_waiters(prof_screen *page)
+{
+    const prof_waiter_total *sums = PROF_ITEMS(&page->waiters, prof_waiter_total);
+    prof_table_row titles = weigh_titles(page);
+    prof_waiter_total rest = {0};
+
+    titles.name = "WAITING FUNCTION";
+    titles.detail = "WAITS FOR";
+    size_t shown = prof_screen_begin_table(page, PROF_TEXT_WAITERS, titles);
+    for (size_t i = 0; i < shown; i++) {
+        prof_table_row row = weigh_row(page, sums[i].total, sums[i].base_total);
+        row.name = sums[i].waiter.function != NULL ? sums[i].waiter.function : "(no stack)";
+        row.detail = waited_for(page, &sums[i].waiter);
+        row.is_function = sums[i].waiter.function != NULL;
+        prof_screen_add_row(page, row);
+    }
+    for (size_t i = shown; i < page->counts[PROF_TEXT_WAITERS]; i++) {
+        rest.total += sums[i].total;
+        rest.base_total += sums[i].base_total;
+    }
+    prof_screen_add_rest(page, PROF_TEXT_WAITERS, weigh_row(page, rest.total, rest.base_total),
+                         "waits");
+}
+
+static void add_code(prof_screen *page, prof_text_table table, const prof_buffer *totals)
+{
+    const prof_code_total *sums = PROF_ITEMS(totals, prof_code_total);
+    prof_table_row titles = {.figures = {{"SELF %"}, {"SELF"}, {"TOTAL %"}, {"TOTAL"}}};
+    prof_code_total rest = {0};
+
+    if (page->is_difference) {
+        titles = (prof_table_row){.figures = {{"SELF+/-"}, {"BEFORE"}, {"AFTER"}, {"TOTAL+/-"}}};
+    }
+    titles.name = table == PROF_TEXT_FUNCTIONS ? "FUNCTION" : "LIBRARY";
+    titles.detail = table == PROF_TEXT_FUNCTIONS ? "LIBRARY" : NULL;
+    size_t shown = prof_screen_begin_table(page, table, titles);
+    for (size_t i = 0; i < shown; i++) {
+        prof_table_row row = weigh_row(page, sums[i].self, sums[i].base_self);
+        if (page->is_difference) {
+            row.figures[3] = prof_change_of(sums[i].total - sums[i].base_total, page->unit);
+        } else {
+            row.figures[2] = prof_screen_share(page, sums[i].total);
+            row.figures[3] = prof_screen_amount(page, sums[i].total);
+        }
+        row.name = sums[i].name;
+        row.detail = sums[i].object_name[0] != '\0' ? sums[i].object_name : NULL;
+        row.is_function = true;
+        prof_screen_add_row(page, row);
+    }
+    for (size_t i = shown; i < page->counts[table]; i++) {
+        rest.self += sums[i].self;
+        rest.base_self += sums[i].base_self;
+    }
+    prof_screen_add_rest(page, table, weigh_row(page, rest.self, rest.base_self),
+                         table == PROF_TEXT_FUNCTIONS ? "functions" : "libraries");
+}
+
+/* What did not change sorts last, and is left out. */
+static size_t count_changed(const prof_buffer *totals)
+{
+    const prof_code_total *sums = PROF_ITEMS(totals, prof_code_total);
+    size_t count = 0;
+
+    while (count < PROF_ITEM_COUNT(totals, prof_code_total) &&
+           (sums[count].self != sums[count].base_self ||
+            sums[count].total != sums[count].base_total)) {
+        count++;
+    }
+    return count;
+}
+
+bool prof_text_sum(prof_screen *page, prof_profile *profile, const prof_view *view)
+{
+    const prof_summary *summary = &page->summary;
+
+    *page = (prof_screen){
+        .profile = profile,
+        .view = view,
+        .unit = prof_view_unit(view, profile),
+        .is_difference = profile->base_id != 0,
+    };
+    if (!prof_summary_build(&page->summary, profile, view) ||
+        (is_of_waits(profile) && !prof_waiters_sum(&page->waiters, profile, view))) {
+        return false;
+    }
+    page->counts[PROF_TEXT_LOCATIONS] = PROF_ITEM_COUNT(&summary->locations, prof_label_total);
+    page->counts[PROF_TEXT_GROUPS] = PROF_ITEM_COUNT(&summary->groups, prof_label_total);
+    page->counts[PROF_TEXT_WORKERS] = prof_text_count_workers(page);
+    page->counts[PROF_TEXT_WAITERS] = PROF_ITEM_COUNT(&page->waiters, prof_waiter_total);
+    page->counts[PROF_TEXT_LIBRARIES] = count_changed(&summary->libraries);
+    /* Among waits no function has self time, so that table would only list main and its like. */
+    page->counts[PROF_TEXT_FUNCTIONS] =
+        is_of_waits(page->profile) ? 0 : count_changed(&summary->functions);
+    return true;
+}
+
+void prof_text_add_table(prof_screen *page, prof_text_table table)
+{
+    const prof_summary *summary = &page->summary;
+
+    if (table == PROF_TEXT_LOCATIONS || table == PROF_TEXT_GROUPS) {
+        add_labels(page, table, table == PROF_TEXT_GROUPS ? &summary->groups : &summary->locations);
+    } else if (table == PROF_TEXT_WAITERS) {
+        add_waiters(page);
+    } else if (table == PROF_TEXT_WORKERS) {
+        prof_text_add_workers(page);
+    } else {
+        add_code(page, table,
+                 table == PROF_TEXT_FUNCTIONS ? &summary->functions : &summary->libraries);
+    }
+}
+
+bool prof_text_is_unchanged(const prof_screen *page)
+{
+    return page->is_difference && count_changed(&page->summary.functions) == 0;
+}

@@ -1,0 +1,12 @@
+/* The table of workers in format=text. */
+#ifndef PROF_RENDER_TEXT_WORKERS_H
+#define PROF_RENDER_TEXT_WORKERS_H
+
+#include "render/screen.h"
+
+/* Sorts them too. A difference lists only those in trouble, which make it unfair. */
+size_t prof_text_count_workers(prof_screen *page);
+
+void prof_text_add_workers(prof_screen *page);
+
+#endif
