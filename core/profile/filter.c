@@ -151,8 +151,8 @@ static void note_idle(prof_profile *profile, const char *subject)
     for (size_t i = 0; i < workers; i++) {
         delivered += PROF_ITEMS(&profile->workers, prof_worker)[i].delivered;
     }
-    if (workers > 0 && delivered == 0) {
-        otherwise = ", or its samples were not delivered";
+    if (delivered < workers) {
+        otherwise = ", or a worker's samples are missing";
     } else if (profile->event == PROF_EVENT_HEAP) {
         otherwise = ", or freed what it allocated";
     } else if (profile->event == PROF_EVENT_BLOCK || profile->event == PROF_EVENT_LOCK) {

@@ -80,6 +80,9 @@ static const char *absence_of(const prof_screen *page, const prof_worker_total *
     if (worker->delivered) {
         return "";
     }
+    if (sum->total != 0) {
+        return " (may be incomplete)";
+    }
     return page->profile->running && is_well ? " (delivers at the end)"
                                              : " (its samples are missing)";
 }

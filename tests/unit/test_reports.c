@@ -190,6 +190,25 @@ SKETCH_TEST(each_says_that_the_server_was_idle)
     sketch_assert_contains(show_json(sketch, (prof_view){0}), "idle");
 }
 
+SKETCH_TEST(a_silent_worker_is_not_taken_for_an_idle_one)
+{
+    *PROF_PUSH(&profile->workers, prof_worker) = (prof_worker){.pid = 1, .delivered = true};
+    *PROF_PUSH(&profile->workers, prof_worker) =
+        (prof_worker){.pid = 2, .state = PROF_WORKER_UNRESPONSIVE};
+    const char *text = sketch_show(sketch, prof_render_text, (prof_view){0});
+    sketch_assert_contains(text, "2  unresponsive (its samples are missing)");
+    sketch_assert_contains(text, "was idle, or a worker's samples are missing");
+}
+
+SKETCH_TEST(samples_that_are_shown_are_not_called_missing)
+{
+    sketch_add(profile, "main", 1);
+    PROF_ITEMS(&profile->workers, prof_worker)->state = PROF_WORKER_UNRESPONSIVE;
+    PROF_ITEMS(&profile->workers, prof_worker)->delivered = false;
+    sketch_assert_contains(sketch_show(sketch, prof_render_text, (prof_view){0}),
+                           "101  unresponsive (may be incomplete)");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,6 +221,8 @@ int main(void)
         SKETCH_CASE(dot_bridges_what_it_drops),
         SKETCH_CASE(hostile_names_stay_text),
         SKETCH_CASE(each_says_that_the_server_was_idle),
+        SKETCH_CASE(a_silent_worker_is_not_taken_for_an_idle_one),
+        SKETCH_CASE(samples_that_are_shown_are_not_called_missing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
