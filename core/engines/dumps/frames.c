@@ -89,14 +89,6 @@ static int locate_all(struct dl_phdr_info *info, size_t size, void *context)
     return 1;
 }
 
-static void run_in_loader(prof_loader_visitor *callback, void *context)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, prepare);
-    prof_loader_each(callback, context);
-}
-
 static bool is_in(prof_frame frame, uint32_t object)
 {
     return object != 0 && prof_frame_object(frame) == object;
@@ -123,11 +115,13 @@ static bool is_outermost(prof_frame frame)
 size_t prof_dump_frames(const uintptr_t *addresses, size_t depth, size_t depth_limit,
                         prof_frame frames[PROF_MAX_DEPTH])
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     conversion work = {addresses, depth, frames, 0};
     bool is_truncated = depth >= depth_limit;
     size_t first = 0;
 
-    run_in_loader(locate_all, &work);
+    pthread_once(&once, prepare);
+    prof_loader_each(locate_all, &work);
     depth = work.depth;
     if (has_entry_point(frames, depth)) {
         return 0;

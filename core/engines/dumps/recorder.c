@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "allocators/allocator.h"
 #include "base/loader.h"
 #include "capture/captures.h"
 #include "capture/figures.h"
@@ -23,6 +22,12 @@ static prof_dump inherited;
 static prof_dump at_start[PROF_LANES];
 static uint64_t unloads_inherited;
 static uint64_t unloads_at_start[PROF_LANES];
+
+bool prof_dumps_can_sample(const prof_dump_source *source)
+{
+    const prof_allocator *allocator = prof_allocator_find();
+    return allocator->kind == source->allocator && allocator->sample_period > 0;
+}
 
 bool prof_dumps_check_period(prof_settings *settings, const char *setting, prof_error *error)
 {
@@ -60,6 +65,9 @@ void prof_dumps_inherit(const prof_dump_source *source)
 {
     static bool is_known;
 
+    if (!prof_dumps_can_sample(source)) {
+        return;
+    }
     if (!is_known && prof_allocator_find()->samples_from_start) {
         unloads_inherited = prof_loader_unloads();
         take(source, &inherited, NULL);
@@ -139,6 +147,9 @@ static void note_unloads(const prof_lane *lane, uint64_t before)
 
 bool prof_dumps_start(const prof_dump_source *source, prof_lane *lane)
 {
+    if (!prof_dumps_can_sample(source)) {
+        return false;
+    }
     /* A worker joins the ledger only so that it brings it up to date when it exits. */
     if (prof_capture_is_cumulative(lane->capture)) {
         return true;
@@ -171,7 +182,7 @@ bool prof_dumps_snapshot(const prof_dump_source *source, prof_lane *lane)
 {
     prof_dump now;
 
-    if (!take(source, &now, lane->capture)) {
+    if (!prof_dumps_can_sample(source) || !take(source, &now, lane->capture)) {
         return false;
     }
     note_lack_of_labels(lane);

@@ -72,7 +72,7 @@ static bool read_dump(prof_dump *dump, prof_error *error)
     return succeeded;
 }
 
-static const prof_dump_source source = {read_dump, DEPTH_LIMIT};
+static const prof_dump_source source = {PROF_ALLOCATOR_JEMALLOC, read_dump, DEPTH_LIMIT};
 
 static bool check_allocator(const prof_setup *setup, prof_error *error)
 {
@@ -118,16 +118,9 @@ static bool check(prof_settings *settings, prof_error *error)
     return prof_dumps_check_period(settings, "lg_prof_sample in MALLOC_CONF", error);
 }
 
-/* Settings come from the shared region, so they may name this engine where it cannot work. */
-static bool can_sample(void)
-{
-    const prof_allocator *allocator = prof_allocator_find();
-    return allocator->kind == PROF_ALLOCATOR_JEMALLOC && allocator->sample_period > 0;
-}
-
 static bool start(prof_lane *lane)
 {
-    if (!can_sample() || !prof_dumps_start(&source, lane)) {
+    if (!prof_dumps_start(&source, lane)) {
         return false;
     }
     if (running_lanes++ == 0) {
@@ -148,15 +141,12 @@ static void stop(prof_lane *lane)
 
 static bool snapshot(prof_lane *lane)
 {
-    return can_sample() && prof_dumps_snapshot(&source, lane);
+    return prof_dumps_snapshot(&source, lane);
 }
 
-/* A worker's first thread enters before it has served anything. */
 static void add_thread(void)
 {
-    if (can_sample()) {
-        prof_dumps_inherit(&source);
-    }
+    prof_dumps_inherit(&source);
 }
 
 const prof_engine prof_jemalloc_engine = {

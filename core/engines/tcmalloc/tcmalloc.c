@@ -22,20 +22,13 @@ static bool read_dump(prof_dump *dump, prof_error *error)
                      !has_memory || dump->failed ? "out of memory" : "unknown format");
 }
 
-static const prof_dump_source source = {read_dump, DEPTH_LIMIT};
-
-/* Settings come from the shared region, so they may name this engine where it cannot work. */
-static bool can_sample(void)
-{
-    const prof_allocator *allocator = prof_allocator_find();
-    return allocator->kind == PROF_ALLOCATOR_TCMALLOC && allocator->sample_period > 0;
-}
+static const prof_dump_source source = {PROF_ALLOCATOR_TCMALLOC, read_dump, DEPTH_LIMIT};
 
 static bool check(prof_settings *settings, prof_error *error)
 {
     const prof_allocator *allocator = prof_allocator_find();
 
-    if (can_sample()) {
+    if (prof_dumps_can_sample(&source)) {
         return prof_dumps_check_period(settings, "TCMALLOC_SAMPLE_PARAMETER", error);
     }
     if (allocator->kind == PROF_ALLOCATOR_TCMALLOC_MINIMAL) {
@@ -55,7 +48,7 @@ static bool check(prof_settings *settings, prof_error *error)
 
 static bool start(prof_lane *lane)
 {
-    return can_sample() && prof_dumps_start(&source, lane);
+    return prof_dumps_start(&source, lane);
 }
 
 static void stop(prof_lane *lane)
@@ -67,15 +60,12 @@ static bool snapshot(prof_lane *lane)
 {
     prof_record_note(lane->capture, "tcmalloc does not sample the first 16 MiB that the master "
                                     "allocates, so some of the configuration's memory is missing.");
-    return can_sample() && prof_dumps_snapshot(&source, lane);
+    return prof_dumps_snapshot(&source, lane);
 }
 
-/* A worker's first thread enters before it has served anything. */
 static void add_thread(void)
 {
-    if (can_sample()) {
-        prof_dumps_inherit(&source);
-    }
+    prof_dumps_inherit(&source);
 }
 
 const prof_engine prof_tcmalloc_engine = {
