@@ -65,9 +65,9 @@ def test_a_leak_is_found_and_churn_is_not(kind, engine, serve):
 @engines
 def test_freeing_old_objects_hides_no_new_leak(engine, serve):
     server = serve("nginx", workers=1, environment=FROM_START[engine])
-    server.work(hoard=2 * LEAK)
+    server.work(hold=2 * LEAK)
     with Capture(server, event="heap", engine=engine) as capture:
-        server.work(unhoard=0, leak=LEAK)
+        server.work(let_go=0, leak=LEAK)
     assert capture.json()["total"] == about(LEAK)
 
 
@@ -77,13 +77,13 @@ def test_jemalloc_samples_until_the_last_capture_ends_and_is_left_as_found(was_o
     server = serve("nginx", workers=1, environment=environment)
     assert is_sampling(server) == was_on
     with Capture(server, event="heap", engine="jemalloc") as outer:
-        server.work(hoard=LEAK)
+        server.work(hold=LEAK)
         with Capture(server, event="alloc", engine="jemalloc") as inner:
             assert is_sampling(server)
         server.work(leak=LEAK)
     assert is_sampling(server) == was_on
     assert outer.stacks().under("workload_leak") == about(LEAK)
-    assert inner.stacks().under("workload_hoard") == 0
+    assert inner.stacks().under("workload_hold") == 0
 
 
 @pytest.mark.parametrize("unbias", ["true", "false"])
@@ -103,7 +103,7 @@ def test_the_heap_since_start_counts_the_master_once(kind, engine, serve):
     server = serve(kind, workers=3, environment=environment)
     in_each_worker(server, leak=LEAK)
     stacks = since_start(server)
-    assert stacks.under("workload_hoard") == about(LEAK)
+    assert stacks.under("workload_hold") == about(LEAK)
     assert stacks.under("workload_leak") == about(3 * LEAK)
 
 
