@@ -1,5 +1,4 @@
-/* Each record is a count, a depth and that many words. The first is the heading: 0, 3, version 0.
- */
+/* A record is a count, a depth and that many words. The first is the heading: 0, 3, version 0. */
 #include "engines/gperftools/cpu_file.h"
 
 #include "unwind/cursor.h"

@@ -73,8 +73,7 @@ enum {
     PROF_COUNTS_USER_SPACE,
 };
 
-/* Replaces this worker's figure. The first value goes last, since it says that the rest is there.
- */
+/* Replaces this worker's figure. The first value goes last, since it vouches for the rest. */
 static inline void prof_reading_set(prof_capture *capture, prof_reading name, unsigned index,
                                     const int64_t values[PROF_MAX_VALUES])
 {

@@ -180,8 +180,7 @@ void prof_perf_on_signal(const void *context)
 /* Returns a descriptor that is not yet counting, or minus an errno. */
 static int open_signalling(const prof_settings *settings, pid_t thread)
 {
-    /* An overflow in the kernel would signal the thread inside a system call, and cut that short.
-     */
+    /* These leave out the kernel, where an overflow's signal would cut a system call short. */
     struct perf_event_attr attributes = prof_perf_attributes(sources[settings->event].kind);
     struct f_owner_ex owner = {F_OWNER_TID, thread};
 

@@ -1,5 +1,4 @@
-/* The kernel's function names change with its version and its compiler, so only parts are sought.
- */
+/* The kernel's function names change with its version and compiler, so only parts are sought. */
 #include "engines/wait/kind.h"
 
 #include <string.h>
