@@ -11,6 +11,7 @@
 #define ROOT_WORDS (ROOTS * sizeof(prof_ref) / WORD)
 #define MAX_LEVELS (64 - ROOT_BITS)
 #define RESERVE_ATTEMPTS 64
+#define BATCH 8 /* divides ROOTS */
 
 typedef _Atomic prof_ref link;
 
@@ -193,33 +194,53 @@ bool prof_record_read(prof_ref ref, prof_record_kind kind, prof_record *record)
     return (uint32_t)(prof_hash_bytes(kind, record->key, is.key_size) >> 32) == is.hash;
 }
 
+/* Records yet to be visited, shallowest first. It holds at most two batches for each level. */
+typedef struct {
+    prof_ref refs[2 * BATCH * MAX_LEVELS];
+    size_t count;
+} agenda;
+
+static bool postpone(agenda *pending, prof_ref ref)
+{
+    if (ref == 0) {
+        return true;
+    }
+    if (pending->count == sizeof(pending->refs) / sizeof(ref)) {
+        return false;
+    }
+    __builtin_prefetch(node_at(ref));
+    pending->refs[pending->count++] = ref;
+    return true;
+}
+
+/* Takes records a batch at a time: each is a cache miss, and those of a batch overlap. */
 bool prof_table_each(const prof_table *table, prof_record_kind kind,
                      bool (*visit)(void *context, const prof_record *record), void *context)
 {
     link *roots = words_at(table->roots, ROOT_WORDS);
     size_t visits_left = (size_t)prof_region.chunk_count * PROF_CHUNK_SIZE / sizeof(node);
-    prof_ref pending[MAX_LEVELS + 2];
+    agenda pending = {.count = 0};
+    prof_ref batch[BATCH];
     prof_record record;
 
-    for (size_t root = 0; roots != NULL && root < ROOTS; root++) {
-        size_t waiting = 0;
-        pending[waiting++] = roots[root];
+    for (size_t root = 0; roots != NULL && (root < ROOTS || pending.count > 0);) {
+        for (size_t room = pending.count == 0 ? BATCH : 0; room > 0; room--) {
+            postpone(&pending, roots[root++]);
+        }
+        size_t taken = pending.count < BATCH ? pending.count : BATCH;
+        pending.count -= taken;
+        memcpy(batch, pending.refs + pending.count, taken * sizeof(*batch));
 
-        while (waiting > 0) {
-            prof_ref ref = pending[--waiting];
-            if (ref == 0) {
-                continue;
-            }
-            node *found = node_at(ref);
-            if (found == NULL || visits_left-- == 0 || waiting > MAX_LEVELS) {
+        for (size_t i = 0; i < taken; i++) {
+            node *found = node_at(batch[i]);
+            if (found == NULL || visits_left-- == 0 || !postpone(&pending, found->children[0]) ||
+                !postpone(&pending, found->children[1])) {
                 return false;
             }
             if (found->is.kind == kind &&
-                !(prof_record_read(ref, kind, &record) && visit(context, &record))) {
+                !(prof_record_read(batch[i], kind, &record) && visit(context, &record))) {
                 return false;
             }
-            pending[waiting++] = found->children[0];
-            pending[waiting++] = found->children[1];
         }
     }
     return roots != NULL;
