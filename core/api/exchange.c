@@ -111,7 +111,7 @@ void prof_exchange_destroy(prof_exchange *exchange)
     prof_buffer_free(&exchange->socket_path);
     prof_buffer_free(&exchange->client);
     prof_buffer_free(&exchange->state);
-    prof_buffer_free(&exchange->out);
+    prof_job_free_answer(&exchange->out);
     prof_map_free(&exchange->header_values);
     prof_backlog_update(exchange);
     prof_free(exchange);

@@ -5,11 +5,14 @@
 
 #include "api/backlog.h"
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/thread.h"
+#include "host/host.h"
 #include "store/region.h"
 
 #define STACK_SIZE ((size_t)2 * 1024 * 1024)
 #define MOST_JOBS 16
+#define LARGE_ANSWER ((size_t)4 * 1024 * 1024)
 #define POLL_INTERVAL (2 * PROF_MILLISECOND)
 
 enum {
@@ -103,6 +106,21 @@ bool prof_exchange_offload(prof_exchange *exchange, prof_step *job)
     exchange->job = job;
     exchange->job_state = QUEUED;
     return await_turn(exchange);
+}
+
+static void *free_block(void *block)
+{
+    prof_free(block);
+    return NULL;
+}
+
+void prof_job_free_answer(prof_buffer *answer)
+{
+    if (answer->length >= LARGE_ANSWER && prof_process.host.server == PROF_SERVER_NGINX &&
+        prof_thread_spawn(free_block, answer->data, STACK_SIZE)) {
+        *answer = (prof_buffer){0};
+    }
+    prof_buffer_free(answer);
 }
 
 bool prof_job_abandon(prof_exchange *exchange)

@@ -15,6 +15,8 @@
 #define MAPPED_FROM ((size_t)32 * 1024)
 #endif
 
+#define UNMAPPED_AT_ONCE ((size_t)1024 * 1024)
+
 typedef union {
     size_t size; /* including this header */
     max_align_t alignment;
@@ -76,6 +78,14 @@ void *prof_realloc(void *block, size_t size)
     return moved;
 }
 
+/* In pieces, because the process's other threads cannot map or grow their heap meanwhile. */
+static void unmap(char *start, size_t size)
+{
+    for (size_t done = 0; done < size; done += UNMAPPED_AT_ONCE) {
+        munmap(start + done, size - done < UNMAPPED_AT_ONCE ? size - done : UNMAPPED_AT_ONCE);
+    }
+}
+
 void prof_free(void *block)
 {
     if (block == NULL) {
@@ -83,7 +93,7 @@ void prof_free(void *block)
     }
     header *start = (header *)block - 1;
     if (is_mapped(start->size)) {
-        munmap(start, start->size);
+        unmap((char *)start, start->size);
     } else {
         free(start);
     }
