@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/hash.h"
+#include "base/memory.h"
 #include "capture/labels.h"
 #include "capture/records.h"
 #include "capture/standing.h"
@@ -13,12 +15,21 @@
 #define LARGEST_AMOUNT (INT64_C(1) << 56)
 #define LARGEST_TOTAL (INT64_C(1) << 61)
 
+#define RECENT_SITES 8192
+
 /* Which of a sample's amounts is being filled. */
 typedef enum {
     AMOUNT,
     BASE,
     ALLOCATED,
 } column;
+
+/* Most frames have been seen before, and one comparison here spares them two look-ups. */
+typedef struct {
+    prof_frame frame;
+    uint32_t site;
+    bool is_filled;
+} recent_site;
 
 typedef struct {
     prof_profile *profile;
@@ -32,6 +43,7 @@ typedef struct {
     int64_t total;
     prof_map objects; /* dictionary id -> index in the profile */
     prof_map names;   /* dictionary id -> text */
+    recent_site *recent_sites;
     prof_record scratch;
 } loader;
 
@@ -96,7 +108,7 @@ static const char *name_of(loader *load, uint32_t id)
     return text != NULL ? *text : NULL;
 }
 
-static uint32_t site_of(loader *load, prof_frame frame)
+static uint32_t add_site(loader *load, prof_frame frame)
 {
     uint32_t id = prof_frame_object(frame);
 
@@ -104,6 +116,16 @@ static uint32_t site_of(loader *load, prof_frame frame)
         return prof_profile_add_marker_site(load->profile, prof_marker_name(frame));
     }
     return prof_profile_add_site(load->profile, object_of(load, id), prof_frame_address(frame));
+}
+
+static uint32_t site_of(loader *load, prof_frame frame)
+{
+    recent_site *recent = &load->recent_sites[prof_hash_word(0, frame) % RECENT_SITES];
+
+    if (!recent->is_filled || recent->frame != frame) {
+        *recent = (recent_site){frame, add_site(load, frame), true};
+    }
+    return recent->site;
 }
 
 static bool labels_of(loader *load, prof_label label, int32_t pid, prof_labels *labels)
@@ -232,7 +254,11 @@ static bool load_capture(prof_profile *profile, prof_capture *capture, column fi
         .scale = scale,
         .objects = PROF_MAP_OF(uint32_t),
         .names = PROF_MAP_OF(const char *),
+        .recent_sites = prof_alloc(RECENT_SITES, sizeof(recent_site)),
     };
+    if (load.recent_sites == NULL) {
+        return prof_fail_no_memory(error);
+    }
     size_t first = prof_profile_sample_count(profile);
     bool succeeded = prof_table_each(&capture->table, PROF_RECORD_SAMPLE, visit_sample, &load) &&
                      (filled == ALLOCATED || prof_table_each(&capture->table, PROF_RECORD_REQUESTS,
@@ -243,6 +269,7 @@ static bool load_capture(prof_profile *profile, prof_capture *capture, column fi
     prof_calibrate(profile, first, capture);
     prof_map_free(&load.objects);
     prof_map_free(&load.names);
+    prof_free(load.recent_sites);
     return prof_load_result(profile, succeeded, error);
 }
 

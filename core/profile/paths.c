@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/memory.h"
 
 typedef struct {
@@ -26,6 +27,11 @@ static bool collect(prof_paths *paths, prof_profile *profile, const prof_view *v
 
     for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
         const prof_sample *sample = prof_profile_sample(profile, i);
+        int64_t weight = prof_view_weigh(view, sample->amount);
+        int64_t base_weight = prof_view_weigh(view, sample->base);
+        if (weight == 0 && base_weight == 0) {
+            continue;
+        }
         bool added;
         root_frames *roots = prof_map_slot(&known, &sample->labels, sizeof(sample->labels), &added);
         if (roots == NULL) {
@@ -37,8 +43,9 @@ static bool collect(prof_paths *paths, prof_profile *profile, const prof_view *v
         prof_path *path = &paths->items[paths->count++];
         path->sites = sample->sites;
         path->length = sample->depth + paths->root_count;
-        path->weight = prof_view_weigh(view, sample->amount);
-        path->base_weight = prof_view_weigh(view, sample->base);
+        path->sample = (uint32_t)i;
+        path->weight = weight;
+        path->base_weight = base_weight;
         memcpy(path->roots, roots->functions, sizeof(path->roots));
     }
     bool failed = known.failed || prof_profile_failed(profile);
@@ -80,21 +87,89 @@ static bool rank_functions(prof_paths *paths, prof_profile *profile)
     return true;
 }
 
-static int compare_paths(const void *left, const void *right, void *context)
-{
-    const prof_paths *paths = context;
-    const prof_path *a = left;
-    const prof_path *b = right;
-    uint32_t shared = a->length < b->length ? a->length : b->length;
+/* Paths that agree before `depth`. */
+typedef struct {
+    prof_path *items;
+    size_t count;
+    uint32_t depth;
+} run;
 
-    for (uint32_t depth = 0; depth < shared; depth++) {
-        uint32_t in_a = prof_path_function(paths, a, depth);
-        uint32_t in_b = prof_path_function(paths, b, depth);
-        if (in_a != in_b) {
-            return paths->rank_of_function[in_a] < paths->rank_of_function[in_b] ? -1 : 1;
+/* 0 for a path that has ended, which sorts first. */
+static uint32_t rank_at(const prof_paths *paths, const prof_path *path, uint32_t depth)
+{
+    return depth < path->length
+               ? paths->rank_of_function[prof_path_function(paths, path, depth)] + 1
+               : 0;
+}
+
+static void swap(prof_path *a, prof_path *b)
+{
+    prof_path held = *a;
+    *a = *b;
+    *b = held;
+}
+
+/* Into the paths whose next frame comes before that of one of them, is the same, and comes after.
+ */
+static void partition(const prof_paths *paths, run whole, run parts[3])
+{
+    size_t any = prof_hash_word(whole.depth, whole.count) % whole.count;
+    uint32_t pivot = rank_at(paths, &whole.items[any], whole.depth);
+    size_t before = 0;
+    size_t after = whole.count;
+
+    for (size_t at = 0; at < after;) {
+        uint32_t rank = rank_at(paths, &whole.items[at], whole.depth);
+        if (rank < pivot) {
+            swap(&whole.items[before++], &whole.items[at++]);
+        } else if (rank > pivot) {
+            swap(&whole.items[at], &whole.items[--after]);
+        } else {
+            at++;
         }
     }
-    return (a->length > b->length) - (a->length < b->length);
+    parts[0] = (run){whole.items, before, whole.depth};
+    parts[1] = (run){whole.items + before, pivot != 0 ? after - before : 0, whole.depth + 1};
+    parts[2] = (run){whole.items + after, whole.count - after, whole.depth};
+}
+
+/*
+ * A frame at a time, since whole paths would have their long common start compared again and again.
+ * It recurses only into parts of at most half the size.
+ */
+static void sort(const prof_paths *paths, run whole)
+{
+    while (whole.count > 1) {
+        run parts[3];
+        size_t largest = 0;
+
+        partition(paths, whole, parts);
+        for (size_t i = 1; i < PROF_COUNT_OF(parts); i++) {
+            largest = parts[i].count > parts[largest].count ? i : largest;
+        }
+        for (size_t i = 0; i < PROF_COUNT_OF(parts); i++) {
+            if (i != largest) {
+                sort(paths, parts[i]);
+            }
+        }
+        whole = parts[largest];
+    }
+}
+
+uint32_t prof_paths_shared(const prof_paths *paths, const prof_path *a, const prof_path *b)
+{
+    uint32_t depth = 0;
+
+    while (depth < a->length && depth < b->length &&
+           prof_path_function(paths, a, depth) == prof_path_function(paths, b, depth)) {
+        depth++;
+    }
+    return depth;
+}
+
+static bool are_equal(const prof_paths *paths, const prof_path *a, const prof_path *b)
+{
+    return a->length == b->length && prof_paths_shared(paths, a, b) == a->length;
 }
 
 static void merge_neighbours(prof_paths *paths)
@@ -103,7 +178,7 @@ static void merge_neighbours(prof_paths *paths)
 
     for (size_t at = 0; at < paths->count;) {
         prof_path path = paths->items[at++];
-        for (; at < paths->count && compare_paths(&path, &paths->items[at], paths) == 0; at++) {
+        for (; at < paths->count && are_equal(paths, &path, &paths->items[at]); at++) {
             path.weight += paths->items[at].weight;
             path.base_weight += paths->items[at].base_weight;
         }
@@ -114,7 +189,7 @@ static void merge_neighbours(prof_paths *paths)
     paths->count = kept;
 }
 
-bool prof_paths_build(prof_paths *paths, prof_profile *profile, const prof_view *view)
+bool prof_paths_build_unmerged(prof_paths *paths, prof_profile *profile, const prof_view *view)
 {
     *paths = (prof_paths){
         .items = prof_alloc(prof_profile_sample_count(profile), sizeof(prof_path)),
@@ -124,7 +199,15 @@ bool prof_paths_build(prof_paths *paths, prof_profile *profile, const prof_view 
     if (paths->items == NULL || !collect(paths, profile, view) || !rank_functions(paths, profile)) {
         return false;
     }
-    qsort_r(paths->items, paths->count, sizeof(prof_path), compare_paths, paths);
+    sort(paths, (run){paths->items, paths->count, 0});
+    return true;
+}
+
+bool prof_paths_build(prof_paths *paths, prof_profile *profile, const prof_view *view)
+{
+    if (!prof_paths_build_unmerged(paths, profile, view)) {
+        return false;
+    }
     merge_neighbours(paths);
     return true;
 }

@@ -12,6 +12,7 @@ typedef struct {
     const uint32_t *sites;
     uint32_t length;                /* root frames included */
     uint32_t roots[PROF_GROUP_END]; /* functions */
+    uint32_t sample;                /* the index of one that has this path */
     int64_t weight;
     int64_t base_weight;
 } prof_path;
@@ -27,6 +28,10 @@ typedef struct {
 
 /* Adds the root frames to the profile as markers. Free the paths whether or not this succeeds. */
 bool prof_paths_build(prof_paths *paths, prof_profile *profile, const prof_view *view);
+
+/* The same, but samples with equal paths stay apart. */
+bool prof_paths_build_unmerged(prof_paths *paths, prof_profile *profile, const prof_view *view);
+
 void prof_paths_free(prof_paths *paths);
 
 static inline uint32_t prof_path_function(const prof_paths *paths, const prof_path *path,
@@ -38,5 +43,8 @@ static inline uint32_t prof_path_function(const prof_paths *paths, const prof_pa
     uint32_t at = paths->reverse ? depth - paths->root_count : path->length - 1 - depth;
     return paths->function_of_site[path->sites[at]];
 }
+
+/* How many frames, from the root, two paths have in common. */
+uint32_t prof_paths_shared(const prof_paths *paths, const prof_path *a, const prof_path *b);
 
 #endif

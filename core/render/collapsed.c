@@ -15,23 +15,46 @@ static void write_name(prof_buffer *out, const char *name)
     prof_buffer_puts(out, name);
 }
 
+/* Sorted lines mostly begin as the one before does, so that much is kept. */
+typedef struct {
+    prof_buffer text;
+    size_t ends[PROF_MAX_DEPTH + PROF_GROUP_END + 1]; /* of its first so many frames */
+} line;
+
+static void spell(line *stack, const prof_profile *profile, const prof_paths *paths,
+                  const prof_path *path)
+{
+    uint32_t depth = path > paths->items ? prof_paths_shared(paths, path - 1, path) : 0;
+
+    prof_buffer_truncate(&stack->text, stack->ends[depth]);
+    for (; depth < path->length; depth++) {
+        uint32_t function = prof_path_function(paths, path, depth);
+        if (depth > 0) {
+            prof_buffer_putc(&stack->text, ';');
+        }
+        write_name(&stack->text, prof_profile_function(profile, function)->name);
+        stack->ends[depth + 1] = stack->text.length;
+    }
+}
+
 bool prof_render_collapsed(prof_profile *profile, const prof_view *view, prof_buffer *out)
 {
     prof_paths paths;
+    line stack = {0};
     bool built = prof_paths_build(&paths, profile, view);
 
     for (size_t i = 0; built && i < paths.count; i++) {
         const prof_path *path = &paths.items[i];
-        for (uint32_t depth = 0; depth < path->length; depth++) {
-            uint32_t function = prof_path_function(&paths, path, depth);
-            write_name(out, prof_profile_function(profile, function)->name);
-            prof_buffer_putc(out, depth + 1 < path->length ? ';' : ' ');
-        }
+
+        spell(&stack, profile, &paths, path);
+        prof_buffer_append(out, stack.text.data, stack.text.length);
         if (profile->base_id != 0) {
-            prof_buffer_printf(out, "%" PRId64 " ", path->base_weight);
+            prof_buffer_printf(out, " %" PRId64, path->base_weight);
         }
-        prof_buffer_printf(out, "%" PRId64 "\n", path->weight);
+        prof_buffer_printf(out, " %" PRId64 "\n", path->weight);
     }
+    out->failed |= stack.text.failed;
+    prof_buffer_free(&stack.text);
     prof_paths_free(&paths);
     return built && !out->failed;
 }

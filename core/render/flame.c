@@ -19,28 +19,53 @@ static bool is_in_library(const prof_function *function)
     return function->object_name[0] != '\0';
 }
 
-static void measure_sample(prof_flame *flame, const prof_profile *profile, const prof_view *view,
-                           const prof_sample *sample)
-{
-    int64_t weight = prof_view_weigh(view, sample->amount);
-    int64_t base = prof_view_weigh(view, sample->base);
+typedef struct {
+    double area;
+    int64_t self;
+    bool is_used;
+} site_weight;
 
-    flame->total += weight;
-    flame->base_total += base;
-    for (uint32_t i = 0; i < sample->depth; i++) {
-        const prof_site *site = prof_profile_site(profile, sample->sites[i]);
-        const prof_function *function = prof_profile_function(profile, site->function);
-        if (!is_in_library(function)) {
-            continue;
-        }
-        prof_flame_library *library =
-            prof_map_slot(&flame->libraries, &function->object_name, sizeof(char *), NULL);
-        if (library != NULL) {
-            library->name = function->object_name;
-            library->area += (double)weight + (double)base;
-            library->self += i == 0 ? weight : 0;
+static void weigh_sites(prof_flame *flame, const prof_profile *profile, const prof_view *view,
+                        site_weight *sites)
+{
+    for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
+        const prof_sample *sample = prof_profile_sample(profile, i);
+        int64_t weight = prof_view_weigh(view, sample->amount);
+        int64_t base = prof_view_weigh(view, sample->base);
+
+        flame->total += weight;
+        flame->base_total += base;
+        sites[sample->sites[0]].self += weight;
+        for (uint32_t depth = 0; depth < sample->depth; depth++) {
+            sites[sample->sites[depth]].area += (double)weight + (double)base;
+            sites[sample->sites[depth]].is_used = true;
         }
     }
+}
+
+static bool weigh_libraries(prof_flame *flame, const prof_profile *profile, const prof_view *view)
+{
+    site_weight *sites = prof_alloc(profile->sites.count, sizeof(*sites));
+
+    if (sites == NULL) {
+        return false;
+    }
+    weigh_sites(flame, profile, view, sites);
+    for (uint32_t i = 0; i < profile->sites.count; i++) {
+        const prof_function *function =
+            prof_profile_function(profile, prof_profile_site(profile, i)->function);
+        prof_flame_library *library =
+            sites[i].is_used && is_in_library(function)
+                ? prof_map_slot(&flame->libraries, &function->object_name, sizeof(char *), NULL)
+                : NULL;
+        if (library != NULL) {
+            library->name = function->object_name;
+            library->area += sites[i].area;
+            library->self += sites[i].self;
+        }
+    }
+    prof_free(sites);
+    return !flame->libraries.failed;
 }
 
 static int by_area(const void *left, const void *right)
@@ -140,8 +165,8 @@ bool prof_flame_init(prof_flame *flame, prof_profile *profile, const prof_view *
     prof_buffer summary = {0};
 
     *flame = (prof_flame){.libraries = PROF_MAP_OF(prof_flame_library)};
-    for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
-        measure_sample(flame, profile, view, prof_profile_sample(profile, i));
+    if (!weigh_libraries(flame, profile, view)) {
+        return false;
     }
     describe_totals(&summary, flame, profile, view);
     describe_capture(&summary, profile);
@@ -151,7 +176,7 @@ bool prof_flame_init(prof_flame *flame, prof_profile *profile, const prof_view *
                                        profile->base_id != 0 ? "difference" : "profile",
                                        named ? " · " : "", named ? profile->software : "");
 
-    bool failed = summary.failed || flame->libraries.failed || prof_profile_failed(profile);
+    bool failed = summary.failed || prof_profile_failed(profile);
     prof_buffer_free(&summary);
     return !failed && rank_libraries(flame);
 }

@@ -7,24 +7,20 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "profile/paths.h"
 #include "render/flame.h"
 #include "render/render.h"
 #include "web/assets.h"
 #include "web/page.h"
-
-/* Stacks share their common start. A key, so it has no padding. */
-typedef struct {
-    uint32_t parent;   /* 0 for none, else its index + 1 */
-    uint32_t function; /* its index in `functions` */
-} stack_node;
 
 typedef struct {
     prof_profile *profile;
     const prof_view *view;
     prof_flame flame;
     prof_map functions; /* the profile's index of each one that is used */
-    prof_map nodes;     /* of stack_node keys */
     prof_map labels;    /* of prof_labels keys */
+    uint32_t node_count;
+    uint32_t open_nodes[PROF_MAX_DEPTH + 1]; /* the last stack's, by depth, numbered from 1 */
     prof_buffer node_list;
     prof_buffer sample_list;
 } viewer;
@@ -39,44 +35,45 @@ static void put_integer(prof_buffer *out, int64_t value)
     prof_buffer_putc(out, (char)('_' + bits));
 }
 
-/* Returns the index + 1 of the leaf's node. A node is listed as: distance to parent, function. */
-static uint32_t add_stack(viewer *page, const prof_sample *sample)
+/*
+ * Stacks share their common start, and in sorted order the one before has the longest. Returns the
+ * number of the leaf's node. A node is listed as: distance to parent, function.
+ */
+static uint32_t add_stack(viewer *page, const prof_paths *paths, const prof_path *path)
 {
-    stack_node node = {0};
+    uint32_t shared = path > paths->items ? prof_paths_shared(paths, path - 1, path) : 0;
 
-    for (uint32_t i = sample->depth; i-- > 0;) {
-        uint32_t function = prof_profile_site(page->profile, sample->sites[i])->function;
-        bool added = false;
+    for (uint32_t depth = shared; depth < path->length; depth++) {
+        uint32_t function = prof_path_function(paths, path, depth);
 
-        node.function = prof_map_put(&page->functions, &function, sizeof(function), NULL);
-        uint32_t number = prof_map_put(&page->nodes, &node, sizeof(node), &added) + 1;
-        if (added) {
-            put_integer(&page->node_list, number - node.parent);
-            put_integer(&page->node_list, node.function);
-        }
-        node.parent = number;
+        page->open_nodes[depth + 1] = ++page->node_count;
+        put_integer(&page->node_list, page->node_count - page->open_nodes[depth]);
+        put_integer(&page->node_list,
+                    prof_map_put(&page->functions, &function, sizeof(function), NULL));
     }
-    return node.parent;
+    return page->open_nodes[path->length];
 }
 
 /* A sample is listed as: node, labels, weight, weight in the base. */
 static bool add_samples(viewer *page)
 {
-    for (size_t i = 0; i < prof_profile_sample_count(page->profile); i++) {
-        const prof_sample *sample = prof_profile_sample(page->profile, i);
-        int64_t weight = prof_view_weigh(page->view, sample->amount);
-        int64_t base = prof_view_weigh(page->view, sample->base);
-        if (weight == 0 && base == 0) {
-            continue;
-        }
-        put_integer(&page->sample_list, add_stack(page, sample));
-        put_integer(&page->sample_list,
-                    prof_map_put(&page->labels, &sample->labels, sizeof(sample->labels), NULL));
-        put_integer(&page->sample_list, weight);
-        put_integer(&page->sample_list, base);
+    /* The viewer groups and reverses by itself. */
+    prof_view plain = {.by_count = page->view->by_count};
+    prof_paths paths;
+    bool built = prof_paths_build_unmerged(&paths, page->profile, &plain);
+
+    for (size_t i = 0; built && i < paths.count; i++) {
+        const prof_path *path = &paths.items[i];
+        const prof_labels *labels = &prof_profile_sample(page->profile, path->sample)->labels;
+
+        put_integer(&page->sample_list, add_stack(page, &paths, path));
+        put_integer(&page->sample_list, prof_map_put(&page->labels, labels, sizeof(*labels), NULL));
+        put_integer(&page->sample_list, path->weight);
+        put_integer(&page->sample_list, path->base_weight);
     }
-    return !page->functions.failed && !page->nodes.failed && !page->labels.failed &&
-           !page->node_list.failed && !page->sample_list.failed;
+    prof_paths_free(&paths);
+    return built && !page->functions.failed && !page->labels.failed && !page->node_list.failed &&
+           !page->sample_list.failed;
 }
 
 static void describe_functions(const viewer *page, prof_json root)
@@ -177,10 +174,9 @@ bool prof_render_html(prof_profile *profile, const prof_view *view, prof_buffer 
 {
     viewer page = {.profile = profile, .view = view};
     prof_buffer json = {0};
-    bool built = prof_flame_init(&page.flame, profile, view) && add_samples(&page);
+    bool built = prof_flame_init(&page.flame, profile, view) && add_samples(&page) &&
+                 describe(&page, &json) && put_page(&page, prof_buffer_text(&json), out);
 
-    prof_map_free(&page.nodes);
-    built = built && describe(&page, &json) && put_page(&page, prof_buffer_text(&json), out);
     prof_buffer_free(&json);
     prof_buffer_free(&page.node_list);
     prof_buffer_free(&page.sample_list);

@@ -15,11 +15,26 @@ uint64_t prof_legacy_address(const prof_profile *profile, const prof_sample *sam
     return prof_site_address(profile, site) + (frame > 0 || site->is_entry);
 }
 
+/* By hand, since printf would be most of the time that a large profile takes. */
+static void write_address(prof_buffer *out, uint64_t address)
+{
+    char text[sizeof(" 0x") + 2 * sizeof(address)];
+    char *start = text + sizeof(text);
+
+    do {
+        *--start = "0123456789abcdef"[address % 16];
+    } while ((address /= 16) != 0);
+    *--start = 'x';
+    *--start = '0';
+    *--start = ' ';
+    prof_buffer_append(out, start, (size_t)(text + sizeof(text) - start));
+}
+
 void prof_legacy_stack(prof_buffer *out, const prof_profile *profile, const prof_sample *sample)
 {
     prof_buffer_putc(out, '@');
     for (size_t i = 0; i < sample->depth; i++) {
-        prof_buffer_printf(out, " 0x%" PRIx64, prof_legacy_address(profile, sample, i));
+        write_address(out, prof_legacy_address(profile, sample, i));
     }
     prof_buffer_putc(out, '\n');
 }
