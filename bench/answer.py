@@ -62,7 +62,9 @@ def time_perf(server: Any, seconds: float) -> float | None:
     command = ["perf", "record", "-qN", "-F100", "--call-graph=dwarf", "-p", pids]
     with subprocess.Popen(command, cwd=server.directory, stderr=subprocess.DEVNULL) as perf:
         try:
-            wait_for(lambda: perf.poll() is not None or data.exists() and data.stat().st_size, "perf")
+            wait_for(
+                lambda: perf.poll() is not None or data.exists() and data.stat().st_size, "perf"
+            )
             time.sleep(seconds)
             if perf.poll() is not None:
                 return None

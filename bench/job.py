@@ -49,6 +49,7 @@ class Site:
         self.server = server
         self.connections = connections
         self._pid, self._asker = next(iter(connections.items()))
+        self._threads = len(processes.threads(self._pid))
         self._private_at_start = status_bytes(self._pid)["RssAnon"]
 
     def ask(self, route: str, **parameters: object) -> Any:
@@ -86,7 +87,8 @@ class Site:
         began, cpu_before = time.perf_counter(), cpu_ns(self._pid)
         size = len(self.ask(route, **parameters).body)
         wall, cpu = time.perf_counter() - began, cpu_ns(self._pid) - cpu_before
-        self._asker.get("/index.html")  # by now the answer has been freed
+        self._asker.get("/index.html")  # by now the worker has let go of the answer
+        wait_for(lambda: len(processes.threads(self._pid)) <= self._threads, "it to be freed")
         after = status_bytes(self._pid)
         peak = after["VmHWM"] - after["RssShmem"] - after["RssFile"] - self._private_at_start
         return Cost(wall * 1e3, cpu / 1e6, peak / MB, size / MB)

@@ -18,12 +18,12 @@ from .options import Options
 CPU_LIMIT_MS = 2
 HEAP_LIMIT_MS = 10
 SECONDS = 0.2
-TURNS = struct.Struct("qq")
+TURNS = struct.Struct("qqq")
 FLOOR = "no route"
 ADDRESSES = b"+".join(b"0x%x" % (0x4000_0000_0000_0000 + 16 * n) for n in range(200_000))
 
-# By row: the longest turn without the wait for a core, and with it, in milliseconds.
-Pauses = dict[str, list[tuple[float, float]]]
+# By row and round, the longest turn in milliseconds: running; or blocked; or waiting for a core.
+Pauses = dict[str, list[list[float]]]
 
 
 class Watch:
@@ -40,9 +40,9 @@ class Watch:
             yield
             time.sleep(0.05)
             file.seek(0)
-            own, wall = TURNS.unpack(file.read())
-        assert own > 0, "no turn of the event loop was seen"
-        self._pauses[name].append((own / 1e6, wall / 1e6))
+            turns = TURNS.unpack(file.read())
+        assert all(turns), "no turn of the event loop was seen"
+        self._pauses[name].append([ns / 1e6 for ns in turns])
 
     def ask(self, request: str, remark: str = "", body: bytes | None = None) -> None:
         method, target = request.split()
@@ -118,6 +118,13 @@ def watch_many_stacks(pauses: Pauses, stacks: int) -> None:
         watch.ask("DELETE /profiles/latest", remark)
 
 
+def watch_many_workers(pauses: Pauses, workers: int) -> None:
+    locations = "\n".join(f"location /at/{number}/ {{ }}" for number in range(1000))
+    with watched(pauses, workers=workers, server=locations) as watch:
+        for route in ("start", "status", "profiles", "stop", "memory/start", "memory/stop"):
+            watch.ask(f"GET /{route}", f", {workers} workers, 1,000 locations")
+
+
 def watch_large_heap(pauses: Pauses, megabytes: int) -> None:
     with watched(pauses, workers=1) as watch:
         watch.server.profiler("memory/start")
@@ -132,22 +139,25 @@ def watch_large_heap(pauses: Pauses, megabytes: int) -> None:
 
 
 def run(options: Options) -> None:
-    rounds, stacks, megabytes = (1, 10_000, 4) if options.quick else (5, 100_000, 64)
+    rounds, divisor = (1, 8) if options.quick else (5, 1)
     pauses: Pauses = defaultdict(list)
     for _ in range(rounds):
         watch_continuous(pauses, watch_routes(pauses))
-        watch_many_stacks(pauses, stacks)
-        watch_large_heap(pauses, megabytes)
+        watch_many_stacks(pauses, 100_000 // divisor)
+        watch_many_workers(pauses, 64 // divisor)
+        watch_large_heap(pauses, 64 // divisor)
 
-    columns = ("Request", "Running or blocked", "Worst", "With the wait for a core", "Target")
-    report.heading("The longest pause of an nginx event loop", *columns)
+    report.heading(
+        "The longest pause of an nginx event loop",
+        *("Request", "Running", "Running or blocked", "Target", "With waits for a core"),
+    )
     for name, turns in pauses.items():
-        own, wall = zip(*turns)
+        cpu, own, wall = zip(*turns)
         limit = HEAP_LIMIT_MS if re.search("memory|heap|alloc", name) else CPU_LIMIT_MS
         report.row(
             name,
+            report.figure(cpu, " ms", ".2f"),
             report.figure(own, " ms", ".2f"),
-            f"{max(own):.2f} ms",
-            report.figure(wall, " ms", ".2f"),
             report.verdict(statistics.median(own), limit, " ms") if name != FLOOR else "",
+            report.figure(wall, " ms", ".2f"),
         )

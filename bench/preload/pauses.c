@@ -16,6 +16,7 @@
 #include "base/clock.h"
 
 typedef struct {
+    _Atomic int64_t cpu_ns;  /* running */
     _Atomic int64_t own_ns;  /* running or blocked */
     _Atomic int64_t wall_ns; /* waiting for a core too */
 } longest_turns;
@@ -83,11 +84,12 @@ static void raise_to(_Atomic int64_t *most, int64_t value)
 static void record_turn(reading began, reading ended)
 {
     int64_t wall_ns = ended.wall_ns - began.wall_ns;
+    int64_t cpu_ns = ended.cpu_ns - began.cpu_ns;
+    int64_t queued_ns = ended.queued_ns - began.queued_ns;
 
+    raise_to(&longest->cpu_ns, cpu_ns);
     /* CPU time is the better figure where it is the whole: it leaves out a hypervisor's share. */
-    raise_to(&longest->own_ns, ended.blocks == began.blocks
-                                   ? ended.cpu_ns - began.cpu_ns
-                                   : wall_ns - (ended.queued_ns - began.queued_ns));
+    raise_to(&longest->own_ns, ended.blocks == began.blocks ? cpu_ns : wall_ns - queued_ns);
     raise_to(&longest->wall_ns, wall_ns);
 }
 
