@@ -210,11 +210,13 @@ static int handler(request_rec *r)
     if (memory == NULL) {
         return DECLINED;
     }
-    if (prof_labels_wanted) {
-        profiler_name_thread(r->connection);
-    }
     profiler_label_request(r);
-    return profiler_dir_conf_of(r)->enabled == 1 ? profiler_serve(r) : DECLINED;
+    if (profiler_dir_conf_of(r)->enabled != 1) {
+        return DECLINED;
+    }
+    /* Waiting for a capture to end is no delay. */
+    prof_serving_end(r->pool);
+    return profiler_serve(r);
 }
 
 static void register_hooks(apr_pool_t *p)

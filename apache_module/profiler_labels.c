@@ -99,21 +99,24 @@ static int has_configured_handler(const request_rec *r)
            (r->content_type[length] != ';' && r->content_type[length] != ' ');
 }
 
-static prof_label label_of(const request_rec *r)
+/* What follows "proxy:" may be built from the request. */
+PROF_SELDOM static prof_label label_of_handler(prof_name *server, const char *handler)
+{
+    char text[LONGEST_HANDLER_LABEL];
+
+    apr_snprintf(text, sizeof(text), "handler:%.*s", (int)strcspn(handler, ":"), handler);
+    return prof_label_of(server, &(prof_name){.text = text});
+}
+
+static inline prof_label label_of(const request_rec *r)
 {
     prof_name *server = &profiler_server_conf_of(r->server)->name;
     prof_name *location = profiler_dir_conf_of(r)->location;
 
-    if (location != NULL) {
-        return prof_label_of(server, location);
+    if (location == NULL && has_configured_handler(r)) {
+        return label_of_handler(server, r->handler);
     }
-    if (!has_configured_handler(r)) {
-        return prof_label_of(server, &root_location);
-    }
-    /* What follows "proxy:" may be built from the request. */
-    char text[LONGEST_HANDLER_LABEL];
-    apr_snprintf(text, sizeof(text), "handler:%.*s", (int)strcspn(r->handler, ":"), r->handler);
-    return prof_label_of(server, &(prof_name){.text = text});
+    return prof_label_of(server, location != NULL ? location : &root_location);
 }
 
 /* The label of a request that has reached its handler, or 0. It is kept in place of a pointer. */
@@ -160,26 +163,28 @@ PROF_TRANSPARENT static apr_status_t subrequest_filter(ap_filter_t *f, apr_bucke
     return status;
 }
 
-static void enter(request_rec *r, prof_label label)
+static void set_entered_label(request_rec *r, prof_label label)
 {
     ap_set_module_config(r->request_config, &profiler_module, (void *)(uintptr_t)label);
+}
+
+/* For the time of a capture. */
+static void enter(request_rec *r, prof_label label)
+{
+    set_entered_label(r, label);
 
     if (r->main != NULL) {
-        if (prof_labels_wanted) {
-            prof_label_set(label);
-            ap_add_output_filter_handle(subrequest_filter_handle, NULL, r, r->connection);
-        }
-    } else if (prof_labels_wanted) {
+        prof_label_set(label);
+        ap_add_output_filter_handle(subrequest_filter_handle, NULL, r, r->connection);
+    } else {
         prof_label_claim(connection_number(r->connection), label);
         if (r->connection->master != NULL) {
             prof_label_claim(stream_number(r->connection), label);
         }
-    } else {
-        prof_label_set(label);
     }
 
     /* A redirect within a location is still one request. */
-    if (prof_labels_wanted && last_entered_label(r->prev) != label) {
+    if (last_entered_label(r->prev) != label) {
         prof_label_count_request(label);
     }
 }
@@ -190,11 +195,16 @@ void profiler_label_request(request_rec *r)
     if (r->handler != NULL && r->handler[0] == 'r' && strcmp(r->handler, "redirect-handler") == 0) {
         return;
     }
-    enter(r, label_of(r));
+    prof_label label = label_of(r);
 
-    /* Waiting for a capture to end is no delay. */
-    if (profiler_dir_conf_of(r)->enabled == 1) {
-        prof_serving_end(r->pool);
+    if (prof_labels_wanted) {
+        profiler_name_thread(r->connection);
+        enter(r, label);
+        return;
+    }
+    set_entered_label(r, label);
+    if (r->main == NULL) {
+        prof_label_set(label);
     }
 }
 
@@ -216,6 +226,13 @@ PROF_TRANSPARENT static apr_status_t stream_filter(ap_filter_t *f, apr_bucket_br
     return ap_pass_brigade(f->next, bb);
 }
 
+PROF_SELDOM static int on_new_stream(request_rec *r)
+{
+    ap_add_output_filter_handle(stream_filter_handle, NULL, NULL, r->connection);
+    prof_serving_begin(r->pool);
+    return DECLINED;
+}
+
 static int on_post_read_request(request_rec *r)
 {
     conn_rec *c = r->connection;
@@ -228,7 +245,7 @@ static int on_post_read_request(request_rec *r)
         prof_label_await(stream_number(c));
     }
     if (c->master != NULL) {
-        ap_add_output_filter_handle(stream_filter_handle, NULL, NULL, c);
+        return on_new_stream(r);
     }
     prof_serving_begin(r->pool);
     return DECLINED;
@@ -273,13 +290,8 @@ static int on_pre_connection(conn_rec *c, void *socket)
     return on_process_connection(c);
 }
 
-/* The event MPM finishes writing a response in whichever thread is free. */
-static void on_resume_connection(conn_rec *c, request_rec *r)
+PROF_SELDOM static void resume(conn_rec *c, request_rec *r)
 {
-    /* With no scoreboard it is only being destroyed, perhaps by the listener. */
-    if (!prof_labels_wanted || c->sbh == NULL) {
-        return;
-    }
     prof_label_hand_over(PROF_NEXT_CONNECTION, connection_number(c));
     r = last_redirect(r);
     if (r != NULL && entered_label(r) != 0) {
@@ -287,6 +299,15 @@ static void on_resume_connection(conn_rec *c, request_rec *r)
         prof_serving_begin(r->pool);
     } else {
         prof_label_await(connection_number(c));
+    }
+}
+
+/* The event MPM finishes writing a response in whichever thread is free. */
+static void on_resume_connection(conn_rec *c, request_rec *r)
+{
+    /* With no scoreboard it is only being destroyed, perhaps by the listener. */
+    if (prof_labels_wanted && c->sbh != NULL) {
+        resume(c, r);
     }
 }
 
@@ -298,17 +319,8 @@ static prof_label early_label(const request_rec *r)
 }
 
 /* What follows a request, such as closing its connection, is its cost unless another claims it. */
-static int on_log_transaction(request_rec *r)
+PROF_SELDOM static int leave(request_rec *r, bool is_current)
 {
-    /* A pipelined request may be logged in the middle of the next. */
-    bool is_current = prof_serving_end(r->pool);
-
-    if (!prof_labels_wanted) {
-        if (is_current) {
-            prof_label_set(0);
-        }
-        return DECLINED;
-    }
     r = last_redirect(r);
     if (last_entered_label(r) == 0) {
         if (is_current) {
@@ -319,6 +331,20 @@ static int on_log_transaction(request_rec *r)
     }
     if (is_current) {
         prof_label_await(connection_number(r->connection));
+    }
+    return DECLINED;
+}
+
+static int on_log_transaction(request_rec *r)
+{
+    /* A pipelined request may be logged in the middle of the next. */
+    bool is_current = prof_serving_end(r->pool);
+
+    if (prof_labels_wanted) {
+        return leave(r, is_current);
+    }
+    if (is_current) {
+        prof_label_set(0);
     }
     return DECLINED;
 }

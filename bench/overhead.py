@@ -22,7 +22,7 @@ PAIR_SECONDS = 2.0
 WARM_UP_SECONDS = 0.3
 
 # Where a process lands in memory changes its speed, so no pair of them may decide the median.
-PAIRS_PER_START = 3
+PAIRS_PER_START = 5
 
 
 def combine(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness import BUILD, Capture, Server, wait_for
+from harness import BUILD, Server, wait_for
 
 # Yields the other processes whose CPU is part of the cost.
 Running = Callable[[Server], AbstractContextManager[list[int]]]
@@ -35,16 +35,18 @@ def after_capture(server: Server) -> Iterator[list[int]]:
 
 @contextlib.contextmanager
 def cpu_capture(server: Server) -> Iterator[list[int]]:
-    with Capture(server, hz=100) as capture:
-        yield []
-    assert any(name.startswith("/") for name in capture.by("location")), "no sample has a location"
+    server.profiler("start", hz=100)
+    yield []
+    stacks = server.profiler("stop", format="collapsed", group="location").text
+    assert "location=/" in stacks, "no sample has a location"
 
 
 @contextlib.contextmanager
 def heap_capture(server: Server) -> Iterator[list[int]]:
-    with Capture(server, event="heap", engine="builtin") as capture:
-        yield []
-    assert capture.workers(), "no worker took part"
+    server.profiler("start", event="heap", engine="builtin")
+    yield []
+    workers = server.profiler("stop", event="heap", format="json").json()["workers"]
+    assert [worker["state"] for worker in workers] == ["complete"], workers
 
 
 @contextlib.contextmanager

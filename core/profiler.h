@@ -27,6 +27,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/attributes.h"
+
 #define PROF_VERSION "0.1.0"
 
 /* Configuration */
@@ -145,21 +147,20 @@ typedef struct {
 
 typedef uint64_t prof_label; /* 0 is "no location" */
 
-/* True while a capture runs in this worker. Otherwise an adapter may skip all of the calls below.
- */
-extern volatile bool prof_labels_wanted;
+/* True while a capture runs in this worker. Otherwise an adapter may skip the calls below. */
+extern PROF_INTERNAL volatile bool prof_labels_wanted;
 
 /* `location` is NULL for work that has a server but no location. */
-prof_label prof_label_of(prof_name *server, prof_name *location);
+static inline prof_label prof_label_of(prof_name *server, prof_name *location);
 
-void prof_label_set(prof_label label);
+static inline void prof_label_set(prof_label label);
 
 /*
  * For work on a connection whose next location is not known yet: a handshake, a request's header.
  * Its samples go to the connection's last location until prof_label_claim moves them. `connection`
  * is any nonzero number that no other recent connection of this worker has.
  */
-void prof_label_await(uint64_t connection);
+static inline void prof_label_await(uint64_t connection);
 
 /* Sets the label, and gives it the samples that wait on the connection. */
 void prof_label_claim(uint64_t connection, prof_label label);
@@ -184,11 +185,11 @@ void prof_label_count_request(prof_label label);
  * `work` is any pointer that tells a request from the next. If the thread has gone on to other
  * work, prof_serving_end does nothing and returns false; NULL ends any.
  */
-void prof_serving_begin(const void *work);
-bool prof_serving_end(const void *work);
+static inline void prof_serving_begin(const void *work);
+static inline bool prof_serving_end(const void *work);
 
 /* Event loops: while this is true, call the two functions around each event's handler. */
-extern volatile bool prof_handlers_are_timed;
+extern PROF_INTERNAL volatile bool prof_handlers_are_timed;
 void prof_handler_begin(void);
 void prof_handler_end(void);
 
@@ -276,5 +277,7 @@ const prof_response *prof_exchange_response(const prof_exchange *exchange);
 
 /* Allowed at any point. A capture that ran only for this request stops. */
 void prof_exchange_end(prof_exchange *exchange);
+
+#include "capture/own_thread.h"
 
 #endif

@@ -18,6 +18,31 @@ static ngx_event_t ngx_http_profiler_event_sentinel;
 static ngx_event_t ngx_http_profiler_timer_sentinel;
 
 
+/* The events of upstreams, cosockets and a request's timers all carry the client's log. */
+static ngx_inline void
+ngx_http_profiler_label_event(ngx_event_t *ev)
+{
+    ngx_log_t *log = ev->log;
+    ngx_http_log_ctx_t *ctx;
+
+    if (log == NULL || log->connection == 0) {
+        prof_label_set(0);
+        return;
+    }
+
+    ctx = log->handler == ngx_http_profiler_http_log_handler && log->handler != NULL ? log->data
+                                                                                     : NULL;
+
+    /* current_request dangles once the request has been freed; request is cleared */
+    if (ctx != NULL && ctx->request != NULL && ctx->current_request != NULL) {
+        ngx_http_profiler_label_request(ctx->current_request);
+
+    } else {
+        prof_label_await(log->connection);
+    }
+}
+
+
 PROF_TRANSPARENT static void
 ngx_http_profiler_run_accept(ngx_event_t *ev)
 {
@@ -34,7 +59,7 @@ ngx_http_profiler_run_accept(ngx_event_t *ev)
 }
 
 
-PROF_TRANSPARENT static void
+static ngx_inline __attribute__((always_inline)) void
 ngx_http_profiler_run(ngx_event_t *ev)
 {
     ngx_flag_t timed = prof_handlers_are_timed;
@@ -48,7 +73,7 @@ ngx_http_profiler_run(ngx_event_t *ev)
 
     } else {
         ngx_http_profiler_label_event(ev);
-        ngx_http_profiler_name_event(ev);
+        ngx_http_profiler_name(ev->handler, "event", "handler");
         ev->handler(ev);
     }
 
@@ -156,7 +181,10 @@ ngx_http_profiler_process_events(ngx_cycle_t *cycle, ngx_msec_t timer, ngx_uint_
     prof_serving_begin(&ngx_http_profiler_following);
 
     if (!(flags & NGX_POST_EVENTS)) {
-        ngx_http_profiler_run_posted(&ngx_http_profiler_accept_sentinel);
+        if (!ngx_queue_empty(&ngx_posted_accept_events)) {
+            ngx_http_profiler_run_posted(&ngx_http_profiler_accept_sentinel);
+        }
+
         ngx_http_profiler_run_posted(&ngx_http_profiler_event_sentinel);
     }
 

@@ -1,7 +1,6 @@
 /*
- * Which request a worker is serving. A phase handler and two filters see requests as they run, and
- * each event is traced to its request through its log. Only the phase handler is in place while
- * nothing records.
+ * Which request a worker is serving. A phase handler and two filters see requests as they run. Only
+ * the phase handler is in place while nothing records.
  */
 
 #include "ngx_http_profiler.h"
@@ -11,109 +10,21 @@ static ngx_flag_t ngx_http_profiler_following;
 static ngx_http_output_header_filter_pt ngx_http_next_header_filter;
 static ngx_http_output_body_filter_pt ngx_http_next_body_filter;
 
-/* nginx does not export it: it is learnt from the first request. */
-static ngx_log_handler_pt ngx_http_profiler_http_log_handler;
-
-
-/* A request's note of the last location that counted it. */
-typedef struct {
-    ngx_http_request_t *counted_request;
-    prof_label counted_label;
-    uint64_t connection;
-} ngx_http_profiler_visit_t;
-
-
-/* Requests of one HTTP/2 connection have its number too. Numbers start at 1. */
-static uint64_t
-ngx_http_profiler_connection(ngx_http_request_t *r)
-{
-    return r->connection->number;
-}
+ngx_log_handler_pt ngx_http_profiler_http_log_handler;
 
 
 static prof_label
 ngx_http_profiler_label(ngx_http_request_t *r)
 {
-    ngx_http_profiler_srv_conf_t *pscf = ngx_http_get_module_srv_conf(r, ngx_http_profiler_module);
     ngx_http_profiler_loc_conf_t *plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
+    ngx_http_profiler_srv_conf_t *pscf;
 
-    return prof_label_of(&pscf->name, &plcf->location);
-}
-
-
-/* What follows a request, such as closing its connection, is its cost unless another claims it. */
-static void
-ngx_http_profiler_request_ended(void *data)
-{
-    ngx_http_profiler_visit_t *visit = data;
-
-    if (ngx_http_profiler_following) {
-        prof_label_await(visit->connection);
-    }
-}
-
-
-/* A module's context would not survive an internal redirect; a cleanup does. */
-static ngx_http_profiler_visit_t *
-ngx_http_profiler_visit(ngx_http_request_t *r)
-{
-    ngx_http_profiler_visit_t *visit;
-    ngx_pool_cleanup_t *cln;
-
-    for (cln = r->pool->cleanup; cln != NULL; cln = cln->next) {
-        if (cln->handler == ngx_http_profiler_request_ended) {
-            return cln->data;
-        }
+    if (plcf->label == 0) {
+        pscf = ngx_http_get_module_srv_conf(r, ngx_http_profiler_module);
+        plcf->label = prof_label_of_new_names(&pscf->name, &plcf->location);
     }
 
-    cln = ngx_pool_cleanup_add(r->pool, sizeof(ngx_http_profiler_visit_t));
-    if (cln == NULL) {
-        return NULL;
-    }
-
-    cln->handler = ngx_http_profiler_request_ended;
-    visit = cln->data;
-    visit->counted_request = NULL;
-    visit->counted_label = 0;
-    visit->connection = ngx_http_profiler_connection(r);
-
-    return visit;
-}
-
-
-static void
-ngx_http_profiler_enter(ngx_http_request_t *r)
-{
-    ngx_http_profiler_visit_t *visit = ngx_http_profiler_visit(r);
-    prof_label label = ngx_http_profiler_label(r);
-
-    if (r == r->main) {
-        prof_label_claim(ngx_http_profiler_connection(r), label);
-
-    } else {
-        prof_label_set(label);
-    }
-
-    /* "index" and "try_files" redirect within a location, which is still one request */
-    if (visit != NULL && (visit->counted_request != r || visit->counted_label != label)) {
-        visit->counted_request = r;
-        visit->counted_label = label;
-        prof_label_count_request(label);
-    }
-}
-
-
-ngx_int_t
-ngx_http_profiler_label_handler(ngx_http_request_t *r)
-{
-    ngx_http_profiler_http_log_handler = r->connection->log->handler;
-
-    if (ngx_http_profiler_following) {
-        ngx_http_profiler_name_parsers(r);
-        ngx_http_profiler_enter(r);
-    }
-
-    return NGX_DECLINED;
+    return plcf->label;
 }
 
 
@@ -123,6 +34,140 @@ ngx_http_profiler_has_location(ngx_http_request_t *r)
     ngx_http_profiler_loc_conf_t *plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
 
     return plcf->location.text != NULL;
+}
+
+
+void
+ngx_http_profiler_label_request(ngx_http_request_t *r)
+{
+    if (ngx_http_profiler_has_location(r)) {
+        prof_label_set(ngx_http_profiler_label(r));
+
+    } else {
+        prof_label_await(r->connection->number);
+    }
+}
+
+
+/* The event that ends a stream goes on to parse others, which will claim that work. */
+static void
+ngx_http_profiler_stream_ended(void *connection)
+{
+    if (ngx_http_profiler_following) {
+        prof_label_await((uintptr_t) connection);
+    }
+}
+
+
+/* Streams have the number of their connection. Numbers start at 1. */
+static void
+ngx_http_profiler_watch_stream(ngx_http_request_t *r)
+{
+    ngx_pool_cleanup_t *cln = ngx_pool_cleanup_add(r->pool, 0);
+
+    if (cln != NULL) {
+        cln->handler = ngx_http_profiler_stream_ended;
+        cln->data = (void *) r->connection->number;
+    }
+}
+
+
+static void
+ngx_http_profiler_enter(ngx_http_request_t *r)
+{
+    ngx_http_profiler_main_conf_t *pmcf;
+    prof_label label = ngx_http_profiler_label(r);
+    u_char *visit = (u_char *) ((uintptr_t) r + label * 0x9e3779b97f4a7c15U);
+    u_char **last_visit;
+
+    pmcf = ngx_http_get_module_main_conf(r, ngx_http_profiler_module);
+
+    /* without a master, a request may be of a configuration that had no profiler */
+    if (!pmcf->enabled) {
+        return;
+    }
+
+    last_visit = &r->variables[pmcf->visit].data;
+
+    if (r == r->main) {
+        prof_label_claim(r->connection->number, label);
+
+    } else {
+        prof_label_set(label);
+    }
+
+    if (r->http_version >= NGX_HTTP_VERSION_20 && *last_visit == NULL) {
+        ngx_http_profiler_watch_stream(r);
+    }
+
+    /* "index" and "try_files" redirect within a location, which is still one request */
+    if (*last_visit != visit) {
+        *last_visit = visit;
+        prof_label_count_request(label);
+    }
+}
+
+
+PROF_SELDOM static ngx_int_t
+ngx_http_profiler_enter_location(ngx_http_request_t *r)
+{
+    static ngx_flag_t parsers_are_unnamed = 1;
+
+    if (parsers_are_unnamed) {
+        parsers_are_unnamed = ngx_http_profiler_name_parsers(r);
+    }
+
+    ngx_http_profiler_enter(r);
+
+    return NGX_DECLINED;
+}
+
+
+static ngx_int_t
+ngx_http_profiler_label_handler(ngx_http_request_t *r)
+{
+    ngx_http_profiler_http_log_handler = r->connection->log->handler;
+
+    return ngx_http_profiler_following ? ngx_http_profiler_enter_location(r) : NGX_DECLINED;
+}
+
+
+static ngx_int_t
+ngx_http_profiler_visit_variable(ngx_http_request_t *r, ngx_http_variable_value_t *v,
+                                 uintptr_t data)
+{
+    return NGX_ERROR;
+}
+
+
+/*
+ * A request's last visit to a location is noted in the place of a variable that never has a value.
+ * A module's context would not survive an internal redirect, and a cleanup costs far more.
+ */
+ngx_int_t
+ngx_http_profiler_init_labels(ngx_conf_t *cf)
+{
+    ngx_http_core_main_conf_t *cmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
+    ngx_str_t name = ngx_string("profiler visit"); /* no configuration can spell it */
+    ngx_http_profiler_main_conf_t *pmcf;
+    ngx_http_handler_pt *h;
+    ngx_http_variable_t *v;
+
+    pmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_profiler_module);
+    pmcf->visit = ngx_http_get_variable_index(cf, &name);
+    v = ngx_http_add_variable(cf, &name, NGX_HTTP_VAR_NOHASH);
+
+    /* the first phase that follows every way of choosing a location */
+    h = ngx_array_push(&cmcf->phases[NGX_HTTP_REWRITE_PHASE].handlers);
+
+    if (pmcf->visit == NGX_ERROR || v == NULL || h == NULL) {
+        return NGX_ERROR;
+    }
+
+    v->get_handler = ngx_http_profiler_visit_variable;
+    *h = ngx_http_profiler_label_handler;
+
+    return NGX_OK;
 }
 
 
@@ -159,8 +204,8 @@ ngx_http_profiler_header_filter(ngx_http_request_t *r)
 }
 
 
-PROF_TRANSPARENT static ngx_int_t
-ngx_http_profiler_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
+PROF_TRANSPARENT PROF_SELDOM static ngx_int_t
+ngx_http_profiler_filter_any_body(ngx_http_request_t *r, ngx_chain_t *in)
 {
     ngx_flag_t last = 0;
     ngx_chain_t *cl;
@@ -168,11 +213,7 @@ ngx_http_profiler_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
 
     prof_label_set(ngx_http_profiler_label(r));
 
-    if (r == r->main) {
-        return ngx_http_next_body_filter(r, in);
-    }
-
-    for (cl = in; cl != NULL; cl = cl->next) {
+    for (cl = in; cl != NULL && r != r->main; cl = cl->next) {
         last |= cl->buf->last_in_chain;
     }
 
@@ -183,6 +224,21 @@ ngx_http_profiler_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
     }
 
     return rc;
+}
+
+
+PROF_TRANSPARENT static ngx_int_t
+ngx_http_profiler_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
+{
+    ngx_http_profiler_loc_conf_t *plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
+
+    if (r != r->main || plcf->label == 0) {
+        return ngx_http_profiler_filter_any_body(r, in);
+    }
+
+    prof_label_set(plcf->label);
+
+    return ngx_http_next_body_filter(r, in);
 }
 
 
@@ -205,31 +261,5 @@ ngx_http_profiler_follow_requests(ngx_flag_t on)
     } else if (ngx_http_top_header_filter == ngx_http_profiler_header_filter) {
         ngx_http_top_header_filter = ngx_http_next_header_filter;
         ngx_http_top_body_filter = ngx_http_next_body_filter;
-    }
-}
-
-
-/* The events of upstreams, cosockets and a request's timers all carry the client's log. */
-void
-ngx_http_profiler_label_event(ngx_event_t *ev)
-{
-    ngx_log_t *log = ev->log;
-    ngx_http_log_ctx_t *ctx;
-
-    if (log == NULL || log->connection == 0) {
-        prof_label_set(0);
-        return;
-    }
-
-    ctx = log->handler == ngx_http_profiler_http_log_handler && log->handler != NULL ? log->data
-                                                                                     : NULL;
-
-    /* current_request dangles once the request has been freed; request is cleared */
-    if (ctx != NULL && ctx->request != NULL && ctx->current_request != NULL &&
-        ngx_http_profiler_has_location(ctx->current_request)) {
-        prof_label_set(ngx_http_profiler_label(ctx->current_request));
-
-    } else {
-        prof_label_await(log->connection);
     }
 }

@@ -369,7 +369,6 @@ ngx_http_profiler_init(ngx_conf_t *cf)
 {
     ngx_http_profiler_main_conf_t *pmcf;
     ngx_http_core_main_conf_t *cmcf;
-    ngx_http_handler_pt *h;
 
     pmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_profiler_module);
     cmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
@@ -378,13 +377,9 @@ ngx_http_profiler_init(ngx_conf_t *cf)
         return NGX_OK;
     }
 
-    /* the first phase that follows every way of choosing a location */
-    h = ngx_array_push(&cmcf->phases[NGX_HTTP_REWRITE_PHASE].handlers);
-    if (h == NULL) {
+    if (ngx_http_profiler_init_labels(cf) != NGX_OK) {
         return NGX_ERROR;
     }
-
-    *h = ngx_http_profiler_label_handler;
 
     return ngx_http_profiler_name_servers(cf, cmcf);
 }

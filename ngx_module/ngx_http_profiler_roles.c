@@ -3,9 +3,6 @@
 #include "ngx_http_profiler.h"
 
 
-#define ngx_http_profiler_name(function, module, role)                                             \
-    prof_name_function((uintptr_t) (function), module, role)
-
 #define NGX_HTTP_PROFILER_CALLERS 48
 
 
@@ -69,8 +66,11 @@ ngx_http_profiler_name_worker(void)
 }
 
 
-/* The two parsers of HTTP/1 are event handlers only for a moment, but one calls the other. */
-void
+/*
+ * The two parsers of HTTP/1 are event handlers only for a moment, but one calls the other. Returns
+ * whether it wants to see more requests.
+ */
+ngx_flag_t
 ngx_http_profiler_name_parsers(ngx_http_request_t *r)
 {
     static ngx_uint_t attempts = 8;
@@ -80,13 +80,12 @@ ngx_http_profiler_name_parsers(ngx_http_request_t *r)
     size_t i = 0, n;
 
     /* only a request that has just been read has come straight from them */
-    if (attempts == 0 || r->internal || r->http_version < NGX_HTTP_VERSION_10 ||
+    if (r->internal || r->http_version < NGX_HTTP_VERSION_10 ||
         r->http_version > NGX_HTTP_VERSION_11 || r->start_sec != now->sec ||
         r->start_msec != now->msec) {
-        return;
+        return 1;
     }
 
-    attempts--;
     n = prof_list_callers(callers, NGX_HTTP_PROFILER_CALLERS);
 
     while (i < n && callers[i] != (uintptr_t) ngx_http_core_run_phases) {
@@ -103,6 +102,8 @@ ngx_http_profiler_name_parsers(ngx_http_request_t *r)
         prof_name_function(callers[i], "http", "read request header");
         prof_name_function(callers[i + 1], "http", "read request line");
     }
+
+    return --attempts != 0;
 }
 
 
@@ -140,11 +141,4 @@ ngx_http_profiler_name_request(ngx_http_request_t *r)
 
         ngx_http_profiler_name_upstream(r->upstream);
     }
-}
-
-
-void
-ngx_http_profiler_name_event(ngx_event_t *ev)
-{
-    ngx_http_profiler_name(ev->handler, "event", "handler");
 }

@@ -21,6 +21,21 @@ bool prof_settings_are_a_scrape(const prof_settings *settings)
     return settings->origin == PROF_ORIGIN_PROTOCOL && settings->event < PROF_EVENT_END;
 }
 
+int64_t prof_capture_longest_period(const prof_capture *capture, const prof_settings *settings)
+{
+    int64_t reported = capture->longest_period;
+    return reported > settings->period && reported <= PROF_MAX_PERIOD ? reported : settings->period;
+}
+
+void prof_capture_report_period(prof_capture *capture, int64_t period)
+{
+    int64_t seen = capture->longest_period;
+
+    while (seen < period &&
+           !atomic_compare_exchange_weak(&capture->longest_period, &seen, period)) {
+    }
+}
+
 bool prof_capture_is_running(const prof_capture *capture)
 {
     return prof_now() < capture->stop_ns;

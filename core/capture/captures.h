@@ -31,6 +31,10 @@ void prof_capture_stop(prof_capture *capture);
 /* Stops it and drops it. */
 void prof_capture_delete(prof_capture *capture);
 
+/* The period of the settings, or a longer one that some worker has reported. */
+int64_t prof_capture_longest_period(const prof_capture *capture, const prof_settings *settings);
+void prof_capture_report_period(prof_capture *capture, int64_t period);
+
 bool prof_capture_is_running(const prof_capture *capture);
 bool prof_capture_is_settled(prof_capture *capture);
 

@@ -6,35 +6,42 @@
 #include "capture/record.h"
 #include "store/dictionary.h"
 
-#define REMEMBERED_CONNECTIONS 4096
-#define WAITING_ROOMS 256
+#define REMEMBERED_BITS 12
+#define ROOM_BITS 8
 #define SEATS 8
 #define BEING_WRITTEN UINT64_MAX
 
 #define LOAD(variable) atomic_load_explicit(&(variable), memory_order_acquire)
 #define STORE(variable, value) atomic_store_explicit(&(variable), (value), memory_order_release)
 
-static PROF_THREAD_LOCAL prof_label_cell own;
+PROF_THREAD_LOCAL prof_thread_state prof_own_thread;
 
-/* The last label of recent connections. `check` is connection ^ label, which exposes a torn pair.
- */
-static struct {
-    _Atomic prof_label label;
-    _Atomic uint64_t check;
-} last_labels[REMEMBERED_CONNECTIONS];
-
-/* Every request looks here, so the numbers have a cache line of their own. */
 typedef struct {
-    _Alignas(64) _Atomic uint64_t connections[SEATS];
+    _Atomic prof_label label;
+    _Atomic uint64_t check; /* connection ^ label, which exposes a torn pair */
+} last_label;
+
+static last_label last_labels[1 << REMEMBERED_BITS];
+
+typedef struct {
+    _Atomic uint64_t connections[SEATS];
     prof_waiting_sample samples[SEATS];
     _Atomic unsigned next_seat;
 } waiting_room;
 
-static waiting_room waiting_rooms[WAITING_ROOMS];
+static waiting_room waiting_rooms[1 << ROOM_BITS];
 
-static size_t spread(uint64_t connection)
+/* Every request looks here, so these are apart from the rooms, in few cache lines. */
+static _Atomic uint8_t seats_taken[1 << ROOM_BITS];
+
+static last_label *remembered(uint64_t connection)
 {
-    return (size_t)prof_hash_word(0, connection);
+    return &last_labels[prof_hash_index(connection, REMEMBERED_BITS)];
+}
+
+static size_t room_of(uint64_t connection)
+{
+    return prof_hash_index(connection, ROOM_BITS);
 }
 
 static uint32_t name_id(prof_name *name)
@@ -48,32 +55,15 @@ static uint32_t name_id(prof_name *name)
     return id;
 }
 
-prof_label prof_label_of(prof_name *server, prof_name *location)
+prof_label prof_label_of_new_names(prof_name *server, prof_name *location)
 {
     return (prof_label)name_id(server) << 32 | name_id(location);
 }
 
-void prof_label_set(prof_label label)
-{
-    STORE(own.label, label);
-    STORE(own.connection, 0);
-}
-
-void prof_label_await(uint64_t connection)
-{
-    STORE(own.connection, connection);
-}
-
-const prof_label_cell *prof_label_own_cell(void)
-{
-    return &own;
-}
-
 static prof_label last_label_of(uint64_t connection)
 {
-    size_t index = spread(connection) % REMEMBERED_CONNECTIONS;
-    prof_label label = LOAD(last_labels[index].label);
-    return (LOAD(last_labels[index].check) ^ label) == connection ? label : 0;
+    prof_label label = LOAD(remembered(connection)->label);
+    return (LOAD(remembered(connection)->check) ^ label) == connection ? label : 0;
 }
 
 prof_label prof_label_read(const prof_label_cell *cell, uint64_t *connection)
@@ -84,15 +74,17 @@ prof_label prof_label_read(const prof_label_cell *cell, uint64_t *connection)
 
 prof_label prof_label_current(uint64_t *connection)
 {
-    return prof_label_read(&own, connection);
+    return prof_label_read(&prof_own_thread.label, connection);
 }
 
 void prof_label_keep_waiting(uint64_t connection, const prof_waiting_sample *sample)
 {
-    waiting_room *room = &waiting_rooms[spread(connection) % WAITING_ROOMS];
+    waiting_room *room = &waiting_rooms[room_of(connection)];
     unsigned seat = atomic_fetch_add(&room->next_seat, 1) % SEATS;
+    uint64_t ousted = atomic_exchange(&room->connections[seat], BEING_WRITTEN);
 
-    if (atomic_exchange(&room->connections[seat], BEING_WRITTEN) != BEING_WRITTEN) {
+    if (ousted != BEING_WRITTEN) {
+        seats_taken[room_of(connection)] += ousted == 0;
         room->samples[seat] = *sample;
         STORE(room->connections[seat], connection);
     }
@@ -107,7 +99,7 @@ static bool hold_seat(waiting_room *room, size_t seat, uint64_t connection)
 
 void prof_label_keep_waiting_longer(uint64_t connection, const prof_waiting_sample *sample)
 {
-    waiting_room *room = &waiting_rooms[spread(connection) % WAITING_ROOMS];
+    waiting_room *room = &waiting_rooms[room_of(connection)];
     bool is_seated = false;
 
     for (size_t seat = 0; seat < SEATS && !is_seated; seat++) {
@@ -128,11 +120,12 @@ void prof_label_keep_waiting_longer(uint64_t connection, const prof_waiting_samp
 
 static bool take_waiting(uint64_t connection, prof_waiting_sample *sample)
 {
-    waiting_room *room = &waiting_rooms[spread(connection) % WAITING_ROOMS];
+    waiting_room *room = &waiting_rooms[room_of(connection)];
 
     for (size_t seat = 0; seat < SEATS; seat++) {
         if (hold_seat(room, seat, connection)) {
             *sample = room->samples[seat];
+            seats_taken[room_of(connection)]--;
             STORE(room->connections[seat], 0);
             return true;
         }
@@ -155,17 +148,24 @@ static void move_sample(prof_waiting_sample *waiting, prof_label label)
     prof_capture_unpin(capture);
 }
 
-void prof_label_claim(uint64_t connection, prof_label label)
+PROF_SELDOM static void claim_waiting(uint64_t connection, prof_label label)
 {
-    size_t index = spread(connection) % REMEMBERED_CONNECTIONS;
     prof_waiting_sample waiting;
-
-    prof_label_set(label);
-    STORE(last_labels[index].label, label);
-    STORE(last_labels[index].check, connection ^ label);
 
     for (int i = 0; i < SEATS && take_waiting(connection, &waiting); i++) {
         move_sample(&waiting, label);
+    }
+}
+
+void prof_label_claim(uint64_t connection, prof_label label)
+{
+    last_label *last = remembered(connection);
+
+    prof_label_set(label);
+    STORE(last->label, label);
+    STORE(last->check, connection ^ label);
+    if (LOAD(seats_taken[room_of(connection)]) != 0) {
+        claim_waiting(connection, label);
     }
 }
 
@@ -173,6 +173,9 @@ void prof_label_hand_over(uint64_t from, uint64_t to)
 {
     prof_waiting_sample waiting;
 
+    if (LOAD(seats_taken[room_of(from)]) == 0) {
+        return;
+    }
     for (int i = 0; i < SEATS && take_waiting(from, &waiting); i++) {
         /* No further request may come to claim it. */
         if (waiting.move == NULL && last_label_of(to) != 0) {

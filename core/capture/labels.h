@@ -18,15 +18,6 @@ typedef struct prof_waiting_sample {
     uint64_t token;
 } prof_waiting_sample;
 
-/* Only its thread writes it. A nonzero connection overrides the label. */
-typedef struct {
-    _Atomic prof_label label;
-    _Atomic uint64_t connection;
-} prof_label_cell;
-
-/* The calling thread's cell, which lasts as long as the thread. */
-const prof_label_cell *prof_label_own_cell(void);
-
 /* prof_label_current for any thread. It can mix two moments unless that thread stands still. */
 prof_label prof_label_read(const prof_label_cell *cell, uint64_t *connection);
 

@@ -4,6 +4,7 @@
 #include "capture/captures.h"
 #include "capture/members.h"
 #include "capture/record.h"
+#include "capture/requests.h"
 #include "capture/standing.h"
 #include "engines/engine.h"
 #include "profiler.h"
@@ -117,6 +118,7 @@ static int64_t sync_all(bool in_signal_handler)
     if (now >= next_tick_ns) {
         next_tick_ns = now + TICK;
     }
+    prof_requests_deliver();
     for (unsigned i = 0; i < PROF_LANES; i++) {
         prof_lane *lane = &lanes[i];
         lane->index = i;
@@ -187,6 +189,7 @@ bool prof_lanes_close(void)
     }
     is_closed = true;
     prof_labels_wanted = false;
+    prof_requests_deliver();
     for (size_t i = 0; i < PROF_LANES; i++) {
         if (lanes[i].handle != 0) {
             bool is_early = prof_capture_is_running(lanes[i].capture);
@@ -206,13 +209,13 @@ void prof_lanes_forget(void)
     }
 }
 
-void prof_label_count_request(prof_label label)
+void prof_lanes_count_requests(uint64_t label, int64_t count)
 {
     for (size_t i = 0; i < PROF_LANES; i++) {
         prof_handle handle = atomic_load_explicit(&lanes[i].handle, memory_order_relaxed);
         prof_capture *capture = handle != 0 ? prof_capture_pin(handle) : NULL;
         if (capture != NULL) {
-            prof_record_request(capture, label);
+            prof_record_requests(capture, label, count);
             prof_capture_unpin(capture);
         }
     }

@@ -36,6 +36,9 @@ bool prof_lanes_close(void);
 
 bool prof_lanes_are_idle(void);
 
+/* Adds to every running capture. Any thread may call it at any time. */
+void prof_lanes_count_requests(uint64_t label, int64_t count);
+
 /* For the child of a fork: it has no timers, and it is no worker. */
 void prof_lanes_forget(void);
 

@@ -165,17 +165,17 @@ prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t la
     return moved;
 }
 
-void prof_record_request(prof_capture *capture, uint64_t label)
+void prof_record_requests(prof_capture *capture, uint64_t label, int64_t count)
 {
     if (prof_capture_is_cumulative(capture)) {
         return;
     }
     prof_requests_key key = {label, prof_self.pid};
     prof_record_spec spec = {PROF_RECORD_REQUESTS, &key, sizeof(key), 1, true};
-    prof_counter *count = prof_record_counters(prof_table_put(&capture->table, &spec));
+    prof_counter *total = prof_record_counters(prof_table_put(&capture->table, &spec));
 
-    if (count != NULL) {
-        add(count, 1);
+    if (total != NULL) {
+        add(total, count);
     }
 }
 

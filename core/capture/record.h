@@ -49,7 +49,7 @@ static inline bool prof_capture_is_cumulative(const prof_capture *capture)
 /* The stack and label of a sample. `seen` borrows `frames`, and has no amounts. */
 bool prof_record_recall(prof_ref sample, prof_frame frames[PROF_MAX_DEPTH], prof_observation *seen);
 
-void prof_record_request(prof_capture *capture, uint64_t label);
+void prof_record_requests(prof_capture *capture, uint64_t label, int64_t count);
 
 /* A sentence for the reader. Workers that say the same are shown once. */
 void prof_record_note(prof_capture *capture, const char *text);

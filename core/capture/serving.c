@@ -19,24 +19,15 @@
 #include "unwind/stack.h"
 
 typedef struct {
-    const void *_Atomic work; /* NULL while it waits for some */
-    const prof_label_cell *label;
-    uintptr_t stack_top;
-    pid_t id; /* 0 until it has tried to join the list */
-} thread_state;
-
-typedef struct {
-    thread_state *_Atomic state;
+    prof_thread_state *_Atomic state;
     _Atomic unsigned readers;
 } entry;
-
-static PROF_THREAD_LOCAL thread_state own;
 
 static entry entries[PROF_MAX_SERVING_THREADS];
 static _Atomic size_t span;
 static _Atomic bool is_incomplete;
 
-static _Atomic bool is_awaited;
+_Atomic bool prof_serving_is_awaited;
 static _Atomic uint32_t rousings; /* also a futex */
 static _Atomic int64_t roused_ns;
 
@@ -62,10 +53,10 @@ static void create_exit_key(void)
 static entry *take_entry(void)
 {
     for (size_t i = 0; i < PROF_MAX_SERVING_THREADS; i++) {
-        thread_state *nobody = NULL;
+        prof_thread_state *nobody = NULL;
 
         if (entries[i].state == NULL &&
-            atomic_compare_exchange_strong(&entries[i].state, &nobody, &own)) {
+            atomic_compare_exchange_strong(&entries[i].state, &nobody, &prof_own_thread)) {
             size_t seen = span;
             while (seen <= i && !atomic_compare_exchange_weak(&span, &seen, i + 1)) {
             }
@@ -75,17 +66,16 @@ static entry *take_entry(void)
     return NULL;
 }
 
-static __attribute__((noinline, cold)) void join(void)
+PROF_SELDOM static void join(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    own.id = prof_thread_id();
+    prof_own_thread.id = prof_thread_id();
     if (prof_self.slot == NULL) {
         return;
     }
     prof_stack stack = prof_stack_above((uintptr_t)__builtin_frame_address(0));
-    own.stack_top = stack.address + stack.size;
-    own.label = prof_label_own_cell();
+    prof_own_thread.stack_top = stack.address + stack.size;
     pthread_once(&once, create_exit_key);
 
     entry *mine = has_exit_key ? take_entry() : NULL;
@@ -101,7 +91,7 @@ uint32_t prof_serving_ticket(void)
 {
     uint32_t ticket = rousings;
 
-    is_awaited = true;
+    prof_serving_is_awaited = true;
     return ticket;
 }
 
@@ -113,34 +103,22 @@ int64_t prof_serving_await(uint32_t ticket)
     return roused_ns;
 }
 
-__attribute__((noinline, cold)) void prof_serving_rouse(void)
+void prof_serving_rouse(void)
 {
-    is_awaited = false;
+    prof_serving_is_awaited = false;
     roused_ns = prof_now();
     rousings++;
     syscall(SYS_futex, &rousings, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-void prof_serving_begin(const void *work)
+void prof_serving_announce(void)
 {
-    atomic_store_explicit(&own.work, work, memory_order_release);
-    if (own.id == 0) {
+    if (prof_own_thread.id == 0) {
         join();
     }
-    if (atomic_load_explicit(&is_awaited, memory_order_relaxed)) {
+    if (prof_serving_is_awaited) {
         prof_serving_rouse();
     }
-}
-
-bool prof_serving_end(const void *work)
-{
-    const void *current = atomic_load_explicit(&own.work, memory_order_relaxed);
-
-    if (current != work && current != NULL && work != NULL) {
-        return false;
-    }
-    atomic_store_explicit(&own.work, NULL, memory_order_release);
-    return true;
 }
 
 size_t prof_serving_span(void)
@@ -153,12 +131,12 @@ bool prof_serving_read(size_t index, prof_serving_thread *thread)
     entry *listed = &entries[index];
 
     listed->readers++;
-    const thread_state *state = listed->state;
+    const prof_thread_state *state = listed->state;
     bool is_serving = state != NULL && state->work != NULL;
     if (is_serving) {
         thread->id = state->id;
         thread->stack_top = state->stack_top;
-        thread->label = prof_label_read(state->label, &thread->connection);
+        thread->label = prof_label_read(&state->label, &thread->connection);
     }
     listed->readers--;
     return is_serving;

@@ -50,6 +50,7 @@ prof_capture *prof_slot_claim(uint32_t first_slot, uint32_t chunk_quota)
         capture->members = 0;
         capture->lost_count = 0;
         capture->lost_value = 0;
+        capture->longest_period = 0;
         return capture;
     }
     return NULL;

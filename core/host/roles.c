@@ -9,11 +9,11 @@
 #include "store/workers.h"
 #include "unwind/unwind.h"
 
-#define REMEMBERED 1024
+#define REMEMBERED_BITS 10
 
-static _Atomic uintptr_t already_named[REMEMBERED];
+static _Atomic uintptr_t already_named[1 << REMEMBERED_BITS];
 
-static __attribute__((noinline)) void add_role(uintptr_t address, const char *module,
+PROF_SELDOM static void add_role(uintptr_t address, const char *module,
                                                const char *role)
 {
     prof_role_key key = {.function = prof_unwind_locate(address)};
@@ -33,7 +33,7 @@ static __attribute__((noinline)) void add_role(uintptr_t address, const char *mo
 
 void prof_name_function(uintptr_t address, const char *module, const char *role)
 {
-    _Atomic uintptr_t *named = &already_named[prof_hash_word(0, address) % REMEMBERED];
+    _Atomic uintptr_t *named = &already_named[prof_hash_index(address, REMEMBERED_BITS)];
 
     if (address != 0 && atomic_load_explicit(named, memory_order_relaxed) != address &&
         prof_self.slot != NULL) {

@@ -96,7 +96,7 @@ bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_er
     profile->software = prof_profile_text(profile, prof_process.host.software);
     profile->started_unix_ns = capture->started_unix_ns;
     profile->duration_ns = prof_capture_elapsed(capture);
-    profile->period = settings.period;
+    profile->period = prof_capture_longest_period(capture, &settings);
     profile->running = !with.is_settled;
 
     bool succeeded = prof_table_each(&capture->table, PROF_RECORD_MEMBER, visit_member, &with) &&

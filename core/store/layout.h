@@ -7,7 +7,7 @@
 
 #include "capture/event.h"
 
-#define PROF_LAYOUT 1
+#define PROF_LAYOUT 2
 #define PROF_CHUNK_SIZE 16384
 #define PROF_SLOT_BITS 9
 #define PROF_CAPTURE_SLOTS (1U << PROF_SLOT_BITS)
@@ -69,6 +69,7 @@ typedef struct {
     _Atomic uint32_t members;      /* workers that take part */
     _Atomic int64_t lost_count;    /* what did not fit even as [lost] */
     _Atomic int64_t lost_value;
+    _Atomic int64_t longest_period; /* 0 unless a worker has sampled less often than asked */
     prof_table table;
 } prof_capture;
 

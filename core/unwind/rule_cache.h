@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "base/attributes.h"
 #include "base/hash.h"
 
 #define PROF_RULE_CACHE_BITS 10
@@ -38,12 +39,11 @@ typedef struct {
     _Atomic uint64_t rule;
 } prof_cached_rule;
 
-extern __attribute__((visibility("hidden")))
-prof_cached_rule prof_rule_cache[1 << PROF_RULE_CACHE_BITS][PROF_RULE_CACHE_WAYS];
+extern PROF_INTERNAL prof_cached_rule prof_rule_cache[1 << PROF_RULE_CACHE_BITS][PROF_RULE_CACHE_WAYS];
 
 static inline prof_cached_rule *prof_rule_cache_set(uint64_t key)
 {
-    return prof_rule_cache[prof_hash_word(0, key) >> (64 - PROF_RULE_CACHE_BITS)];
+    return prof_rule_cache[prof_hash_index(key, PROF_RULE_CACHE_BITS)];
 }
 
 static inline uint64_t prof_rule_seal(uint64_t key, prof_short_rule rule)

@@ -133,7 +133,7 @@ static void write_to(prof_capture *capture)
     prof_ref sample = prof_record_allocation(capture, &seen);
     prof_record_free(capture, prof_record_relabel(capture, sample, 0, 1, 1000), 1, 1000);
     prof_record_recall(sample, frames, &seen);
-    prof_record_request(capture, label);
+    prof_record_requests(capture, label, 1);
     prof_record_note(capture, "Another note.");
     prof_figure(capture, 1, 2, label);
     prof_member_end(capture, PROF_MEMBER_FINISHED);

@@ -159,9 +159,9 @@ def test_requests_are_counted_exactly(server):
             Clients(server, "/prefix/a") as kept_alive,
             Clients(server, "/if?burn=1", keep_alive=False, tls=True) as closing,
         ):
-            h2load(server, "/outer/inner/", 200, connections=2, http2=server.kind != "prefork")
+            h2load(server, "/outer/inner/", 3000, connections=2, http2=server.kind != "prefork")
     server.work("/prefix/after")
-    expected = {"/prefix/": kept_alive.requests, "/if": closing.requests, "/outer/inner/": 200}
+    expected = {"/prefix/": kept_alive.requests, "/if": closing.requests, "/outer/inner/": 3000}
     assert requests(capture) == expected
 
 

@@ -15,7 +15,7 @@ CORE = ROOT / "core"
 OBJECTS = ROOT / os.environ.get("BUILD", "build") / "signal-safety"
 
 # Besides the handlers: what prefork calls from its own, and what must never block or allocate.
-PROMISED = re.compile(r"(host|capture)/.*:prof_(worker_stop|label_\w+|serving_begin|serving_end)$")
+PROMISED = re.compile(r"(host|capture)/.*:prof_(worker_stop|label_\w+|serving_announce)$")
 
 SAFE = {
     # In signal-safety(7).
@@ -39,7 +39,7 @@ NEVER_TAKEN = {
     # Only in nginx, which does not exit from a handler.
     ("host/worker.c:prof_worker_stop", "capture/lanes.c:prof_lanes_close"),
     # Once in a thread's life, from the server's own code. It registers a destructor.
-    ("capture/serving.c:prof_serving_begin", "capture/serving.c:join"),
+    ("capture/serving.c:prof_serving_announce", "capture/serving.c:join"),
 }
 
 

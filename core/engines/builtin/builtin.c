@@ -1,15 +1,21 @@
 #include "engines/builtin/builtin.h"
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/record.h"
 #include "capture/standing.h"
 #include "engines/builtin/install.h"
 #include "engines/builtin/ledger.h"
+#include "engines/builtin/pace.h"
 #include "host/host.h"
 
-/* A leak of 10 MB gives 300 samples, so its standard error is below 6%. */
-#define DEFAULT_INTERVAL (INT64_C(32) * 1024)
+/* In a capture's flags: nobody has asked for an interval. */
+#define IS_PACED 1U
+
+#define PACE_NOTE                                                                                  \
+    "A worker allocated so fast that it took fewer samples, to spare its CPU. The amounts allow "  \
+    "for that. To keep one rate, give an interval, such as interval=32k."
 
 #define NOT_INSTALLED                                                                              \
     "A worker was not sampled: it could not redirect its calls to the allocator. It may be out "   \
@@ -18,6 +24,7 @@
 static prof_install_result installed;
 static bool needs_second_look;
 static bool standing_has_failed;
+static prof_pace paces[PROF_LANES];
 
 static prof_install_result install(void)
 {
@@ -59,13 +66,27 @@ static bool start(prof_lane *lane)
     }
     note_limits(lane->capture);
     prof_ledger_open(lane);
+    paces[lane->index] = (prof_pace){.interval = lane->settings.period, .since_ns = prof_now()};
     return true;
 }
 
-/* A thread that was in the middle of lazy binding may have overwritten a patch. */
+static void keep_pace(prof_lane *lane)
+{
+    int64_t interval = prof_pace_next(&paces[lane->index], prof_ledger_samples(lane), prof_now());
+
+    if (interval > lane->settings.period) {
+        prof_capture_report_period(lane->capture, interval);
+        prof_record_note(lane->capture, PACE_NOTE);
+    }
+    prof_ledger_set_interval(lane, interval);
+}
+
 static void tick(prof_lane *lane)
 {
-    (void)lane;
+    if (lane->settings.flags & IS_PACED) {
+        keep_pace(lane);
+    }
+    /* A thread that was in the middle of lazy binding may have overwritten a patch. */
     if (needs_second_look || installed == PROF_INSTALLED_FOR_NOW) {
         needs_second_look = false;
         install();
@@ -130,7 +151,8 @@ static bool check(prof_settings *settings, prof_error *error)
         return check_snapshot(settings, error);
     }
     if (settings->period == 0) {
-        settings->period = DEFAULT_INTERVAL;
+        settings->period = PROF_PACE_SHORTEST;
+        settings->flags |= IS_PACED;
     }
     return true;
 }

@@ -11,7 +11,6 @@
 /* Hooks have a section to themselves, by which a tail call from an original is recognised. */
 #define HOOK static __attribute__((section("prof_hooks")))
 #define INLINE static inline __attribute__((always_inline))
-#define SELDOM static __attribute__((noinline))
 #define CALLER ((uintptr_t)__builtin_return_address(0))
 #define ORIGINAL(type, name) ((type *)prof_originals.functions[PROF_HOOK_##name])
 
@@ -42,7 +41,7 @@ typedef enum {
     MAPPING_OR_FILE,
 } origin;
 
-SELDOM void *sample(void *memory, size_t size, origin from, uintptr_t caller)
+PROF_SELDOM static void *sample(void *memory, size_t size, origin from, uintptr_t caller)
 {
     int saved_errno = errno;
     prof_allocation allocation = {
@@ -64,7 +63,7 @@ SELDOM void *sample(void *memory, size_t size, origin from, uintptr_t caller)
     return memory;
 }
 
-SELDOM void release_block(void *block)
+PROF_SELDOM static void release_block(void *block)
 {
     int saved_errno = errno;
     prof_ledger_release_block((uintptr_t)block);
@@ -80,7 +79,7 @@ INLINE void releasing(void *block)
 }
 
 /* A sample at the new block's address was freed in some way that no hook saw. */
-SELDOM void *allocated_again(void *block, size_t size, uintptr_t caller)
+PROF_SELDOM static void *allocated_again(void *block, size_t size, uintptr_t caller)
 {
     release_block(block);
     return prof_poisson_spend(size) ? sample(block, size, BLOCK, caller) : block;
@@ -182,8 +181,7 @@ INLINE void *map(map_function *original, void *wanted, size_t length, int protec
 #define DEFINE_MREMAP(name)
 #define DEFINE_MUNMAP(name)
 
-/* Apart, so that the common case needs no stack frame. */
-SELDOM void release_sampled(void *block, size_t second, size_t third, release_function *original)
+PROF_SELDOM static void release_sampled(void *block, size_t second, size_t third, release_function *original)
 {
     release_block(block);
     original(block, second, third);

@@ -17,6 +17,7 @@
 static struct {
     _Atomic prof_handle handle; /* 0 if closed */
     _Atomic int64_t interval;
+    _Atomic int64_t samples;
     _Atomic bool is_heap;
 } accounts[PROF_LANES];
 
@@ -37,8 +38,20 @@ static void set_rate(void)
 void prof_ledger_open(const prof_lane *lane)
 {
     accounts[lane->index].interval = lane->settings.period;
+    accounts[lane->index].samples = 0;
     accounts[lane->index].is_heap = lane->settings.event == PROF_EVENT_HEAP;
     accounts[lane->index].handle = lane->handle;
+    set_rate();
+}
+
+int64_t prof_ledger_samples(const prof_lane *lane)
+{
+    return accounts[lane->index].samples;
+}
+
+void prof_ledger_set_interval(const prof_lane *lane, int64_t interval)
+{
+    accounts[lane->index].interval = interval;
     set_rate();
 }
 
@@ -215,6 +228,7 @@ void prof_ledger_charge(const prof_allocation *allocation)
         if (seen.depth == 0) {
             find_stack(allocation->caller, frames, &seen);
         }
+        accounts[i].samples++;
         seen.count = count;
         seen.value = value;
         charge(i, capture, handle, allocation, &seen);

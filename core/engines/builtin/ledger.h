@@ -21,6 +21,10 @@ void prof_ledger_open(const prof_lane *lane);
 void prof_ledger_close(const prof_lane *lane);
 bool prof_ledger_is_empty(void);
 
+/* How many samples the lane has taken, and how far apart it takes those to come. */
+int64_t prof_ledger_samples(const prof_lane *lane);
+void prof_ledger_set_interval(const prof_lane *lane, int64_t interval);
+
 /* Writes what is live in the heap since start into another capture. */
 void prof_ledger_snapshot(prof_capture *capture);
 

@@ -13,6 +13,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/attributes.h"
 #include "store/layout.h"
 
 #define PROF_LIVE_CAPACITY 65535
@@ -33,7 +34,7 @@ typedef uint64_t prof_live_ticket;
 
 typedef void prof_live_visitor(void *context, prof_live_ticket ticket, const prof_live_item *item);
 
-extern _Atomic uint16_t *prof_live_masks;
+extern PROF_INTERNAL _Atomic uint16_t *prof_live_masks;
 
 /* Call before all else, as often as you like. False when out of memory. */
 bool prof_live_open(void);

@@ -11,10 +11,11 @@
 
 #include <stdatomic.h>
 
+#include "base/attributes.h"
 #include "base/thread.h"
 
 /* Points per byte; 0 while nothing is sampled. */
-extern _Atomic double prof_poisson_rate;
+extern PROF_INTERNAL _Atomic double prof_poisson_rate;
 
 /* The way to the next point. It is in intervals, not bytes, so a new rate holds at once. */
 extern PROF_THREAD_LOCAL double prof_poisson_distance;

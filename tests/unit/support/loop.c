@@ -125,7 +125,7 @@ static void fill(prof_capture *capture, prof_frame function)
         }
     }
     prof_dictionary_add_role(&(prof_role_key){function - 16, "[module: handler]"});
-    prof_record_request(capture, label);
+    prof_record_requests(capture, label, 1);
     prof_record_note(capture, "A note.");
     ++*prof_figure(capture, 0, 0, label);
 }
