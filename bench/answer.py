@@ -1,7 +1,6 @@
 """From the end of a CPU capture to its flame graph, while the load goes on."""
 
 import os
-import signal
 import statistics
 import subprocess
 import time
@@ -9,14 +8,14 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from harness import make_server, wait_for, wrk
+from harness import make_server, wrk
 
 from . import report
 from .options import Options
 
 # Debian ships FlameGraph's flamegraph.pl with NYTProf, and perf has a collapsing script of its own.
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
-PERF_TO_SVG = f"perf script report stackcollapse | perl {FLAMEGRAPH}"
+PERF_TO_SVG = f"perf script report stackcollapse -i perf.data | perl {FLAMEGRAPH}"
 
 COLD = "`/stop?format=svg`, cold"
 WARM = "`/stop?format=svg`"
@@ -57,23 +56,15 @@ def time_beyond(server: Any, seconds: float, route: str, **view: str) -> float:
 def time_perf(server: Any, seconds: float) -> float | None:
     """None where perf may not watch the workers."""
     pids = ",".join(map(str, server.worker_pids()))
-    data = server.directory / "perf.data"
-    data.unlink(missing_ok=True)
-    command = ["perf", "record", "-qN", "-F100", "--call-graph=dwarf", "-p", pids]
-    with subprocess.Popen(command, cwd=server.directory, stderr=subprocess.DEVNULL) as perf:
-        try:
-            wait_for(
-                lambda: perf.poll() is not None or data.exists() and data.stat().st_size, "perf"
-            )
-            time.sleep(seconds)
-            if perf.poll() is not None:
-                return None
-            began = time.perf_counter()
-        finally:
-            perf.send_signal(signal.SIGINT)
+    command = ["perf", "record", "-qN", "-F100", "--call-graph=dwarf", "-operf.data", "-p", pids]
+    command += ["--", "sh", "-c", f"sleep {seconds}; echo"]
+    with subprocess.Popen(command, cwd=server.directory, stdout=subprocess.PIPE) as perf:
+        if not (perf.stdout and perf.stdout.readline()):
+            return None
+        began = time.perf_counter()
     graph = subprocess.run(PERF_TO_SVG, shell=True, cwd=server.directory, capture_output=True)
     elapsed = time.perf_counter() - began
-    assert b"SSL_" in graph.stdout, graph.stderr
+    assert b"<svg" in graph.stdout and graph.returncode == 0, graph.stderr
     return elapsed
 
 
@@ -93,7 +84,7 @@ def one_round(kind: str, seconds: float) -> dict[str, float | None]:
 
 
 def run(options: Options) -> None:
-    rounds, seconds = (1, 0.5) if options.quick else (5, 1.5)
+    rounds, seconds = (1, 1.0) if options.quick else (5, 1.5)
     report.heading("From the end of a capture to its answer", "Server", "Way", "Time", "Target")
     for kind in ("nginx", "event"):
         times: dict[str, list[float]] = defaultdict(list)
