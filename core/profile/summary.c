@@ -28,6 +28,8 @@ static int compare_code(const void *left, const void *right)
     int order = larger_change_first(a->self, a->base_self, b->self, b->base_self);
 
     order = order ? order : larger_change_first(a->total, a->base_total, b->total, b->base_total);
+    /* Of callers with the same total, the nearest to the work says most. */
+    order = order ? order : larger_first(b->height, a->height);
     order = order ? order : strcmp(a->name, b->name);
     return order ? order : strcmp(a->object_name, b->object_name);
 }
@@ -71,6 +73,7 @@ static bool assign_sites(const prof_profile *profile, bool by_library, prof_map 
         ((code_tally *)prof_map_value(tallies, tally_of_site[i]))->sum = (prof_code_total){
             .name = key[0],
             .object_name = by_library ? "" : function->object_name,
+            .height = UINT32_MAX,
             .naming = by_library && !is_marker ? PROF_NAMED_BY_SYMBOL : function->naming,
         };
     }
@@ -91,6 +94,7 @@ static void tally_stacks(const prof_profile *profile, const prof_view *view, cod
             code_tally *tally = &tallies[tally_of_site[sample->sites[depth]]];
             if (tally->last_sample != i + 1) {
                 tally->last_sample = i + 1;
+                tally->sum.height = depth < tally->sum.height ? depth : tally->sum.height;
                 tally->sum.total += weight;
                 tally->sum.base_total += base_weight;
             }

@@ -12,6 +12,7 @@ typedef struct {
     const char *name;
     const char *object_name; /* empty for a library and for a marker */
     prof_naming naming;
+    uint32_t height; /* the fewest frames from it to a leaf */
     int64_t self;
     int64_t total;
     int64_t base_self;
