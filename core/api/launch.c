@@ -66,11 +66,6 @@ static bool choose_recording_engine(prof_settings *settings, prof_error *error)
         }
     }
     prof_fail(error, PROF_WRONG_STATE, "nothing has been recording the heap since start");
-    return prof_hint_since_start(error);
-}
-
-bool prof_hint_since_start(prof_error *error)
-{
     return prof_hint(error,
                      "Ask for seconds=60 to see the next minute. Or record from start: add `%s` "
                      "and reload, or restart with jemalloc's or tcmalloc's profiler on; "

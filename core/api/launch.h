@@ -11,9 +11,6 @@ bool prof_launch_settings(prof_exchange *exchange, prof_origin origin, int64_t d
 /* Refuses a view that needs labels which this engine does not record. */
 bool prof_check_labels(const prof_view *view, uint32_t engine, prof_error *error);
 
-/* Gives the error the ways to have the heap recorded from start. Returns false. */
-bool prof_hint_since_start(prof_error *error);
-
 /*
  * Makes it the exchange's capture, and logs it. With PROF_ORIGIN_START that may be one that was
  * running already, which sets `*was_running`. Any other stops when the exchange ends.

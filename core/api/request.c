@@ -152,8 +152,7 @@ bool prof_request_accept(prof_exchange *exchange, const prof_request *request)
         query = "";
     }
 
-    /* The query is read first because it decides the form of every error, but it is reported last.
-     */
+    /* The query decides the form of every error, so it is read first, but reported last. */
     bool query_is_sound = exchange->route == NULL || parse_params(exchange, query, strlen(query));
     if (!prof_access_check(request, &exchange->error)) {
         return false;

@@ -109,8 +109,7 @@ static void swap(prof_path *a, prof_path *b)
     *b = held;
 }
 
-/* Into the paths whose next frame comes before that of one of them, is the same, and comes after.
- */
+/* By their next frame: the paths that come before one of them, with it, and after it. */
 static void partition(const prof_paths *paths, run whole, run parts[3])
 {
     size_t any = prof_hash_word(whole.depth, whole.count) % whole.count;

@@ -28,9 +28,6 @@ static branch find_branch(const prof_paths *paths, size_t start, size_t limit, u
     found.node = (prof_node){
         .function =
             depth > 0 ? prof_path_function(paths, &paths->items[start], depth - 1) : PROF_NO_INDEX,
-        .parent = PROF_NO_INDEX,
-        .first_child = PROF_NO_INDEX,
-        .next_sibling = PROF_NO_INDEX,
         .depth = depth,
     };
     for (; found.end < limit; found.end++) {
@@ -62,8 +59,6 @@ static bool is_wide_enough(const builder *build, const branch *candidate)
 static bool add_branch(builder *build, const branch *parent)
 {
     prof_tree *tree = build->tree;
-    uint32_t index = tree->count;
-    uint32_t previous = PROF_NO_INDEX;
 
     prof_buffer_append(&tree->storage, &parent->node, sizeof(parent->node));
     if (tree->storage.failed) {
@@ -71,31 +66,18 @@ static bool add_branch(builder *build, const branch *parent)
     }
     tree->nodes = PROF_ITEMS(&tree->storage, prof_node);
     tree->count++;
-    if (parent->node.depth > tree->max_depth) {
-        tree->max_depth = parent->node.depth;
-    }
     for (size_t at = parent->start; at < parent->end;) {
         branch child = find_branch(&build->paths, at, parent->end, parent->node.depth + 1);
         at = child.end;
-        if (!is_wide_enough(build, &child)) {
-            continue;
-        }
-        if (previous == PROF_NO_INDEX) {
-            tree->nodes[index].first_child = tree->count;
-        } else {
-            tree->nodes[previous].next_sibling = tree->count;
-        }
-        previous = tree->count;
-        child.node.parent = index;
-        if (!add_branch(build, &child)) {
+        if (is_wide_enough(build, &child) && !add_branch(build, &child)) {
             return false;
         }
     }
     return true;
 }
 
-bool prof_tree_build_pruned(prof_tree *tree, prof_profile *profile, const prof_view *view,
-                            double min_share)
+bool prof_tree_build(prof_tree *tree, prof_profile *profile, const prof_view *view,
+                     double min_share)
 {
     builder build = {.tree = tree};
 
@@ -109,11 +91,6 @@ bool prof_tree_build_pruned(prof_tree *tree, prof_profile *profile, const prof_v
     }
     prof_paths_free(&build.paths);
     return built;
-}
-
-bool prof_tree_build(prof_tree *tree, prof_profile *profile, const prof_view *view)
-{
-    return prof_tree_build_pruned(tree, profile, view, 0);
 }
 
 void prof_tree_free(prof_tree *tree)

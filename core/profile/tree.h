@@ -7,10 +7,7 @@
 /* Weights are in the view's unit. The `base` ones are zero unless the profile is a difference. */
 typedef struct {
     uint32_t function; /* PROF_NO_INDEX for the root */
-    uint32_t parent;   /* these three are PROF_NO_INDEX where there is none */
-    uint32_t first_child;
-    uint32_t next_sibling; /* siblings are in order of name */
-    uint32_t depth;        /* 0 for the root */
+    uint32_t depth;    /* 0 for the root */
     int64_t self;
     int64_t total;
     int64_t base_self;
@@ -18,24 +15,20 @@ typedef struct {
 } prof_node;
 
 typedef struct {
-    prof_node *nodes; /* depth first: the root, and each node before its children */
+    prof_node *nodes; /* depth first from the root, and siblings in order of name */
     uint32_t count;
-    uint32_t max_depth;
     prof_buffer storage;
 } prof_tree;
 
 /*
  * Honours the view's groups, reverse and weight. A group's root frames (`location=/api/`) are added
  * to the profile as marker functions. Free the tree whether or not this succeeds.
- */
-bool prof_tree_build(prof_tree *tree, prof_profile *profile, const prof_view *view);
-
-/*
- * The same without the nodes whose stacks weigh less than `min_share` (0 to 1) of the profile, both
+ *
+ * It leaves out the nodes whose stacks weigh less than `min_share` (0 to 1) of the profile, both
  * before and after. Their weight stays in the parent's `total`, and does not become its `self`.
  */
-bool prof_tree_build_pruned(prof_tree *tree, prof_profile *profile, const prof_view *view,
-                            double min_share);
+bool prof_tree_build(prof_tree *tree, prof_profile *profile, const prof_view *view,
+                     double min_share);
 
 void prof_tree_free(prof_tree *tree);
 

@@ -62,7 +62,7 @@ static int heaviest_first(const void *left, const void *right)
     return (a->sample > b->sample) - (a->sample < b->sample);
 }
 
-/* A small leak matters as much as a large churn, so each amount is set against its own total. */
+/* A small leak matters as much as a large churn, so each is weighed against its own total. */
 static ranked_sample *rank(const prof_map *merged)
 {
     ranked_sample *ranked = prof_alloc(merged->count, sizeof(*ranked));

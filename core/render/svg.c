@@ -305,7 +305,7 @@ bool prof_render_svg(prof_profile *profile, const prof_view *view, prof_buffer *
 {
     picture svg = {.profile = profile, .unit = prof_view_unit(view, profile), .y = FIRST_LINE};
     bool built = prof_flame_init(&svg.flame, profile, view) &&
-                 prof_tree_build_pruned(&svg.tree, profile, view, NARROWEST_SHARE);
+                 prof_tree_build(&svg.tree, profile, view, NARROWEST_SHARE);
 
     if (built) {
         put_body(&svg, view);

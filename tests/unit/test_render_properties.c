@@ -29,15 +29,19 @@ static void assert_tree_total(prof_profile *profile, const prof_view *view, int6
 {
     prof_tree tree;
 
-    assert_true(prof_tree_build(&tree, profile, view));
+    assert_true(prof_tree_build(&tree, profile, view, 0));
     assert_int_equal(tree.nodes[0].total, expected);
     for (uint32_t i = 0; i < tree.count; i++) {
         int64_t sum = tree.nodes[i].self;
         const char *previous = "";
-        for (uint32_t child = tree.nodes[i].first_child; child != PROF_NO_INDEX;
-             child = tree.nodes[child].next_sibling) {
+        uint32_t depth = tree.nodes[i].depth;
+        for (uint32_t child = i + 1; child < tree.count && tree.nodes[child].depth > depth;
+             child++) {
+            if (tree.nodes[child].depth > depth + 1) {
+                continue;
+            }
             const char *name = prof_profile_function(profile, tree.nodes[child].function)->name;
-            assert_true(strcmp(previous, name) < 0 && child > i && tree.nodes[child].parent == i);
+            assert_true(strcmp(previous, name) < 0);
             previous = name;
             sum += tree.nodes[child].total;
         }

@@ -1,6 +1,7 @@
 /* Filters, groups and the call tree, mostly read through the collapsed format. */
 #include "support/unit.h"
 
+#include "profile/summary.h"
 #include "profile/tree.h"
 #include "support/sketch.h"
 
@@ -118,6 +119,19 @@ SKETCH_TEST(collapsed_has_before_and_after)
     assert_string_equal(collapse(sketch, (prof_view){0}), "main;gone 4 0\nmain;new 0 7\n");
 }
 
+SKETCH_TEST(of_equal_callers_the_nearest_to_the_leaf_is_first)
+{
+    static const char *const expected[] = {"leaf", "z_inner", "m_middle", "a_outer"};
+    prof_summary summary;
+
+    sketch_add_change(profile, "a_outer;m_middle;z_inner;leaf", 0, 5);
+    assert_true(prof_summary_build(&summary, profile, &(prof_view){.by_count = true}));
+    for (size_t i = 0; i < sizeof(expected) / sizeof(*expected); i++) {
+        assert_string_equal(PROF_ITEMS(&summary.functions, prof_code_total)[i].name, expected[i]);
+    }
+    prof_summary_free(&summary);
+}
+
 SKETCH_TEST(pruning_keeps_weight_in_the_parent)
 {
     prof_tree tree;
@@ -125,13 +139,13 @@ SKETCH_TEST(pruning_keeps_weight_in_the_parent)
     sketch_add_change(profile, "main;thin", 1, 1);
     sketch_add_change(profile, "main;was_wide", 99, 0);
     sketch_add_change(profile, "main;is_wide", 0, 99);
-    assert_true(prof_tree_build_pruned(&tree, profile, &(prof_view){.by_count = true}, 0.1));
+    assert_true(prof_tree_build(&tree, profile, &(prof_view){.by_count = true}, 0.1));
     assert_int_equal(tree.count, 4);
-    assert_int_equal(tree.max_depth, 2);
+    assert_int_equal(tree.nodes[3].depth, 2);
     assert_int_equal(tree.nodes[1].total, 100);
     assert_int_equal(tree.nodes[1].self, 0);
     assert_string_equal(prof_profile_function(profile, tree.nodes[2].function)->name, "is_wide");
-    assert_int_equal(tree.nodes[tree.nodes[2].next_sibling].base_self, 99);
+    assert_int_equal(tree.nodes[3].base_self, 99);
     prof_tree_free(&tree);
 }
 
@@ -149,6 +163,7 @@ int main(void)
         SKETCH_CASE(groups_stay_at_the_root_when_reversed),
         SKETCH_CASE(collapsed_merges_drops_zeros_and_escapes_semicolons),
         SKETCH_CASE(collapsed_has_before_and_after),
+        SKETCH_CASE(of_equal_callers_the_nearest_to_the_leaf_is_first),
         SKETCH_CASE(pruning_keeps_weight_in_the_parent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
