@@ -259,6 +259,12 @@ ngx_http_profiler_read_body(ngx_http_request_t *r)
     ngx_http_profiler_ctx_t *ctx = ngx_http_get_module_ctx(r, ngx_http_profiler_module);
     ngx_int_t rc;
 
+    /* the body was bad, and "error_page" has taken the request elsewhere */
+    if (ctx == NULL) {
+        ngx_http_block_reading(r);
+        return;
+    }
+
     ngx_http_profiler_pass_body(r, ctx->exchange);
 
     while (r->reading_body && prof_exchange_wants_body(ctx->exchange)) {

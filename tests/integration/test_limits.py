@@ -115,20 +115,37 @@ def test_a_hundred_clients_that_leave_give_their_turns_back(server):
     wait_for(lambda: emptied(server) and used_bytes(server) < 200_000, "the memory to come back")
 
 
-def test_a_request_that_outlives_its_client(serve):
-    """With post_action, nginx runs it again in another location, and forgets its contexts."""
+@pytest.fixture
+def redirecting(serve):
+    """An nginx that sends failed requests to a silent backend, which clears modules' contexts."""
     with socket.create_server(("127.0.0.1", 0)) as silent:
         elsewhere = f"""location /slow {{
             proxy_pass http://127.0.0.1:{silent.getsockname()[1]};
             proxy_ignore_client_abort on;
         }}"""
-        server = serve("nginx", workers=1, location="post_action /slow;", server=elsewhere)
+        rules = "post_action /slow; error_page 400 /slow;"
+        server = serve("nginx", workers=1, location=rules, server=elsewhere)
         pids = server.worker_pids()
-        with server.connect() as connection:
-            connection.send("GET", "/profiler/profile?seconds=0.5")
-            wait_for(lambda: " started: client=" in server.log(), "the capture")
-        time.sleep(0.8)
+        yield server
         assert [server.work()] == pids
+
+
+def test_a_request_that_outlives_its_client(redirecting):
+    with redirecting.connect() as connection:
+        connection.send("GET", "/profiler/profile?seconds=0.5")
+        wait_for(lambda: " started: client=" in redirecting.log(), "the capture")
+    time.sleep(0.8)
+    assert running(redirecting) == []
+
+
+def test_more_of_a_body_that_was_refused(redirecting):
+    with redirecting.connect() as connection:
+        connection.send("POST", "/profiler/start", {**FORM, "Transfer-Encoding": "chunked"})
+        time.sleep(0.1)
+        connection.socket.sendall(b"not a chunk\r\n")
+        wait_for(lambda: "invalid chunked body" in redirecting.log(), "the refusal")
+        connection.socket.sendall(b"more\r\n")
+        assert running(redirecting) == []
 
 
 def used_bytes(server):
