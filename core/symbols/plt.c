@@ -11,6 +11,10 @@
 #define ARM_BR_X17 0xd61f0220U
 #define ARM_MAX_STUB_SIZE 24
 
+#ifndef R_AARCH64_IRELATIVE
+#define R_AARCH64_IRELATIVE 1032 /* musl lacks it */
+#endif
+
 typedef struct {
     const prof_elf *elf;
     const prof_symbol_table *dynamic;

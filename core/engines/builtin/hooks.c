@@ -8,6 +8,8 @@
 #include "engines/builtin/poisson.h"
 #include "unwind/machine.h"
 
+#undef mmap64 /* musl makes it a macro */
+
 /* Hooks have a section to themselves, by which a tail call from an original is recognised. */
 #define HOOK static __attribute__((section("prof_hooks")))
 #define INLINE static inline __attribute__((always_inline))
