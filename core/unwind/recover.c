@@ -6,8 +6,12 @@
  *  - that call is through a pointer, nothing below it could be the answer, and the frames above it
  *    are provably live. A stale chain joins the live one at a call that went somewhere else, so
  *    each call within TRUSTED_SPAN must name the function below it.
+ *
+ * arm64 needs no search: see guess_aarch64.h.
  */
 #include "unwind/recover.h"
+
+#include "unwind/guess_aarch64.h"
 
 #define SEARCH_SPAN 4096
 #define TRUSTED_SPAN 1024
@@ -183,6 +187,18 @@ static void place_in_caller(prof_walker *walker, uintptr_t pc, uintptr_t sp)
     }
 }
 
+/* Locates a frame that may be garbage, and returns the call that returns to it. */
+static prof_branch locate_call(prof_walker *trial)
+{
+    uintptr_t pc = trial->registers.pc;
+
+    if ((!prof_object_holds(&trial->object, pc - 1) && !prof_is_readable(pc - 1, 1)) ||
+        !prof_walker_locate(trial)) {
+        return (prof_branch){PROF_BRANCH_NONE, 0};
+    }
+    return prof_call_before(&trial->object, pc);
+}
+
 static verdict judge(search *s, uintptr_t pc, uintptr_t sp)
 {
     if (!prof_objects_may_hold(pc - 1)) {
@@ -190,11 +206,7 @@ static verdict judge(search *s, uintptr_t pc, uintptr_t sp)
     }
     prof_walker trial = *s->lost;
     place_in_caller(&trial, pc, sp);
-    if ((!prof_object_holds(&trial.object, pc - 1) && !prof_is_readable(pc - 1, 1)) ||
-        !prof_walker_locate(&trial)) {
-        return REJECT;
-    }
-    prof_branch call = prof_call_before(&trial.object, pc);
+    prof_branch call = locate_call(&trial);
     if (call.kind == PROF_BRANCH_NONE) {
         return REJECT;
     }
@@ -218,6 +230,51 @@ static verdict judge(search *s, uintptr_t pc, uintptr_t sp)
     return found.reenters ? GIVE_UP : REJECT; /* or an outer call would be taken for this one */
 }
 
+static void place_at_guess(prof_walker *walker, const prof_guess *guess)
+{
+    prof_walker_place(walker, guess->pc, guess->sp, false);
+    walker->registers.value[PROF_FP] = guess->fp;
+    walker->registers.known |= PROF_REGISTER_BIT(PROF_FP);
+}
+
+static verdict judge_guess(const search *s, const prof_guess *guess)
+{
+    prof_walker trial = *s->lost;
+
+    place_at_guess(&trial, guess);
+    if (!prof_objects_may_hold(guess->pc - 1) || locate_call(&trial).kind == PROF_BRANCH_NONE ||
+        (!guess->is_sure && !call_enters(s, &trial))) {
+        return REJECT;
+    }
+    chain found = follow(s, &trial, !guess->is_sure);
+    return found.outcome == COMPLETE && !found.has_rival ? ACCEPT : GIVE_UP;
+}
+
+/* A call leaves the link register pointing back into the code that made it. */
+static bool has_called(const search *s)
+{
+    uintptr_t link = prof_strip_signature(s->lost->registers.value[PROF_RA]);
+
+    return !s->lost->interrupted ||
+           (prof_register_is_known(&s->lost->registers, PROF_RA) &&
+            (s->is_jit ? !prof_objects_may_hold(link - 1) : within(s->code, link - 1)));
+}
+
+static bool recover_by_guesses(const search *s, prof_walker *walker)
+{
+    prof_guess guesses[PROF_MAX_GUESSES];
+    size_t count = prof_guess_callers(walker, has_called(s), guesses);
+    verdict last = REJECT;
+
+    for (size_t i = 0; i < count && last == REJECT; i++) {
+        last = judge_guess(s, &guesses[i]);
+        if (last == ACCEPT) {
+            place_at_guess(walker, &guesses[i]);
+        }
+    }
+    return last == ACCEPT;
+}
+
 static range lost_code(const prof_walker *walker)
 {
     const prof_loaded_object *object = &walker->object;
@@ -237,6 +294,7 @@ bool prof_recover_caller(prof_walker *walker)
 {
     search s = {.lost = walker, .is_jit = !prof_walker_locate(walker)};
     uintptr_t sp = walker->registers.value[PROF_SP];
+    uintptr_t end = sp + SEARCH_SPAN;
     verdict last = REJECT;
     uint64_t pc = 0;
 
@@ -244,18 +302,11 @@ bool prof_recover_caller(prof_walker *walker)
         s.code = lost_code(walker);
     }
     if (PROF_CALL_PUSHES == 0) {
-        /* Where a return address is saved says nothing of the caller's stack pointer. */
-        if (prof_register_is_known(&walker->registers, PROF_RA)) {
-            pc = prof_strip_signature(walker->registers.value[PROF_RA]);
-            last = judge(&s, pc, sp);
-        }
-    } else {
-        uintptr_t end = sp + SEARCH_SPAN;
-
-        while (last == REJECT && sp < end && prof_stack_read(&walker->stack, sp, &pc)) {
-            sp += sizeof(pc);
-            last = judge(&s, pc, sp);
-        }
+        return (!s.is_jit && prof_step_out_of_stub(walker)) || recover_by_guesses(&s, walker);
+    }
+    while (last == REJECT && sp < end && prof_stack_read(&walker->stack, sp, &pc)) {
+        sp += sizeof(pc);
+        last = judge(&s, pc, sp);
     }
     if (last == ACCEPT) {
         place_in_caller(walker, pc, sp);

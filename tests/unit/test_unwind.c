@@ -12,6 +12,7 @@
 
 #include "support/stacks.h"
 #include "support/unit.h"
+#include "unwind/machine.h"
 #include "unwind/stack.h"
 
 #define SAMPLES 3000
@@ -23,9 +24,28 @@ static _Atomic unsigned agreed;
 static _Atomic unsigned in_vdso;
 static volatile size_t alloca_size = 200;
 
+/* libgcc stops at one of arm64's PLT stubs, which have no tables. */
+static bool is_beyond_libgcc(const test_stack *stack)
+{
+    bool reaches_sampler = false;
+
+    for (size_t i = 1; i < stack->depth; i++) {
+        reaches_sampler |= stacks_frame_is_in(stack->frames[i], (void (*)(void))stacks_sample);
+    }
+    return PROF_CALL_PUSHES == 0 && reaches_sampler && stacks_libgcc_stops_at(stack->frames[0]);
+}
+
+/* qemu keeps the code that returns from a handler in no object. */
+static bool is_in_emulator(const test_stack *stack)
+{
+    return getauxval(AT_SYSINFO_EHDR) == 0 && stack->depth == 2 &&
+           stack->frames[0] == PROF_FRAME_JIT;
+}
+
 static void check_sample(const test_stack *stack)
 {
-    if (stacks_is_complete(stack) && stacks_agree_with_libgcc(stack, 0)) {
+    if (stacks_is_complete(stack) ? stacks_agree_with_libgcc(stack, 0) || is_beyond_libgcc(stack)
+                                  : is_in_emulator(stack)) {
         agreed++;
     } else {
         stacks_print(stack);

@@ -233,10 +233,8 @@ int main(void)
         cmocka_unit_test(tls_handshakes),
         cmocka_unit_test(ciphers_and_hashes),
         cmocka_unit_test(zlib),
-#ifdef __x86_64__
         cmocka_unit_test(pcre2_jit_keeps_its_callers),
         cmocka_unit_test(luajit_traces_keep_their_callers),
-#endif
     };
 
     for (size_t i = 0; i < sizeof(input); i++) {

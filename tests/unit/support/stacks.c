@@ -97,6 +97,11 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
     return _URC_NO_REASON;
 }
 
+static bool is_same_frame(prof_frame a, prof_frame b)
+{
+    return is_same_object(a, b) && prof_frame_address(a) == prof_frame_address(b);
+}
+
 bool stacks_agree_with_libgcc(const test_stack *stack, size_t first)
 {
     test_stack theirs = {0};
@@ -104,12 +109,17 @@ bool stacks_agree_with_libgcc(const test_stack *stack, size_t first)
     _Unwind_Backtrace(add_frame, &theirs);
     bool agree = stack->depth > first && theirs.depth >= stack->depth;
     for (size_t i = first; agree && i < stack->depth; i++) {
-        prof_frame other = theirs.frames[theirs.depth - stack->depth + i];
-
-        agree = is_same_object(stack->frames[i], other) &&
-                prof_frame_address(stack->frames[i]) == prof_frame_address(other);
+        agree = is_same_frame(stack->frames[i], theirs.frames[theirs.depth - stack->depth + i]);
     }
     return agree;
+}
+
+bool stacks_libgcc_stops_at(prof_frame frame)
+{
+    test_stack theirs = {0};
+
+    _Unwind_Backtrace(add_frame, &theirs);
+    return theirs.depth > 0 && is_same_frame(frame, theirs.frames[theirs.depth - 1]);
 }
 
 /* One shot at a time, so that the work advances however slow the check is. */

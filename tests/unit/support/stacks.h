@@ -31,6 +31,7 @@ void stacks_print(const test_stack *stack);
 
 /* Whether libgcc's walk from here ends in the same frames, from `first` on. */
 bool stacks_agree_with_libgcc(const test_stack *stack, size_t first);
+bool stacks_libgcc_stops_at(prof_frame frame);
 
 /* Repeats `work` until a timer signal has passed this thread's stack to `check` `count` times. */
 void stacks_sample(void (*work)(void), void (*check)(const test_stack *), unsigned count);
