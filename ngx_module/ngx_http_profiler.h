@@ -4,8 +4,13 @@
 #include <ngx_config.h>
 #include <ngx_core.h>
 #include <ngx_http.h>
+#include <nginx.h>
 
 #include "profiler.h"
+
+#if (nginx_version < 1014000)
+#error "The profiler needs nginx 1.14.0 or later."
+#endif
 
 
 typedef struct {

@@ -3,6 +3,13 @@
 #include "ngx_http_profiler.h"
 
 
+#if (nginx_version >= 1017006)
+#define ngx_http_profiler_has_proxy_header(c) ((c)->proxy_protocol != NULL)
+#else
+#define ngx_http_profiler_has_proxy_header(c) ((c)->proxy_protocol_addr.len != 0)
+#endif
+
+
 typedef struct {
     prof_exchange *exchange;
     ngx_event_t poll;
@@ -99,8 +106,8 @@ ngx_http_profiler_begin(ngx_http_request_t *r)
 #endif
         .is_subrequest = r != r->main,
         .is_http_1_0 = r->http_version < NGX_HTTP_VERSION_11,
-        .is_relayed =
-            c->proxy_protocol != NULL || r->main->http_connection->addr_conf->proxy_protocol,
+        .is_relayed = ngx_http_profiler_has_proxy_header(c) ||
+                      r->main->http_connection->addr_conf->proxy_protocol,
         .context = r,
         .header = ngx_http_profiler_header,
         .log = ngx_http_profiler_log,
