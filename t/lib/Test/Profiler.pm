@@ -1,15 +1,16 @@
 package Test::Profiler;
 
-# Test::Nginx::Socket with the defaults that every file in t/ shares: the module from build/, two
+# Test::Nginx::Socket with the defaults that every file in t/ shares: the module from $BUILD, two
 # workers on loopback, the profiler at /profiler, and a failure on any alert in the log.
 
 use strict;
 use warnings;
-use Cwd qw(getcwd);
+use File::Spec;
 
 BEGIN {
     ## no critic (RequireLocalizedPunctuationVars): Test::Nginx reads its settings as it loads.
-    $ENV{TEST_NGINX_LOAD_MODULES} //= getcwd() . '/build/ngx_http_profiler_module.so';
+    $ENV{TEST_NGINX_LOAD_MODULES} //=
+      File::Spec->rel2abs( ( $ENV{BUILD} // 'build' ) . '/ngx_http_profiler_module.so' );
     $ENV{TEST_NGINX_CLIENT_PORT}  //= $ENV{TEST_NGINX_PORT} // 1984;
     $ENV{TEST_NGINX_SERVER_PORT}  //= "127.0.0.1:$ENV{TEST_NGINX_CLIENT_PORT}";
 }

@@ -1,12 +1,17 @@
 """A private nginx."""
 
 import grp
+import os
 import signal
+
+import pytest
 
 from . import processes
 from .server import WORKER_USER, Server, find_program
 
 MODULES = "/usr/lib/nginx/modules"
+# Another nginx than the installed one. Test::Nginx reads the same variable.
+OTHER_BINARY = os.environ.get("TEST_NGINX_BINARY")
 
 
 class Nginx(Server):
@@ -14,7 +19,16 @@ class Nginx(Server):
     reload_signal = signal.SIGHUP
 
     def command(self):
-        return [find_program("nginx"), "-p", str(self.directory), "-c", str(self.config_path)]
+        program = find_program(OTHER_BINARY or "nginx")
+        return [os.path.abspath(program), "-p", str(self.directory), "-c", str(self.config_path)]
+
+    def configure(self, **changes):
+        # A default build opens logs/error.log before it reads its configuration.
+        (self.directory / "logs").mkdir(exist_ok=True)
+        super().configure(**changes)
+        if OTHER_BINARY and (self.settings.lua or self.settings.modules):
+            self.remove()
+            pytest.skip("Debian's modules load only into Debian's nginx")
 
     def worker_pids(self):
         if self.settings.single_process:
