@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from harness import Connection, Server, make_server, processes, wait_for
+from harness import BUILD, Connection, Server, make_server, processes, wait_for
 
 from . import report
 from .loads import MINIMAL
@@ -26,6 +26,10 @@ PAUSE_SECONDS = 0.002
 # Callgrind writes and zeroes its counts whenever the server runs the workload.
 CALLGRIND = ["valgrind", "-q", "--tool=callgrind", "--dump-before=workload_burn"]
 CALLGRIND += ["--callgrind-out-file=counts.%p", "--trace-children=yes", "--vgdb=no"]
+COUNTED = {
+    "wrapper": CALLGRIND,
+    "environment": {"LD_PRELOAD": str(BUILD / "bench/libgrow_stack.so")},
+}
 
 Counter = Callable[[Server, Connection, int], list[float]]
 
@@ -105,14 +109,14 @@ def run(options: Options) -> None:
         *("Server", "What", "Plain", "Loaded", "After a capture", "Target"),
     )
     for kind in KINDS:
-        measures: list[tuple[str, Counter, list[str], int, float | None]] = [
-            ("Instructions a request", count_instructions, CALLGRIND, 0, 50),
-            ("System calls a request", count_system_calls, [], 1, 0),
-            ("Threads", from_status("Threads"), [], 0, 0 if kind == "nginx" else None),
-            ("Anonymous memory, kB", from_status("RssAnon"), [], 0, 1000),
+        measures: list[tuple[str, Counter, dict[str, Any], int, float | None]] = [
+            ("Instructions a request", count_instructions, COUNTED, 0, 50),
+            ("System calls a request", count_system_calls, {}, 1, 0),
+            ("Threads", from_status("Threads"), {}, 0, 0 if kind == "nginx" else None),
+            ("Anonymous memory, kB", from_status("RssAnon"), {}, 0, 1000),
         ]
-        for what, count, wrapper, digits, limit in measures:
-            plain, added = compare(kind, count, requests, wrapper=wrapper)
+        for what, count, settings, digits, limit in measures:
+            plain, added = compare(kind, count, requests, **settings)
             worst = round(max(map(statistics.median, added)), digits)
             report.row(
                 kind,

@@ -12,11 +12,13 @@
 
 #define TICK PROF_SECOND
 #define RETRY_SOON PROF_MILLISECOND
+#define NOTABLE_CPU (20 * PROF_MILLISECOND)
 
 volatile bool prof_labels_wanted;
 
 static prof_lane lanes[PROF_LANES];
 static prof_handle tried[PROF_LANES]; /* a lane joins each capture once */
+static int64_t unlabelled_from_ns[PROF_LANES]; /* on the thread's CPU clock, or 0 */
 static atomic_flag changing = ATOMIC_FLAG_INIT;
 static bool is_closed;
 static int64_t next_tick_ns;
@@ -76,10 +78,23 @@ static void start_lane(prof_lane *lane, prof_handle handle, bool in_signal_handl
         return;
     }
     record_late_start(lane, prof_member_begin(capture));
-    if (in_signal_handler && !prof_labels_wanted) {
-        prof_record_note(
-            capture, "A worker was already busy when the capture began, so that work has the "
-                     "location [none]. With profiler_continuous cpu, locations are always known.");
+    unlabelled_from_ns[lane->index] =
+        in_signal_handler && !prof_labels_wanted ? prof_clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
+}
+
+/* Labels begin in the event loop. Mostly the signal was only a moment ahead of it. */
+static void note_missing_labels(const prof_lane *lane, bool in_signal_handler)
+{
+    int64_t *from = &unlabelled_from_ns[lane->index];
+
+    if (*from != 0 && prof_clock_read(CLOCK_THREAD_CPUTIME_ID) - *from >= NOTABLE_CPU) {
+        prof_record_note(lane->capture,
+                         "A worker was already busy when the capture began, so that work has the "
+                         "location [none]. With profiler_continuous cpu, locations are always "
+                         "known.");
+    }
+    if (!in_signal_handler) {
+        *from = 0;
     }
 }
 
@@ -97,6 +112,7 @@ static void sync_lane(prof_lane *lane, bool tick, bool in_signal_handler)
         if (in_signal_handler && !lane->engine->is_signal_safe) {
             return;
         }
+        note_missing_labels(lane, in_signal_handler);
         if (lane->handle != wanted || !prof_capture_is_running(lane->capture)) {
             stop_lane(lane, PROF_MEMBER_FINISHED);
         } else if (tick && lane->engine->tick != NULL) {

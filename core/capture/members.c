@@ -127,8 +127,7 @@ static prof_member_state conclude(prof_ref ref, pid_t pid, prof_member_state fin
     }
     int64_t state = member[PROF_MEMBER_STATE];
     if (state < PROF_MEMBER_FINISHED) {
-        /* A worker that is late would be read beyond the capture's end, and a dead one not at all.
-         */
+        /* A late worker would be read beyond the capture's end, and a dead one not at all. */
         for (int i = 0; i < READINGS && final < PROF_MEMBER_DIED; i++) {
             if (member[PROF_MEMBER_CPU_BEFORE + i] >= 0) {
                 member[PROF_MEMBER_CPU_AFTER + i] = reading(i, pid);

@@ -8,8 +8,7 @@
 /* The window, and the partial steps at both its ends. */
 #define KEPT_STEPS (PROF_RECENT_WINDOW / PROF_STEP + 3)
 
-/* Reloads that turn the recording off and on make short steps, which must leave slots for others.
- */
+/* Reloads that turn the recording off and on make short steps, which must not take every slot. */
 #define MOST_STEPS (KEPT_STEPS + 30)
 
 bool prof_capture_is_step(const prof_capture *capture)

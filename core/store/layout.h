@@ -49,7 +49,7 @@ typedef enum {
 
 typedef struct {
     uint32_t event;      /* prof_event */
-    uint32_t engine;     /* index into prof_engines */
+    uint32_t engine;     /* for prof_engine_at */
     uint32_t origin;     /* prof_origin */
     uint32_t flags;      /* the engine's own */
     int64_t period;      /* nanoseconds, bytes or events between samples */
