@@ -66,7 +66,7 @@ profiles() {
 
     get --output /dev/null localhost/
     wrk --threads 1 --connections 4 --duration 60 --header 'Accept-Encoding: gzip' \
-        http://127.0.0.1/ >/dev/null &
+        http://127.0.0.1:80/ >/dev/null &
     get --output "/tmp/$1.svg" "$url/profile?seconds=8&format=svg"
     kill $!
     has_names "$1" "/tmp/$1.svg"
