@@ -1,6 +1,10 @@
 /* The directives, the configuration, and the life of the parent and its children. */
 #include "mod_profiler.h"
 
+#include <signal.h>
+#include <unistd.h>
+
+#include <ap_mpm.h>
 #include <apr_strings.h>
 #include <http_core.h>
 #include <http_log.h>
@@ -171,12 +175,38 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, s
     return OK;
 }
 
-/* Prefork can run this in a signal handler. */
 static apr_status_t child_exit(void *unused)
 {
     (void)unused;
     prof_worker_stop();
     return APR_SUCCESS;
+}
+
+/* On a stop or restart, prefork runs this in its signal handler, which has that signal blocked. */
+static apr_status_t prefork_child_exit(void *unused)
+{
+    sigset_t blocked;
+
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    if (!sigismember(&blocked, SIGTERM) && !sigismember(&blocked, SIGHUP)) {
+        return child_exit(unused);
+    }
+    if (!prof_worker_stop_interrupted()) {
+        _exit(0);
+    }
+    return APR_SUCCESS;
+}
+
+static void register_exit(apr_pool_t *pchild)
+{
+    int is_threaded;
+
+    if (ap_mpm_query(AP_MPMQ_IS_THREADED, &is_threaded) == APR_SUCCESS && !is_threaded) {
+        /* Before other modules' cleanups, which may free memory. */
+        apr_pool_pre_cleanup_register(pchild, NULL, prefork_child_exit);
+    } else {
+        apr_pool_cleanup_register(pchild, NULL, child_exit, apr_pool_cleanup_null);
+    }
 }
 
 static void child_init(apr_pool_t *pchild, server_rec *s)
@@ -190,7 +220,7 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
                                      version.minor, version.patch);
         warn(s, prof_worker_start(memory, &profiler_server_conf_of(s)->core, &host));
         profiler_name_child();
-        apr_pool_cleanup_register(pchild, NULL, child_exit, apr_pool_cleanup_null);
+        register_exit(pchild);
     }
 }
 

@@ -117,6 +117,12 @@ int prof_worker_sync(void);
 /* Delivers what this worker still holds. For httpd it is signal-safe and waits a bounded time. */
 void prof_worker_stop(void);
 
+/*
+ * The same in a signal handler. False if the signal came while this thread held the allocator's
+ * lock, which glibc takes only because of our helper thread. Any cleanup would then hang: _exit.
+ */
+bool prof_worker_stop_interrupted(void);
+
 /* Tells the core that the calling thread serves requests. Cheap after the first call. */
 void prof_thread_enter(void);
 

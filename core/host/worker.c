@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/thread.h"
 #include "capture/lanes.h"
 #include "capture/standing.h"
@@ -17,11 +18,16 @@
 
 #define HELPER_STACK_SIZE ((size_t)512 * 1024)
 #define EXIT_PATIENCE_MS 500
+#define STUCK_MS 200
+
+/* Too large for glibc's caches, so that freeing it takes its arena's lock. */
+#define PROBE_SIZE 1100
 
 prof_process_info prof_process;
 
 static _Atomic bool is_exiting;
 static _Atomic bool helper_is_running;
+static _Atomic pid_t helper_id;
 static PROF_THREAD_LOCAL bool has_entered;
 
 static int64_t sync_lanes(void)
@@ -39,9 +45,10 @@ static void pause_briefly(void)
     nanosleep(&pause, NULL);
 }
 
-static void *run_helper(void *unused)
+/* `probe` is from the main thread's arena. */
+static void *run_helper(void *probe)
 {
-    (void)unused;
+    helper_id = prof_thread_id();
     pthread_setname_np(pthread_self(), "profiler");
     prof_signal_unblock(); /* its own cost belongs in the profile */
 
@@ -52,6 +59,7 @@ static void *run_helper(void *unused)
     while (!prof_lanes_close()) {
         pause_briefly();
     }
+    prof_free(probe);
     helper_is_running = false;
     return NULL;
 }
@@ -89,7 +97,9 @@ static const char *start_watching(void)
     /* A child that is born during a capture must not serve before it has joined. */
     sync_lanes();
     helper_is_running = true;
-    if (!prof_thread_spawn(run_helper, NULL, HELPER_STACK_SIZE)) {
+    void *probe = prof_alloc(1, PROBE_SIZE);
+    if (!prof_thread_spawn(run_helper, probe, HELPER_STACK_SIZE)) {
+        prof_free(probe);
         helper_is_running = false;
         prof_lanes_close();
         return "pthread_create() failed: this child will not be profiled";
@@ -150,4 +160,24 @@ void prof_worker_stop(void)
         prof_region_nudge();
         pause_briefly();
     }
+}
+
+bool prof_worker_stop_interrupted(void)
+{
+    int64_t used_ns = 0;
+    int still_ms = 0;
+
+    if (prof_self.slot == NULL) {
+        return true;
+    }
+    is_exiting = true;
+    for (int i = 0; i < EXIT_PATIENCE_MS && helper_is_running && still_ms < STUCK_MS; i++) {
+        int64_t before_ns = used_ns;
+
+        prof_region_nudge();
+        pause_briefly();
+        used_ns = prof_clock_read(prof_thread_cpu_clock(helper_id));
+        still_ms = used_ns == before_ns ? still_ms + 1 : 0;
+    }
+    return still_ms < STUCK_MS;
 }

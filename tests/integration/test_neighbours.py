@@ -1,11 +1,12 @@
 """Other code in the server goes on working under every engine, and shows in its profiles."""
 
+import contextlib
 import hashlib
 import os
 
 import pytest
 from engines import record, working
-from harness import h2load
+from harness import h2load, wait_for
 from harness.features import ALLOCATORS
 
 NGINX_HTTP = """
@@ -187,6 +188,19 @@ def test_php_keeps_its_time_limit_and_its_sleep(server):
         assert "Maximum execution time of 1 second" in server.get("/endless.php").text
 
     watch(server, activity, cpu="php_execute_script")
+
+
+def test_prefork_stops_while_its_children_are_in_malloc(serve):
+    """They exit from a signal handler, where PHP's cleanup would wait for their own lock."""
+    server = serve("prefork", php=True, workers=6)
+    pids = server.worker_pids()
+    meter = server.cpu_meter()
+    with contextlib.ExitStack() as stack:
+        for _ in pids:
+            stack.enter_context(server.connect()).send("GET", f"/work?churn={10**12}")
+        wait_for(lambda: min(meter.by_pid().values()) > 20e6, "every child to be busy")
+        server.stop()
+    assert "did not exit" not in server.log()
 
 
 @on(*HTTPD)
