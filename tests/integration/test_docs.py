@@ -136,6 +136,22 @@ def test_a_wrong_line_fails(terminals, line, tmp_path):
     assert terminals["nginx"].failure(line, tmp_path)
 
 
+def anchors(text):
+    headings = re.findall(r"(?m)^#+ (.*)", FENCED.sub("", text))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    broken = []
+    for page, text in PAGES.items():
+        for link in re.findall(r"\]\((?!https?:)([^)]+)\)", FENCED.sub("", text)):
+            name, _, anchor = link.partition("#")
+            target = (ROOT / page).parent / name if name else ROOT / page
+            if not target.exists() or (anchor and anchor not in anchors(target.read_text())):
+                broken.append(f"{page}: {link}")
+    assert broken == []
+
+
 def test_the_readme_lists_every_page():
     assert [page for page in list(PAGES)[1:] if f"]({page})" not in PAGES["README.md"]] == []
 
