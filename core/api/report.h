@@ -10,8 +10,7 @@ bool prof_find_capture(prof_exchange *exchange, int64_t id, prof_capture **captu
 /* Checks the view against the event, and pins its base. Call it before anything starts or stops. */
 bool prof_report_prepare(prof_exchange *exchange, prof_event event);
 
-/* Steps that answer with the exchange's capture: once it has ended, or with what it holds so far.
- */
+/* Steps that answer with the exchange's capture: once it has ended, or as it is so far. */
 prof_step prof_report_when_finished;
 prof_step prof_report_now;
 
