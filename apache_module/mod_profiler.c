@@ -144,7 +144,7 @@ static const command_rec commands[] = {
                   "one more directory of debug files"),
     AP_INIT_ITERATE("ProfilerContinuous", set_global, (void *)PROF_SET_CONTINUOUS, RSRC_CONF,
                     "what to record from the start: cpu, heap or both"),
-    {NULL},
+    {.name = NULL},
 };
 
 static void warn(server_rec *s, const char *warning)

@@ -307,11 +307,17 @@ ngx_http_profiler_name_by_address(ngx_conf_t *cf, ngx_http_conf_addr_t *addr)
     ngx_http_profiler_srv_conf_t *pscf;
     ngx_uint_t i;
 
+#if (nginx_version >= 1015010)
+    ngx_str_t text = addr->opt.addr_text;
+#else
+    ngx_str_t text = {ngx_strlen(addr->opt.addr), addr->opt.addr};
+#endif
+
     for (i = 0; i < addr->servers.nelts; i++) {
         pscf = cscfp[i]->ctx->srv_conf[ngx_http_profiler_module.ctx_index];
 
         if (pscf->name.text == NULL) {
-            pscf->name.text = ngx_http_profiler_cstring(cf->pool, &addr->opt.addr_text);
+            pscf->name.text = ngx_http_profiler_cstring(cf->pool, &text);
             if (pscf->name.text == NULL) {
                 return NGX_ERROR;
             }
