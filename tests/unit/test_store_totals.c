@@ -186,11 +186,13 @@ static bool write_until_killed(void *argument)
     prof_capture *capture = prof_capture_pin(*(prof_handle *)argument);
     _Atomic uint32_t *done = region_blackboard();
 
-    for (uint32_t i = 0; capture != NULL; i++) {
+    if (capture == NULL) {
+        return false;
+    }
+    for (uint32_t i = 0;; i++) {
         region_record(capture, i % STACKS, value_of(i % STACKS));
         ++*done;
     }
-    return false;
 }
 
 TEST(a_writer_that_is_killed_has_already_delivered)
