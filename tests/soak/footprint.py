@@ -10,6 +10,7 @@ from harness import Server, processes
 Footprint = Counter[str]
 
 MEMORY = "private kB"
+ALLOCATED = "allocated kB"
 REGION = "region kB"
 EXACT = ("descriptors", "timers", "threads")
 READINGS = 3
@@ -36,6 +37,11 @@ def of_processes(pids: list[int]) -> Footprint:
         time.sleep(0.1)
         readings.append(sum(map(of_process, pids), Counter[str]()))
     return Counter({name: min(each[name] for each in readings) for name in readings[0]})
+
+
+def allocated_kilobytes(server: Server) -> int:
+    """By the allocator's own count, which leaves out its caches."""
+    return int(server.profiler("memory/statistics").json()["total"]["allocated_bytes"]) // 1024
 
 
 def region_kilobytes(server: Server) -> int:

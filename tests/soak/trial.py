@@ -84,6 +84,7 @@ class Trial:
             if any(reading[name] > self.workers[0][name] for name in footprint.EXACT):
                 reading = self._read_at_rest(pids)  # a leak stays, unlike a late request
         if self.is_profiled:
+            reading[footprint.ALLOCATED] = footprint.allocated_kilobytes(self.server)
             listed_ids(self.server)  # which also frees what was deleted
             reading[footprint.REGION] = footprint.region_kilobytes(self.server)
         self.workers.append(reading)

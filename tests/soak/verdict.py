@@ -4,13 +4,14 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from .footprint import EXACT, MEMORY, REGION, Footprint
+from .footprint import ALLOCATED, EXACT, MEMORY, REGION, Footprint
 from .ledger import Cause
 from .trial import Trial
 
 # What may still be added in each calm spell, for each process: allocators keep freed
 # memory, and stacks are touched ever deeper.
-SLACK = {MEMORY: 512, "mappings": 8}
+SLACK = {MEMORY: 512, ALLOCATED: 64, "mappings": 8}
+TCMALLOC_SLACK = {MEMORY: 1024}  # its thread caches go on filling, up to 32 MB
 WARM_REQUESTS = 10_000  # a run with fewer is still warming up, and gets three times the slack
 MASTER_SLACK_KB = 2048
 REGION_AT_REST_KB = 512
@@ -42,7 +43,8 @@ def judge_footprint(trial: Trial, control: Trial) -> Iterator[str]:
     shares = trial.server.worker_count * (
         1 if trial.ledger.counts["requests"] > WARM_REQUESTS else 3
     )
-    for name, slack in SLACK.items():
+    slacks = SLACK | (TCMALLOC_SLACK if trial.subject.allocator == "tcmalloc" else {})
+    for name, slack in slacks.items():
         allowed = max(0, growth(control.workers, name)) + slack * shares
         if growth(trial.workers, name) > allowed:
             yield f"{name} of the workers grew: {[each[name] for each in trial.workers]}"
