@@ -76,12 +76,7 @@ profiles() {
 start() {
     rm -f /run/nginx.pid /run/apache2/apache2.pid
     case $1 in
-    nginx) quietly nginx ;;
+    nginx) quietly /usr/sbin/nginx ;; # a binary upgrade does not search PATH
     httpd) quietly apache2ctl start ;;
     esac
-}
-
-start_and_profile() {
-    start "$1"
-    profiles "$1"
 }
