@@ -24,8 +24,17 @@ SMALLEST = {
     "httpd": "<Location /index.html>\nRequire all granted\n</Location>",
 }
 MINIMAL = Load("minimal", "/index.html", {"server": SMALLEST})
+
+# Full handshakes with a common curve, whatever the machine's OpenSSL prefers.
+HANDSHAKES = {
+    "nginx": "ssl_protocols TLSv1.2; ssl_session_tickets off; ssl_ecdh_curve X25519:prime256v1;",
+    "httpd": "SSLProtocol TLSv1.2\nSSLSessionTickets Off\nSSLOpenSSLConfCmd Curves X25519:P-256",
+}
 TLS = Load(
-    "tls", "/index.html", {"server": SMALLEST, "tls": True}, {"tls": True, "keep_alive": False}
+    "tls",
+    "/index.html",
+    {"tls": True, "server": {host: f"{SMALLEST[host]}\n{HANDSHAKES[host]}" for host in SMALLEST}},
+    {"tls": True, "keep_alive": False},
 )
 
 

@@ -55,7 +55,7 @@ def measure(
     kind: str, load: Load, profiler: Profiler, pinned: list[str], options: Options
 ) -> list[tuple[float, float]]:
     """The plain and the profiled server's cost in each pair."""
-    wanted, seconds = (1, 0.5) if options.quick else (options.pairs, PAIR_SECONDS)
+    wanted, seconds = (1, 1.0) if options.quick else (options.pairs, PAIR_SECONDS)
     common = {**load.settings, "workers": 1, "workload": False, "wrapper": pinned}
     pairs: list[tuple[float, float]] = []
     while len(pairs) < wanted:

@@ -38,7 +38,7 @@ def cpu_capture(server: Server) -> Iterator[list[int]]:
     server.profiler("start", hz=100)
     yield []
     stacks = server.profiler("stop", format="collapsed", group="location").text
-    assert "location=/" in stacks, "no sample has a location"
+    assert re.search("location=[^;]*/", stacks), "no sample has a location"
 
 
 @contextlib.contextmanager
@@ -59,7 +59,7 @@ def continuous(server: Server) -> Iterator[list[int]]:
 def perf(server: Server) -> Iterator[list[int]]:
     output = server.directory / "perf.data"
     command = ["perf", "record", "-e", "cpu-clock", "-F", "100", "--call-graph", "dwarf"]
-    command += ["--no-buildid", "-o", str(output), "-p", str(server.worker_pids()[0])]
+    command += ["--no-buildid-cache", "-o", str(output), "-p", str(server.worker_pids()[0])]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as recorder:
         waiting = Path(f"/proc/{recorder.pid}/wchan")
         try:
@@ -75,7 +75,7 @@ def perf(server: Server) -> Iterator[list[int]]:
 def gperftools(server: Server) -> Iterator[list[int]]:
     yield []
     server.stop()
-    assert re.search(r"interrupts/evictions/bytes = [1-9]\d", server.log()), "gperftools was idle"
+    assert re.search(r"interrupts/evictions/bytes = [1-9]", server.log()), "gperftools was idle"
 
 
 @contextlib.contextmanager

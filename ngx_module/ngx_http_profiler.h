@@ -25,7 +25,6 @@ typedef struct {
     ngx_array_t *hooks; /* of ngx_http_profiler_hook_t */
     ngx_uint_t seen;    /* a bit for each prof_setting */
     ngx_flag_t enabled; /* in some location */
-    ngx_int_t visit;    /* the index of a request's variable */
 } ngx_http_profiler_main_conf_t;
 
 
@@ -40,6 +39,7 @@ typedef struct {
     const char *mount;
     prof_name location; /* no text outside any location */
     prof_label label;   /* 0 until a request needs it */
+    ngx_int_t visit;    /* the index of a variable; NGX_ERROR if no location has a profiler */
 } ngx_http_profiler_loc_conf_t;
 
 
@@ -53,6 +53,7 @@ ngx_int_t ngx_http_profiler_init_process(ngx_cycle_t *cycle);
 void ngx_http_profiler_exit_process(ngx_cycle_t *cycle);
 
 /* ngx_http_profiler_labels.c */
+ngx_int_t ngx_http_profiler_reserve_visit(ngx_conf_t *cf);
 ngx_int_t ngx_http_profiler_init_labels(ngx_conf_t *cf);
 void ngx_http_profiler_follow_requests(ngx_flag_t on);
 void ngx_http_profiler_label_request(ngx_http_request_t *r);

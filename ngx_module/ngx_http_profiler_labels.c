@@ -75,19 +75,17 @@ ngx_http_profiler_watch_stream(ngx_http_request_t *r)
 static void
 ngx_http_profiler_enter(ngx_http_request_t *r)
 {
-    ngx_http_profiler_main_conf_t *pmcf;
+    ngx_http_profiler_loc_conf_t *plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
     prof_label label = ngx_http_profiler_label(r);
     u_char *visit = (u_char *) ((uintptr_t) r + label * 0x9e3779b97f4a7c15U);
     u_char **last_visit;
 
-    pmcf = ngx_http_get_module_main_conf(r, ngx_http_profiler_module);
-
     /* without a master, a request may be of a configuration that had no profiler */
-    if (!pmcf->enabled) {
+    if (plcf->visit == NGX_ERROR) {
         return;
     }
 
-    last_visit = &r->variables[pmcf->visit].data;
+    last_visit = &r->variables[plcf->visit].data;
 
     if (r == r->main) {
         prof_label_claim(r->connection->number, label);
@@ -145,26 +143,34 @@ ngx_http_profiler_visit_variable(ngx_http_request_t *r, ngx_http_variable_value_
  * A module's context would not survive an internal redirect, and a cleanup costs far more.
  */
 ngx_int_t
-ngx_http_profiler_init_labels(ngx_conf_t *cf)
+ngx_http_profiler_reserve_visit(ngx_conf_t *cf)
 {
-    ngx_http_core_main_conf_t *cmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
     ngx_str_t name = ngx_string("profiler visit"); /* no configuration can spell it */
-    ngx_http_profiler_main_conf_t *pmcf;
-    ngx_http_handler_pt *h;
     ngx_http_variable_t *v;
 
-    pmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_profiler_module);
-    pmcf->visit = ngx_http_get_variable_index(cf, &name);
-    v = ngx_http_add_variable(cf, &name, NGX_HTTP_VAR_NOHASH);
-
-    /* the first phase that follows every way of choosing a location */
-    h = ngx_array_push(&cmcf->phases[NGX_HTTP_REWRITE_PHASE].handlers);
-
-    if (pmcf->visit == NGX_ERROR || v == NULL || h == NULL) {
+    v = ngx_http_add_variable(cf, &name, NGX_HTTP_VAR_CHANGEABLE | NGX_HTTP_VAR_NOHASH);
+    if (v == NULL) {
         return NGX_ERROR;
     }
 
     v->get_handler = ngx_http_profiler_visit_variable;
+
+    return ngx_http_get_variable_index(cf, &name);
+}
+
+
+ngx_int_t
+ngx_http_profiler_init_labels(ngx_conf_t *cf)
+{
+    ngx_http_core_main_conf_t *cmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
+    ngx_http_handler_pt *h;
+
+    /* the first phase that follows every way of choosing a location */
+    h = ngx_array_push(&cmcf->phases[NGX_HTTP_REWRITE_PHASE].handlers);
+    if (h == NULL) {
+        return NGX_ERROR;
+    }
+
     *h = ngx_http_profiler_label_handler;
 
     return NGX_OK;

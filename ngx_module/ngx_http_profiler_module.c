@@ -258,6 +258,7 @@ ngx_http_profiler_create_loc_conf(ngx_conf_t *cf)
 
     plcf->enable = NGX_CONF_UNSET;
     plcf->access = NGX_CONF_UNSET_UINT;
+    plcf->visit = NGX_ERROR;
 
     return plcf;
 }
@@ -269,6 +270,16 @@ ngx_http_profiler_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
     ngx_http_profiler_loc_conf_t *prev = parent;
     ngx_http_profiler_loc_conf_t *conf = child;
     ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
+    ngx_http_profiler_main_conf_t *pmcf;
+
+    pmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_profiler_module);
+
+    if (pmcf->enabled) {
+        conf->visit = prev->visit != NGX_ERROR ? prev->visit : ngx_http_profiler_reserve_visit(cf);
+        if (conf->visit == NGX_ERROR) {
+            return NGX_CONF_ERROR;
+        }
+    }
 
     ngx_conf_merge_value(conf->enable, prev->enable, 0);
     ngx_conf_merge_uint_value(conf->access, prev->access, PROF_ACCESS_LOCAL);

@@ -7,8 +7,12 @@
 #ifndef PROF_CAPTURE_REQUESTS_H
 #define PROF_CAPTURE_REQUESTS_H
 
+#include <stdbool.h>
+
 /* How many requests after a delivery are counted at once, and the most that a tally holds back. */
 #define PROF_REQUEST_BATCH 256
+
+void prof_requests_init(bool one_thread_serves);
 
 /* Gives every tally to the running captures. Call it before any of them starts or stops. */
 void prof_requests_deliver(void);

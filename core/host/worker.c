@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/thread.h"
 #include "capture/lanes.h"
+#include "capture/requests.h"
 #include "capture/standing.h"
 #include "engines/signals.h"
 #include "store/dictionary.h"
@@ -121,6 +122,7 @@ const char *prof_worker_start(const prof_memory *memory, const prof_config *conf
     }
     pthread_atfork(NULL, NULL, after_fork_in_child);
     prof_unwind_init(prof_dictionary_add_object);
+    prof_requests_init(host->server == PROF_SERVER_NGINX);
     prof_signal_install();
 
     /* Threads inherit this one's signal mask, even those that run no hook of ours. */
