@@ -138,6 +138,12 @@ static bool mount_point(prof_exchange *exchange)
     return exchange->is_from_browser ? console(exchange) : help(exchange);
 }
 
+/* It has thousands of nodes, which take milliseconds. */
+static bool openapi(prof_exchange *exchange)
+{
+    return prof_exchange_offload(exchange, prof_write_openapi);
+}
+
 const prof_route prof_help_routes[] = {
     {
         .path = "/",
@@ -162,7 +168,7 @@ const prof_route prof_help_routes[] = {
     {
         .path = "/openapi.json",
         .methods = PROF_GET,
-        .handle = prof_write_openapi,
+        .handle = openapi,
         .content_type = PROF_TYPE_JSON,
         .is_static = true,
         .summary = "The same as OpenAPI 3.",

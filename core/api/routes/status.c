@@ -8,7 +8,6 @@
 
 static void add_workers(prof_json workers)
 {
-    prof_workers_reap();
     for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
         pid_t pid = prof_workers_pid(i);
         int64_t cpu_ns = pid != 0 ? prof_clock_read(prof_process_cpu_clock(pid)) : -1;
@@ -103,11 +102,18 @@ static bool write_status(prof_exchange *exchange)
     return prof_respond_json(exchange, document);
 }
 
+/* Looking for the dead reads a file for each worker, so it has a turn of the event loop alone. */
+static bool status(prof_exchange *exchange)
+{
+    prof_workers_reap();
+    return prof_exchange_continue(exchange, write_status, PROF_MILLISECOND);
+}
+
 const prof_route prof_status_routes[] = {
     {
         .path = "/status",
         .methods = PROF_GET,
-        .handle = write_status,
+        .handle = status,
         .content_type = PROF_TYPE_JSON,
         .summary =
             "The workers, running captures, memory use, and which events and engines work here.",
