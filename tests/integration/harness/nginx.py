@@ -1,8 +1,11 @@
 """A private nginx."""
 
+import functools
 import grp
 import os
+import re
 import signal
+import subprocess
 
 import pytest
 
@@ -22,10 +25,17 @@ class Nginx(Server):
         program = find_program(OTHER_BINARY or "nginx")
         return [os.path.abspath(program), "-p", str(self.directory), "-c", str(self.config_path)]
 
+    @functools.cached_property
+    def version(self):
+        banner = subprocess.check_output([self.command()[0], "-v"], stderr=subprocess.STDOUT)
+        return tuple(map(int, re.search(rb"/(\d+)\.(\d+)\.(\d+)", banner).groups()))
+
     def configure(self, **changes):
         # A default build opens logs/error.log before it reads its configuration.
         (self.directory / "logs").mkdir(exist_ok=True)
         super().configure(**changes)
+        if self.has_tls and self.version < (1, 21, 2):  # it predates this error of OpenSSL 3
+            self.expect_log("unexpected eof while reading")
         if OTHER_BINARY and (self.settings.lua or self.settings.modules):
             self.remove()
             pytest.skip("Debian's modules load only into Debian's nginx")
