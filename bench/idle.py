@@ -88,7 +88,9 @@ def configure(kind: str, **settings: Any) -> Server:
     return server
 
 
-def compare(kind: str, count: Counter, requests: int, **settings: Any) -> tuple[float, list[Any]]:
+def compare(
+    kind: str, count: Counter, requests: int, **settings: Any
+) -> tuple[float, list[list[float]]]:
     """A plain server's figure, and what the module adds before and after a capture."""
     with configure(kind, **settings, load_profiler=False) as server, server.connect() as client:
         plain = statistics.median(count(server, client, requests))
@@ -117,7 +119,7 @@ def run(options: Options) -> None:
         ]
         for what, count, settings, digits, limit in measures:
             plain, added = compare(kind, count, requests, **settings)
-            worst = round(max(map(statistics.median, added)), digits)
+            worst = round(max(statistics.median(values) for values in added), digits)
             report.row(
                 kind,
                 what,

@@ -45,7 +45,9 @@ def all_loads() -> Iterator[list[Load]]:
     with make_server("nginx", workers=1, load_profiler=False, workload=False, files=files) as back:
         # nginx keeps no connection to a backend unless it has an upstream block.
         reuse = f"upstream back {{ server 127.0.0.1:{back.port}; keepalive 32; }}"
-        location = 'proxy_pass http://back/; proxy_http_version 1.1; proxy_set_header Connection "";'
+        location = (
+            'proxy_pass http://back/; proxy_http_version 1.1; proxy_set_header Connection "";'
+        )
         settings = {
             "gzip": True,
             "modules": {"httpd": ["proxy", "proxy_http"]},

@@ -19,7 +19,6 @@ from .profilers import NO_MODULE, PROFILERS, Profiler
 KINDS = {"nginx": "nginx", "httpd": "event"}
 CONNECTIONS = 8
 PAIR_SECONDS = 2.0
-WARM_UP_SECONDS = 0.3
 
 # Where a process lands in memory changes its speed, so no pair of them may decide the median.
 PAIRS_PER_START = 5
@@ -65,7 +64,7 @@ def measure(
             profiler.running(profiled) as helpers,
         ):
             sides = [(plain, plain.worker_pids()), (profiled, profiled.worker_pids() + helpers)]
-            cost_of_requests(sides, load, WARM_UP_SECONDS)
+            cost_of_requests(sides, load, seconds if options.quick else profiler.warm_up_seconds)
             for _ in range(min(PAIRS_PER_START, wanted - len(pairs))):
                 costs = cost_of_requests(sides[:: 1 if len(pairs) % 2 else -1], load, seconds)
                 pairs.append((costs[plain], costs[profiled]))

@@ -4,6 +4,7 @@ Each checks that it really sampled: one that does nothing would win.
 """
 
 import contextlib
+import functools
 import re
 import signal
 import subprocess
@@ -42,8 +43,8 @@ def cpu_capture(server: Server) -> Iterator[list[int]]:
 
 
 @contextlib.contextmanager
-def heap_capture(server: Server) -> Iterator[list[int]]:
-    server.profiler("start", event="heap", engine="builtin")
+def heap_capture(server: Server, **parameters: str) -> Iterator[list[int]]:
+    server.profiler("start", event="heap", engine="builtin", **parameters)
     yield []
     workers = server.profiler("stop", event="heap", format="json").json()["workers"]
     assert [worker["state"] for worker in workers] == ["complete"], workers
@@ -92,6 +93,7 @@ class Profiler:
     target: float | None = None  # in percent
     settings: dict[str, Any] = field(default_factory=dict)
     baseline: dict[str, Any] = field(default_factory=dict)  # besides having no module
+    warm_up_seconds: float = 0.3
 
 
 CONTINUOUS = {"nginx": "profiler_continuous cpu;", "httpd": "ProfilerContinuous cpu"}
@@ -105,7 +107,9 @@ PROFILERS = [
     Profiler("continuous", continuous, 0.3, {"http": CONTINUOUS}),
     Profiler("gperftools", gperftools, settings={**NO_MODULE, "environment": GPERFTOOLS}),
     Profiler("perf", perf, settings=NO_MODULE),
-    Profiler("heap", heap_capture, 1),
+    # By default it starts as the next does, and then slows down.
+    Profiler("heap", heap_capture, 1, warm_up_seconds=8),
+    Profiler("heap-32k", functools.partial(heap_capture, interval="32k")),
     Profiler(
         "jemalloc",
         jemalloc,

@@ -1,6 +1,7 @@
 /*
  * Times one sample of a stack of 30 frames, by this profiler and by gperftools, against the same
- * signal with an empty handler. Prints lines of: how, whose, nanoseconds, those of the signal alone.
+ * signal with an empty handler. Prints lines of: how, whose, nanoseconds, those of the signal
+ * alone.
  *
  * "timer" is how long a spinning thread stands still for a real timer's signal, with the kernel's
  * tick and cold caches. "repeated" sends that same signal again and again.

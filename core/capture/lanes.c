@@ -17,7 +17,7 @@
 volatile bool prof_labels_wanted;
 
 static prof_lane lanes[PROF_LANES];
-static prof_handle tried[PROF_LANES]; /* a lane joins each capture once */
+static prof_handle tried[PROF_LANES];          /* a lane joins each capture once */
 static int64_t unlabelled_from_ns[PROF_LANES]; /* on the thread's CPU clock, or 0 */
 static atomic_flag changing = ATOMIC_FLAG_INIT;
 static bool is_closed;

@@ -13,8 +13,7 @@
 
 static _Atomic uintptr_t already_named[1 << REMEMBERED_BITS];
 
-PROF_SELDOM static void add_role(uintptr_t address, const char *module,
-                                               const char *role)
+PROF_SELDOM static void add_role(uintptr_t address, const char *module, const char *role)
 {
     prof_role_key key = {.function = prof_unwind_locate(address)};
     prof_record object;

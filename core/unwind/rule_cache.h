@@ -39,7 +39,8 @@ typedef struct {
     _Atomic uint64_t rule;
 } prof_cached_rule;
 
-extern PROF_INTERNAL prof_cached_rule prof_rule_cache[1 << PROF_RULE_CACHE_BITS][PROF_RULE_CACHE_WAYS];
+extern PROF_INTERNAL prof_cached_rule
+    prof_rule_cache[1 << PROF_RULE_CACHE_BITS][PROF_RULE_CACHE_WAYS];
 
 static inline prof_cached_rule *prof_rule_cache_set(uint64_t key)
 {

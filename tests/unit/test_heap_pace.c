@@ -34,8 +34,8 @@ static void it_follows_the_rate_both_ways_within_bounds(void **state)
 {
     (void)state;
     assert_int_equal(after_a_second_of(9000 * MIB), PROF_PACE_LONGEST);
-    assert_int_equal(after_a_second_of(100 * MIB), 128 * 1024);
-    assert_int_equal(after_a_second_of(100 * MIB), 128 * 1024);
+    assert_int_equal(after_a_second_of(25 * MIB), 128 * 1024);
+    assert_int_equal(after_a_second_of(25 * MIB), 128 * 1024);
     assert_int_equal(after_a_second_of(0), PROF_PACE_SHORTEST);
 }
 

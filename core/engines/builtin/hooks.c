@@ -183,7 +183,8 @@ INLINE void *map(map_function *original, void *wanted, size_t length, int protec
 #define DEFINE_MREMAP(name)
 #define DEFINE_MUNMAP(name)
 
-PROF_SELDOM static void release_sampled(void *block, size_t second, size_t third, release_function *original)
+PROF_SELDOM static void release_sampled(void *block, size_t second, size_t third,
+                                        release_function *original)
 {
     release_block(block);
     original(block, second, third);

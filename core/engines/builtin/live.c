@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define BUCKETS (1U << PROF_LIVE_BUCKET_BITS)
 #define SLOTS 16
 #define ALL_SLOTS UINT16_MAX
 #define ITEM_WORDS (sizeof(prof_live_item) / sizeof(uint64_t))
@@ -22,15 +21,15 @@ typedef struct {
 
 /* Laid out so that a table with few items touches few pages. */
 typedef struct {
-    _Atomic uint16_t masks[BUCKETS];
-    _Atomic uint16_t slots[SLOTS][BUCKETS];
+    prof_live_index index;
+    _Atomic uint16_t slots[SLOTS][PROF_LIVE_BUCKETS];
     _Atomic bool is_ours;
     _Atomic uint32_t used;
     _Atomic uint64_t first_free;
     _Alignas(64) entry entries[1 + PROF_LIVE_CAPACITY]; /* index 0 is none */
 } live_table;
 
-_Atomic uint16_t *prof_live_masks;
+prof_live_index *prof_live;
 static live_table *table;
 
 static uint64_t generation_of(uint64_t word)
@@ -56,7 +55,7 @@ bool prof_live_open(void)
     madvise(memory, sizeof(*table), MADV_NOHUGEPAGE);
     table = memory;
     table->is_ours = true;
-    prof_live_masks = table->masks;
+    prof_live = &table->index;
 
     /* The kernel's way also covers a raw clone, and fork handlers that run before ours. */
     if (madvise(memory, sizeof(*table), MADV_WIPEONFORK) != 0) {
@@ -101,11 +100,12 @@ static void give_back(uint16_t index)
 
 static bool take_slot(entry *added)
 {
-    _Atomic uint16_t *mask = &table->masks[added->bucket];
+    _Atomic uint16_t *mask = &table->index.masks[added->bucket];
 
     for (uint16_t taken = *mask; taken != ALL_SLOTS;) {
         added->slot = (uint16_t)__builtin_ctz(~(unsigned)taken);
         if (atomic_compare_exchange_weak(mask, &taken, (uint16_t)(taken | 1U << added->slot))) {
+            table->index.in_group[added->bucket / PROF_LIVE_GROUP]++;
             return true;
         }
     }
@@ -156,7 +156,8 @@ bool prof_live_remove(prof_live_ticket ticket, prof_ref *sample)
     if (!change(ticket, generation_of(ticket) + GENERATION, sample)) {
         return false;
     }
-    atomic_fetch_and(&table->masks[removed->bucket], (uint16_t) ~(1U << removed->slot));
+    table->index.in_group[removed->bucket / PROF_LIVE_GROUP]--;
+    atomic_fetch_and(&table->index.masks[removed->bucket], (uint16_t) ~(1U << removed->slot));
     give_back((uint16_t)ticket);
     return true;
 }
@@ -187,7 +188,7 @@ void prof_live_each_near(uintptr_t key, prof_live_visitor *visit, void *context)
 {
     size_t bucket = prof_live_bucket(key);
 
-    for (unsigned left = table->masks[bucket]; left != 0; left &= left - 1) {
+    for (unsigned left = table->index.masks[bucket]; left != 0; left &= left - 1) {
         visit_entry(table->slots[__builtin_ctz(left)][bucket], visit, context);
     }
 }

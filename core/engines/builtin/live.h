@@ -3,7 +3,7 @@
  * signal-safe and never waits.
  *
  * A key's hash chooses a bucket, whose mask says which of its slots name an entry. So a free that
- * was not sampled, as nearly all are, reads one mask. Each entry has a state that holds a
+ * was not sampled, as nearly all are, reads at most one mask. Each entry has a state that holds a
  * generation: readers copy the entry and check that the generation is still the same, and whoever
  * advances it has removed the entry. The table is never unmapped, since a hook may run at any time.
  */
@@ -18,6 +18,8 @@
 
 #define PROF_LIVE_CAPACITY 65535
 #define PROF_LIVE_BUCKET_BITS 14
+#define PROF_LIVE_BUCKETS (1U << PROF_LIVE_BUCKET_BITS)
+#define PROF_LIVE_GROUP 8
 
 typedef struct {
     uintptr_t address;
@@ -34,7 +36,14 @@ typedef uint64_t prof_live_ticket;
 
 typedef void prof_live_visitor(void *context, prof_live_ticket ticket, const prof_live_item *item);
 
-extern PROF_INTERNAL _Atomic uint16_t *prof_live_masks;
+/* The masks are too many to stay in the cache, so the items of each group of buckets are counted.
+ */
+typedef struct {
+    _Atomic uint8_t in_group[PROF_LIVE_BUCKETS / PROF_LIVE_GROUP];
+    _Atomic uint16_t masks[PROF_LIVE_BUCKETS];
+} prof_live_index;
+
+extern PROF_INTERNAL prof_live_index *prof_live;
 
 /* Call before all else, as often as you like. False when out of memory. */
 bool prof_live_open(void);
@@ -46,12 +55,16 @@ bool prof_live_is_ours(void);
 static inline size_t prof_live_bucket(uintptr_t key)
 {
     uint32_t page_hash = (uint32_t)(key >> 12) * 0x9e3779b1U >> (32 - PROF_LIVE_BUCKET_BITS);
-    return (page_hash + (key >> 5)) % (1U << PROF_LIVE_BUCKET_BITS);
+    return (page_hash + (key >> 5)) % PROF_LIVE_BUCKETS;
 }
 
 static inline bool prof_live_may_hold(uintptr_t key)
 {
-    return atomic_load_explicit(&prof_live_masks[prof_live_bucket(key)], memory_order_relaxed) != 0;
+    size_t bucket = prof_live_bucket(key);
+    size_t group = bucket / PROF_LIVE_GROUP;
+
+    return atomic_load_explicit(&prof_live->in_group[group], memory_order_relaxed) != 0 &&
+           atomic_load_explicit(&prof_live->masks[bucket], memory_order_relaxed) != 0;
 }
 
 /* 0 if there is no room. */

@@ -16,7 +16,7 @@
 
 /* So many are always taken at the shortest interval, and from then on about so many a second. */
 #define PROF_PACE_FIRST_SAMPLES 16384
-#define PROF_PACE_SAMPLES_A_SECOND 1000
+#define PROF_PACE_SAMPLES_A_SECOND 250
 
 typedef struct {
     int64_t interval;
