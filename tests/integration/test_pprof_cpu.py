@@ -74,7 +74,7 @@ def test_a_raw_file_names_local_binaries_and_keeps_the_amounts(server, capture, 
     for name in (*SPLIT, "workload_split"):
         assert table.cumulative[name] * unit_ns == pytest.approx(stacks.under(name), abs=24e6)
     if client in PERL_CLIENTS:  # Go names nothing in a stripped program
-        assert server.pick("ngx_http_core_run_phases", "ap_run_handler") in table.cumulative
+        assert server.pick("ngx_http_core_content_phase", "ap_run_handler") in table.cumulative
     assert "Removing" not in table.output
 
 

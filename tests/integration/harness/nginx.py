@@ -32,7 +32,7 @@ class Nginx(Server):
 
     def configure(self, **changes):
         # A default build opens logs/error.log before it reads its configuration.
-        (self.directory / "logs").mkdir(exist_ok=True)
+        self.write("logs/error.log", "").chmod(0o666)
         super().configure(**changes)
         if self.has_tls and self.version < (1, 21, 2):  # it predates this error of OpenSSL 3
             self.expect_log("unexpected eof while reading")
@@ -95,6 +95,8 @@ class Nginx(Server):
         yield "types { text/html html shtml; text/plain txt; }"
         yield "root @DIR@/htdocs;"
         yield "keepalive_requests 100000000;"
+        if self.settings.http2 and self.version < (1, 19, 7):
+            yield "http2_max_requests 100000000;"
         for name in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"):
             yield f"{name}_temp_path @DIR@/{name}_temp;"
         if self.settings.workload:
