@@ -24,6 +24,7 @@ typedef struct {
     prof_config core;
     ngx_array_t *hooks; /* of ngx_http_profiler_hook_t */
     ngx_uint_t seen;    /* a bit for each prof_setting */
+    ngx_int_t visit;    /* locations keep a copy, which is nearer to hand */
     ngx_flag_t enabled; /* in some location */
 } ngx_http_profiler_main_conf_t;
 

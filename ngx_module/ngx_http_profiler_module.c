@@ -116,8 +116,9 @@ ngx_http_profiler_enable(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 
     pmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_profiler_module);
     pmcf->enabled = 1;
+    pmcf->visit = ngx_http_profiler_reserve_visit(cf);
 
-    return NGX_CONF_OK;
+    return pmcf->visit == NGX_ERROR ? NGX_CONF_ERROR : NGX_CONF_OK;
 }
 
 
@@ -182,6 +183,7 @@ ngx_http_profiler_create_main_conf(ngx_conf_t *cf)
 
     if (pmcf != NULL) {
         prof_config_init(&pmcf->core);
+        pmcf->visit = NGX_ERROR;
     }
 
     return pmcf;
@@ -264,6 +266,7 @@ ngx_http_profiler_create_loc_conf(ngx_conf_t *cf)
 }
 
 
+/* init_worker_by_lua calls this again in each worker, so it may change nothing but its child. */
 static char *
 ngx_http_profiler_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
 {
@@ -273,13 +276,7 @@ ngx_http_profiler_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
     ngx_http_profiler_main_conf_t *pmcf;
 
     pmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_profiler_module);
-
-    if (pmcf->enabled) {
-        conf->visit = prev->visit != NGX_ERROR ? prev->visit : ngx_http_profiler_reserve_visit(cf);
-        if (conf->visit == NGX_ERROR) {
-            return NGX_CONF_ERROR;
-        }
-    }
+    conf->visit = pmcf->visit;
 
     ngx_conf_merge_value(conf->enable, prev->enable, 0);
     ngx_conf_merge_uint_value(conf->access, prev->access, PROF_ACCESS_LOCAL);

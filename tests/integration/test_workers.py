@@ -197,5 +197,6 @@ def test_a_capture_ends_with_the_worker_that_waited_for_it(kind, serve):
 
 
 def test_lua_may_build_a_configuration_of_its_own(serve):
-    server = serve("nginx", lua=True, http="init_worker_by_lua_block { ngx.timer.at(0, print) }")
+    timer = "ngx.timer.every(0.01, function() end)"
+    server = serve("nginx", lua=True, http=f"init_worker_by_lua_block {{ assert({timer}) }}")
     assert server.profiler("top", seconds=0.1).headers["X-Profiler-Workers"] == "2/2"
