@@ -106,7 +106,7 @@ TEST(pointers_in_data_follow)
     prof_hooks_remove();
     assert_int_equal(*variable, dlsym(RTLD_DEFAULT, "valloc"));
     assert_int_equal(*constant, dlsym(RTLD_DEFAULT, "realloc"));
-    assert_ptr_equal(prof_hooks_original(kept), dlsym(RTLD_DEFAULT, "malloc"));
+    assert_int_equal(prof_originals.functions[PROF_HOOK_malloc], dlsym(RTLD_DEFAULT, "malloc"));
     void *block = kept(100);
     assert_true(malloc_usable_size(block) >= 100);
     free(block);

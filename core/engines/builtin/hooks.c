@@ -272,13 +272,3 @@ uintptr_t prof_hook_address(size_t index)
 {
     return (uintptr_t)prof_originals.hooks[index];
 }
-
-void *prof_hooks_original(void *address)
-{
-    for (size_t i = 0; i < PROF_HOOKS; i++) {
-        if (prof_hook_address(i) == (uintptr_t)address) {
-            return (void *)prof_originals.functions[i];
-        }
-    }
-    return address;
-}

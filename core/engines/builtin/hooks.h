@@ -70,7 +70,4 @@ extern prof_hook_originals prof_originals;
 const char *prof_hook_name(size_t index);
 uintptr_t prof_hook_address(size_t index);
 
-/* The function that a hook stands for. Any other address is returned as it is. */
-void *prof_hooks_original(void *address);
-
 #endif
