@@ -58,11 +58,15 @@ class Terminal:
             timeout=120,
         )
 
+    def _has_a_past(self):
+        """A difference needs a step before the present one, and a date is up to 2 s ago."""
+        steps = self.server.profiler("recent/steps").json()
+        return len(steps) > 1 and steps[0]["from"] < time.time() - 2
+
     def _adapt(self, url):
         route, query = url[1], url[2] or ""
         if route == "recent":
-            # A difference needs a step before the present one.
-            wait_for(lambda: len(self.server.profiler("recent/steps").json()) > 1, "two steps")
+            wait_for(self._has_a_past, "two steps")
         if "seconds=" not in query and "seconds" in self._routes.get(route, ()):
             query += "&seconds=1"
         if not route.endswith("start"):

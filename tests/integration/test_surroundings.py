@@ -91,7 +91,9 @@ def shows_the_work(client, source, capture):
         return True
     profile = client.profiler(f"profiles/{capture}", format="json").json()
     said = " ".join(profile["notes"])
-    assert re.search("cannot|could not|no stack|not sampled", said), f"{source}: {said}\n{response.text}"
+    assert re.search(
+        "cannot|could not|no stack|not sampled", said
+    ), f"{source}: {said}\n{response.text}"
     return False
 
 
