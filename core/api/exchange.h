@@ -34,6 +34,10 @@ struct prof_exchange {
     prof_capture *base;
     bool stops_capture; /* it runs only as long as this request waits */
 
+    /* If this request began the capture. Unlike the capture's own times, no one can spoil these. */
+    int64_t launched_ns;
+    int64_t stop_ns;
+
     /* For a route's own use; freed with the exchange. */
     prof_buffer state;
 

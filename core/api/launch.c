@@ -193,6 +193,8 @@ bool prof_launch(prof_exchange *exchange, const prof_settings *settings, bool *w
         return *was_running || refuse(exchange, settings, result);
     }
     exchange->stops_capture = settings->origin != PROF_ORIGIN_START;
+    exchange->launched_ns = prof_now();
+    exchange->stop_ns = exchange->launched_ns + settings->duration_ns;
     prof_exchange_log(
         exchange, log_level(settings),
         "profiler: capture %" PRIu64 " started: client=%s event=%s engine=%s duration=%s",
@@ -202,9 +204,17 @@ bool prof_launch(prof_exchange *exchange, const prof_settings *settings, bool *w
     return true;
 }
 
+bool prof_launch_is_settled(prof_exchange *exchange)
+{
+    if (prof_now() >= exchange->stop_ns) {
+        prof_capture_stop(exchange->capture);
+    }
+    return prof_capture_is_settled(exchange->capture);
+}
+
 bool prof_launch_await(prof_exchange *exchange, prof_step *again, prof_step *then)
 {
-    return prof_capture_is_settled(exchange->capture)
+    return prof_launch_is_settled(exchange)
                ? then(exchange)
                : prof_exchange_continue(exchange, again, SETTLING_POLL);
 }

@@ -17,6 +17,12 @@ bool prof_check_labels(const prof_view *view, uint32_t engine, prof_error *error
  */
 bool prof_launch(prof_exchange *exchange, const prof_settings *settings, bool *was_running);
 
+/*
+ * Whether the workers' parts are in. It stops the capture when the time that this request asked for
+ * is up, and at once if another request began it, so no wait depends on the shared memory alone.
+ */
+bool prof_launch_is_settled(prof_exchange *exchange);
+
 /* For a step that waits for the workers' parts: runs `then` once they are in, or else `again`. */
 bool prof_launch_await(prof_exchange *exchange, prof_step *again, prof_step *then);
 

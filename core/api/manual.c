@@ -32,7 +32,7 @@ static bool await_workers(prof_exchange *exchange)
     prof_capture *capture = exchange->capture;
 
     if (prof_capture_is_running(capture) &&
-        prof_capture_elapsed(capture) < LONGEST_WAIT_FOR_WORKERS &&
+        prof_now() - exchange->launched_ns < LONGEST_WAIT_FOR_WORKERS &&
         !prof_members_reached(capture, PROF_MEMBER_RECORDING)) {
         return prof_exchange_continue(exchange, await_workers, PROF_MILLISECOND);
     }

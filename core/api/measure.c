@@ -156,12 +156,12 @@ static bool answer(prof_exchange *exchange)
 /* It asks seldom, since its own wake-ups are among what is being measured. */
 static bool answer_when_settled(prof_exchange *exchange)
 {
-    int64_t left = exchange->capture->stop_ns - prof_now();
+    int64_t left = exchange->stop_ns - prof_now();
 
     if (!prof_region_is_intact()) {
         return prof_fail_damaged(&exchange->error);
     }
-    if (prof_capture_is_settled(exchange->capture)) {
+    if (prof_launch_is_settled(exchange)) {
         return prof_exchange_offload(exchange, answer);
     }
     return prof_exchange_continue(exchange, answer_when_settled,

@@ -219,7 +219,7 @@ bool prof_report_when_finished(prof_exchange *exchange)
     if (!prof_region_is_intact()) {
         return prof_fail_damaged(&exchange->error);
     }
-    if (prof_capture_is_settled(capture)) {
+    if (prof_launch_is_settled(exchange)) {
         prof_host_name_functions();
         return prof_exchange_offload(exchange, render_capture);
     }
