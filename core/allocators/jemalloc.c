@@ -6,6 +6,7 @@
 
 #include "allocators/allocator.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 #define PROBE_SIZE 4096
 #define LARGEST_LG_SAMPLE 40
@@ -118,6 +119,13 @@ static int64_t sample_period(void)
     return can_sample ? INT64_C(1) << shift : 0;
 }
 
+/* With prof_accum, jemalloc never frees its record of a thread that it has sampled. */
+static void exempt_thread(void)
+{
+    bool is_sampled = false;
+    mallctl("thread.prof.active", NULL, NULL, &is_sampled, sizeof(is_sampled));
+}
+
 bool prof_jemalloc_detect(prof_allocator *allocator)
 {
     mallctl = dlsym(RTLD_DEFAULT, "mallctl");
@@ -126,6 +134,7 @@ bool prof_jemalloc_detect(prof_allocator *allocator)
         return false;
     }
     int64_t period = sample_period();
+    prof_thread_prepare = period > 0 ? exempt_thread : NULL;
     *allocator = (prof_allocator){
         .kind = PROF_ALLOCATOR_JEMALLOC,
         .name = "jemalloc",

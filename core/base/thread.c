@@ -13,14 +13,19 @@ typedef struct {
 } task;
 
 PROF_THREAD_LOCAL volatile unsigned prof_own_work;
+void (*_Atomic prof_thread_prepare)(void);
 
 static PROF_THREAD_LOCAL pid_t own_id;
 
 void *prof_thread_main(void *allocated)
 {
     task given = *(task *)allocated;
+    void (*prepare)(void) = prof_thread_prepare;
 
     prof_own_work_begin();
+    if (prepare != NULL) {
+        prepare();
+    }
     prof_free(allocated);
     void *volatile result = given.run(given.argument); /* no tail call: this frame stays */
     return result;

@@ -33,6 +33,9 @@ static inline void prof_own_work_end(void)
  */
 bool prof_thread_spawn(void *(*run)(void *), void *argument, size_t stack_size);
 
+/* If set, such a thread calls it before anything else. */
+extern void (*_Atomic prof_thread_prepare)(void);
+
 /* In every stack of such a thread, which is how an allocator's own profile tells them. */
 void *prof_thread_main(void *allocated);
 

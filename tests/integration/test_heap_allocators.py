@@ -86,6 +86,20 @@ def test_jemalloc_samples_until_the_last_capture_ends_and_is_left_as_found(was_o
     assert inner.stacks().under("workload_hold") == 0
 
 
+def test_jemalloc_keeps_no_record_of_the_threads_that_answer(serve):
+    environment = jemalloc("prof_accum:true,tcache:false", interval=4096)
+    server = serve("nginx", workers=1, environment=environment)
+    server.profiler("profile", seconds=0.05)
+
+    def allocated_after(answers):
+        for _ in range(answers):
+            server.profiler("profiles/latest", format="json")
+        return server.profiler("memory/statistics").json()["total"]["allocated_bytes"]
+
+    before = allocated_after(200)
+    assert allocated_after(200) - before < 200 * 1024
+
+
 @pytest.mark.parametrize("unbias", ["true", "false"])
 def test_jemalloc_is_unbiased_exactly_once(unbias, serve):
     # At twice the size of a block, samples alone would give 39% and unbiasing twice 254%.

@@ -40,7 +40,7 @@ def of_processes(pids: list[int]) -> Footprint:
 
 
 def allocated_kilobytes(server: Server) -> int:
-    """By the allocator's own count, which leaves out its caches."""
+    """By the allocator's own count, which leaves out the free memory that it keeps."""
     return int(server.profiler("memory/statistics").json()["total"]["allocated_bytes"]) // 1024
 
 
