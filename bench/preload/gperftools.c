@@ -3,10 +3,12 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 typedef int mask_function(int, const sigset_t *, sigset_t *);
 
 static int (*start_profiler)(const char *path);
+static void (*stop_profiler)(void);
 static mask_function *real_mask;
 
 /* Its timer does not survive a fork. */
@@ -23,7 +25,15 @@ __attribute__((constructor)) static void load(void)
         abort();
     }
     *(void **)&start_profiler = dlsym(library, "ProfilerStart");
+    *(void **)&stop_profiler = dlsym(library, "ProfilerStop");
     pthread_atfork(NULL, NULL, start_in_child);
+}
+
+/* httpd's children skip the destructor that stops it, and so logs how many samples it took. */
+void _exit(int status)
+{
+    stop_profiler();
+    _Exit(status);
 }
 
 /* httpd's threads block every signal, which would leave it with no samples and no cost. */
