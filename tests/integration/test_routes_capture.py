@@ -185,7 +185,8 @@ def test_one_capture_too_many(server):
         assert len(running(server)) == CAPTURES_AT_ONCE
         assert server.get("/index.html").status == 200
     wait_for(lambda: not running(server), "the captures to end", 10)
-    server.profiler("top", seconds=0.01)
+    # A capture keeps its place until every worker has finished its part.
+    wait_for(lambda: server.profiler("top", None, seconds=0.01).status == 200, "a free place", 10)
 
 
 def test_status(server):
