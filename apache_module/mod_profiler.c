@@ -197,11 +197,15 @@ static apr_status_t prefork_child_exit(void *unused)
     return APR_SUCCESS;
 }
 
+static bool is_threaded(void)
+{
+    int answer;
+    return ap_mpm_query(AP_MPMQ_IS_THREADED, &answer) != APR_SUCCESS || answer;
+}
+
 static void register_exit(apr_pool_t *pchild)
 {
-    int is_threaded;
-
-    if (ap_mpm_query(AP_MPMQ_IS_THREADED, &is_threaded) == APR_SUCCESS && !is_threaded) {
+    if (!is_threaded()) {
         /* Before other modules' cleanups, which may free memory. */
         apr_pool_pre_cleanup_register(pchild, NULL, prefork_child_exit);
     } else {
@@ -215,6 +219,7 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
         prof_host host = {.server = PROF_SERVER_HTTPD, .name_functions = profiler_name_functions};
         ap_version_t version;
 
+        host.main_thread_awaits_signal = is_threaded();
         ap_get_server_revision(&version);
         host.software = apr_psprintf(s->process->pool, "Apache/%d.%d.%d", version.major,
                                      version.minor, version.patch);

@@ -90,6 +90,9 @@ typedef struct {
     prof_server server;
     const char *software; /* "nginx/1.22.1"; borrowed for the worker's life */
 
+    /* The main thread serves nothing, and waits for a signal to interrupt its system call. */
+    bool main_thread_awaits_signal;
+
     /* Calls prof_name_function for the server's tables. Called before the first profile. */
     void (*name_functions)(void);
 

@@ -1,8 +1,10 @@
 """No worker owns a capture: any may come, go, die or hang, and what it recorded stays."""
 
+import re
+
 import pytest
 from harness import Capture, Clients, CpuMeter, check_config, wait_for
-from harness.processes import is_alive
+from harness.processes import is_alive, read_proc
 from pytest import approx
 
 BURN_MS = 300
@@ -133,6 +135,17 @@ def test_children_that_are_recycled(httpd_kind, serve):
     assert burnt(capture).keys() == set(served)
     assert sum(burnt(capture).values()) == about(2)
     assert {states(capture)[pid] for pid in gone} == {"exited"}
+
+
+@pytest.mark.parametrize("kind", ["worker", "event"])
+def test_no_timer_signals_the_thread_that_waits_for_sigterm(kind, serve):
+    """If both signals came at once, its read would be restarted and the child would not exit."""
+    server = serve(kind, workers=1)
+    (pid,) = server.worker_pids()
+    with Capture(server) as capture:
+        signalled = set(map(int, re.findall(r"tid\.(\d+)", read_proc(pid, "timers"))))
+    assert len(signalled) > server.settings.threads and pid not in signalled
+    assert "refused" not in server.profiler(f"profiles/{capture.id}", format="text").text
 
 
 def test_a_worker_that_is_already_spinning(kind, serve):

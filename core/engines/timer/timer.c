@@ -7,6 +7,8 @@
 #include "capture/labels.h"
 #include "capture/record.h"
 #include "engines/signals.h"
+#include "host/host.h"
+#include "store/workers.h"
 #include "unwind/unwind.h"
 
 #define DEFAULT_PERIOD (10 * PROF_MILLISECOND)
@@ -94,6 +96,15 @@ static int64_t ticks_of(const known_thread *thread)
     return prof_clock_read(prof_thread_tick_clock(thread->id));
 }
 
+/*
+ * Of two signals that arrive together, the kernel takes the thread's own first, and that one
+ * decides whether the system call is restarted. Ours would restart it, and the wake-up be lost.
+ */
+static bool may_signal(const known_thread *thread)
+{
+    return !prof_process.host.main_thread_awaits_signal || thread->id != prof_self.pid;
+}
+
 /* A random first expiry gives a thread that uses less than a period its fair chance. */
 static void arm(known_thread *thread, const prof_lane *lane)
 {
@@ -104,7 +115,9 @@ static void arm(known_thread *thread, const prof_lane *lane)
     thread->timers[lane->index] = (thread_timer){
         .is_armed = true,
         .due_ns = ticks_of(thread) + first,
-        .timer = prof_signal_timer_start(thread->id, lane->handle, first, period),
+        .timer = may_signal(thread)
+                     ? prof_signal_timer_start(thread->id, lane->handle, first, period)
+                     : PROF_NO_TIMER,
     };
 }
 
@@ -210,7 +223,8 @@ static void stop(prof_lane *lane)
     running[lane->index] = NULL;
     for (size_t i = 0; i < threads_used; i++) {
         const thread_timer *timer = &threads[i].timers[lane->index];
-        if (timer->is_armed && timer->timer == PROF_NO_TIMER && threads[i].takes_signals) {
+        if (timer->is_armed && timer->timer == PROF_NO_TIMER && threads[i].takes_signals &&
+            may_signal(&threads[i])) {
             prof_record_note(lane->capture, "The kernel refused a timer for some threads, whose "
                                             "time is [unsampled]. Raise RLIMIT_SIGPENDING.");
         }
