@@ -66,9 +66,9 @@ def check_told_to_retry(response):
     assert int(response.headers["Retry-After"]) >= 1
 
 
-def large_capture(server):
+def large_capture(server, turns=200):
     with Capture(server) as capture:
-        server.work(maze=200)
+        server.work(maze=turns)
     return capture
 
 
@@ -161,9 +161,10 @@ def slow_reader(server, path):
 
 
 def test_the_servers_timeout_ends_a_reader_that_stalls(impatient):
-    capture = large_capture(impatient)
-    path = f"/profiler/profiles/{capture.id}?format=svg"
+    capture = large_capture(impatient, 800)
+    path = f"/profiler/profiles/{capture.id}?format=collapsed"
     size = len(impatient.get(path).body)
+    assert size > 100_000, "it could fit in the window that a new connection offers"
     before = used_bytes(impatient)
     with slow_reader(impatient, path) as connection:
         wait_for(lambda: emptied(impatient) and used_bytes(impatient) < before, "its memory")
