@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include <ap_mpm.h>
 #include <apr_strings.h>
 #include <http_core.h>
 #include <http_log.h>
@@ -197,15 +196,9 @@ static apr_status_t prefork_child_exit(void *unused)
     return APR_SUCCESS;
 }
 
-static bool is_threaded(void)
-{
-    int answer;
-    return ap_mpm_query(AP_MPMQ_IS_THREADED, &answer) != APR_SUCCESS || answer;
-}
-
 static void register_exit(apr_pool_t *pchild)
 {
-    if (!is_threaded()) {
+    if (!profiler_mpm_is_threaded()) {
         /* Before other modules' cleanups, which may free memory. */
         apr_pool_pre_cleanup_register(pchild, NULL, prefork_child_exit);
     } else {
@@ -219,7 +212,7 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
         prof_host host = {.server = PROF_SERVER_HTTPD, .name_functions = profiler_name_functions};
         ap_version_t version;
 
-        host.main_thread_awaits_signal = is_threaded();
+        host.main_thread_awaits_signal = profiler_mpm_is_threaded();
         ap_get_server_revision(&version);
         host.software = apr_psprintf(s->process->pool, "Apache/%d.%d.%d", version.major,
                                      version.minor, version.patch);

@@ -3,6 +3,7 @@
 
 #include <httpd.h>
 
+#include <ap_mpm.h>
 #include <http_config.h>
 
 #include "profiler.h"
@@ -33,6 +34,12 @@ static inline profiler_server_conf *profiler_server_conf_of(const server_rec *s)
 static inline const profiler_dir_conf *profiler_dir_conf_of(const request_rec *r)
 {
     return ap_get_module_config(r->per_dir_config, &profiler_module);
+}
+
+static inline bool profiler_mpm_is_threaded(void)
+{
+    int answer;
+    return ap_mpm_query(AP_MPMQ_IS_THREADED, &answer) != APR_SUCCESS || answer;
 }
 
 /* mod_profiler.c */

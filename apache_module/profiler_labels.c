@@ -10,7 +10,6 @@
  */
 #include "mod_profiler.h"
 
-#include <ap_mpm.h>
 #include <apr_strings.h>
 #include <http_connection.h>
 #include <http_core.h>
@@ -351,11 +350,8 @@ static int on_log_transaction(request_rec *r)
 
 static int on_drop_privileges(apr_pool_t *pchild, server_rec *s)
 {
-    int is_threaded;
-
     (void)pchild;
-    if (profiler_server_conf_of(s)->enabled &&
-        ap_mpm_query(AP_MPMQ_IS_THREADED, &is_threaded) == APR_SUCCESS && !is_threaded) {
+    if (profiler_server_conf_of(s)->enabled && !profiler_mpm_is_threaded()) {
         prof_worker_prepare();
     }
     return OK;
