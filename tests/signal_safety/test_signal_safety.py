@@ -15,7 +15,7 @@ CORE = ROOT / "core"
 OBJECTS = ROOT / os.environ.get("BUILD", "build") / "signal-safety"
 
 # Besides the handlers: what prefork calls from its own, and what must never block or allocate.
-PROMISED = re.compile(r"(host|capture)/.*:prof_(worker_stop\w*|label_\w+|serving_announce)$")
+PROMISED = re.compile(r".*:prof_(worker_stop\w*|label_\w+|serving_announce)$")
 
 SAFE = {
     # In signal-safety(7).
@@ -95,9 +95,12 @@ def graph():
     return call_graph.read({each: OBJECTS / "core" / each.with_suffix(".o") for each in sources})
 
 
+def roots(graph):
+    return call_graph.handlers(graph) | set(filter(PROMISED.match, graph))
+
+
 def faults_in_core(graph, safe):
-    roots = call_graph.handlers(graph) | set(filter(PROMISED.match, graph))
-    return call_graph.find_faults(graph, roots, safe, pointers(graph), NEVER_TAKEN)
+    return call_graph.find_faults(graph, roots(graph), safe, pointers(graph), NEVER_TAKEN)
 
 
 def test_handlers_reach_only_safe_functions(graph):
@@ -106,9 +109,17 @@ def test_handlers_reach_only_safe_functions(graph):
     assert not faults, "\n".join("\n  -> ".join(path) for path in faults)
 
 
+def test_the_search_starts_at_the_handler_and_at_what_is_promised(graph):
+    assert {
+        "on_signal",
+        "prof_label_count_request",
+        "prof_serving_announce",
+        "prof_worker_stop",
+    } <= {name.partition(":")[2] for name in roots(graph)}
+
+
 def test_the_search_goes_through_the_engines_and_the_unwinder(graph):
     reached = {name for path in faults_in_core(graph, safe=set()) for name in path}
-    assert "engines/signals.c:on_signal" in call_graph.handlers(graph)
     assert {
         "engines/signals.c:prof_signal_timer_start",
         "store/dictionary.c:prof_dictionary_add_object",
