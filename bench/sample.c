@@ -15,7 +15,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "engines/signals.h"
+#include "sampling/signals.h"
 #include "store/region.h"
 #include "support/loop.h"
 #include "unwind/unwind.h"

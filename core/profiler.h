@@ -287,6 +287,6 @@ const prof_response *prof_exchange_response(const prof_exchange *exchange);
 /* Allowed at any point. A capture that ran only for this request stops. */
 void prof_exchange_end(prof_exchange *exchange);
 
-#include "capture/own_thread.h"
+#include "context/own_thread.h"
 
 #endif

@@ -1,8 +1,8 @@
 #include "capture/captures.h"
 
 #include "base/clock.h"
-#include "capture/members.h"
-#include "engines/engine.h"
+#include "capture/participants.h"
+#include "sampling/engine.h"
 #include "store/workers.h"
 
 bool prof_capture_settings(const prof_capture *capture, prof_settings *settings)

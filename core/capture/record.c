@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/thread.h"
-#include "capture/labels.h"
+#include "context/labels.h"
 #include "store/workers.h"
 
 static void add(prof_counter *counter, int64_t amount)

@@ -4,8 +4,8 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/event.h"
 #include "base/parse.h"
-#include "capture/event.h"
 
 #define MEBIBYTE (INT64_C(1) << 20)
 #define HOUR (3600 * PROF_SECOND)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "capture/members.h"
+#include "capture/participants.h"
 
 typedef struct {
     double exact;

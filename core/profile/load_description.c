@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "capture/captures.h"
-#include "capture/members.h"
-#include "engines/engine.h"
+#include "capture/participants.h"
 #include "host/host.h"
+#include "sampling/engine.h"
 #include "store/workers.h"
 
 typedef struct {

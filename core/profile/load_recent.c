@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "capture/captures.h"
-#include "capture/steps.h"
+#include "capture/segments.h"
 #include "profile/load.h"
 
 /* Steps meet the wall clock's multiples only roughly, so a sliver of one does not count. */

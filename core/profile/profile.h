@@ -12,8 +12,8 @@
 #ifndef PROF_PROFILE_PROFILE_H
 #define PROF_PROFILE_PROFILE_H
 
+#include "base/event.h"
 #include "base/map.h"
-#include "capture/event.h"
 #include "unwind/frame.h"
 
 #define PROF_NO_LABEL "[none]"

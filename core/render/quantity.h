@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "capture/event.h"
+#include "base/event.h"
 
 /* Returned by value, so that `prof_quantity_of(...).text` can be an argument of printf. */
 typedef struct {

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "capture/event.h"
+#include "base/event.h"
 
 #define PROF_LAYOUT 2
 #define PROF_CHUNK_SIZE 16384
@@ -65,7 +65,7 @@ typedef struct {
     _Atomic int64_t stop_ns;       /* the deadline; stopping moves it to the present */
     _Atomic uint32_t settled;      /* every worker has finished its part */
     int32_t creator;               /* the worker's pid */
-    _Atomic uint32_t is_in_totals; /* see capture/steps.h */
+    _Atomic uint32_t is_in_totals; /* see capture/segments.h */
     _Atomic uint32_t members;      /* workers that take part */
     _Atomic int64_t lost_count;    /* what did not fit even as [lost] */
     _Atomic int64_t lost_value;
@@ -98,7 +98,7 @@ typedef struct {
     _Atomic uint64_t next_id;
     _Atomic prof_handle places[PROF_LANES];          /* the wanted state */
     _Atomic prof_handle started[PROF_EVENT_ALL_END]; /* the last that /start began */
-    _Atomic int64_t creating_step_until_ns;          /* see capture/standing.c */
+    _Atomic int64_t creating_step_until_ns;          /* see worker/continuous.c */
     prof_table dictionary;
     _Alignas(64) prof_statistics statistics;
 } prof_region_header;

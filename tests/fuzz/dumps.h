@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "engines/dumps/dump.h"
+#include "engines/heap/allocator_profile/dump.h"
 #include "fuzz.h"
 
 static inline void check_estimate(prof_estimate estimate)

@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/params.h"
 #include "base/clock.h"
-#include "engines/engine.h"
 #include "fuzz.h"
+#include "http/params.h"
 #include "profiler.h"
+#include "sampling/engine.h"
 
 static void check_ranges(const prof_params *params)
 {

@@ -14,16 +14,16 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "capture/captures.h"
-#include "capture/figures.h"
-#include "capture/lanes.h"
-#include "capture/members.h"
+#include "capture/participants.h"
 #include "capture/record.h"
-#include "engines/signals.h"
+#include "capture/stats.h"
 #include "fuzz.h"
+#include "sampling/signals.h"
 #include "store/dictionary.h"
 #include "store/workers.h"
 #include "support/loop.h"
 #include "unwind/cursor.h"
+#include "worker/sessions.h"
 
 #define MOST_CHANGES 64
 #define MOST_STEPS 3

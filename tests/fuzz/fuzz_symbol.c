@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "api/addresses.h"
 #include "fuzz.h"
+#include "http/addresses.h"
 #include "support/loop.h"
 
 static void ask(const char *path, const prof_buffer *body)

@@ -1,6 +1,6 @@
 /* The period, then the list of tcmalloc's heap sampler. */
 #include "dumps.h"
-#include "engines/tcmalloc/parse.h"
+#include "engines/heap/tcmalloc/parse.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

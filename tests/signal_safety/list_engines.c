@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "engines/engine.h"
+#include "sampling/engine.h"
 
 static void print(uintptr_t function)
 {

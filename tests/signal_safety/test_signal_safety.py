@@ -37,9 +37,9 @@ ITS_ARGUMENT = ()  # whoever passes a function takes its address, and so counts 
 
 NEVER_TAKEN = {
     # Only in nginx, which does not exit from a handler.
-    ("host/worker.c:prof_worker_stop", "capture/lanes.c:prof_lanes_close"),
+    ("worker/worker.c:prof_worker_stop", "worker/sessions.c:prof_lanes_close"),
     # Once in a thread's life, from the server's own code. It registers a destructor.
-    ("capture/serving.c:prof_serving_announce", "capture/serving.c:join"),
+    ("context/serving.c:prof_serving_announce", "context/serving.c:join"),
 }
 
 
@@ -48,22 +48,22 @@ def pointers(graph):
     engines = engine_callbacks()
     rosters = roster_callbacks(graph)
     return {
-        "capture/lanes.c:start_lane": engines,
-        "capture/lanes.c:stop_lane": engines,
-        "capture/lanes.c:sync_lane": engines,
-        "capture/labels.c:move_sample": call_graph.given_to(
+        "worker/sessions.c:start_lane": engines,
+        "worker/sessions.c:stop_lane": engines,
+        "worker/sessions.c:sync_lane": engines,
+        "context/labels.c:move_sample": call_graph.given_to(
             graph,
-            "capture/labels.c:prof_label_keep_waiting",
-            "capture/labels.c:prof_label_keep_waiting_longer",
+            "context/labels.c:prof_label_keep_waiting",
+            "context/labels.c:prof_label_keep_waiting_longer",
         ),
         "unwind/objects.c:add": ["store/dictionary.c:prof_dictionary_add_object"],
         "unwind/objects.c:add_from_loader": ["_dl_find_object"],
         "unwind/objects.c:is_mapped": ["_dl_find_object"],
         "unwind/objects.c:prof_objects_may_hold": ["_dl_find_object"],
-        "engines/perf/roster.c:prof_roster_add": rosters,
-        "engines/perf/roster.c:vacate": rosters,
-        "engines/perf/roster.c:prof_roster_each": ITS_ARGUMENT,
-        "engines/perf/cgroup.c:find_line": ITS_ARGUMENT,
+        "engines/perf/thread_set.c:prof_roster_add": rosters,
+        "engines/perf/thread_set.c:vacate": rosters,
+        "engines/perf/thread_set.c:prof_roster_each": ITS_ARGUMENT,
+        "stats/cgroup.c:find_line": ITS_ARGUMENT,
         "base/proc.c:prof_proc_each_thread": ITS_ARGUMENT,
         "store/table.c:prof_table_each": ITS_ARGUMENT,
     }
@@ -71,8 +71,9 @@ def pointers(graph):
 
 def roster_callbacks(graph):
     names = {
-        f"engines/perf/{path.stem}.c:{symbol}"
-        for path in OBJECTS.glob("core/engines/perf/*.o")
+        f"{folder}/{path.stem}.c:{symbol}"
+        for folder in ("engines/perf", "stats")
+        for path in OBJECTS.glob(f"core/{folder}/*.o")
         for symbol in call_graph.stored_in(path, "roster")
     }
     assert "engines/perf/sampler.c:join" in names
@@ -121,10 +122,10 @@ def test_the_search_starts_at_the_handler_and_at_what_is_promised(graph):
 def test_the_search_goes_through_the_engines_and_the_unwinder(graph):
     reached = {name for path in faults_in_core(graph, safe=set()) for name in path}
     assert {
-        "engines/signals.c:prof_signal_timer_start",
+        "sampling/signals.c:prof_signal_timer_start",
         "store/dictionary.c:prof_dictionary_add_object",
         "unwind/stack.c:probe",
-        "host/worker.c:prof_worker_stop",
+        "worker/worker.c:prof_worker_stop",
     } <= reached
 
 

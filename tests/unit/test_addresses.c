@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "api/addresses.h"
 #include "base/memory.h"
+#include "http/addresses.h"
 
 static void assert_parses(const char *text, const uint64_t *expected, uint32_t count)
 {

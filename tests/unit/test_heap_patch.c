@@ -10,10 +10,10 @@
 #include <sys/mman.h>
 
 #include "base/memory.h"
-#include "engines/builtin/hooks.h"
-#include "engines/builtin/install.h"
-#include "engines/builtin/live.h"
-#include "engines/builtin/poisson.h"
+#include "engines/heap/builtin/hooks.h"
+#include "engines/heap/builtin/install.h"
+#include "engines/heap/builtin/live.h"
+#include "engines/heap/builtin/poisson.h"
 #include "unwind/stack.h"
 
 #define PLUGIN_PAGE 65536

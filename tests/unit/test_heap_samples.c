@@ -8,9 +8,9 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
-#include "engines/builtin/live.h"
-#include "engines/builtin/mappings.h"
-#include "engines/builtin/poisson.h"
+#include "engines/heap/builtin/live.h"
+#include "engines/heap/builtin/mappings.h"
+#include "engines/heap/builtin/poisson.h"
 
 #define PAGE ((size_t)4096)
 #define THREADS 4

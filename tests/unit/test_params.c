@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/params.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "http/params.h"
 #include "support/sketch.h"
 
 #define ALL (PROF_PARAM(END) - 1)

@@ -2,7 +2,7 @@
 #include "support/unit.h"
 
 #include "engines/perf/event.h"
-#include "engines/perf/histogram.h"
+#include "stats/histogram.h"
 
 static void counts_are_scaled_for_multiplexing(void **state)
 {

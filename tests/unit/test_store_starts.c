@@ -2,7 +2,7 @@
 #include <pthread.h>
 
 #include "base/memory.h"
-#include "engines/engine.h"
+#include "sampling/engine.h"
 #include "support/region.h"
 
 #define STARTERS (PROF_PLACES + 4)

@@ -12,8 +12,8 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "engines/wait/inspect.h"
 #include "engines/wait/kind.h"
-#include "engines/wait/look.h"
 #include "store/workers.h"
 #include "unwind/unwind.h"
 

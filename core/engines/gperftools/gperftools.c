@@ -23,7 +23,7 @@
 #include "capture/record.h"
 #include "engines/gperftools/cpu_file.h"
 #include "engines/gperftools/library.h"
-#include "engines/signals.h"
+#include "sampling/signals.h"
 #include "unwind/unwind.h"
 
 #ifndef sigev_notify_thread_id

@@ -2,7 +2,7 @@
 #ifndef PROF_ENGINES_GPERFTOOLS_GPERFTOOLS_H
 #define PROF_ENGINES_GPERFTOOLS_GPERFTOOLS_H
 
-#include "engines/engine.h"
+#include "sampling/engine.h"
 
 extern const prof_engine prof_gperftools_engine;
 

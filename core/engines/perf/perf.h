@@ -2,12 +2,12 @@
 #ifndef PROF_ENGINES_PERF_PERF_H
 #define PROF_ENGINES_PERF_PERF_H
 
-#include "engines/engine.h"
+#include "sampling/engine.h"
 
 /* Stacks for page faults and the hardware events. */
 extern const prof_engine prof_perf_engine;
 
-/* These two report the figures in readings.h. */
+/* These two report the figures in stats/names.h. */
 extern const prof_engine prof_sched_engine;
 extern const prof_engine prof_counters_engine;
 

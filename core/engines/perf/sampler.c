@@ -16,9 +16,9 @@
 #include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/record.h"
-#include "engines/perf/roster.h"
 #include "engines/perf/support.h"
-#include "engines/signals.h"
+#include "engines/perf/thread_set.h"
+#include "sampling/signals.h"
 #include "unwind/unwind.h"
 
 /* Faults on the way into the handler, before it has read the count. */

@@ -4,10 +4,10 @@
 #include "base/proc.h"
 #include "base/thread.h"
 #include "capture/captures.h"
-#include "capture/labels.h"
 #include "capture/record.h"
-#include "engines/signals.h"
+#include "context/labels.h"
 #include "host/host.h"
+#include "sampling/signals.h"
 #include "store/workers.h"
 #include "unwind/unwind.h"
 

@@ -5,7 +5,7 @@
 #ifndef PROF_ENGINES_TIMER_TIMER_H
 #define PROF_ENGINES_TIMER_TIMER_H
 
-#include "engines/engine.h"
+#include "sampling/engine.h"
 
 extern const prof_engine prof_timer_engine;
 

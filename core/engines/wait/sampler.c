@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "capture/labels.h"
 #include "capture/record.h"
-#include "engines/wait/look.h"
+#include "context/labels.h"
+#include "engines/wait/inspect.h"
 #include "engines/wait/stuck.h"
 #include "host/host.h"
 

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "capture/figures.h"
-#include "capture/members.h"
+#include "capture/participants.h"
 #include "capture/record.h"
+#include "capture/stats.h"
 #include "engines/wait/kind.h"
 #include "profiler.h"
 #include "store/workers.h"

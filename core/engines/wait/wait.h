@@ -2,7 +2,7 @@
 #ifndef PROF_ENGINES_WAIT_WAIT_H
 #define PROF_ENGINES_WAIT_WAIT_H
 
-#include "engines/engine.h"
+#include "sampling/engine.h"
 
 extern const prof_engine prof_wait_engine;
 

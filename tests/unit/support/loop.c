@@ -7,10 +7,10 @@
 
 #include "base/clock.h"
 #include "capture/captures.h"
-#include "capture/figures.h"
-#include "capture/members.h"
+#include "capture/participants.h"
 #include "capture/record.h"
-#include "engines/engine.h"
+#include "capture/stats.h"
+#include "sampling/engine.h"
 #include "store/dictionary.h"
 #include "unwind/unwind.h"
 

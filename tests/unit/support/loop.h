@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_LOOP_H
 #define TESTS_SUPPORT_LOOP_H
 
-#include "api/exchange.h"
+#include "http/exchange.h"
 
 /* Once in a process. Returns the shared memory, of `size` bytes. */
 prof_memory loop_start(size_t size);

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "capture/members.h"
+#include "capture/participants.h"
 #include "profiler.h"
 #include "store/dictionary.h"
 #include "store/workers.h"

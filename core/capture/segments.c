@@ -1,0 +1,113 @@
+#include "capture/segments.h"
+
+#include <string.h>
+
+#include "capture/captures.h"
+#include "capture/participants.h"
+
+/* The window, and the partial steps at both its ends. */
+#define KEPT_STEPS (PROF_RECENT_WINDOW / PROF_STEP + 3)
+
+/* Reloads that turn the recording off and on make short steps, which must not take every slot. */
+#define MOST_STEPS (KEPT_STEPS + 30)
+
+bool prof_capture_is_step(const prof_capture *capture)
+{
+    return capture->settings.origin == PROF_ORIGIN_CONTINUOUS &&
+           capture->settings.event == PROF_EVENT_CPU;
+}
+
+static uint32_t chunks_for_all_steps(void)
+{
+    return prof_region.chunk_count / 2;
+}
+
+uint32_t prof_step_quota(void)
+{
+    /* Accounting for what did not fit can take a little more. */
+    uint32_t most = chunks_for_all_steps() / KEPT_STEPS;
+    return most > 2 ? most - 1 - most / 16 : 1;
+}
+
+static void add_to_total(uint64_t label, int which, int64_t amount)
+{
+    prof_record_spec spec = {PROF_RECORD_TOTAL, &label, sizeof(label), PROF_TOTAL_VALUES, false};
+    prof_counter *total =
+        prof_record_counters(prof_table_put(&prof_region.header->dictionary, &spec));
+
+    if (total != NULL && amount > 0) {
+        atomic_fetch_add(&total[which], amount);
+    }
+}
+
+/* Decides now, while it is known, whether a worker died or did not answer. */
+static bool conclude_member(void *context, const prof_record *record)
+{
+    int32_t pid;
+
+    (void)context;
+    memcpy(&pid, record->key, sizeof(pid));
+    prof_member_give_up(record->ref, pid);
+    return true;
+}
+
+static bool visit_sample(void *context, const prof_record *record)
+{
+    const double *correction = context;
+    double value = (double)record->values[PROF_SAMPLE_VALUE] * *correction;
+    prof_sample_key key;
+
+    memcpy(&key, record->key, sizeof(key));
+    add_to_total(key.label, PROF_TOTAL_CPU,
+                 value > 0 && value < (double)PROF_FOR_EVER ? (int64_t)value : 0);
+    return true;
+}
+
+static bool visit_requests(void *context, const prof_record *record)
+{
+    prof_requests_key key;
+
+    (void)context;
+    memcpy(&key, record->key, sizeof(key));
+    add_to_total(key.label, PROF_TOTAL_REQUESTS, record->values[0]);
+    return true;
+}
+
+/* Only now: while a step runs, its samples move between labels, and a counter must never fall. */
+static void add_to_totals(prof_capture *step)
+{
+    if (!step->is_in_totals && !atomic_exchange(&step->is_in_totals, true)) {
+        prof_table_each(&step->table, PROF_RECORD_MEMBER, conclude_member, NULL);
+        double correction = prof_members_tick_correction(step);
+        prof_table_each(&step->table, PROF_RECORD_SAMPLE, visit_sample, &correction);
+        prof_table_each(&step->table, PROF_RECORD_REQUESTS, visit_requests, NULL);
+    }
+}
+
+void prof_steps_tidy(void)
+{
+    int64_t too_old = prof_now() - PROF_RECENT_WINDOW - PROF_STEP;
+    prof_handle oldest = 0;
+    uint64_t chunks = 0;
+    unsigned count = 0;
+
+    for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
+        prof_handle handle = prof_slot_handle(slot);
+        prof_capture *step = prof_capture_pin(handle);
+
+        if (step != NULL && prof_capture_is_step(step) && prof_capture_is_settled(step)) {
+            add_to_totals(step);
+            if (step->stop_ns < too_old) {
+                prof_slot_drop(handle);
+            } else {
+                oldest = count++ == 0 || handle < oldest ? handle : oldest;
+                chunks += step->table.chunks;
+            }
+        }
+        prof_capture_unpin(step);
+    }
+    /* This runs many times for each step that is added. */
+    if (count > MOST_STEPS || (count > 1 && chunks > chunks_for_all_steps())) {
+        prof_slot_drop(oldest);
+    }
+}

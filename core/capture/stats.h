@@ -1,0 +1,23 @@
+/* Numbers that a worker reports beside stacks, or in place of them. The capture must be pinned. */
+#ifndef PROF_CAPTURE_STATS_H
+#define PROF_CAPTURE_STATS_H
+
+#include "store/table.h"
+
+/* PROF_RECORD_FIGURE: the key of PROF_MAX_VALUES counters. No padding. */
+typedef struct {
+    uint64_t label; /* or 0 */
+    int32_t pid;
+    uint16_t name;  /* each event has its own enum of these */
+    uint16_t index; /* a histogram's bucket, say */
+} prof_figure_key;
+
+/* This worker's counters for a figure, zero at first; NULL if there is no room. */
+prof_counter *prof_figure(prof_capture *capture, uint16_t name, uint16_t index, uint64_t label);
+
+typedef bool prof_figure_visitor(void *context, const prof_figure_key *key, const int64_t *values);
+
+/* Visits every worker's figures. Keys and values may be garbage. False as prof_table_each is. */
+bool prof_figures_each(const prof_capture *capture, prof_figure_visitor *visit, void *context);
+
+#endif

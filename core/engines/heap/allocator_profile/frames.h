@@ -1,0 +1,14 @@
+/* From an allocator's stack of return addresses to frames. For one thread at a time. */
+#ifndef PROF_ENGINES_HEAP_ALLOCATOR_PROFILE_FRAMES_H
+#define PROF_ENGINES_HEAP_ALLOCATOR_PROFILE_FRAMES_H
+
+#include "unwind/frame.h"
+
+/*
+ * Writes the frames, from the allocator's caller outwards, and returns how many: 0 if the profiler
+ * itself allocated. A stack of `depth_limit` addresses is marked as truncated.
+ */
+size_t prof_dump_frames(const uintptr_t *addresses, size_t depth, size_t depth_limit,
+                        prof_frame frames[PROF_MAX_DEPTH]);
+
+#endif

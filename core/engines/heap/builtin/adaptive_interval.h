@@ -1,0 +1,30 @@
+/*
+ * The interval of a capture that was given none. A short one finds a slow leak, but costs a busy
+ * worker several percent. Each sample is weighed by the interval of its time, so a change adds no
+ * bias.
+ */
+#ifndef PROF_ENGINES_HEAP_BUILTIN_ADAPTIVE_INTERVAL_H
+#define PROF_ENGINES_HEAP_BUILTIN_ADAPTIVE_INTERVAL_H
+
+#include <stdint.h>
+
+/* A leak of 10 MB gives 300 samples, so its standard error is below 6%. */
+#define PROF_PACE_SHORTEST (INT64_C(32) * 1024)
+
+/* jemalloc's default. */
+#define PROF_PACE_LONGEST (INT64_C(512) * 1024)
+
+/* So many are always taken at the shortest interval, and from then on about so many a second. */
+#define PROF_PACE_FIRST_SAMPLES 16384
+#define PROF_PACE_SAMPLES_A_SECOND 250
+
+typedef struct {
+    int64_t interval;
+    int64_t since_ns;
+    int64_t samples_before;
+} prof_pace;
+
+/* The interval from now on, given all the samples so far. */
+int64_t prof_pace_next(prof_pace *pace, int64_t samples, int64_t now_ns);
+
+#endif

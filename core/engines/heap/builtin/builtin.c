@@ -1,0 +1,168 @@
+#include "engines/heap/builtin/builtin.h"
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "capture/captures.h"
+#include "capture/record.h"
+#include "engines/heap/builtin/accounting.h"
+#include "engines/heap/builtin/adaptive_interval.h"
+#include "engines/heap/builtin/install.h"
+#include "host/host.h"
+#include "worker/continuous.h"
+
+/* In a capture's flags: nobody has asked for an interval. */
+#define IS_PACED 1U
+
+#define PACE_NOTE                                                                                  \
+    "A worker allocated so fast that it took fewer samples, to spare its CPU. The amounts allow "  \
+    "for that. To keep one rate, give an interval, such as interval=32k."
+
+#define NOT_INSTALLED                                                                              \
+    "A worker was not sampled: it could not redirect its calls to the allocator. It may be out "   \
+    "of memory, or forbidden to call mprotect."
+
+static prof_install_result installed;
+static bool needs_second_look;
+static bool standing_has_failed;
+static prof_pace paces[PROF_LANES];
+
+static prof_install_result install(void)
+{
+    prof_error unused;
+
+    prof_own_work_begin();
+    prof_install_result result =
+        prof_hooks_are_possible(&unused) ? prof_hooks_install() : PROF_INSTALL_FAILED;
+    if (result == PROF_INSTALL_FAILED && prof_ledger_is_empty() &&
+        prof_hooks_are_possible(&unused)) {
+        prof_hooks_remove();
+    }
+    prof_own_work_end();
+    return result;
+}
+
+static void note_limits(prof_capture *capture)
+{
+    if (installed == PROF_INSTALLED_FOR_NOW) {
+        prof_record_note(capture,
+                         "A worker could not change the allocator's symbol table. It misses up to "
+                         "a second of the calls of a library that is loaded or first frees during "
+                         "the capture, so what that library freed may be shown as live.");
+    }
+}
+
+static bool start(prof_lane *lane)
+{
+    if (prof_ledger_is_empty()) {
+        installed = install();
+        needs_second_look = true;
+    }
+    if (lane->index == PROF_PLACE_HEAP) {
+        standing_has_failed = installed == PROF_INSTALL_FAILED;
+    }
+    if (installed == PROF_INSTALL_FAILED) {
+        prof_record_note(lane->capture, NOT_INSTALLED);
+        return false;
+    }
+    note_limits(lane->capture);
+    prof_ledger_open(lane);
+    paces[lane->index] = (prof_pace){.interval = lane->settings.period, .since_ns = prof_now()};
+    return true;
+}
+
+static void keep_pace(prof_lane *lane)
+{
+    int64_t interval = prof_pace_next(&paces[lane->index], prof_ledger_samples(lane), prof_now());
+
+    if (interval > lane->settings.period) {
+        prof_capture_report_period(lane->capture, interval);
+        prof_record_note(lane->capture, PACE_NOTE);
+    }
+    prof_ledger_set_interval(lane, interval);
+}
+
+static void tick(prof_lane *lane)
+{
+    if (lane->settings.flags & IS_PACED) {
+        keep_pace(lane);
+    }
+    /* A thread that was in the middle of lazy binding may have overwritten a patch. */
+    if (needs_second_look || installed == PROF_INSTALLED_FOR_NOW) {
+        needs_second_look = false;
+        install();
+    }
+}
+
+static void stop(prof_lane *lane)
+{
+    prof_ledger_close(lane);
+
+    /* If it still runs, the worker is exiting, perhaps from a signal handler that holds locks. */
+    if (prof_ledger_is_empty() && !prof_capture_is_running(lane->capture)) {
+        prof_hooks_remove();
+    }
+}
+
+static bool snapshot(prof_lane *lane)
+{
+    if (standing_has_failed) {
+        prof_record_note(lane->capture, NOT_INSTALLED);
+        return false;
+    }
+    note_limits(lane->capture);
+    prof_ledger_snapshot(lane->capture);
+    return true;
+}
+
+static bool check_snapshot(prof_settings *settings, prof_error *error)
+{
+    prof_capture *standing = prof_standing_heap(NULL);
+    prof_settings recording;
+    bool is_recording = standing != NULL && prof_capture_settings(standing, &recording) &&
+                        prof_engine_at(recording.engine) == &prof_builtin_engine;
+
+    prof_capture_unpin(standing);
+    if (settings->event != PROF_EVENT_HEAP) {
+        prof_fail(error, PROF_BAD_PARAMETER, "seconds=0 applies only to event heap");
+        return prof_hint(error, "Give a duration, such as seconds=30.");
+    }
+    if (!is_recording) {
+        prof_fail(error, PROF_WRONG_STATE, "engine builtin has not been recording since start");
+        return prof_hint(
+            error,
+            "Ask for seconds=60 to see what stays of that minute's allocations, or add "
+            "\"%s\" to the configuration and reload.",
+            prof_directive("profiler_continuous heap;", "ProfilerContinuous heap"));
+    }
+    if (settings->period != 0 && settings->period != recording.period) {
+        prof_fail(error, PROF_BAD_PARAMETER, "parameter \"interval\" does not apply to seconds=0");
+        return prof_hint(error, "That has been recorded already. Leave interval out.");
+    }
+    settings->period = recording.period;
+    return true;
+}
+
+static bool check(prof_settings *settings, prof_error *error)
+{
+    if (!prof_hooks_are_possible(error)) {
+        return false;
+    }
+    if (settings->duration_ns == 0) {
+        return check_snapshot(settings, error);
+    }
+    if (settings->period == 0) {
+        settings->period = PROF_PACE_SHORTEST;
+        settings->flags |= IS_PACED;
+    }
+    return true;
+}
+
+const prof_engine prof_builtin_engine = {
+    .name = "builtin",
+    .events = PROF_EVENT_BIT(PROF_EVENT_HEAP) | PROF_EVENT_BIT(PROF_EVENT_ALLOC),
+    .check = check,
+    .start = start,
+    .stop = stop,
+    .tick = tick,
+    .snapshot = snapshot,
+};

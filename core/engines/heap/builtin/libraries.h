@@ -1,0 +1,31 @@
+/* The program and its libraries, as the dynamic loader sees them. Not signal-safe. */
+#ifndef PROF_ENGINES_HEAP_BUILTIN_LIBRARIES_H
+#define PROF_ENGINES_HEAP_BUILTIN_LIBRARIES_H
+
+#include <link.h>
+
+#include "base/buffer.h"
+#include "unwind/image.h"
+
+prof_image prof_library_image(const struct dl_phdr_info *info);
+
+/* The first program header of this type, or NULL. */
+const Elf64_Phdr *prof_library_header(const prof_image *library, uint32_t type);
+
+/* The loaded segment that holds an address in memory, or NULL. */
+const Elf64_Phdr *prof_library_segment(const prof_image *library, uintptr_t address);
+
+/* The dynamic symbol by which the library defines a function, or NULL. */
+const Elf64_Sym *prof_library_function(const prof_image *library, const char *name);
+
+/* Visits the address of each word that the loader fills with a symbol's value. */
+void prof_library_each_slot(const prof_image *library, void (*visit)(void *context, uintptr_t slot),
+                            void *context);
+
+/*
+ * Visits each library while it is fully loaded and cannot be unloaded. One that is loaded during
+ * the call may be missed. False when out of memory.
+ */
+bool prof_libraries_each(void (*visit)(void *context, const prof_image *library), void *context);
+
+#endif

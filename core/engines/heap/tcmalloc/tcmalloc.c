@@ -1,0 +1,81 @@
+#include "engines/heap/tcmalloc/tcmalloc.h"
+
+#include "allocators/allocator.h"
+#include "allocators/setup.h"
+#include "allocators/tcmalloc.h"
+#include "capture/record.h"
+#include "engines/heap/allocator_profile/recorder.h"
+#include "engines/heap/tcmalloc/parse.h"
+
+#define DEPTH_LIMIT 31
+
+static bool read_dump(prof_dump *dump, prof_error *error)
+{
+    prof_tcmalloc_samples samples = prof_tcmalloc_read_samples();
+    bool has_memory = samples.words != NULL;
+    bool is_sound = samples.period > 0 && prof_tcmalloc_parse(samples.words, samples.length,
+                                                              (uint64_t)samples.period, dump);
+
+    prof_tcmalloc_free_samples(&samples);
+    return is_sound ||
+           prof_fail(error, PROF_NOT_POSSIBLE, "A worker could not read tcmalloc's samples: %s.",
+                     !has_memory || dump->failed ? "out of memory" : "unknown format");
+}
+
+static const prof_dump_source source = {PROF_ALLOCATOR_TCMALLOC, read_dump, DEPTH_LIMIT};
+
+static bool check(prof_settings *settings, prof_error *error)
+{
+    const prof_allocator *allocator = prof_allocator_find();
+
+    if (prof_dumps_can_sample(&source)) {
+        return prof_dumps_check_period(settings, "TCMALLOC_SAMPLE_PARAMETER", error);
+    }
+    if (allocator->kind == PROF_ALLOCATOR_TCMALLOC_MINIMAL) {
+        prof_fail(error, PROF_NOT_POSSIBLE, "tcmalloc_minimal has no heap sampler");
+    } else if (allocator->kind != PROF_ALLOCATOR_TCMALLOC) {
+        prof_fail(error, PROF_NOT_POSSIBLE, "the allocator here is %s, not tcmalloc",
+                  allocator->name);
+    } else if (!prof_tcmalloc_has_sampler()) {
+        prof_fail(error, PROF_NOT_POSSIBLE, "this build of tcmalloc does not expose its sampler");
+    } else {
+        prof_fail(error, PROF_NOT_POSSIBLE,
+                  "tcmalloc was started without TCMALLOC_SAMPLE_PARAMETER");
+    }
+    return prof_setup_hint(error,
+                           "engine=builtin needs no restart. For tcmalloc:", &prof_setup_tcmalloc);
+}
+
+static bool start(prof_lane *lane)
+{
+    return prof_dumps_start(&source, lane);
+}
+
+static void stop(prof_lane *lane)
+{
+    prof_dumps_stop(&source, lane);
+}
+
+static bool snapshot(prof_lane *lane)
+{
+    prof_record_note(lane->capture, "tcmalloc does not sample the first 16 MiB that the master "
+                                    "allocates, so some of the configuration's memory is missing.");
+    return prof_dumps_snapshot(&source, lane);
+}
+
+static void add_thread(void)
+{
+    prof_dumps_inherit(&source);
+}
+
+const prof_engine prof_tcmalloc_engine = {
+    .name = "tcmalloc",
+    .events = PROF_EVENT_BIT(PROF_EVENT_HEAP),
+    .delivers_at_stop = true,
+    .lacks_labels = true,
+    .check = check,
+    .start = start,
+    .stop = stop,
+    .add_thread = add_thread,
+    .snapshot = snapshot,
+};

@@ -1,0 +1,50 @@
+/* One look at a serving thread, which may wake, move on or exit at any moment. */
+#ifndef PROF_ENGINES_WAIT_INSPECT_H
+#define PROF_ENGINES_WAIT_INSPECT_H
+
+#include "context/serving.h"
+#include "unwind/frame.h"
+
+#define PROF_STACK_COPY_SIZE ((size_t)256 * 1024)
+
+/* One sampler's memory. Zero it, and set `only_locks`. */
+typedef struct {
+    bool only_locks;
+    bool calls_are_forbidden; /* so waits have no stack */
+    bool missed_some;         /* /proc could not be read */
+    _Alignas(16) uint8_t stack[PROF_STACK_COPY_SIZE];
+} prof_looker;
+
+/* Tells one wait from every other: a thread cannot leave a wait without using CPU. */
+typedef struct {
+    pid_t thread;
+    int64_t cpu_ns;
+} prof_wait_id;
+
+typedef struct {
+    prof_wait_id id;
+    prof_serving_thread thread;
+    prof_frame frames[PROF_MAX_DEPTH + 1]; /* the kind, then the stack */
+    size_t depth;
+} prof_wait;
+
+typedef enum {
+    PROF_LOOK_IDLE,
+    PROF_LOOK_NOTHING, /* it is runnable, or it moved meanwhile */
+    PROF_LOOK_NEW,
+    PROF_LOOK_SAME,    /* the wait that is `known`; no frames are written */
+    PROF_LOOK_UNNAMED, /* a later look at this wait may find its kind */
+} prof_look_result;
+
+/* `index` is below prof_serving_span. Takes the loader's lock for a moment. */
+prof_look_result prof_look(prof_looker *looker, size_t index, prof_wait_id known, prof_wait *wait);
+
+/* Much cheaper than a look, but also true of a thread that has woken and has no core yet. */
+bool prof_look_has_not_run(size_t index, prof_wait_id known);
+
+static inline bool prof_wait_is(prof_wait_id a, prof_wait_id b)
+{
+    return a.thread == b.thread && a.cpu_ns == b.cpu_ns;
+}
+
+#endif

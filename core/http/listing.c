@@ -1,0 +1,100 @@
+#include "http/listing.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/parse.h"
+#include "capture/captures.h"
+#include "sampling/engine.h"
+
+static int newest_first(const void *left, const void *right)
+{
+    prof_handle a = *(const prof_handle *)left;
+    prof_handle b = *(const prof_handle *)right;
+    return (a < b) - (a > b);
+}
+
+void prof_list_captures(prof_capture_list *list)
+{
+    prof_captures_tidy();
+    list->count = 0;
+    for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
+        prof_handle handle = prof_slot_handle(slot);
+        prof_capture *capture = prof_capture_pin(handle);
+        if (capture != NULL && capture->settings.origin != PROF_ORIGIN_CONTINUOUS &&
+            (capture->settings.origin != PROF_ORIGIN_PROTOCOL ||
+             prof_capture_is_running(capture))) {
+            list->handles[list->count++] = handle;
+        }
+        prof_capture_unpin(capture);
+    }
+    qsort(list->handles, list->count, sizeof(list->handles[0]), newest_first);
+}
+
+static void add_seconds(prof_json object, const char *name, int64_t nanoseconds)
+{
+    prof_json_decimal(object, name, (double)nanoseconds / PROF_SECOND, 3);
+}
+
+static void add_urls(prof_json urls, const char *base, uint64_t id, bool can_be_stopped)
+{
+    if (can_be_stopped) {
+        prof_json_printf(urls, "stop", "%s/stop?id=%" PRIu64, base, id);
+    }
+    prof_json_printf(urls, "profile", "%s/profiles/%" PRIu64, base, id);
+    prof_json_printf(urls, "text", "%s/profiles/%" PRIu64 "?format=text", base, id);
+    prof_json_printf(urls, "flame_graph", "%s/profiles/%" PRIu64 "?format=html", base, id);
+}
+
+void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof_capture *capture)
+{
+    static const char *const origins[PROF_ORIGIN_END] = {"start", "profile", "pprof", "continuous"};
+    uint64_t id = prof_handle_id(capture->handle);
+    bool is_running = prof_capture_is_running(capture);
+    int64_t elapsed = prof_capture_elapsed(capture);
+    prof_settings settings;
+
+    prof_json_integer(object, "id", (int64_t)id);
+    if (!prof_capture_settings(capture, &settings)) {
+        prof_json_text(object, "state", "damaged");
+        return;
+    }
+    prof_json_text(object, "event", prof_events[settings.event].name);
+    prof_json_text(object, "engine", prof_engine_at(settings.engine)->name);
+    prof_json_text(object, "state", is_running ? "running" : "finished");
+    prof_json_text(object, "origin", origins[settings.origin]);
+    prof_json_text(object, "started", prof_format_time(capture->started_unix_ns).text);
+    add_seconds(object, "seconds", settings.duration_ns);
+    add_seconds(object, "duration_seconds", elapsed);
+    add_seconds(object, "remaining_seconds", is_running ? settings.duration_ns - elapsed : 0);
+    if (prof_events[settings.event].unit == PROF_UNIT_NANOSECONDS) {
+        prof_json_integer(object, "hz", PROF_SECOND / settings.period);
+    } else {
+        prof_json_integer(object, "interval", settings.period);
+    }
+    prof_json_integer(object, "workers", capture->members);
+    prof_json_integer(object, "bytes", (int64_t)capture->table.chunks * PROF_CHUNK_SIZE);
+    add_urls(prof_json_object(object, "urls"), prof_buffer_text(&exchange->base_url), id,
+             is_running && settings.origin == PROF_ORIGIN_START);
+}
+
+void prof_describe_captures(prof_json array, const prof_exchange *exchange, bool only_running)
+{
+    prof_capture_list list;
+
+    prof_list_captures(&list);
+    for (size_t i = 0; i < list.count; i++) {
+        prof_capture *capture = prof_capture_pin(list.handles[i]);
+        if (capture != NULL && (!only_running || prof_capture_is_running(capture))) {
+            prof_describe_capture(prof_json_object(array, NULL), exchange, capture);
+        }
+        prof_capture_unpin(capture);
+    }
+}
+
+bool prof_respond_json(prof_exchange *exchange, prof_json document)
+{
+    return prof_json_finish(document) ? prof_respond(exchange, PROF_TYPE_JSON)
+                                      : prof_fail_no_memory(&exchange->error);
+}

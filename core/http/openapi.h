@@ -1,0 +1,9 @@
+/* The route table as OpenAPI 3. */
+#ifndef PROF_HTTP_OPENAPI_H
+#define PROF_HTTP_OPENAPI_H
+
+#include "http/routes.h"
+
+prof_step prof_write_openapi;
+
+#endif

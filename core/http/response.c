@@ -1,0 +1,132 @@
+#include "http/exchange.h"
+
+#include <string.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "http/backlog.h"
+
+bool prof_respond(prof_exchange *exchange, const char *content_type)
+{
+    exchange->response.status = 200;
+    exchange->response.content_type = content_type;
+    return true;
+}
+
+static void add_header(prof_exchange *exchange, const char *name, const char *value)
+{
+    if (exchange->response.header_count < PROF_MAX_HEADERS) {
+        exchange->headers[exchange->response.header_count++] = (prof_header){name, value};
+    }
+}
+
+void prof_respond_header(prof_exchange *exchange, const char *name, const char *format, ...)
+{
+    prof_buffer value = {0};
+    va_list arguments;
+
+    va_start(arguments, format);
+    prof_buffer_vprintf(&value, format, arguments);
+    va_end(arguments);
+    uint32_t index = prof_map_put(&exchange->header_values, value.data, value.length, NULL);
+    if (index != PROF_NO_INDEX && !value.failed) {
+        add_header(exchange, name, prof_map_key(&exchange->header_values, index));
+    } else {
+        exchange->out.failed = true;
+    }
+    prof_buffer_free(&value);
+}
+
+const char *prof_response_type(const prof_exchange *exchange)
+{
+    if (exchange->route == NULL) {
+        return PROF_TYPE_TEXT;
+    }
+    bool format_decides = exchange->route->content_type == NULL ||
+                          prof_params_have(&exchange->params, PROF_PARAM(FORMAT));
+    if (exchange->method == PROF_DELETE) {
+        return PROF_TYPE_JSON;
+    }
+    return format_decides ? prof_formats[exchange->format].content_type
+                          : exchange->route->content_type;
+}
+
+static const char *error_code(prof_failure failure)
+{
+    switch (failure) {
+    case PROF_BAD_PARAMETER:
+        return "bad_parameter";
+    case PROF_FORBIDDEN:
+        return "forbidden";
+    case PROF_NOT_FOUND:
+        return "not_found";
+    case PROF_BAD_METHOD:
+        return "method_not_allowed";
+    case PROF_WRONG_STATE:
+        return "wrong_state";
+    case PROF_EVICTED:
+        return "evicted";
+    case PROF_BODY_TOO_LARGE:
+        return "body_too_large";
+    case PROF_TOO_MANY:
+        return "too_many";
+    case PROF_NOT_POSSIBLE:
+        return "not_possible";
+    default:
+        return "out_of_memory";
+    }
+}
+
+static void write_lines(prof_buffer *out, const char *text)
+{
+    while (*text != '\0') {
+        size_t length = strcspn(text, "\n");
+        prof_text_clean(out, text, length);
+        prof_buffer_putc(out, '\n');
+        text += length + (text[length] == '\n');
+    }
+}
+
+static void write_error(prof_exchange *exchange)
+{
+    const prof_error *error = &exchange->error;
+    bool as_json = strcmp(prof_response_type(exchange), PROF_TYPE_JSON) == 0;
+
+    prof_buffer_free(&exchange->out);
+    exchange->response.status = (int)error->failure;
+    exchange->response.content_type = as_json ? PROF_TYPE_JSON : PROF_TYPE_TEXT;
+    if (as_json) {
+        prof_json document = prof_json_begin(&exchange->out);
+        prof_json_text(document, "error", error_code(error->failure));
+        prof_json_text(document, "message", error->message);
+        prof_json_text(document, "hint", error->hint);
+        prof_json_finish(document);
+        return;
+    }
+    /* Without this header, go tool pprof hides the text. */
+    add_header(exchange, "X-Go-Pprof", "1");
+    prof_text_clean(&exchange->out, error->message, strlen(error->message));
+    prof_buffer_putc(&exchange->out, '\n');
+    write_lines(&exchange->out, error->hint);
+}
+
+void prof_response_finish(prof_exchange *exchange, bool succeeded)
+{
+    if (succeeded && exchange->out.failed) {
+        exchange->response.header_count = 0;
+        succeeded = prof_fail_no_memory(&exchange->error);
+    }
+    if (!succeeded) {
+        write_error(exchange);
+    }
+    add_header(exchange, "Cache-Control", "no-store");
+    add_header(exchange, "X-Content-Type-Options", "nosniff");
+    exchange->response.headers = exchange->headers;
+    exchange->response.body = prof_buffer_text(&exchange->out);
+    exchange->response.body_length = exchange->out.length;
+    exchange->is_answered = true;
+
+    /* The client may take its time from here on. */
+    prof_buffer_free(&exchange->body);
+    prof_backlog_update(exchange);
+}

@@ -1,0 +1,125 @@
+/* What this server is, what runs in it, and what it could record. */
+#include "base/clock.h"
+#include "host/host.h"
+#include "http/listing.h"
+#include "sampling/engine.h"
+#include "store/workers.h"
+#include "worker/continuous.h"
+
+static void add_workers(prof_json workers)
+{
+    for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
+        pid_t pid = prof_workers_pid(i);
+        int64_t cpu_ns = pid != 0 ? prof_clock_read(prof_process_cpu_clock(pid)) : -1;
+        if (cpu_ns >= 0) {
+            prof_json worker = prof_json_object(workers, NULL);
+            prof_json_integer(worker, "pid", pid);
+            prof_json_decimal(worker, "cpu_seconds", (double)cpu_ns / PROF_SECOND, 3);
+        }
+    }
+}
+
+/* Returns whether the engine works here. */
+static bool add_engine(prof_json object, prof_event event, uint32_t index, bool is_default)
+{
+    prof_settings settings = {.event = event, .engine = index, .duration_ns = PROF_SECOND};
+    prof_error why_not;
+    bool works = prof_engine_at(index)->check(&settings, &why_not);
+
+    prof_json_text(object, "engine", prof_engine_at(index)->name);
+    prof_json_bool(object, "available", works);
+    prof_json_bool(object, "default", is_default);
+    if (!works) {
+        prof_json_text(object, "reason", why_not.message);
+        prof_json_text(object, "hint", why_not.hint);
+    }
+    return works;
+}
+
+static void add_event(prof_json events, prof_event event)
+{
+    prof_json object = {0};
+    prof_json engines = {0};
+    bool works = false;
+
+    for (uint32_t i = 0; prof_engine_at(i) != NULL; i++) {
+        if (!prof_engine_serves(prof_engine_at(i), event)) {
+            continue;
+        }
+        bool is_first = object.out == NULL;
+        if (is_first) {
+            object = prof_json_object(events, NULL);
+            prof_json_text(object, "event", prof_events[event].name);
+            prof_json_text(object, "title", prof_events[event].title);
+            prof_json_text(object, "unit", prof_unit_name(prof_events[event].unit));
+            engines = prof_json_array(object, "engines");
+        }
+        works |= add_engine(prof_json_object(engines, NULL), event, i, is_first);
+    }
+    if (object.out != NULL) {
+        prof_json_bool(object, "available", works);
+    }
+}
+
+static void add_limits(prof_json document)
+{
+    prof_json memory = prof_json_object(document, "memory");
+    prof_json limits = prof_json_object(document, "limits");
+
+    prof_json_integer(memory, "limit_bytes", (int64_t)prof_region.size);
+    prof_json_integer(memory, "used_bytes", (int64_t)prof_chunks_in_use() * PROF_CHUNK_SIZE);
+    prof_json_integer(limits, "history", prof_process.config.history);
+    prof_json_decimal(limits, "max_duration_seconds",
+                      (double)prof_process.config.max_duration_ns / PROF_SECOND, 3);
+    prof_json_integer(limits, "captures", PROF_PLACES);
+}
+
+static bool write_status(prof_exchange *exchange)
+{
+    prof_json document = prof_json_begin(&exchange->out);
+
+    prof_json_text(document, "version", PROF_VERSION);
+    prof_json_text(document, "server", prof_process.host.software);
+    prof_json_integer(document, "answered_by", prof_self.pid);
+    add_workers(prof_json_array(document, "workers"));
+    prof_describe_captures(prof_json_array(document, "running"), exchange, true);
+    add_limits(document);
+
+    prof_json continuous = prof_json_array(document, "continuous");
+    for (prof_event event = 0; event < PROF_EVENT_END; event++) {
+        if (prof_standing_is_wanted(event)) {
+            prof_json_text(continuous, NULL, prof_events[event].name);
+        }
+    }
+    prof_json formats = prof_json_array(document, "formats");
+    for (prof_format format = 0; format < PROF_FORMAT_END; format++) {
+        prof_json_text(formats, NULL, prof_formats[format].name);
+    }
+    prof_json events = prof_json_array(document, "events");
+    for (prof_event event = 0; event < PROF_EVENT_END; event++) {
+        add_event(events, event);
+    }
+    return prof_respond_json(exchange, document);
+}
+
+/* Looking for the dead reads a file for each worker, so it has a turn of the event loop alone. */
+static bool status(prof_exchange *exchange)
+{
+    prof_workers_reap();
+    return prof_exchange_continue(exchange, write_status, PROF_MILLISECOND);
+}
+
+const prof_route prof_status_routes[] = {
+    {
+        .path = "/status",
+        .methods = PROF_GET,
+        .handle = status,
+        .content_type = PROF_TYPE_JSON,
+        .summary =
+            "The workers, running captures, memory use, and which events and engines work here.",
+        .example_request = "/status",
+        .example_response =
+            "{\"server\": \"nginx/1.22.1\", \"workers\": [{\"pid\": 101}], \"running\": []}",
+    },
+    {0},
+};

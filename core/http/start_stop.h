@@ -1,0 +1,13 @@
+/* Captures that one request starts and another stops. */
+#ifndef PROF_HTTP_START_STOP_H
+#define PROF_HTTP_START_STOP_H
+
+#include "http/exchange.h"
+
+/* All of /start. */
+prof_step prof_manual_start;
+
+/* Makes the capture that /stop means the exchange's, without stopping it, and gives its event. */
+bool prof_manual_choose(prof_exchange *exchange, prof_event *event);
+
+#endif

@@ -1,0 +1,302 @@
+#include "http/stats.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "capture/captures.h"
+#include "engines/perf/support.h"
+#include "host/host.h"
+#include "http/launch.h"
+#include "profile/load.h"
+#include "render/heading.h"
+#include "render/table.h"
+#include "stats/histogram.h"
+#include "stats/usage.h"
+
+#define DEFAULT_DURATION (5 * PROF_SECOND)
+#define SETTLING_POLL (10 * PROF_MILLISECOND)
+#define RUNNING_POLL (250 * PROF_MILLISECOND)
+#define MOST_NOTE_LINES 40
+
+typedef struct {
+    const prof_measurer *measurer;
+    prof_settings settings;
+    int perf_refusal;
+} plan;
+
+static int compare_pid(const void *pid, const void *worker)
+{
+    int32_t a = *(const int32_t *)pid;
+    int32_t b = ((const prof_measured_worker *)worker)->pid;
+    return (a > b) - (a < b);
+}
+
+static prof_measured_worker *find_worker(const prof_measurement *measurement, int32_t pid)
+{
+    return bsearch(&pid, measurement->workers, measurement->worker_count,
+                   sizeof(prof_measured_worker), compare_pid);
+}
+
+uint32_t prof_measurement_find(const prof_measurement *measurement, int32_t pid)
+{
+    const prof_measured_worker *worker = find_worker(measurement, pid);
+    return worker != NULL && worker->has_figures ? (uint32_t)(worker - measurement->workers)
+                                                 : PROF_NO_INDEX;
+}
+
+static bool visit_account(void *context, const prof_figure_key *key, const int64_t *values)
+{
+    prof_measured_worker *worker = find_worker(context, key->pid);
+
+    if (key->name != PROF_READING_ACCOUNT || worker == NULL || !values[0]) {
+        return true;
+    }
+    if (key->index >= PROF_ACCOUNT_END || values[1] < 0) {
+        return false;
+    }
+    worker->has_figures = true;
+    worker->accounts[key->index] = values[1];
+    return true;
+}
+
+static bool add_up_accounts(prof_measurement *measurement)
+{
+    for (size_t i = 0; i < measurement->worker_count; i++) {
+        measurement->delivered += measurement->workers[i].has_figures;
+    }
+    measurement->total.has_figures = measurement->delivered > 0;
+    for (size_t account = 0; account < PROF_ACCOUNT_END; account++) {
+        int64_t *sum = &measurement->total.accounts[account];
+        *sum = measurement->delivered > 0 ? 0 : PROF_UNKNOWN;
+        for (size_t i = 0; i < measurement->worker_count && *sum != PROF_UNKNOWN; i++) {
+            const prof_measured_worker *worker = &measurement->workers[i];
+            if (worker->has_figures && worker->accounts[account] == PROF_UNKNOWN) {
+                *sum = PROF_UNKNOWN;
+            } else if (worker->has_figures && !prof_reading_add(sum, worker->accounts[account])) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+static bool load_workers(prof_measurement *measurement)
+{
+    prof_profile *description = &measurement->description;
+    size_t count = PROF_ITEM_COUNT(&description->workers, prof_worker);
+    bool is_any_silent = false;
+
+    measurement->workers = prof_alloc(count, sizeof(prof_measured_worker));
+    if (measurement->workers == NULL) {
+        measurement->exchange->out.failed = true;
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const prof_worker *described = &PROF_ITEMS(&description->workers, prof_worker)[i];
+        prof_measured_worker *worker = &measurement->workers[measurement->worker_count++];
+        worker->pid = described->pid;
+        worker->state = prof_worker_state_name(described->state);
+        for (size_t account = 0; account < PROF_ACCOUNT_END; account++) {
+            worker->accounts[account] = PROF_UNKNOWN;
+        }
+        is_any_silent |= described->state == PROF_WORKER_UNRESPONSIVE;
+    }
+    if (is_any_silent) {
+        prof_profile_note(description, "An unresponsive worker is frozen or blocked in a call: "
+                                       "its figures, if any, cover the time before that.");
+    }
+    return prof_figures_each(measurement->exchange->capture, visit_account, measurement) &&
+           add_up_accounts(measurement);
+}
+
+static void note_uneven_times(prof_measurement *measurement)
+{
+    int64_t duration = measurement->description.duration_ns;
+    size_t count = 0;
+
+    for (size_t i = 0; i < measurement->worker_count; i++) {
+        int64_t elapsed = measurement->workers[i].accounts[PROF_ACCOUNT_ELAPSED];
+        count += elapsed != PROF_UNKNOWN && llabs(elapsed - duration) > duration / 10;
+    }
+    if (count > 0) {
+        prof_profile_note(&measurement->description,
+                          "The figures of %zu worker%s cover more or less time than was asked for, "
+                          "as those of one that is held up, starts or exits do.",
+                          count, count == 1 ? "" : "s");
+    }
+}
+
+static bool answer(prof_exchange *exchange)
+{
+    const plan *planned = PROF_ITEMS(&exchange->state, plan);
+    prof_measurement measurement = {.exchange = exchange, .perf_refusal = planned->perf_refusal};
+    prof_profile *description = &measurement.description;
+
+    prof_profile_init(description);
+    bool succeeded = prof_load_description(description, exchange->capture, &exchange->error);
+    if (succeeded) {
+        succeeded = load_workers(&measurement);
+        note_uneven_times(&measurement);
+        succeeded = succeeded && planned->measurer->write(&measurement);
+        description->scratch.failed |= exchange->out.failed;
+        succeeded = prof_load_result(description, succeeded, &exchange->error);
+    }
+    if (succeeded) {
+        prof_respond_header(exchange, "X-Profiler-Workers", "%zu/%zu", measurement.delivered,
+                            measurement.worker_count);
+    }
+    prof_free(measurement.workers);
+    prof_profile_free(description);
+    return succeeded && prof_respond(exchange, prof_formats[exchange->format].content_type);
+}
+
+/* It asks seldom, since its own wake-ups are among what is being measured. */
+static bool answer_when_settled(prof_exchange *exchange)
+{
+    int64_t left = exchange->stop_ns - prof_now();
+
+    if (!prof_region_is_intact()) {
+        return prof_fail_damaged(&exchange->error);
+    }
+    if (prof_launch_is_settled(exchange)) {
+        return prof_exchange_offload(exchange, answer);
+    }
+    return prof_exchange_continue(exchange, answer_when_settled,
+                                  left > RUNNING_POLL ? RUNNING_POLL
+                                                      : (left > 0 ? left : 0) + SETTLING_POLL);
+}
+
+static bool launch_when_warm(prof_exchange *exchange)
+{
+    plan *planned = PROF_ITEMS(&exchange->state, plan);
+    bool was_running;
+
+    if (!prof_perf_warm_up()) {
+        return prof_exchange_continue(exchange, launch_when_warm, PROF_MILLISECOND);
+    }
+    planned->perf_refusal = prof_perf_refusal();
+    planned->settings.flags |= planned->perf_refusal == 0 ? PROF_MAY_USE_PERF : 0;
+    if ((planned->measurer->adjust != NULL &&
+         !planned->measurer->adjust(exchange, &planned->settings)) ||
+        !prof_launch(exchange, &planned->settings, &was_running)) {
+        return false;
+    }
+    if (prof_process.host.server == PROF_SERVER_HTTPD) {
+        prof_accounts_leave_out_caller(exchange->capture->handle);
+    }
+    return answer_when_settled(exchange);
+}
+
+bool prof_measure(prof_exchange *exchange, const prof_measurer *measurer)
+{
+    plan *planned = PROF_PUSH(&exchange->state, plan);
+
+    if (planned == NULL) {
+        return prof_fail_no_memory(&exchange->error);
+    }
+    if (exchange->format != PROF_FORMAT_JSON && exchange->format != PROF_FORMAT_TEXT) {
+        prof_fail(&exchange->error, PROF_BAD_PARAMETER, "%s has no format \"%s\"",
+                  exchange->route->path, prof_formats[exchange->format].name);
+        return prof_hint(&exchange->error, "Here, format accepts: json, text.");
+    }
+    planned->measurer = measurer;
+    exchange->params.event = measurer->event;
+    return prof_launch_settings(exchange, PROF_ORIGIN_PROTOCOL, DEFAULT_DURATION,
+                                &planned->settings) &&
+           launch_when_warm(exchange);
+}
+
+const char *prof_measurement_explain(prof_measurement *measurement, int64_t refusal)
+{
+    prof_error why;
+
+    prof_perf_explain(refusal, &why);
+    return prof_profile_printf(&measurement->description, "%s. %s", why.message, why.hint);
+}
+
+static void add_seconds(prof_json object, const char *name, int64_t ns)
+{
+    prof_json_decimal(object, name, (double)ns / PROF_SECOND, 3);
+}
+
+prof_json prof_measurement_begin_json(const prof_measurement *measurement)
+{
+    prof_json document = prof_json_begin(&measurement->exchange->out);
+
+    prof_json_text(document, "server", measurement->description.software);
+    add_seconds(document, "duration_seconds", measurement->description.duration_ns);
+    return document;
+}
+
+prof_json prof_measurement_worker_json(prof_json workers, const prof_measured_worker *worker)
+{
+    prof_json object = prof_json_object(workers, NULL);
+    int64_t elapsed = worker->accounts[PROF_ACCOUNT_ELAPSED];
+
+    prof_json_integer(object, "pid", worker->pid);
+    prof_json_text(object, "state", worker->state);
+    add_seconds(object, "measured_seconds", elapsed != PROF_UNKNOWN ? elapsed : 0);
+    return object;
+}
+
+bool prof_measurement_finish_json(const prof_measurement *measurement, prof_json document)
+{
+    const prof_buffer *notes = &measurement->description.notes;
+    prof_json array = prof_json_array(document, "notes");
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(notes, const char *); i++) {
+        prof_json_text(array, NULL, PROF_ITEMS(notes, const char *)[i]);
+    }
+    measurement->exchange->out.failed |= !prof_json_finish(document);
+    return !measurement->exchange->out.failed;
+}
+
+void prof_measured_json(prof_json parent, const char *name, int64_t amount)
+{
+    if (amount == PROF_UNKNOWN) {
+        prof_json_text(parent, name, NULL);
+    } else {
+        prof_json_integer(parent, name, amount);
+    }
+}
+
+void prof_measured_column(prof_buffer *out, int width, int64_t amount, prof_unit unit)
+{
+    prof_buffer_printf(out, "%*s", width,
+                       amount == PROF_UNKNOWN ? "-" : prof_quantity_of(amount, unit).text);
+}
+
+void prof_measurement_heading(const prof_measurement *measurement)
+{
+    const prof_profile *description = &measurement->description;
+
+    prof_buffer_printf(&measurement->exchange->out, "%s of %s over %s, from %zu of %zu workers\n",
+                       prof_events[description->event].title, description->software,
+                       prof_quantity_of(description->duration_ns, PROF_UNIT_NANOSECONDS).text,
+                       measurement->delivered, measurement->worker_count);
+}
+
+void prof_measurement_end_row(prof_buffer *out, const prof_measured_worker *worker)
+{
+    if (worker->state == NULL) {
+        prof_buffer_puts(out, "  all\n");
+    } else if (strcmp(worker->state, prof_worker_state_name(PROF_WORKER_COMPLETE)) == 0) {
+        prof_buffer_printf(out, "  %" PRId32 "\n", worker->pid);
+    } else {
+        prof_buffer_printf(out, "  %" PRId32 " %s\n", worker->pid, worker->state);
+    }
+}
+
+void prof_measurement_notes(const prof_measurement *measurement)
+{
+    prof_buffer *out = &measurement->exchange->out;
+
+    if (measurement->description.notes.length > 0) {
+        prof_buffer_putc(out, '\n');
+        prof_heading_write_notes(out, &measurement->description, PROF_SCREEN_WIDTH,
+                                 MOST_NOTE_LINES);
+    }
+}

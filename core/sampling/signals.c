@@ -1,0 +1,157 @@
+#include "sampling/signals.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "engines/perf/perf.h"
+#include "engines/timer/timer.h"
+#include "worker/sessions.h"
+
+#define WATCH_PERIOD (100 * PROF_MILLISECOND)
+#define WATCH_VALUE 0
+#define HANDLER_STACK_NEED 12288
+
+/* SIGRTMIN and its neighbours are popular, and valgrind and qemu take the last ones. */
+#define SKIPPED_AT_EACH_END 4
+
+#ifndef sigev_notify_thread_id
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
+static int signal_number;
+static volatile pid_t watching_thread;
+
+/* Some runtimes give their threads a signal stack, which may be small. */
+static bool has_stack_room(const ucontext_t *context)
+{
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    uintptr_t left = here - (uintptr_t)context->uc_stack.ss_sp;
+    return left >= context->uc_stack.ss_size || left >= HANDLER_STACK_NEED;
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+    int saved_errno = errno;
+    uint64_t value = (uintptr_t)info->si_value.sival_ptr;
+    bool has_room = has_stack_room(context);
+
+    (void)number;
+    if (info->si_code == SI_TIMER && value != WATCH_VALUE) {
+        prof_timer_on_signal(value, 1 + (int64_t)info->si_overrun, has_room ? context : NULL);
+    }
+    if (has_room && watching_thread == prof_thread_id() && prof_lanes_are_stale()) {
+        prof_lanes_sync(true);
+    }
+    errno = saved_errno;
+}
+
+static void on_overflow(int number, siginfo_t *info, void *context)
+{
+    int saved_errno = errno;
+
+    (void)number;
+    (void)info;
+    prof_perf_on_signal(has_stack_room(context) ? context : NULL);
+    errno = saved_errno;
+}
+
+static bool take_if_free(int number, const struct sigaction *action)
+{
+    struct sigaction current;
+    return sigaction(number, NULL, &current) == 0 && current.sa_handler == SIG_DFL &&
+           sigaction(number, action, NULL) == 0;
+}
+
+static bool is_handled_by(int number, void (*handler)(int, siginfo_t *, void *))
+{
+    struct sigaction current;
+    return sigaction(number, NULL, &current) == 0 && current.sa_sigaction == handler;
+}
+
+bool prof_signal_install(void)
+{
+    /* SA_ONSTACK: Go code in a module runs on stacks too small for any handler. */
+    struct sigaction action = {
+        .sa_sigaction = on_signal,
+        .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK,
+    };
+
+    /* Prefork exits from inside its own handlers, which must not cut ours short. */
+    sigfillset(&action.sa_mask);
+    sigdelset(&action.sa_mask, SIGSEGV);
+    sigdelset(&action.sa_mask, SIGBUS);
+
+    for (int number = SIGRTMAX - SKIPPED_AT_EACH_END;
+         signal_number == 0 && number >= SIGRTMIN + SKIPPED_AT_EACH_END; number--) {
+        if (take_if_free(number, &action)) {
+            signal_number = number;
+        }
+    }
+    action.sa_sigaction = on_overflow;
+    take_if_free(PROF_OVERFLOW_SIGNAL, &action);
+    return signal_number != 0;
+}
+
+int prof_signal_number(void)
+{
+    return signal_number != 0 && is_handled_by(signal_number, on_signal) ? signal_number : 0;
+}
+
+bool prof_signal_takes_overflows(void)
+{
+    return is_handled_by(PROF_OVERFLOW_SIGNAL, on_overflow);
+}
+
+void prof_signal_unblock(void)
+{
+    sigset_t ours;
+
+    sigemptyset(&ours);
+    if (signal_number != 0) {
+        sigaddset(&ours, signal_number);
+    }
+    if (prof_signal_takes_overflows()) {
+        sigaddset(&ours, PROF_OVERFLOW_SIGNAL);
+    }
+    pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
+}
+
+bool prof_signal_watch_for_captures(void)
+{
+    watching_thread = prof_thread_id();
+    return prof_signal_timer_start(watching_thread, WATCH_VALUE, WATCH_PERIOD, WATCH_PERIOD) !=
+           PROF_NO_TIMER;
+}
+
+/* System calls, since libc's wrappers may allocate. */
+int prof_signal_timer_start(pid_t thread, uint64_t value, int64_t first_ns, int64_t period_ns)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = signal_number};
+    struct itimerspec schedule = {prof_timespec(period_ns), prof_timespec(first_ns)};
+    int timer = PROF_NO_TIMER;
+
+    event.sigev_value.sival_ptr = (void *)(uintptr_t)value;
+    event.sigev_notify_thread_id = thread;
+
+    /* The scheduler's finer clock misses most threads that run for less than a tick at a time. */
+    if (syscall(SYS_timer_create, prof_thread_tick_clock(thread), &event, &timer) != 0) {
+        return PROF_NO_TIMER;
+    }
+    if (syscall(SYS_timer_settime, timer, 0, &schedule, NULL) != 0) {
+        prof_signal_timer_delete(timer);
+        return PROF_NO_TIMER;
+    }
+    return timer;
+}
+
+void prof_signal_timer_delete(int timer)
+{
+    if (timer != PROF_NO_TIMER) {
+        syscall(SYS_timer_delete, timer);
+    }
+}

@@ -1,0 +1,45 @@
+/*
+ * The two signals that the profiler uses. A thread gets them only for what it does itself, and on
+ * its way back to user space, so they interrupt no call.
+ *
+ * A free real-time signal comes from timers on the thread's CPU clock. PROF_OVERFLOW_SIGNAL comes
+ * from perf events that count in user space. It is a standard signal because those do not queue:
+ * when a real-time one finds its queue full, the kernel sends SIGIO instead, which kills.
+ */
+#ifndef PROF_SAMPLING_SIGNALS_H
+#define PROF_SAMPLING_SIGNALS_H
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <time.h>
+
+/* Linux defines it and never sends it. */
+#define PROF_OVERFLOW_SIGNAL SIGSTKFLT
+
+/* Takes each signal if nobody handles it. Handlers stay for good: one may always be pending. */
+bool prof_signal_install(void);
+
+/* The timers' signal; 0 if there is none. */
+int prof_signal_number(void);
+
+/* Whether PROF_OVERFLOW_SIGNAL is ours. */
+bool prof_signal_takes_overflows(void);
+
+/* Lets the calling thread, and threads that it creates, take the signals. */
+void prof_signal_unblock(void);
+
+/*
+ * For an event loop. A worker that spins never returns to its loop, so every 100 ms of the calling
+ * thread's CPU time the handler looks whether a capture has begun.
+ */
+bool prof_signal_watch_for_captures(void);
+
+#define PROF_NO_TIMER (-1)
+
+/* A timer that signals `thread` with `value`, or PROF_NO_TIMER. These two are signal-safe. */
+int prof_signal_timer_start(pid_t thread, uint64_t value, int64_t first_ns, int64_t period_ns);
+void prof_signal_timer_delete(int timer);
+
+#endif

@@ -1,0 +1,212 @@
+#include "stats/switches.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/proc.h"
+#include "capture/record.h"
+#include "engines/perf/support.h"
+#include "engines/perf/thread_set.h"
+#include "stats/histogram.h"
+
+#define KIB ((size_t)1024)
+
+/* Rings are locked kernel memory. A switch out and back takes 32 bytes. */
+#define MOST_PER_THREAD (512 * KIB)
+#define MOST_PER_WORKER (2048 * KIB)
+#define MOST_PER_SERVER (32768 * KIB)
+
+#ifndef PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
+#define PERF_RECORD_MISC_SWITCH_OUT_PREEMPT (1 << 14)
+#endif
+
+typedef struct {
+    struct perf_event_mmap_page *page; /* NULL if there is no ring; the records follow it */
+    size_t size;                       /* of the records: a power of two */
+    uint64_t preempted_at;             /* 0 unless the thread is waiting */
+} ring;
+
+typedef struct {
+    size_t ring_size;
+    int64_t figure[PROF_MAX_VALUES];
+} watch;
+
+static prof_seats seats;
+static ring rings[PROF_SEATS];
+static watch watches[PROF_LANES];
+
+static size_t page_size(void)
+{
+    return (size_t)getpagesize();
+}
+
+/* Returns 0 or a refusal. Where locked memory is short, it settles for less than `size`. */
+static int open_ring(ring *opened, pid_t thread, size_t size)
+{
+    struct perf_event_attr attributes = prof_perf_attributes(PROF_PERF_DUMMY);
+
+    attributes.context_switch = 1;
+    attributes.sample_id_all = 1;
+    attributes.sample_type = PERF_SAMPLE_TIME;
+    attributes.use_clockid = 1;
+    attributes.clockid = CLOCK_MONOTONIC;
+    int descriptor = prof_perf_open(&attributes, thread);
+    if (descriptor < 0) {
+        return -descriptor;
+    }
+    for (; size >= page_size() && opened->page == NULL; size /= 2) {
+        void *base =
+            mmap(NULL, page_size() + size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+        *opened = (ring){.page = base != MAP_FAILED ? base : NULL, .size = size};
+    }
+    prof_perf_close(descriptor);
+    return opened->page != NULL ? 0 : PROF_PERF_NO_LOCKED_MEMORY;
+}
+
+/* Records are whole words, so none of these straddles the ring's end. */
+static void read_word(const ring *from, uint64_t position, void *word)
+{
+    memcpy(word, (char *)from->page + page_size() + (position & (from->size - 1)),
+           sizeof(uint64_t));
+}
+
+static void read_record(prof_lane *lane, ring *from, uint64_t position,
+                        struct perf_event_header header)
+{
+    uint64_t value;
+
+    if (header.type == PERF_RECORD_LOST) {
+        read_word(from, position + 2 * sizeof(value), &value);
+        watches[lane->index].figure[PROF_SWITCHES_LOST] += (int64_t)value;
+        from->preempted_at = 0;
+    } else if (header.type == PERF_RECORD_SWITCH) {
+        read_word(from, position + sizeof(value), &value);
+        if (!(header.misc & PERF_RECORD_MISC_SWITCH_OUT) && from->preempted_at != 0) {
+            prof_histogram_record(lane->capture, PROF_READING_PREEMPTIONS, 0,
+                                  (int64_t)(value - from->preempted_at));
+        }
+        from->preempted_at = header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? value : 0;
+    }
+}
+
+/* Returns whether it was too full to take another record. */
+static bool drain(prof_lane *lane, ring *from)
+{
+    uint64_t head = __atomic_load_n(&from->page->data_head, __ATOMIC_ACQUIRE);
+    uint64_t tail = from->page->data_tail;
+    bool was_full = head - tail + 2 * sizeof(uint64_t) >= from->size;
+    struct perf_event_header header;
+
+    for (; tail < head && head - tail <= from->size; tail += header.size) {
+        read_word(from, tail, &header);
+        if (header.size == 0 || header.size % sizeof(uint64_t) != 0) {
+            break;
+        }
+        read_record(lane, from, tail, header);
+    }
+    __atomic_store_n(&from->page->data_tail, head, __ATOMIC_RELEASE);
+    return was_full;
+}
+
+static void join(prof_lane *lane, size_t seat, pid_t thread)
+{
+    watch *own = &watches[lane->index];
+    int refusal = open_ring(&rings[seat], thread, own->ring_size);
+
+    if (refusal == 0) {
+        own->figure[PROF_SWITCHES_WATCHED]++;
+    } else if (refusal != ESRCH) {
+        own->figure[PROF_SWITCHES_UNWATCHED]++;
+        own->figure[PROF_SWITCHES_REFUSAL] = refusal;
+    }
+}
+
+static void leave(prof_lane *lane, size_t seat, pid_t thread)
+{
+    ring *own = &rings[seat];
+
+    (void)thread;
+    if (own->page != NULL) {
+        /* The kernel says how many it dropped only with the next record that fits. */
+        watches[lane->index].figure[PROF_SWITCHES_LOST] += drain(lane, own);
+        munmap(own->page, page_size() + own->size);
+        own->page = NULL;
+    }
+}
+
+static const prof_roster roster = {&seats, join, leave};
+
+static void count_thread(void *context, pid_t thread)
+{
+    (void)thread;
+    ++*(size_t *)context;
+}
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* An equal share for each thread, so that the first do not take it all. */
+static size_t choose_ring_size(const prof_capture *capture)
+{
+    size_t workers = capture->members;
+    size_t budget = smaller(MOST_PER_WORKER, MOST_PER_SERVER / (workers > 0 ? workers : 1));
+    size_t threads = 0;
+    size_t size = page_size();
+    struct rlimit locked;
+
+    if (getrlimit(RLIMIT_MEMLOCK, &locked) == 0) {
+        budget = smaller(budget, locked.rlim_cur);
+    }
+    prof_proc_each_thread(count_thread, &threads);
+    while (size < MOST_PER_THREAD && 2 * size * (threads > 0 ? threads : 1) <= budget) {
+        size *= 2;
+    }
+    return size;
+}
+
+static void report(prof_lane *lane)
+{
+    prof_reading_set(lane->capture, PROF_READING_SWITCH_RECORDS, 0, watches[lane->index].figure);
+}
+
+void prof_switches_start(prof_lane *lane)
+{
+    watches[lane->index] = (watch){0};
+    prof_switches_update(lane);
+}
+
+void prof_switches_update(prof_lane *lane)
+{
+    /* A child that was born during the capture had no threads to count at the start. */
+    watches[lane->index].ring_size = choose_ring_size(lane->capture);
+    if (!prof_roster_update(&roster, lane)) {
+        prof_record_note(lane->capture, "A worker could not list its threads in /proc: its "
+                                        "preemptions may be those of the main thread only.");
+    }
+    report(lane);
+}
+
+static void drain_seat(prof_lane *lane, size_t seat, pid_t thread)
+{
+    (void)thread;
+    if (rings[seat].page != NULL) {
+        drain(lane, &rings[seat]);
+    }
+}
+
+void prof_switches_drain(prof_lane *lane)
+{
+    prof_roster_each(&roster, lane, drain_seat);
+}
+
+void prof_switches_stop(prof_lane *lane)
+{
+    prof_roster_clear(&roster, lane);
+    report(lane);
+}

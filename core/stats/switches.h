@@ -1,0 +1,19 @@
+/*
+ * How long preempted threads wait, from the kernel's switch records. Each thread has a ring, whose
+ * mapping keeps its event alive, so no descriptor stays open. Signal-safe.
+ */
+#ifndef PROF_STATS_SWITCHES_H
+#define PROF_STATS_SWITCHES_H
+
+#include "worker/sessions.h"
+
+void prof_switches_start(prof_lane *lane);
+void prof_switches_stop(prof_lane *lane);
+
+/* Looks for threads that came and went. */
+void prof_switches_update(prof_lane *lane);
+
+/* Empties the rings into the histogram. */
+void prof_switches_drain(prof_lane *lane);
+
+#endif

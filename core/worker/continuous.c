@@ -1,0 +1,159 @@
+#include "worker/continuous.h"
+
+#include <unistd.h>
+
+#include "capture/captures.h"
+#include "capture/segments.h"
+#include "host/host.h"
+#include "sampling/engine.h"
+#include "store/workers.h"
+
+/* A prime, so that it keeps step with nothing that the server does. */
+#define RECENT_HZ 19
+#define HEAP_INTERVAL (INT64_C(512) * 1024)
+#define BYTES_A_SAMPLE 128
+#define RETRY (100 * PROF_MILLISECOND)
+
+static long cores = 1;
+
+/* nginx is sampled in one thread of each worker, and a container may have few on a large host. */
+static long most_busy_threads(void)
+{
+    long workers = 0;
+
+    if (prof_process.host.server != PROF_SERVER_NGINX) {
+        return cores;
+    }
+    for (uint32_t i = 0, span = prof_workers_span(); i < span && workers < cores; i++) {
+        workers += prof_workers_pid(i) != 0;
+    }
+    return workers > 0 ? workers : 1;
+}
+
+/* Lower where a step could not hold the samples of all threads that can be busy at once. */
+static int64_t choose_recent_hz(void)
+{
+    int64_t samples = (int64_t)prof_step_quota() * PROF_CHUNK_SIZE / BYTES_A_SAMPLE;
+    int64_t hz = samples / (PROF_STEP / PROF_SECOND) / most_busy_threads();
+    return hz < 1 ? 1 : hz < RECENT_HZ ? hz : RECENT_HZ;
+}
+
+void prof_standing_configure(unsigned events)
+{
+    if (events & PROF_EVENT_BIT(PROF_EVENT_CPU)) {
+        long online = sysconf(_SC_NPROCESSORS_ONLN);
+        cores = online > 0 ? online : 1;
+    }
+    if (atomic_exchange(&prof_region.header->continuous, events) != events) {
+        prof_region_announce();
+    }
+}
+
+bool prof_standing_is_wanted(prof_event event)
+{
+    return (prof_region.header->continuous & PROF_EVENT_BIT(event)) != 0;
+}
+
+/* The index of the engine that is the default for an event, or one beyond the last. */
+static uint32_t default_engine(prof_event event)
+{
+    uint32_t index = 0;
+    while (prof_engine_at(index) != NULL && !prof_engine_serves(prof_engine_at(index), event)) {
+        index++;
+    }
+    return index;
+}
+
+/* Every worker wakes when a step ends. One creates the next; if it dies, another soon may. */
+static bool take_turn_to_create(void)
+{
+    _Atomic int64_t *until = &prof_region.header->creating_step_until_ns;
+    int64_t now = prof_now();
+    int64_t taken = *until;
+
+    return (taken <= now || taken > now + RETRY) &&
+           atomic_compare_exchange_strong(until, &taken, now + RETRY);
+}
+
+/* The capture that runs in a place, pinned. If none does and `settings` allow, a new one. */
+static prof_capture *occupy(size_t place, const prof_settings *settings, uint32_t chunk_quota)
+{
+    _Atomic prof_handle *cell = &prof_region.header->places[place];
+    prof_handle holder = *cell;
+    prof_capture *capture = prof_capture_pin(holder);
+
+    if (capture != NULL && prof_capture_is_running(capture)) {
+        return capture;
+    }
+    prof_capture_unpin(capture);
+    bool may_create = settings != NULL && (place == PROF_PLACE_HEAP || take_turn_to_create());
+    capture = may_create ? prof_capture_create(settings, chunk_quota) : NULL;
+    if (capture == NULL) {
+        return NULL;
+    }
+    if (!atomic_compare_exchange_strong(cell, &holder, capture->handle)) {
+        prof_slot_drop(capture->handle);
+        prof_capture_unpin(capture);
+        return prof_capture_pin(holder);
+    }
+    prof_region_announce();
+    return capture;
+}
+
+prof_capture *prof_standing_heap(const prof_settings *settings)
+{
+    prof_settings standing = settings != NULL ? *settings : (prof_settings){0};
+
+    standing.event = PROF_EVENT_HEAP;
+    standing.origin = PROF_ORIGIN_CONTINUOUS;
+    standing.duration_ns = PROF_FOR_EVER;
+    return occupy(PROF_PLACE_HEAP, settings != NULL ? &standing : NULL,
+                  prof_region.chunk_count / 5);
+}
+
+static int64_t renew_heap(void)
+{
+    prof_settings settings = {.engine = default_engine(PROF_EVENT_HEAP), .period = HEAP_INTERVAL};
+    bool is_wanted = prof_standing_is_wanted(PROF_EVENT_HEAP);
+    prof_capture *capture = prof_standing_heap(NULL);
+
+    if (capture != NULL && (capture->settings.engine == settings.engine) != is_wanted) {
+        prof_capture_delete(capture);
+    }
+    prof_capture_unpin(capture);
+    capture = is_wanted ? prof_standing_heap(&settings) : NULL;
+    prof_capture_unpin(capture);
+    return is_wanted && capture == NULL ? prof_now() + RETRY : PROF_NEVER;
+}
+
+/* Steps end on the wall clock's multiples of their length, as other graphs do. */
+static int64_t renew_step(void)
+{
+    bool is_wanted = prof_standing_is_wanted(PROF_EVENT_CPU);
+    int64_t left = PROF_STEP - prof_clock_read(CLOCK_REALTIME) % PROF_STEP;
+    prof_settings settings = {
+        .event = PROF_EVENT_CPU,
+        .engine = default_engine(PROF_EVENT_CPU),
+        .origin = PROF_ORIGIN_CONTINUOUS,
+        .period = PROF_SECOND / (is_wanted ? choose_recent_hz() : RECENT_HZ),
+        .duration_ns = left < PROF_STEP / 100 ? left + PROF_STEP : left,
+    };
+
+    prof_capture *step = occupy(PROF_PLACE_RECENT, is_wanted ? &settings : NULL, prof_step_quota());
+
+    if (step != NULL && !is_wanted) {
+        prof_capture_stop(step);
+    }
+    prof_capture_unpin(step);
+    return is_wanted && step == NULL ? prof_now() + RETRY : PROF_NEVER;
+}
+
+int64_t prof_standing_renew(void)
+{
+    if (!prof_region_is_intact()) {
+        return PROF_NEVER;
+    }
+    int64_t heap = renew_heap();
+    int64_t step = renew_step();
+    return heap < step ? heap : step;
+}

@@ -1,0 +1,238 @@
+#include "worker/sessions.h"
+
+#include "base/clock.h"
+#include "capture/captures.h"
+#include "capture/participants.h"
+#include "capture/record.h"
+#include "context/requests.h"
+#include "profiler.h"
+#include "sampling/engine.h"
+#include "store/workers.h"
+#include "worker/continuous.h"
+
+#define TICK PROF_SECOND
+#define RETRY_SOON PROF_MILLISECOND
+#define NOTABLE_CPU (20 * PROF_MILLISECOND)
+
+volatile bool prof_labels_wanted;
+
+static prof_lane lanes[PROF_LANES];
+static prof_handle tried[PROF_LANES];          /* a lane joins each capture once */
+static int64_t unlabelled_from_ns[PROF_LANES]; /* on the thread's CPU clock, or 0 */
+static atomic_flag changing = ATOMIC_FLAG_INIT;
+static bool is_closed;
+static int64_t next_tick_ns;
+
+/* What the last sync saw. */
+static _Atomic uint32_t synced_version;
+static _Atomic int64_t synced_until_ns = PROF_NEVER;
+
+/* CPU that a worker used before it noticed the capture, as a spinning one does. */
+static void record_late_start(const prof_lane *lane, int64_t missed_ns)
+{
+    static const prof_frame unsampled = PROF_FRAME_UNSAMPLED;
+
+    if (lane->settings.event == PROF_EVENT_CPU && missed_ns >= lane->settings.period) {
+        prof_observation seen = {.frames = &unsampled, .depth = 1, .value = missed_ns};
+        prof_record_sample(lane->capture, &seen);
+    }
+}
+
+static void release(prof_lane *lane, prof_member_state state)
+{
+    lane->handle = 0;
+    prof_member_end(lane->capture, state);
+    prof_capture_unpin(lane->capture);
+    lane->capture = NULL;
+}
+
+static void start_lane(prof_lane *lane, prof_handle handle, bool in_signal_handler)
+{
+    prof_capture *capture = handle != tried[lane->index] ? prof_capture_pin(handle) : NULL;
+
+    if (capture == NULL || !prof_capture_settings(capture, &lane->settings) ||
+        !prof_capture_accepts_records(capture) ||
+        (in_signal_handler && !prof_engine_at(lane->settings.engine)->is_signal_safe)) {
+        prof_capture_unpin(capture);
+        return;
+    }
+    tried[lane->index] = handle;
+    lane->capture = capture;
+    lane->engine = prof_engine_at(lane->settings.engine);
+    if (lane->settings.duration_ns == 0) {
+        prof_member_begin(capture);
+        bool delivered = lane->engine->snapshot != NULL && lane->engine->snapshot(lane);
+        release(lane, delivered ? PROF_MEMBER_FINISHED : PROF_MEMBER_SILENT);
+        return;
+    }
+    if (!prof_capture_is_running(capture)) {
+        /* It was over before this worker woke. */
+        bool was_busy = prof_member_begin(capture) >= lane->settings.period;
+        release(lane, was_busy ? PROF_MEMBER_SILENT : PROF_MEMBER_FINISHED);
+        return;
+    }
+    lane->handle = handle;
+    if (!lane->engine->start(lane)) {
+        prof_member_begin(capture);
+        release(lane, PROF_MEMBER_SILENT);
+        return;
+    }
+    record_late_start(lane, prof_member_begin(capture));
+    unlabelled_from_ns[lane->index] =
+        in_signal_handler && !prof_labels_wanted ? prof_clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
+}
+
+/* Labels begin in the event loop. Mostly the signal was only a moment ahead of it. */
+static void note_missing_labels(const prof_lane *lane, bool in_signal_handler)
+{
+    int64_t *from = &unlabelled_from_ns[lane->index];
+
+    if (*from != 0 && prof_clock_read(CLOCK_THREAD_CPUTIME_ID) - *from >= NOTABLE_CPU) {
+        prof_record_note(lane->capture,
+                         "A worker was already busy when the capture began, so that work has the "
+                         "location [none]. With profiler_continuous cpu, locations are always "
+                         "known.");
+    }
+    if (!in_signal_handler) {
+        *from = 0;
+    }
+}
+
+static void stop_lane(prof_lane *lane, prof_member_state state)
+{
+    lane->engine->stop(lane);
+    release(lane, prof_capture_accepts_records(lane->capture) ? state : PROF_MEMBER_SILENT);
+}
+
+static void sync_lane(prof_lane *lane, bool tick, bool in_signal_handler)
+{
+    prof_handle wanted = prof_region_is_intact() ? prof_region.header->places[lane->index] : 0;
+
+    if (lane->handle != 0) {
+        if (in_signal_handler && !lane->engine->is_signal_safe) {
+            return;
+        }
+        note_missing_labels(lane, in_signal_handler);
+        if (lane->handle != wanted || !prof_capture_is_running(lane->capture)) {
+            stop_lane(lane, PROF_MEMBER_FINISHED);
+        } else if (tick && lane->engine->tick != NULL) {
+            lane->engine->tick(lane);
+        }
+    }
+    if (lane->handle == 0) {
+        start_lane(lane, wanted, in_signal_handler);
+    }
+}
+
+/* Returns when the lanes next need attention. */
+static int64_t sync_all(bool in_signal_handler)
+{
+    int64_t next = prof_standing_renew();
+    int64_t now = prof_now();
+    bool wants_labels = false;
+    bool tick = now >= next_tick_ns && !prof_lanes_are_idle();
+    if (now >= next_tick_ns) {
+        next_tick_ns = now + TICK;
+    }
+    prof_requests_deliver();
+    for (unsigned i = 0; i < PROF_LANES; i++) {
+        prof_lane *lane = &lanes[i];
+        lane->index = i;
+        sync_lane(lane, tick, in_signal_handler);
+        if (lane->handle != 0 && lane->capture != NULL) {
+            wants_labels |= !lane->engine->lacks_labels;
+            int64_t stop = lane->capture->stop_ns;
+            next = next < next_tick_ns ? next : next_tick_ns;
+            next = stop > now && stop < next ? stop : next;
+        }
+    }
+    if (tick && !in_signal_handler) {
+        prof_captures_tidy();
+    }
+    prof_labels_wanted = wants_labels;
+    return next;
+}
+
+int64_t prof_lanes_sync(bool in_signal_handler)
+{
+    if (prof_self.slot == NULL) {
+        return PROF_NEVER;
+    }
+    if (atomic_flag_test_and_set(&changing)) {
+        return prof_now() + RETRY_SOON;
+    }
+    synced_version = prof_region.header->version;
+    int64_t next = is_closed ? PROF_NEVER : sync_all(in_signal_handler);
+    synced_until_ns = next;
+    atomic_flag_clear(&changing);
+    return next;
+}
+
+bool prof_lanes_are_stale(void)
+{
+    return prof_self.slot != NULL &&
+           (prof_region.header->version != synced_version || prof_now() >= synced_until_ns);
+}
+
+bool prof_lanes_are_idle(void)
+{
+    for (size_t i = 0; i < PROF_LANES; i++) {
+        if (lanes[i].handle != 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool prof_lanes_add_thread(void)
+{
+    if (atomic_flag_test_and_set(&changing)) {
+        return false;
+    }
+    for (uint32_t i = 0; prof_engine_at(i) != NULL; i++) {
+        if (prof_engine_at(i)->add_thread != NULL) {
+            prof_engine_at(i)->add_thread();
+        }
+    }
+    atomic_flag_clear(&changing);
+    return true;
+}
+
+bool prof_lanes_close(void)
+{
+    if (atomic_flag_test_and_set(&changing)) {
+        return false;
+    }
+    is_closed = true;
+    prof_labels_wanted = false;
+    prof_requests_deliver();
+    for (size_t i = 0; i < PROF_LANES; i++) {
+        if (lanes[i].handle != 0) {
+            bool is_early = prof_capture_is_running(lanes[i].capture);
+            stop_lane(&lanes[i], is_early ? PROF_MEMBER_LEFT : PROF_MEMBER_FINISHED);
+        }
+    }
+    atomic_flag_clear(&changing);
+    return true;
+}
+
+void prof_lanes_forget(void)
+{
+    prof_self.slot = NULL;
+    prof_labels_wanted = false;
+    for (size_t i = 0; i < PROF_LANES; i++) {
+        lanes[i].handle = 0;
+    }
+}
+
+void prof_lanes_count_requests(uint64_t label, int64_t count)
+{
+    for (size_t i = 0; i < PROF_LANES; i++) {
+        prof_handle handle = atomic_load_explicit(&lanes[i].handle, memory_order_relaxed);
+        prof_capture *capture = handle != 0 ? prof_capture_pin(handle) : NULL;
+        if (capture != NULL) {
+            prof_record_requests(capture, label, count);
+            prof_capture_unpin(capture);
+        }
+    }
+}

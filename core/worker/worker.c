@@ -1,0 +1,185 @@
+/* A worker's life, and the thread that keeps it in line where there is no event loop. */
+#include "host/host.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/thread.h"
+#include "context/requests.h"
+#include "sampling/signals.h"
+#include "store/dictionary.h"
+#include "store/workers.h"
+#include "unwind/unwind.h"
+#include "worker/continuous.h"
+#include "worker/sessions.h"
+
+#define HELPER_STACK_SIZE ((size_t)512 * 1024)
+#define EXIT_PATIENCE_MS 500
+#define STUCK_MS 200
+
+/* Too large for glibc's caches, so that freeing it takes its arena's lock. */
+#define PROBE_SIZE 1100
+
+prof_process_info prof_process;
+
+static _Atomic bool is_exiting;
+static _Atomic bool helper_is_running;
+static _Atomic pid_t helper_id;
+static PROF_THREAD_LOCAL bool has_entered;
+
+static int64_t sync_lanes(void)
+{
+    prof_own_work_begin();
+    prof_unwind_refresh();
+    int64_t next = prof_lanes_sync(false);
+    prof_own_work_end();
+    return next;
+}
+
+static void pause_briefly(void)
+{
+    struct timespec pause = prof_timespec(PROF_MILLISECOND);
+    nanosleep(&pause, NULL);
+}
+
+/* `probe` is from the main thread's arena. */
+static void *run_helper(void *probe)
+{
+    helper_id = prof_thread_id();
+    pthread_setname_np(pthread_self(), "profiler");
+    prof_signal_unblock(); /* its own cost belongs in the profile */
+
+    while (!is_exiting) {
+        uint32_t version = prof_region.header->version;
+        prof_region_wait(version, sync_lanes());
+    }
+    while (!prof_lanes_close()) {
+        pause_briefly();
+    }
+    prof_free(probe);
+    helper_is_running = false;
+    return NULL;
+}
+
+static void after_fork_in_child(void)
+{
+    prof_thread_forget_id();
+    prof_lanes_forget();
+}
+
+void prof_worker_reconfigure(const prof_config *config)
+{
+    static char symbol_path[PATH_MAX];
+
+    prof_process.config = *config;
+    if (config->symbol_path != NULL) {
+        /* The render thread can outlive the server's configuration. */
+        snprintf(symbol_path, sizeof(symbol_path), "%s", config->symbol_path);
+        prof_process.config.symbol_path = symbol_path;
+    }
+    if (prof_region.header != NULL) {
+        /* The newest configuration holds for workers that are still draining too. */
+        prof_region.header->history = config->history;
+        prof_standing_configure(config->continuous);
+    }
+}
+
+static const char *start_watching(void)
+{
+    if (prof_process.host.server == PROF_SERVER_NGINX) {
+        return prof_signal_watch_for_captures()
+                   ? NULL
+                   : "timer_create() failed: the profiler cannot sample this worker while it spins";
+    }
+    /* A child that is born during a capture must not serve before it has joined. */
+    sync_lanes();
+    helper_is_running = true;
+    void *probe = prof_alloc(1, PROBE_SIZE);
+    if (!prof_thread_spawn(run_helper, probe, HELPER_STACK_SIZE)) {
+        prof_free(probe);
+        helper_is_running = false;
+        prof_lanes_close();
+        return "pthread_create() failed: this child will not be profiled";
+    }
+    return NULL;
+}
+
+const char *prof_worker_start(const prof_memory *memory, const prof_config *config,
+                              const prof_host *host)
+{
+    prof_process = (prof_process_info){*host, *config, memory->mapped_unix_ns};
+    if (memory->base == NULL) {
+        return NULL;
+    }
+    prof_region_attach(memory->base, memory->size, memory->wake_fd);
+    prof_worker_reconfigure(config);
+    if (!prof_workers_join()) {
+        return "this worker will not be profiled: the profiler's memory has no room for it";
+    }
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+    prof_unwind_init(prof_dictionary_add_object);
+    prof_requests_init(host->server == PROF_SERVER_NGINX);
+    prof_signal_install();
+
+    /* Threads inherit this one's signal mask, even those that run no hook of ours. */
+    prof_thread_enter();
+    return start_watching();
+}
+
+int prof_worker_sync(void)
+{
+    int64_t next = sync_lanes();
+    if (next == PROF_NEVER) {
+        return -1;
+    }
+    int64_t wait = next - prof_now();
+    return wait > 0 ? (int)(wait / PROF_MILLISECOND) + 1 : 1;
+}
+
+void prof_thread_enter(void)
+{
+    if (!has_entered && prof_self.slot != NULL) {
+        has_entered = prof_lanes_add_thread();
+    }
+}
+
+void prof_worker_stop(void)
+{
+    if (prof_self.slot == NULL) {
+        return;
+    }
+    if (prof_process.host.server == PROF_SERVER_NGINX) {
+        prof_lanes_close();
+        return;
+    }
+    /* This may be a signal handler, which cannot stop every engine. The helper can. */
+    is_exiting = true;
+    for (int i = 0; i < EXIT_PATIENCE_MS && helper_is_running && !prof_lanes_are_idle(); i++) {
+        prof_region_nudge();
+        pause_briefly();
+    }
+}
+
+bool prof_worker_stop_interrupted(void)
+{
+    int64_t used_ns = 0;
+    int still_ms = 0;
+
+    if (prof_self.slot == NULL) {
+        return true;
+    }
+    is_exiting = true;
+    for (int i = 0; i < EXIT_PATIENCE_MS && helper_is_running && still_ms < STUCK_MS; i++) {
+        int64_t before_ns = used_ns;
+
+        prof_region_nudge();
+        pause_briefly();
+        used_ns = prof_clock_read(prof_thread_cpu_clock(helper_id));
+        still_ms = used_ns == before_ns ? still_ms + 1 : 0;
+    }
+    return still_ms < STUCK_MS;
+}

@@ -1,0 +1,166 @@
+/* The continuous recording over many windows, on a clock that the test moves. */
+#include "support/unit.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "capture/captures.h"
+#include "capture/record.h"
+#include "capture/segments.h"
+#include "profile/load_recent.h"
+#include "profiler.h"
+
+#define STEPS_A_WINDOW (PROF_RECENT_WINDOW / PROF_STEP)
+
+static int64_t skipped_ns;
+static int64_t set_back_ns;
+static prof_memory memory;
+
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    int result = (int)syscall(SYS_clock_gettime, clock, now);
+
+    if (clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) {
+        *now = prof_timespec(now->tv_sec * PROF_SECOND + now->tv_nsec + skipped_ns -
+                             (clock == CLOCK_REALTIME ? set_back_ns : 0));
+    }
+    return result;
+}
+
+/* A host with many cores. */
+long sysconf(int name)
+{
+    long (*real)(int) = dlsym(RTLD_NEXT, "sysconf");
+    return name == _SC_NPROCESSORS_ONLN ? 96 : real(name);
+}
+
+static size_t resident_pages(void)
+{
+    size_t pages = memory.size / (size_t)getpagesize();
+    unsigned char *resident = prof_alloc(pages, 1);
+    size_t count = 0;
+
+    assert_int_equal(mincore(memory.base, memory.size, resident), 0);
+    for (size_t i = 0; i < pages; i++) {
+        count += resident[i] & 1;
+    }
+    prof_free(resident);
+    return count;
+}
+
+/* Fills the current step beyond its quota, with stacks never seen before, and lets it end. */
+static void live_one_step(void)
+{
+    static uint64_t unique;
+    prof_capture *step = prof_capture_pin(prof_region.header->places[PROF_PLACE_RECENT]);
+    prof_frame frames[40] = {0};
+
+    assert_non_null(step);
+    for (int i = 0; i < 600; i++) {
+        frames[0] = frames[1] = ++unique;
+        prof_record_sample(
+            step, &(prof_observation){frames, PROF_COUNT_OF(frames), .count = 1, .value = 1000});
+    }
+    skipped_ns += step->stop_ns - prof_now();
+    prof_capture_unpin(step);
+    prof_worker_sync();
+}
+
+static void live_one_window(void)
+{
+    for (int i = 0; i < STEPS_A_WINDOW + 5; i++) {
+        live_one_step();
+    }
+}
+
+static int start_worker(void **state)
+{
+    prof_config config;
+
+    (void)state;
+    prof_config_init(&config);
+    assert_null(prof_config_set(&config, PROF_SET_CONTINUOUS, "cpu"));
+    assert_null(prof_memory_map(&memory, &config, PROF_SERVER_NGINX));
+    assert_null(prof_worker_start(&memory, &config,
+                                  &(prof_host){.server = PROF_SERVER_NGINX, .software = "test"}));
+    prof_worker_sync();
+    return 0;
+}
+
+static int stop_worker(void **state)
+{
+    (void)state;
+    prof_worker_stop();
+    return 0;
+}
+
+TEST(few_nginx_workers_on_many_cores_get_the_full_rate)
+{
+    prof_capture *step = prof_capture_pin(prof_region.header->places[PROF_PLACE_RECENT]);
+
+    assert_non_null(step);
+    assert_int_equal(step->settings.period, PROF_SECOND / 19);
+    prof_capture_unpin(step);
+}
+
+TEST(memory_stays_flat_and_the_window_stays_whole)
+{
+    live_one_window();
+    size_t pages = resident_pages();
+    uint32_t chunks = prof_chunks_in_use();
+    assert_in_range(chunks, prof_region.chunk_count / 3, prof_region.chunk_count * 6 / 10);
+
+    for (int window = 0; window < 10; window++) {
+        prof_buffer steps = {0};
+
+        live_one_window();
+        assert_in_range(resident_pages(), pages, pages + pages / 100);
+        assert_in_range(prof_chunks_in_use(), chunks - chunks / 100, chunks + chunks / 100);
+
+        prof_find_steps(&steps, 0, PROF_NEVER);
+        int64_t age =
+            prof_clock_read(CLOCK_REALTIME) - PROF_ITEMS(&steps, prof_recent_step)->from_unix_ns;
+        assert_in_range(age, PROF_RECENT_WINDOW, PROF_RECENT_WINDOW + 3 * PROF_STEP);
+        assert_true(PROF_ITEM_COUNT(&steps, prof_recent_step) > STEPS_A_WINDOW);
+        prof_buffer_free(&steps);
+    }
+}
+
+/* It holds a minute of steps, and the newest of them is the one that runs. */
+static void check_last_minute(void)
+{
+    prof_buffer steps = {0};
+
+    skipped_ns += PROF_SECOND / 20;
+    int64_t now = prof_clock_read(CLOCK_REALTIME);
+    prof_find_steps(&steps, now - 6 * PROF_STEP, now);
+    size_t count = PROF_ITEM_COUNT(&steps, prof_recent_step);
+    assert_in_range(count, 6, 8);
+    assert_int_equal(PROF_ITEMS(&steps, prof_recent_step)[count - 1].handle,
+                     prof_region.header->places[PROF_PLACE_RECENT]);
+    prof_buffer_free(&steps);
+}
+
+TEST(the_last_minute_is_the_last_minute_after_the_clock_is_set_back)
+{
+    live_one_window();
+    set_back_ns = 60 * PROF_STEP;
+    check_last_minute();
+    for (int i = 0; i < 10; i++) {
+        live_one_step();
+        check_last_minute();
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(few_nginx_workers_on_many_cores_get_the_full_rate),
+        cmocka_unit_test(memory_stays_flat_and_the_window_stays_whole),
+        cmocka_unit_test(the_last_minute_is_the_last_minute_after_the_clock_is_set_back),
+    };
+    return cmocka_run_group_tests(tests, start_worker, stop_worker);
+}
