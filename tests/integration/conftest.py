@@ -1,4 +1,4 @@
-"""Fixtures that start private servers. `harness/__init__.py` shows how a test uses them."""
+"""Fixtures that start private servers. `tests/harness/__init__.py` shows their use."""
 
 import contextlib
 

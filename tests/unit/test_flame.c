@@ -1,4 +1,4 @@
-/* The SVG, the viewer and the console as text. tests/integration/test_browser.py runs them. */
+/* The SVG, the viewer and the console as text. tests/integration/web/ runs them. */
 #include <stdio.h>
 #include <string.h>
 

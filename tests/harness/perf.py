@@ -1,0 +1,105 @@
+"""What the tests of /sched, /counters and perf events share."""
+
+import contextlib
+import functools
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from .processes import read_proc, threads, wait_for
+from .server import BUILD
+
+SOFTWARE = ("task-clock", "page-faults", "context-switches", "cpu-migrations")
+HARDWARE = ("cycles", "instructions", "ipc", "cache-misses", "branch-misses")
+PARANOIA = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+
+
+def without_perf(action):
+    """A server's `wrapper`. The action is "errno" or "kill"."""
+    return [str(BUILD / "fixtures/deny-calls"), action, "perf"]
+
+
+@functools.cache
+def host_refusal():
+    """Why this machine allows no perf events, or None. Asked of Perl, not of the profiler."""
+    number = {"x86_64": 298, "aarch64": 241}[os.uname().machine]
+    script = f"$a = pack('LLQx24Qx16', 1, 64, 9, 96); exit(syscall({number}, $a, 0, -1, -1, 0) < 0)"
+    user = {"user": "nobody"} if os.geteuid() == 0 else {}
+    is_allowed = subprocess.run(["perl", "-e", script], **user).returncode == 0
+    return None if is_allowed else "this machine forbids perf_event_open"
+
+
+needs_perf = pytest.mark.skipif(bool(host_refusal()), reason=host_refusal() or "")
+
+
+@contextlib.contextmanager
+def measuring(server, route, **parameters):
+    """Runs a route for exactly the `with` block. The list gets its response afterwards."""
+    answer = []
+    query = "".join(f"&{name}={value}" for name, value in parameters.items())
+    with server.connect() as connection:
+        connection.send("GET", f"{server.mount}/{route}?seconds=100{query}")
+        running = wait_for(lambda: server.profiler("status").json()["running"], "the capture")
+        capture = f"profiles/{running[0]['id']}"
+
+        def have_joined():
+            workers = server.profiler(capture, format="json").json()["workers"]
+            return all(worker["state"] == "complete" for worker in workers) and all(
+                map(is_asleep, server.worker_pids())
+            )
+
+        wait_for(have_joined, "every worker to join")
+        yield answer
+        assert server.request("DELETE", f"{server.mount}/{capture}").status < 300
+        answer.append(connection.receive())
+    assert answer[0].status == 200, answer[0].text
+
+
+def is_asleep(pid):
+    states = (read_proc(pid, f"task/{each}/stat").rpartition(") ")[2][:1] for each in threads(pid))
+    return not {"R", "D"} & set(states)
+
+
+def by_pid(answer):
+    return {worker["pid"]: worker for worker in answer["workers"]}
+
+
+def perf_resources(pid):
+    """The numbers of a process's perf descriptors and mappings."""
+    targets = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            targets.append(os.readlink(link))
+    return targets.count("anon_inode:[perf_event]"), read_proc(pid, "maps").count("[perf_event]")
+
+
+def cgroup_mounts(controller):
+    """(version, path) of each hierarchy that may have the controller, version 1 first."""
+    rows = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    return sorted(
+        (1 if kind == "cgroup" else 2, Path(path))
+        for _, path, kind, options, *_ in rows
+        if kind == "cgroup2" or (kind == "cgroup" and controller in options.split(","))
+    )
+
+
+@contextlib.contextmanager
+def new_cgroup(parent):
+    try:
+        path = Path(tempfile.mkdtemp(prefix="profiler test ", dir=parent))
+    except OSError as error:
+        pytest.skip(f"cannot make a cgroup: {error}")
+    try:
+        path.chmod(0o755)
+        yield path
+    finally:
+        wait_for(lambda: not (path / "cgroup.procs").read_text(), "the cgroup to empty")
+        path.rmdir()
+
+
+def inside(cgroup):
+    """The start of a command that runs in the cgroup."""
+    return ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', str(cgroup)]

@@ -1,0 +1,139 @@
+"""/counters, with work whose counts are known."""
+
+import os
+import subprocess
+
+import pytest
+from harness import cpu_ns, make_server
+from harness.perf import (
+    HARDWARE,
+    PARANOIA,
+    SOFTWARE,
+    by_pid,
+    cgroup_mounts,
+    inside,
+    measuring,
+    needs_perf,
+    new_cgroup,
+    perf_resources,
+)
+from pytest import approx
+
+pytestmark = needs_perf
+
+# Workers keep their capabilities when they change user.
+KEEP_CAPABILITIES = ["setpriv", "--securebits=+no_setuid_fixup"]
+
+TOUCH = """
+import mmap
+pages = mmap.mmap(-1, 256 * mmap.PAGESIZE, mmap.MAP_PRIVATE)
+for _ in range(80):
+    pages.madvise(mmap.MADV_DONTNEED)
+    pages[:: mmap.PAGESIZE] = bytes(256)
+"""
+
+
+@pytest.fixture(scope="module")
+def counted(server):
+    """The answer, the worker that did the work, and the CPU that the kernel says it took."""
+    with measuring(server, "counters") as answer, server.connect() as connection:
+        pid = connection.work()
+        before = cpu_ns(pid)
+        connection.work(fresh_pages=10000, fresh_pages_in_thread=10000, naps=300, burn=200)
+        used = cpu_ns(pid) - before
+    return answer[0].json(), by_pid(answer[0].json())[pid], used
+
+
+def test_software_counters(counted):
+    answer, worker, used = counted
+    counters, details = worker["counters"], worker["details"]
+    assert counters["page-faults"] == approx(20300, rel=0.1)
+    # perf's clock also runs while a hypervisor has taken the CPU away.
+    assert 0.9 * used < counters["task-clock"] < 2 * used
+    assert 150 <= counters["context-switches"] < 3000
+    assert details["page-faults"]["source"] == details["task-clock"]["source"] == "perf"
+    assert details["page-faults"]["user_space_only"] == (PARANOIA == 2)
+    assert not details["task-clock"]["user_space_only"]
+    if PARANOIA == 2:
+        assert details["context-switches"]["source"] == "getrusage"
+        assert "perf_event_paranoid" in details["context-switches"]["reason"]
+    for name in SOFTWARE:
+        assert answer["total"]["counters"][name] == sum(
+            each["counters"][name] for each in answer["workers"]
+        )
+
+
+def test_what_the_host_lacks_is_never_zero(counted):
+    answer, worker, _ = counted
+    for counts in (answer["total"], worker):
+        for name in HARDWARE:
+            details = counts["details"][name]
+            if details["available"]:
+                assert counts["counters"][name] > 0
+            else:
+                assert counts["counters"][name] is None and "counter" in details["reason"]
+
+
+def test_hardware_counters(counted):
+    _, worker, used = counted
+    counters = worker["counters"]
+    if counters["ipc"] is None:
+        pytest.skip(worker["details"]["ipc"]["reason"])
+    assert 0.2 < counters["cycles"] / used < 7
+    assert counters["ipc"] == approx(counters["instructions"] / counters["cycles"], abs=0.001)
+
+
+def test_text(serve):
+    server = serve("nginx")
+    text = server.profiler("counters", seconds=0.2, format="text").text
+    assert all(name in text for name in (*SOFTWARE, "cycles", "branch-misses"))
+    assert all(f"  {pid}\n" in text for pid in server.worker_pids())
+    assert ("user space only" in text) == (PARANOIA == 2)
+    assert text.count("no such hardware counter") <= 1
+
+
+def test_the_server_keeps_its_descriptors(serve):
+    server = serve("event", workers=1, threads=40, wrapper=["prlimit", "--nofile=200"])
+    (pid,) = server.worker_pids()
+    with measuring(server, "counters") as answer:
+        assert 40 < perf_resources(pid)[0] <= 50
+        server.work(fresh_pages=5000)
+    total = answer[0].json()["total"]
+    assert total["counters"]["page-faults"] == approx(5000, rel=0.3)
+    assert total["details"]["page-faults"]["source"] == "getrusage"
+    assert "file descriptors" in total["details"]["page-faults"]["reason"]
+
+
+@pytest.mark.skipif(PARANOIA < 1, reason="anyone may count a cgroup here")
+def test_cgroup_scope_names_the_privilege(server):
+    refusal = server.profiler("counters", expect=501, scope="cgroup").json()
+    assert "CAP_PERFMON" in refusal["message"] + refusal["hint"]
+
+
+def test_cgroup_scope_counts_every_process_in_it_and_no_other():
+    mounts = cgroup_mounts("perf_event")
+    if os.geteuid() != 0 or not mounts:
+        pytest.skip("needs root and a cgroup hierarchy")
+    touch = ["/usr/bin/python3", "-Sc", TOUCH]
+    with new_cgroup(mounts[0][1]) as cgroup:
+        wrapper = inside(cgroup) + KEEP_CAPABILITIES
+        with make_server("nginx", wrapper=wrapper, workers=1) as server:
+            probe = server.profiler("counters", expect=None, scope="cgroup", seconds=0.01)
+            if probe.status == 501:
+                pytest.skip(probe.json()["message"])
+            with measuring(server, "counters", scope="cgroup") as answer:
+                pid = server.work(fresh_pages=10000, burn=100)
+                subprocess.run(inside(cgroup) + touch, check=True)
+                subprocess.run(touch, check=True)
+            assert perf_resources(pid) == (0, 0)
+    answer = answer[0].json()
+    total, worker = answer["total"], answer["workers"][0]
+    assert answer["scope"] == "cgroup"
+    assert worker["counters"]["page-faults"] == approx(10000, rel=0.1)
+    assert total["counters"]["page-faults"] == approx(31000, rel=0.1)
+    assert 1 < total["counters"]["task-clock"] / worker["counters"]["task-clock"] < 5
+    for counts in (total, worker):
+        assert counts["counters"]["context-switches"] > 0
+        for name in SOFTWARE:
+            details = counts["details"][name]
+            assert details["source"] == "perf" and not details["user_space_only"]

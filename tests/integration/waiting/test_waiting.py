@@ -1,0 +1,192 @@
+"""event=block and event=lock find each wait under its kind, location and function."""
+
+import http.server
+import re
+import threading
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from harness import Capture, Clients
+from harness.waits import (
+    MS,
+    about,
+    has_stacks,
+    of_kind,
+    wait_for_samplers,
+    waited,
+    workload_locations,
+)
+
+# Each workload's kind of wait, the function that waits, and the length and number of its waits.
+WAITS = {
+    "sleep": ("sleep", "workload_sleep", 50, 10),
+    "mutex": ("lock", "take_mutex", 300, 1),
+    "file_lock": ("lock", "take_file_lock", 300, 1),
+    "pipe": ("pipe", "read_to_end", 300, 1),
+    "poll_pipe": ("pipe", "poll_for_end", 300, 1),
+    "socket": ("socket", "read_to_end", 300, 1),
+    "child": ("child process", "workload_child", 300, 1),
+}
+# The kernel's name for a poll does not say what is polled, nor always that it is no select.
+UNTOLD = ("socket or pipe", "socket, pipe or sleep")
+
+LUA = """
+location /lua_%s {
+    content_by_lua_block {
+        local ffi = require "ffi"
+        ffi.cdef "int usleep(unsigned);"
+        ngx.update_time()
+        local before = ngx.now()
+        %s
+        ngx.update_time()
+        ngx.say(string.format("%%d", (ngx.now() - before) * 1e9))
+    }
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def run(kind, serve_shared):
+    """Every workload, under three captures at once."""
+    server = serve_shared(kind, workers=2, server=workload_locations(*WAITS, "busy"))
+    measured = {}
+    with (
+        Capture(server, event="block", hz=500) as block,
+        Capture(server, event="lock", hz=500) as lock,
+        Capture(server) as cpu,
+    ):
+        wait_for_samplers(server, 2)
+        for name, (_, _, ms, times) in WAITS.items():
+            measured[name] = sum(waited(server.get(f"/{name}?{name}={ms}")) for _ in range(times))
+        server.work("/busy", burn=300)
+    return SimpleNamespace(server=server, block=block, lock=lock, cpu=cpu, measured=measured)
+
+
+def polled(server, stacks, kind):
+    kinds = (kind,) if has_stacks(server) else UNTOLD
+    return sum(of_kind(stacks, each).total() for each in kinds)
+
+
+@pytest.mark.parametrize("name", WAITS)
+def test_a_wait_is_found(run, name):
+    kind, function, _, _ = WAITS[name]
+    stacks = run.block.stacks(location=f"/{name}")
+    found = polled(run.server, stacks, kind) if "poll" in name else of_kind(stacks, kind).total()
+    assert found == about(run.measured[name]), stacks
+    assert stacks.total() == about(run.measured[name]), stacks
+    if has_stacks(run.server):
+        assert stacks.under(function) == about(run.measured[name]), stacks
+        assert "[unwind stopped]" not in max(stacks, key=stacks.get)
+
+
+def test_a_note_says_when_there_are_no_stacks(run):
+    has_note = "have no stack" in run.block.get(format="json").text
+    assert has_note == all(len(stack) == 1 for stack in run.block.stacks())
+    assert has_note != has_stacks(run.server)
+
+
+def test_lock_holds_only_locks(run):
+    stacks = run.lock.stacks()
+    assert {stack[-1] for stack in stacks} == {"[wait: lock]"}
+    assert stacks.total() == about(run.measured["mutex"] + run.measured["file_lock"])
+
+
+def test_a_wait_is_counted_once_however_often_it_is_seen(run):
+    counts = run.block.stacks(location="/sleep", value="count")
+    assert of_kind(counts, "sleep").total() == WAITS["sleep"][3]
+
+
+def test_computing_is_not_waiting(run):
+    assert run.block.stacks(location="/busy").total() < 30 * MS
+    assert run.cpu.stacks(location="/busy").under("workload_burn") > 200 * MS
+    assert "[wait: sleep]" not in run.cpu.stacks().names()
+
+
+def test_text_says_which_function_waits_and_for_what(run):
+    text = run.block.get(format="text").text
+    for name, (kind, function, _, _) in WAITS.items():
+        if has_stacks(run.server):
+            assert re.search(rf"s +{function} +{kind} in ", text), text
+        elif "poll" not in name:
+            assert re.search(rf"\(no stack\) +{kind}$", text, re.M), text
+    assert len(text.splitlines()) <= 40
+
+
+def test_every_format(run):
+    for name in ("text", "json", "svg", "html", "dot"):
+        assert "[wait: sleep]" in run.block.get(format=name).text, name
+    profile = run.block.pprof()
+    assert profile.sample_types == [("contentions", "count"), ("delay", "nanoseconds")]
+    assert profile.stacks().total() == run.block.stacks().total()
+
+
+def test_blocking_calls_from_lua(serve):
+    locations = LUA % ("ffi", "assert(ffi.C.usleep(300000) == 0)")
+    locations += LUA % ("popen", 'local p = io.popen("sleep 0.4") p:read("*a") p:close()')
+    locations += LUA % ("yield", "ngx.sleep(0.2)")
+    server = serve("nginx", lua=True, workers=1, server=locations)
+    with Capture(server, event="block", hz=500) as capture:
+        wait_for_samplers(server)
+        measured = {name: waited(server.get(f"/lua_{name}")) for name in ("ffi", "popen", "yield")}
+
+    for name, kind, function in (("ffi", "sleep", "usleep"), ("popen", "pipe", "read")):
+        stacks = of_kind(capture.stacks(location=f"/lua_{name}"), kind)
+        assert stacks.total() == about(measured[name]), capture.stacks(group="location")
+        heaviest = max(stacks, key=stacks.get)
+        assert function in "".join(heaviest) and "ngx_http_lua_run_thread" in heaviest
+    assert capture.stacks(location="/lua_yield").total() < 30 * MS
+
+
+class SlowBackend(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        before = time.monotonic_ns()
+        time.sleep(0.4)
+        self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n%d" % (time.monotonic_ns() - before))
+
+
+def test_a_slow_backend(httpd_kind, serve):
+    with http.server.HTTPServer(("127.0.0.1", 0), SlowBackend) as backend:
+        backend.timeout = 30
+        server = serve(httpd_kind, workers=2, proxy=f"http://127.0.0.1:{backend.server_port}")
+        threading.Thread(target=backend.handle_request).start()
+        with Capture(server, event="block", hz=500) as capture:
+            wait_for_samplers(server)
+            measured = waited(server.get("/proxy/"))
+    stacks = capture.stacks(location="/proxy/")
+    assert polled(server, stacks, "socket") == about(measured), stacks
+    if has_stacks(server):
+        assert stacks.under("proxy_run_scheme_handler") == about(measured), stacks
+
+
+def test_a_wait_before_the_handler_goes_to_its_location(serve):
+    script = "function check(r) r.usleep(400000) return apache2.DECLINED end"
+    lines = "<Location /work/guarded>\nLuaHookAccessChecker @DIR@/check.lua check\n</Location>"
+    server = serve("prefork", workers=2, lua=True, server=lines, files={"check.lua": script})
+    with Capture(server, event="block", hz=500) as capture:
+        wait_for_samplers(server)
+        server.work("/work/guarded")
+    assert of_kind(capture.stacks(location="/work/guarded"), "sleep").total() == about(400 * MS)
+
+
+def test_a_dumpable_threaded_child_gives_stacks(serve):
+    server = serve("event", workers=1, main="CoreDumpDirectory @DIR@")
+    with Capture(server, event="block", hz=500) as capture:
+        wait_for_samplers(server)
+        measured = waited(server.get("/work?sleep=300"))
+    assert capture.stacks().under("workload_sleep") == about(measured)
+
+
+def test_short_waits_keep_their_own_stack_and_label(serve):
+    """The thread often wakes while it is looked at."""
+    server = serve("nginx", workers=1, server=workload_locations("one", "two"))
+    with Capture(server, event="block", hz=1000) as capture:
+        with Clients(server, "/one?sleep=1", 1), Clients(server, "/two?mutex=1", 1):
+            time.sleep(1)
+    by_location = capture.by("location")
+    one, two = by_location["/one"], by_location["/two"]
+    assert one.under("workload_sleep") > 0 and one.under("workload_mutex") == 0
+    assert two.under("workload_mutex") > 0 and two.under("workload_sleep") == 0
+    assert not of_kind(two, "sleep")
+    assert of_kind(one, "sleep").share("workload_sleep") > 0.5
