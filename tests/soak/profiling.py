@@ -4,9 +4,9 @@ import gzip
 import time
 from typing import Any
 
-from contract import complaint, content_type
 from harness import Response, Server, features, parse_collapsed
 from harness.client import with_query
+from harness.contract import complaint, content_type
 
 from .actor import Actor, Line
 from .ledger import Ledger

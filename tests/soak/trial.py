@@ -3,8 +3,8 @@
 import threading
 import time
 
-from contract import listed_ids
 from harness import Capture, Server, features
+from harness.contract import listed_ids
 
 from . import footprint
 from .actor import Actor, interrupted
