@@ -14,13 +14,17 @@ remember = mkdir -p $(@D) && { echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@; }
 include make/core.mk
 include make/nginx.mk
 include make/httpd.mk
+include make/web.mk
 
 # A server that the caller has named is never skipped, so a wrong path is an error.
 is_given = $(filter-out file,$(origin $(1)))
 SERVERS := $(strip $(if $(NGINX_FOUND)$(call is_given,NGINX_SOURCE),nginx) \
 	$(if $(HTTPD_INCLUDES)$(call is_given,APXS),httpd))
 
-include $(filter-out $(MAKEFILE_LIST),$(sort $(wildcard make/*.mk)))
+include make/install.mk
+
+# Tests, benchmarks and linters keep their rules beside them.
+include $(sort $(wildcard tests/*/*.mk tests/fixtures/*/*.mk bench/*.mk scripts/lib/*.mk))
 
 .PHONY: all clean
 all: $(SERVERS:%=%-headers) $(SERVERS)

@@ -1,6 +1,6 @@
 /*
  * Makes the core's allocations fail, cJSON's included. A test that uses this is listed in
- * make/failing.mk. Any thread may allocate.
+ * tests/unit/unit.mk. Any thread may allocate.
  */
 #ifndef TESTS_SUPPORT_FAILING_H
 #define TESTS_SUPPORT_FAILING_H
