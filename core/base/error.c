@@ -2,11 +2,12 @@
 
 #include <stdio.h>
 
-bool prof_fail(prof_error *error, prof_failure failure, const char *format, ...)
+bool prof_fail(prof_error *error, prof_cause cause, const char *format, ...)
 {
     va_list arguments;
 
-    error->failure = failure;
+    error->cause = cause;
+    error->retry_seconds = 0;
     error->hint[0] = '\0';
     va_start(arguments, format);
     vsnprintf(error->message, sizeof(error->message), format, arguments);
@@ -28,4 +29,11 @@ bool prof_fail_no_memory(prof_error *error)
 {
     prof_fail(error, PROF_NO_MEMORY, "the worker ran out of memory while answering");
     return prof_hint(error, "Try again; captures that were recorded are still there.");
+}
+
+bool prof_fail_damaged(prof_error *error)
+{
+    prof_fail(error, PROF_DAMAGED, "the profiler's shared memory has been overwritten");
+    return prof_hint(error, "Some module writes where it should not. Restart the server to "
+                            "profile again; a reload keeps the memory.");
 }

@@ -1,10 +1,29 @@
 #include "http/exchange.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/json.h"
 #include "base/text.h"
 #include "http/backlog.h"
+
+static const struct {
+    int status;
+    const char *code;
+} by_cause[] = {
+    [PROF_BAD_PARAMETER] = {400, "bad_parameter"},
+    [PROF_FORBIDDEN] = {403, "forbidden"},
+    [PROF_NOT_FOUND] = {404, "not_found"},
+    [PROF_BAD_METHOD] = {405, "method_not_allowed"},
+    [PROF_WRONG_STATE] = {409, "wrong_state"},
+    [PROF_EVICTED] = {410, "evicted"},
+    [PROF_BODY_TOO_LARGE] = {413, "body_too_large"},
+    [PROF_TOO_MANY] = {429, "too_many"},
+    [PROF_NOT_POSSIBLE] = {501, "not_possible"},
+    [PROF_NO_MEMORY] = {503, "out_of_memory"},
+    [PROF_DAMAGED] = {503, "damaged"},
+};
 
 bool prof_respond(prof_exchange *exchange, const char *content_type)
 {
@@ -51,29 +70,14 @@ const char *prof_response_type(const prof_exchange *exchange)
                           : exchange->route->content_type;
 }
 
-static const char *error_code(prof_failure failure)
+/* Replaces each PROF_URL in the hint with the URL by which this client reached the profiler. */
+static void complete_hint(prof_error *error, const char *base_url)
 {
-    switch (failure) {
-    case PROF_BAD_PARAMETER:
-        return "bad_parameter";
-    case PROF_FORBIDDEN:
-        return "forbidden";
-    case PROF_NOT_FOUND:
-        return "not_found";
-    case PROF_BAD_METHOD:
-        return "method_not_allowed";
-    case PROF_WRONG_STATE:
-        return "wrong_state";
-    case PROF_EVICTED:
-        return "evicted";
-    case PROF_BODY_TOO_LARGE:
-        return "body_too_large";
-    case PROF_TOO_MANY:
-        return "too_many";
-    case PROF_NOT_POSSIBLE:
-        return "not_possible";
-    default:
-        return "out_of_memory";
+    char rest[sizeof(error->hint)];
+
+    for (char *at = error->hint; (at = strstr(at, PROF_URL)) != NULL;) {
+        snprintf(rest, sizeof(rest), "%s", at + strlen(PROF_URL));
+        snprintf(at, (size_t)(error->hint + sizeof(error->hint) - at), "%s%s", base_url, rest);
     }
 }
 
@@ -89,15 +93,19 @@ static void write_lines(prof_buffer *out, const char *text)
 
 static void write_error(prof_exchange *exchange)
 {
-    const prof_error *error = &exchange->error;
+    prof_error *error = &exchange->error;
     bool as_json = strcmp(prof_response_type(exchange), PROF_TYPE_JSON) == 0;
 
+    complete_hint(error, prof_buffer_text(&exchange->base_url));
+    if (error->retry_seconds > 0) {
+        prof_respond_header(exchange, "Retry-After", "%" PRId64, error->retry_seconds);
+    }
     prof_buffer_free(&exchange->out);
-    exchange->response.status = (int)error->failure;
+    exchange->response.status = by_cause[error->cause].status;
     exchange->response.content_type = as_json ? PROF_TYPE_JSON : PROF_TYPE_TEXT;
     if (as_json) {
         prof_json document = prof_json_begin(&exchange->out);
-        prof_json_text(document, "error", error_code(error->failure));
+        prof_json_text(document, "error", by_cause[error->cause].code);
         prof_json_text(document, "message", error->message);
         prof_json_text(document, "hint", error->hint);
         prof_json_finish(document);

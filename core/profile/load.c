@@ -47,13 +47,6 @@ typedef struct {
     prof_record scratch;
 } loader;
 
-bool prof_fail_damaged(prof_error *error)
-{
-    prof_fail(error, PROF_NO_MEMORY, "the profiler's shared memory has been overwritten");
-    return prof_hint(error, "Some module writes where it should not. Restart the server to "
-                            "profile again; a reload keeps the memory.");
-}
-
 bool prof_load_result(const prof_profile *profile, bool succeeded, prof_error *error)
 {
     if (prof_profile_failed(profile)) {

@@ -25,9 +25,6 @@ bool prof_load_base(prof_profile *profile, prof_capture *capture, double scale, 
 /* Adds what the server calls the functions of the objects loaded so far. */
 bool prof_load_roles(prof_profile *profile, prof_error *error);
 
-/* The error for a region that something has overwritten. Returns false. */
-bool prof_fail_damaged(prof_error *error);
-
 /* Why reading stopped, unless it `succeeded`. */
 bool prof_load_result(const prof_profile *profile, bool succeeded, prof_error *error);
 

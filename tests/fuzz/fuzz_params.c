@@ -42,7 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (prof_params_parse(&params, (const char *)data, size, PROF_PARAM(END) - 1, &error)) {
         check_ranges(&params);
     } else {
-        assert(error.failure == PROF_BAD_PARAMETER);
+        assert(error.cause == PROF_BAD_PARAMETER);
         assert(error.message[0] != '\0' && error.hint[0] != '\0');
     }
     prof_params_free(&params);

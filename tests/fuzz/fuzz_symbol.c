@@ -13,7 +13,7 @@ static void ask(const char *path, const prof_buffer *body)
 
     while (!loop_step(exchange)) {
     }
-    assert(response->status == 200 || response->status == PROF_BAD_PARAMETER);
+    assert(response->status == 200 || response->status == 400);
     assert(strlen(response->body) == response->body_length);
     prof_exchange_end(exchange);
 }

@@ -40,7 +40,7 @@ TEST(what_is_no_address_is_named)
 
         prof_buffer_printf(&text, "0x1+%s+0x2", words[i]);
         assert_false(prof_addresses_parse(text.data, text.length, &addresses, &error));
-        assert_int_equal(error.failure, PROF_BAD_PARAMETER);
+        assert_int_equal(error.cause, PROF_BAD_PARAMETER);
         assert_non_null(strstr(error.message, words[i]));
         assert_non_null(strstr(error.message, "byte 4"));
         prof_buffer_free(&text);

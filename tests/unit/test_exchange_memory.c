@@ -99,7 +99,7 @@ static bool holds_no_more_than(long before)
 static const char *find_fault(const question *asked, const prof_response *got,
                               const prof_response *whole)
 {
-    if (got->status == PROF_NO_MEMORY) {
+    if (got->status == 503) {
         return NULL;
     }
     if (got->status != whole->status) {
@@ -135,7 +135,7 @@ static int sweep(question asked)
             prof_exchange *exchange = ask(&asked);
             has_failed = failing_end();
 
-            const prof_response none = {.status = PROF_NO_MEMORY, .body = ""};
+            const prof_response none = {.status = 503, .body = ""};
             const prof_response *got = exchange != NULL ? prof_exchange_response(exchange) : &none;
             const char *fault = find_fault(&asked, got, whole);
             if (fault != NULL || (!has_failed && got->status != status)) {
@@ -204,7 +204,7 @@ TEST(every_route)
         };
         int status = sweep(asked);
         /* The others need a setting, an allocator or a permission that this process may lack. */
-        if (status != 200 && status != PROF_NOT_POSSIBLE && status != PROF_WRONG_STATE) {
+        if (status != 200 && status != 501 && status != 409) {
             fail_msg("%s answers %d", route->path, status);
         }
     }

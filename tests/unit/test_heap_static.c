@@ -28,7 +28,7 @@ TEST(a_static_allocator_is_refused_with_the_fix)
         skip();
     }
     assert_false(prof_builtin_engine.check(&settings, &error));
-    assert_int_equal(error.failure, PROF_NOT_POSSIBLE);
+    assert_int_equal(error.cause, PROF_NOT_POSSIBLE);
     assert_non_null(strstr(error.message, "statically"));
     assert_non_null(strstr(error.hint, "shared library"));
 }

@@ -23,7 +23,7 @@ static bool parse(const char *query, prof_param_set accepted)
 static void assert_refused(const char *query, const char *message, const char *hint)
 {
     assert_false(parse(query, ALL));
-    assert_int_equal(error.failure, PROF_BAD_PARAMETER);
+    assert_int_equal(error.cause, PROF_BAD_PARAMETER);
     sketch_assert_contains(error.message, message);
     sketch_assert_contains(error.hint, hint);
 }

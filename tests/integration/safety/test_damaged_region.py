@@ -57,6 +57,7 @@ def test_while_idle(kind, serve, how, seed):
     overwrite(server, how, seed)
     if how == "all":
         assert "restart" in complaint(server.profiler("top", None), 503).lower()
+        assert server.profiler("status", None).json()["error"] == "damaged"
     check_unharmed(server, pids, routes)
 
 
