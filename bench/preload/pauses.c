@@ -60,7 +60,7 @@ static int64_t read_queued_ns(void)
 }
 
 /* Tries again if the thread lost its core meanwhile, since the clocks would disagree. */
-static reading take_reading(void)
+static reading read_stat(void)
 {
     struct rusage usage;
     reading now;
@@ -98,11 +98,11 @@ int epoll_wait(int epoll, struct epoll_event *events, int most, int timeout)
     static reading began;
 
     if (began.wall_ns != 0) {
-        record_turn(began, take_reading());
+        record_turn(began, read_stat());
     }
     int count = real_epoll_wait(epoll, events, most, timeout);
     int error = errno;
-    began = take_reading();
+    began = read_stat();
     errno = error;
     return count;
 }

@@ -60,7 +60,7 @@ bool prof_capture_is_settled(prof_capture *capture)
 {
     if (!prof_capture_accepts_records(capture) ||
         (!prof_capture_is_running(capture) &&
-         prof_members_reached(capture, PROF_MEMBER_FINISHED))) {
+         prof_participants_reached(capture, PROF_PARTICIPANT_FINISHED))) {
         capture->settled = true;
     }
     return capture->settled;
@@ -104,28 +104,28 @@ static prof_capture *pin_unsettled(prof_handle handle)
     return capture;
 }
 
-static bool holds_place(prof_handle handle)
+static bool is_active(prof_handle handle)
 {
     prof_capture *capture = pin_unsettled(handle);
     prof_capture_unpin(capture);
     return capture != NULL;
 }
 
-static unsigned free_places(void)
+static unsigned count_free_entries(void)
 {
     unsigned count = 0;
-    for (size_t i = 0; i < PROF_PLACES; i++) {
-        count += !holds_place(prof_region.header->places[i]);
+    for (size_t i = 0; i < PROF_MAX_ACTIVE; i++) {
+        count += !is_active(prof_region.header->active[i]);
     }
     return count;
 }
 
-static bool take_place(prof_handle handle)
+static bool activate(prof_handle handle)
 {
-    for (size_t i = 0; i < PROF_PLACES; i++) {
-        _Atomic prof_handle *place = &prof_region.header->places[i];
+    for (size_t i = 0; i < PROF_MAX_ACTIVE; i++) {
+        _Atomic prof_handle *place = &prof_region.header->active[i];
         prof_handle holder = *place;
-        if (!holds_place(holder) && atomic_compare_exchange_strong(place, &holder, handle)) {
+        if (!is_active(holder) && atomic_compare_exchange_strong(place, &holder, handle)) {
             return true;
         }
     }
@@ -135,8 +135,8 @@ static bool take_place(prof_handle handle)
 /* Another running capture that needs the same one-at-a-time engine, pinned. */
 static prof_capture *find_rival(const prof_settings *settings, prof_handle own)
 {
-    for (size_t i = 0; i < PROF_PLACES && prof_engine_at(settings->engine)->is_exclusive; i++) {
-        prof_handle handle = prof_region.header->places[i];
+    for (size_t i = 0; i < PROF_MAX_ACTIVE && prof_engine_at(settings->engine)->is_exclusive; i++) {
+        prof_handle handle = prof_region.header->active[i];
         prof_capture *other = handle != own ? pin_unsettled(handle) : NULL;
         if (other != NULL && other->settings.engine == settings->engine) {
             return other;
@@ -149,13 +149,14 @@ static prof_capture *find_rival(const prof_settings *settings, prof_handle own)
 prof_capture *prof_capture_create(const prof_settings *settings, uint32_t chunk_quota)
 {
     prof_captures_tidy();
-    bool is_step = settings->origin == PROF_ORIGIN_CONTINUOUS && settings->event == PROF_EVENT_CPU;
-    prof_capture *capture = prof_slot_claim(is_step ? PROF_SLOTS_WITH_OWN_PIN : 0, chunk_quota);
+    bool is_segment =
+        settings->origin == PROF_ORIGIN_CONTINUOUS && settings->event == PROF_EVENT_CPU;
+    prof_capture *capture = prof_slot_claim(is_segment ? PROF_SLOTS_WITH_OWN_PIN : 0, chunk_quota);
 
     if (capture != NULL) {
         capture->settings = *settings;
         capture->creator = prof_self.pid;
-        prof_members_expect_all(capture);
+        prof_participants_expect_all(capture);
         capture->started_ns = prof_now();
         capture->started_unix_ns = prof_clock_read(CLOCK_REALTIME);
         capture->stop_ns = capture->started_ns + settings->duration_ns;
@@ -174,7 +175,7 @@ static prof_begin_result find_obstacle(const prof_settings *settings, prof_handl
     if ((*other = find_rival(settings, own)) != NULL) {
         return PROF_BEGIN_ENGINE_BUSY;
     }
-    return free_places() < needed ? PROF_BEGIN_NO_PLACE : PROF_BEGAN;
+    return count_free_entries() < needed ? PROF_BEGIN_TOO_MANY : PROF_BEGAN;
 }
 
 /*
@@ -187,14 +188,14 @@ static prof_begin_result admit(const prof_settings *settings, prof_handle handle
     _Atomic prof_handle *started = &prof_region.header->started[settings->event];
 
     *other = NULL;
-    if (!take_place(handle)) {
-        return PROF_BEGIN_NO_PLACE;
+    if (!activate(handle)) {
+        return PROF_BEGIN_TOO_MANY;
     }
     prof_begin_result result = find_obstacle(settings, handle, other);
     if (result == PROF_BEGAN && settings->origin == PROF_ORIGIN_START &&
         !atomic_compare_exchange_strong(started, &last_started, handle)) {
         *other = prof_capture_pin(last_started);
-        return *other != NULL ? PROF_BEGIN_ALREADY_RUNNING : PROF_BEGIN_NO_PLACE;
+        return *other != NULL ? PROF_BEGIN_ALREADY_RUNNING : PROF_BEGIN_TOO_MANY;
     }
     return result;
 }
@@ -247,8 +248,8 @@ int64_t prof_captures_next_stop(void)
 {
     int64_t first = PROF_NEVER;
 
-    for (size_t i = 0; i < PROF_PLACES; i++) {
-        prof_capture *capture = pin_running(prof_region.header->places[i]);
+    for (size_t i = 0; i < PROF_MAX_ACTIVE; i++) {
+        prof_capture *capture = pin_running(prof_region.header->active[i]);
         if (capture != NULL && capture->stop_ns < first) {
             first = capture->stop_ns;
         }

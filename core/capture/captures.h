@@ -16,7 +16,7 @@ typedef enum {
     PROF_BEGAN,
     PROF_BEGIN_ALREADY_RUNNING, /* /start has one running for this event */
     PROF_BEGIN_ENGINE_BUSY,     /* its engine serves one capture at a time */
-    PROF_BEGIN_NO_PLACE,
+    PROF_BEGIN_TOO_MANY,
     PROF_BEGIN_NO_MEMORY,
 } prof_begin_result;
 

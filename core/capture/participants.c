@@ -13,10 +13,10 @@
 static prof_record_spec spec_of(const int32_t *pid)
 {
     return (prof_record_spec){
-        .kind = PROF_RECORD_MEMBER,
+        .kind = PROF_RECORD_PARTICIPANT,
         .key = pid,
         .key_size = sizeof(*pid),
-        .value_count = PROF_MEMBER_VALUES,
+        .value_count = PROF_PARTICIPANT_VALUES,
         .is_essential = true,
     };
 }
@@ -49,25 +49,26 @@ static int64_t reading(int which, pid_t pid)
 
 static prof_counter *enter(prof_capture *capture, int32_t pid)
 {
-    if (prof_capture_is_cumulative(capture)) {
+    if (prof_capture_is_continuous_heap(capture)) {
         return NULL;
     }
     prof_record_spec spec = spec_of(&pid);
-    prof_counter *member = prof_record_counters(prof_table_put(&capture->table, &spec));
+    prof_counter *participant = prof_record_counters(prof_table_put(&capture->table, &spec));
 
-    if (member != NULL) {
+    if (participant != NULL) {
         bool is_about_memory = capture->settings.event == PROF_EVENT_HEAP ||
                                capture->settings.event == PROF_EVENT_ALLOC;
         for (int i = 0; i < READINGS; i++) {
-            member[PROF_MEMBER_CPU_BEFORE + i] = i != RSS || is_about_memory ? reading(i, pid) : -1;
-            member[PROF_MEMBER_CPU_AFTER + i] = -1;
+            participant[PROF_PARTICIPANT_CPU_BEFORE + i] =
+                i != RSS || is_about_memory ? reading(i, pid) : -1;
+            participant[PROF_PARTICIPANT_CPU_AFTER + i] = -1;
         }
-        atomic_fetch_add(&capture->members, 1);
+        atomic_fetch_add(&capture->participants, 1);
     }
-    return member;
+    return participant;
 }
 
-void prof_members_expect_all(prof_capture *capture)
+void prof_participants_expect_all(prof_capture *capture)
 {
     prof_workers_reap();
     for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
@@ -78,20 +79,21 @@ void prof_members_expect_all(prof_capture *capture)
     }
 }
 
-prof_usage prof_member_usage(prof_ref ref, pid_t pid)
+prof_usage prof_participant_usage(prof_ref ref, pid_t pid)
 {
-    prof_counter *member = prof_record_counters(ref);
+    prof_counter *participant = prof_record_counters(ref);
     int64_t before[READINGS];
     int64_t after[READINGS];
 
-    if (member == NULL) {
+    if (participant == NULL) {
         return (prof_usage){-1, -1, -1, -1};
     }
-    bool has_ended = member[PROF_MEMBER_STATE] >= PROF_MEMBER_FINISHED;
+    bool has_ended = participant[PROF_PARTICIPANT_STATE] >= PROF_PARTICIPANT_FINISHED;
     bool is_alive = !has_ended && prof_worker_is_alive(pid);
     for (int i = 0; i < READINGS; i++) {
-        before[i] = member[PROF_MEMBER_CPU_BEFORE + i];
-        after[i] = is_alive && before[i] >= 0 ? reading(i, pid) : member[PROF_MEMBER_CPU_AFTER + i];
+        before[i] = participant[PROF_PARTICIPANT_CPU_BEFORE + i];
+        after[i] = is_alive && before[i] >= 0 ? reading(i, pid)
+                                              : participant[PROF_PARTICIPANT_CPU_AFTER + i];
         if (before[i] < 0 || after[i] < 0 || before[i] > IMPLAUSIBLE || after[i] > IMPLAUSIBLE ||
             (i != RSS && after[i] < before[i])) {
             before[i] = i == RSS ? -1 : 0;
@@ -102,60 +104,62 @@ prof_usage prof_member_usage(prof_ref ref, pid_t pid)
                         after[RSS]};
 }
 
-int64_t prof_member_begin(prof_capture *capture)
+int64_t prof_participant_begin(prof_capture *capture)
 {
     prof_ref expected = find(capture, prof_self.pid);
-    prof_counter *member = prof_record_counters(expected);
+    prof_counter *participant = prof_record_counters(expected);
 
-    if (member != NULL && member[PROF_MEMBER_STATE] == PROF_MEMBER_EXPECTED) {
-        member[PROF_MEMBER_STATE] = PROF_MEMBER_RECORDING;
-        return prof_member_usage(expected, prof_self.pid).cpu_ns;
+    if (participant != NULL && participant[PROF_PARTICIPANT_STATE] == PROF_PARTICIPANT_EXPECTED) {
+        participant[PROF_PARTICIPANT_STATE] = PROF_PARTICIPANT_RECORDING;
+        return prof_participant_usage(expected, prof_self.pid).cpu_ns;
     }
-    member = enter(capture, prof_self.pid);
-    if (member != NULL) {
-        member[PROF_MEMBER_JOINED] = true;
-        member[PROF_MEMBER_STATE] = PROF_MEMBER_RECORDING;
+    participant = enter(capture, prof_self.pid);
+    if (participant != NULL) {
+        participant[PROF_PARTICIPANT_JOINED] = true;
+        participant[PROF_PARTICIPANT_STATE] = PROF_PARTICIPANT_RECORDING;
     }
     return 0;
 }
 
-static prof_member_state conclude(prof_ref ref, pid_t pid, prof_member_state final)
+static prof_participant_state conclude(prof_ref ref, pid_t pid, prof_participant_state final)
 {
-    prof_counter *member = prof_record_counters(ref);
-    if (member == NULL) {
+    prof_counter *participant = prof_record_counters(ref);
+    if (participant == NULL) {
         return final;
     }
-    int64_t state = member[PROF_MEMBER_STATE];
-    if (state < PROF_MEMBER_FINISHED) {
+    int64_t state = participant[PROF_PARTICIPANT_STATE];
+    if (state < PROF_PARTICIPANT_FINISHED) {
         /* A late worker would be read beyond the capture's end, and a dead one not at all. */
-        for (int i = 0; i < READINGS && final < PROF_MEMBER_DIED; i++) {
-            if (member[PROF_MEMBER_CPU_BEFORE + i] >= 0) {
-                member[PROF_MEMBER_CPU_AFTER + i] = reading(i, pid);
+        for (int i = 0; i < READINGS && final < PROF_PARTICIPANT_DIED; i++) {
+            if (participant[PROF_PARTICIPANT_CPU_BEFORE + i] >= 0) {
+                participant[PROF_PARTICIPANT_CPU_AFTER + i] = reading(i, pid);
             }
         }
-        if (atomic_compare_exchange_strong(&member[PROF_MEMBER_STATE], &state, final)) {
+        if (atomic_compare_exchange_strong(&participant[PROF_PARTICIPANT_STATE], &state, final)) {
             return final;
         }
     }
-    return (prof_member_state)state;
+    return (prof_participant_state)state;
 }
 
-void prof_member_end(prof_capture *capture, prof_member_state state)
+void prof_participant_end(prof_capture *capture, prof_participant_state state)
 {
     conclude(find(capture, prof_self.pid), prof_self.pid, state);
 }
 
-prof_member_state prof_member_give_up(prof_ref member, pid_t pid)
+prof_participant_state prof_participant_give_up(prof_ref participant, pid_t pid)
 {
-    return conclude(member, pid, prof_worker_is_alive(pid) ? PROF_MEMBER_SILENT : PROF_MEMBER_DIED);
+    return conclude(participant, pid,
+                    prof_worker_is_alive(pid) ? PROF_PARTICIPANT_SILENT : PROF_PARTICIPANT_DIED);
 }
 
-bool prof_members_reached(const prof_capture *capture, prof_member_state state)
+bool prof_participants_reached(const prof_capture *capture, prof_participant_state state)
 {
     for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
         pid_t pid = prof_workers_pid(i);
-        prof_counter *member = pid != 0 ? prof_record_counters(find(capture, pid)) : NULL;
-        if (member != NULL && member[PROF_MEMBER_STATE] < state && prof_worker_is_alive(pid)) {
+        prof_counter *participant = pid != 0 ? prof_record_counters(find(capture, pid)) : NULL;
+        if (participant != NULL && participant[PROF_PARTICIPANT_STATE] < state &&
+            prof_worker_is_alive(pid)) {
             return false;
         }
     }
@@ -174,13 +178,13 @@ double prof_tick_correction(double cpu_ns, double ticks_ns)
     return factor < LARGEST_CORRECTION ? factor : LARGEST_CORRECTION;
 }
 
-static bool add_clocks(void *context, const prof_record *member)
+static bool add_clocks(void *context, const prof_record *participant)
 {
     double *sums = context;
     int32_t pid;
 
-    memcpy(&pid, member->key, sizeof(pid));
-    prof_usage used = prof_member_usage(member->ref, pid);
+    memcpy(&pid, participant->key, sizeof(pid));
+    prof_usage used = prof_participant_usage(participant->ref, pid);
     if (used.cpu_ns >= 0 && used.ticks_ns >= 0) {
         sums[CPU] += (double)used.cpu_ns;
         sums[TICKS] += (double)used.ticks_ns;
@@ -188,10 +192,10 @@ static bool add_clocks(void *context, const prof_record *member)
     return true;
 }
 
-double prof_members_tick_correction(const prof_capture *capture)
+double prof_participants_tick_correction(const prof_capture *capture)
 {
     double sums[READINGS] = {0};
 
-    prof_table_each(&capture->table, PROF_RECORD_MEMBER, add_clocks, sums);
+    prof_table_each(&capture->table, PROF_RECORD_PARTICIPANT, add_clocks, sums);
     return prof_tick_correction(sums[CPU], sums[TICKS]);
 }

@@ -8,19 +8,19 @@
 #include "capture/records.h"
 
 /* Enters every living worker as expected, before the capture is published. */
-void prof_members_expect_all(prof_capture *capture);
+void prof_participants_expect_all(prof_capture *capture);
 
 /* This worker begins. Returns the CPU time that it has used since the capture did. */
-int64_t prof_member_begin(prof_capture *capture);
+int64_t prof_participant_begin(prof_capture *capture);
 
 /* This worker's part ends in a final state, unless others have given up on it. */
-void prof_member_end(prof_capture *capture, prof_member_state state);
+void prof_participant_end(prof_capture *capture, prof_participant_state state);
 
 /* True if no living worker is in a state before `state`. */
-bool prof_members_reached(const prof_capture *capture, prof_member_state state);
+bool prof_participants_reached(const prof_capture *capture, prof_participant_state state);
 
 /* Gives a final state to a worker that has not ended its part, and returns its state. */
-prof_member_state prof_member_give_up(prof_ref member, pid_t pid);
+prof_participant_state prof_participant_give_up(prof_ref participant, pid_t pid);
 
 /* With less CPU time than this, the ratio of the two clocks is mostly chance. */
 #define PROF_ENOUGH_TICKS (100 * PROF_MILLISECOND)
@@ -34,12 +34,12 @@ typedef struct {
 } prof_usage;
 
 /* Up to now, if the worker's part has not ended. */
-prof_usage prof_member_usage(prof_ref member, pid_t pid);
+prof_usage prof_participant_usage(prof_ref participant, pid_t pid);
 
 /* What turns time by the tick into time by the scheduler: see profile/calibrate.h. */
 double prof_tick_correction(double cpu_ns, double ticks_ns);
 
 /* The same for all of a capture's workers together. */
-double prof_members_tick_correction(const prof_capture *capture);
+double prof_participants_tick_correction(const prof_capture *capture);
 
 #endif

@@ -56,7 +56,7 @@ static prof_ref record(prof_capture *capture, const prof_observation *seen, bool
     prof_sample_key lost = {
         .leaf = PROF_FRAME_LOST,
         .label = seen->label,
-        .pid = prof_capture_is_cumulative(capture) ? 0 : prof_self.pid,
+        .pid = prof_capture_is_continuous_heap(capture) ? 0 : prof_self.pid,
         .counts_frees = counts_frees,
     };
     prof_ref sample = put_stack(capture, seen, lost);
@@ -87,7 +87,7 @@ void prof_record_free(prof_capture *capture, prof_ref sample, int64_t count, int
 {
     prof_counter *values = prof_record_counters(sample);
 
-    if (prof_capture_is_cumulative(capture)) {
+    if (prof_capture_is_continuous_heap(capture)) {
         return;
     }
     if (values != NULL) {
@@ -167,7 +167,7 @@ prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t la
 
 void prof_record_requests(prof_capture *capture, uint64_t label, int64_t count)
 {
-    if (prof_capture_is_cumulative(capture)) {
+    if (prof_capture_is_continuous_heap(capture)) {
         return;
     }
     prof_requests_key key = {label, prof_self.pid};

@@ -40,7 +40,7 @@ prof_ref prof_record_allocation(prof_capture *capture, const prof_observation *s
 void prof_record_free(prof_capture *capture, prof_ref sample, int64_t count, int64_t value);
 
 /* Whether it is the heap since start, which outlives workers and so keeps nothing by pid. */
-static inline bool prof_capture_is_cumulative(const prof_capture *capture)
+static inline bool prof_capture_is_continuous_heap(const prof_capture *capture)
 {
     return capture->settings.origin == PROF_ORIGIN_CONTINUOUS &&
            capture->settings.event == PROF_EVENT_HEAP;

@@ -34,27 +34,27 @@ typedef struct {
     int64_t pid;
 } prof_requests_key;
 
-/* PROF_RECORD_MEMBER: the key is a worker's pid, as an int32_t. */
+/* PROF_RECORD_PARTICIPANT: the key is a worker's pid, as an int32_t. */
 enum {
-    PROF_MEMBER_STATE,
-    PROF_MEMBER_JOINED,
-    PROF_MEMBER_CPU_BEFORE, /* the kernel's figures at each end of the capture; -1 if unknown */
-    PROF_MEMBER_TICKS_BEFORE,
-    PROF_MEMBER_RSS_BEFORE,
-    PROF_MEMBER_CPU_AFTER,
-    PROF_MEMBER_TICKS_AFTER,
-    PROF_MEMBER_RSS_AFTER,
-    PROF_MEMBER_VALUES,
+    PROF_PARTICIPANT_STATE,
+    PROF_PARTICIPANT_JOINED,
+    PROF_PARTICIPANT_CPU_BEFORE, /* the kernel's counts at each end; -1 if unknown */
+    PROF_PARTICIPANT_TICKS_BEFORE,
+    PROF_PARTICIPANT_RSS_BEFORE,
+    PROF_PARTICIPANT_CPU_AFTER,
+    PROF_PARTICIPANT_TICKS_AFTER,
+    PROF_PARTICIPANT_RSS_AFTER,
+    PROF_PARTICIPANT_VALUES,
 };
 
 typedef enum {
-    PROF_MEMBER_EXPECTED,
-    PROF_MEMBER_RECORDING,
-    PROF_MEMBER_FINISHED, /* this and the states after it are final */
-    PROF_MEMBER_LEFT,     /* it exited, and delivered first */
-    PROF_MEMBER_DIED,
-    PROF_MEMBER_SILENT, /* it did not answer in time, or could not record */
-} prof_member_state;
+    PROF_PARTICIPANT_EXPECTED,
+    PROF_PARTICIPANT_RECORDING,
+    PROF_PARTICIPANT_FINISHED, /* this and the states after it are final */
+    PROF_PARTICIPANT_LEFT,     /* it exited, and delivered first */
+    PROF_PARTICIPANT_DIED,
+    PROF_PARTICIPANT_SILENT, /* it did not answer in time, or could not record */
+} prof_participant_state;
 
 /* PROF_RECORD_NOTE: the key is a sentence for the profile's reader. */
 

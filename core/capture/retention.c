@@ -64,7 +64,7 @@ static bool is_short_of_memory(void)
 
 void prof_captures_tidy(void)
 {
-    prof_steps_tidy();
+    prof_segments_tidy();
     for (uint32_t round = 0; round < PROF_CAPTURE_SLOTS; round++) {
         survey found = survey_finished();
         prof_slots_collect();

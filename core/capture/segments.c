@@ -5,27 +5,27 @@
 #include "capture/captures.h"
 #include "capture/participants.h"
 
-/* The window, and the partial steps at both its ends. */
-#define KEPT_STEPS (PROF_RECENT_WINDOW / PROF_STEP + 3)
+/* The window, and the partial segments at both its ends. */
+#define KEPT_SEGMENTS (PROF_RECENT_WINDOW / PROF_SEGMENT + 3)
 
-/* Reloads that turn the recording off and on make short steps, which must not take every slot. */
-#define MOST_STEPS (KEPT_STEPS + 30)
+/* Reloads that turn the recording off and on make short segments, which could fill the slots. */
+#define MOST_SEGMENTS (KEPT_SEGMENTS + 30)
 
-bool prof_capture_is_step(const prof_capture *capture)
+bool prof_capture_is_segment(const prof_capture *capture)
 {
     return capture->settings.origin == PROF_ORIGIN_CONTINUOUS &&
            capture->settings.event == PROF_EVENT_CPU;
 }
 
-static uint32_t chunks_for_all_steps(void)
+static uint32_t chunks_for_all_segments(void)
 {
     return prof_region.chunk_count / 2;
 }
 
-uint32_t prof_step_quota(void)
+uint32_t prof_segment_quota(void)
 {
     /* Accounting for what did not fit can take a little more. */
-    uint32_t most = chunks_for_all_steps() / KEPT_STEPS;
+    uint32_t most = chunks_for_all_segments() / KEPT_SEGMENTS;
     return most > 2 ? most - 1 - most / 16 : 1;
 }
 
@@ -41,13 +41,13 @@ static void add_to_total(uint64_t label, int which, int64_t amount)
 }
 
 /* Decides now, while it is known, whether a worker died or did not answer. */
-static bool conclude_member(void *context, const prof_record *record)
+static bool conclude_participant(void *context, const prof_record *record)
 {
     int32_t pid;
 
     (void)context;
     memcpy(&pid, record->key, sizeof(pid));
-    prof_member_give_up(record->ref, pid);
+    prof_participant_give_up(record->ref, pid);
     return true;
 }
 
@@ -73,41 +73,42 @@ static bool visit_requests(void *context, const prof_record *record)
     return true;
 }
 
-/* Only now: while a step runs, its samples move between labels, and a counter must never fall. */
-static void add_to_totals(prof_capture *step)
+/* Only now: a running segment's samples move between labels, and a counter must never fall. */
+static void add_to_totals(prof_capture *segment)
 {
-    if (!step->is_in_totals && !atomic_exchange(&step->is_in_totals, true)) {
-        prof_table_each(&step->table, PROF_RECORD_MEMBER, conclude_member, NULL);
-        double correction = prof_members_tick_correction(step);
-        prof_table_each(&step->table, PROF_RECORD_SAMPLE, visit_sample, &correction);
-        prof_table_each(&step->table, PROF_RECORD_REQUESTS, visit_requests, NULL);
+    if (!segment->is_in_totals && !atomic_exchange(&segment->is_in_totals, true)) {
+        prof_table_each(&segment->table, PROF_RECORD_PARTICIPANT, conclude_participant, NULL);
+        double correction = prof_participants_tick_correction(segment);
+        prof_table_each(&segment->table, PROF_RECORD_SAMPLE, visit_sample, &correction);
+        prof_table_each(&segment->table, PROF_RECORD_REQUESTS, visit_requests, NULL);
     }
 }
 
-void prof_steps_tidy(void)
+void prof_segments_tidy(void)
 {
-    int64_t too_old = prof_now() - PROF_RECENT_WINDOW - PROF_STEP;
+    int64_t too_old = prof_now() - PROF_RECENT_WINDOW - PROF_SEGMENT;
     prof_handle oldest = 0;
     uint64_t chunks = 0;
     unsigned count = 0;
 
     for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
         prof_handle handle = prof_slot_handle(slot);
-        prof_capture *step = prof_capture_pin(handle);
+        prof_capture *segment = prof_capture_pin(handle);
 
-        if (step != NULL && prof_capture_is_step(step) && prof_capture_is_settled(step)) {
-            add_to_totals(step);
-            if (step->stop_ns < too_old) {
+        if (segment != NULL && prof_capture_is_segment(segment) &&
+            prof_capture_is_settled(segment)) {
+            add_to_totals(segment);
+            if (segment->stop_ns < too_old) {
                 prof_slot_drop(handle);
             } else {
                 oldest = count++ == 0 || handle < oldest ? handle : oldest;
-                chunks += step->table.chunks;
+                chunks += segment->table.chunks;
             }
         }
-        prof_capture_unpin(step);
+        prof_capture_unpin(segment);
     }
-    /* This runs many times for each step that is added. */
-    if (count > MOST_STEPS || (count > 1 && chunks > chunks_for_all_steps())) {
+    /* This runs many times for each segment that is added. */
+    if (count > MOST_SEGMENTS || (count > 1 && chunks > chunks_for_all_segments())) {
         prof_slot_drop(oldest);
     }
 }

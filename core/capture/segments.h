@@ -1,11 +1,11 @@
-/* The steps of the continuous CPU recording, once they have ended. */
+/* The segments of the continuous CPU recording, once they have ended. */
 #ifndef PROF_CAPTURE_SEGMENTS_H
 #define PROF_CAPTURE_SEGMENTS_H
 
 #include "base/clock.h"
 #include "capture/slots.h"
 
-#define PROF_STEP (10 * PROF_SECOND)
+#define PROF_SEGMENT (10 * PROF_SECOND)
 #define PROF_RECENT_WINDOW (1800 * PROF_SECOND)
 
 /* PROF_RECORD_TOTAL, in the dictionary: the key is a label. These only ever grow. */
@@ -16,12 +16,12 @@ enum {
 };
 
 /* The capture must be pinned. */
-bool prof_capture_is_step(const prof_capture *capture);
+bool prof_capture_is_segment(const prof_capture *capture);
 
-/* The chunks that one step may take, so that a whole window of them fits. */
-uint32_t prof_step_quota(void);
+/* The chunks that one segment may take, so that a whole window of them fits. */
+uint32_t prof_segment_quota(void);
 
-/* Adds finished steps to the totals, and drops those that are too old or too many. */
-void prof_steps_tidy(void);
+/* Adds finished segments to the totals, and drops those that are too old or too many. */
+void prof_segments_tidy(void);
 
 #endif

@@ -4,20 +4,20 @@
 
 #include "store/table.h"
 
-/* PROF_RECORD_FIGURE: the key of PROF_MAX_VALUES counters. No padding. */
+/* PROF_RECORD_STAT: the key of PROF_MAX_VALUES counters. No padding. */
 typedef struct {
     uint64_t label; /* or 0 */
     int32_t pid;
     uint16_t name;  /* each event has its own enum of these */
     uint16_t index; /* a histogram's bucket, say */
-} prof_figure_key;
+} prof_stat_key;
 
-/* This worker's counters for a figure, zero at first; NULL if there is no room. */
-prof_counter *prof_figure(prof_capture *capture, uint16_t name, uint16_t index, uint64_t label);
+/* This worker's counters for a stat, zero at first; NULL if there is no room. */
+prof_counter *prof_stat(prof_capture *capture, uint16_t name, uint16_t index, uint64_t label);
 
-typedef bool prof_figure_visitor(void *context, const prof_figure_key *key, const int64_t *values);
+typedef bool prof_stat_visitor(void *context, const prof_stat_key *key, const int64_t *values);
 
-/* Visits every worker's figures. Keys and values may be garbage. False as prof_table_each is. */
-bool prof_figures_each(const prof_capture *capture, prof_figure_visitor *visit, void *context);
+/* Visits every worker's stats. Keys and values may be garbage. False as prof_table_each is. */
+bool prof_stats_each(const prof_capture *capture, prof_stat_visitor *visit, void *context);
 
 #endif

@@ -100,20 +100,20 @@ static bool hold_seat(waiting_room *room, size_t seat, uint64_t connection)
 void prof_label_keep_waiting_longer(uint64_t connection, const prof_waiting_sample *sample)
 {
     waiting_room *room = &waiting_rooms[room_of(connection)];
-    bool is_seated = false;
+    bool has_entry = false;
 
-    for (size_t seat = 0; seat < SEATS && !is_seated; seat++) {
+    for (size_t seat = 0; seat < SEATS && !has_entry; seat++) {
         if (hold_seat(room, seat, connection)) {
             prof_waiting_sample *earlier = &room->samples[seat];
-            is_seated = earlier->capture == sample->capture && earlier->sample == sample->sample;
-            if (is_seated) {
+            has_entry = earlier->capture == sample->capture && earlier->sample == sample->sample;
+            if (has_entry) {
                 earlier->count += sample->count;
                 earlier->value += sample->value;
             }
             STORE(room->connections[seat], connection);
         }
     }
-    if (!is_seated) {
+    if (!has_entry) {
         prof_label_keep_waiting(connection, sample);
     }
 }

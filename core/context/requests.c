@@ -29,7 +29,7 @@ static void deliver(tally *pending)
 
     while ((counted = pending->counted) != delivered) {
         if (atomic_compare_exchange_strong(&pending->delivered, &delivered, counted)) {
-            prof_lanes_count_requests(~pending->owner, counted - delivered);
+            prof_sessions_count_requests(~pending->owner, counted - delivered);
             return;
         }
     }
@@ -53,7 +53,7 @@ PROF_SELDOM static void count_at_once(tally *wanted, prof_label label)
     if (counted_at_once < PROF_REQUEST_BATCH) {
         counted_at_once++;
     }
-    prof_lanes_count_requests(label, 1);
+    prof_sessions_count_requests(label, 1);
 }
 
 /* A locked addition waits for every store before it, which doubles the cost of a label. */

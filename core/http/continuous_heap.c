@@ -55,7 +55,7 @@ static bool report_allocated(prof_exchange *exchange)
     return prof_launch_await(exchange, report_allocated, offload);
 }
 
-bool prof_report_since_start(prof_exchange *exchange, prof_event event)
+bool prof_report_continuous_heap(prof_exchange *exchange, prof_event event)
 {
     prof_params *params = &exchange->params;
     prof_settings settings;

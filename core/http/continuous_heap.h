@@ -9,6 +9,6 @@
  * if engine and format have it, all that was ever allocated, which never falls. For alloc, a
  * format that cannot hold both gets the latter. Fails with 409 if nothing has been recording it.
  */
-bool prof_report_since_start(prof_exchange *exchange, prof_event event);
+bool prof_report_continuous_heap(prof_exchange *exchange, prof_event event);
 
 #endif

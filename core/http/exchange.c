@@ -52,7 +52,7 @@ void prof_exchange_add_body(prof_exchange *exchange, const void *bytes, size_t l
     prof_backlog_update(exchange);
 }
 
-bool prof_exchange_continue(prof_exchange *exchange, prof_step *step, int64_t delay_ns)
+bool prof_exchange_continue(prof_exchange *exchange, prof_http_handler *step, int64_t delay_ns)
 {
     exchange->next = step;
     exchange->next_at_ns = prof_now() + delay_ns;
@@ -66,7 +66,7 @@ int prof_exchange_poll(prof_exchange *exchange)
         if (wait_ns > 0) {
             return (int)((wait_ns + PROF_MILLISECOND - 1) / PROF_MILLISECOND);
         }
-        prof_step *step = exchange->next;
+        prof_http_handler *step = exchange->next;
         exchange->next = NULL;
         prof_own_work_begin();
         bool succeeded = step(exchange);

@@ -42,9 +42,9 @@ struct prof_exchange {
     prof_buffer state;
 
     /* Progress. */
-    prof_step *next;
+    prof_http_handler *next;
     int64_t next_at_ns;
-    prof_step *job;
+    prof_http_handler *job;
     _Atomic int job_state;
     bool is_answered;
     size_t backlog_bytes;
@@ -58,10 +58,10 @@ struct prof_exchange {
 };
 
 /* These arrange the next step, and return true. */
-bool prof_exchange_continue(prof_exchange *exchange, prof_step *step, int64_t delay_ns);
+bool prof_exchange_continue(prof_exchange *exchange, prof_http_handler *step, int64_t delay_ns);
 
 /* Runs `job` in the render thread. It fills in the response or fails; it cannot continue or log. */
-bool prof_exchange_offload(prof_exchange *exchange, prof_step *job);
+bool prof_exchange_offload(prof_exchange *exchange, prof_http_handler *job);
 
 void prof_exchange_log(prof_exchange *exchange, prof_log_level level, const char *format, ...)
     PROF_PRINTF(3);

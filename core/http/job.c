@@ -93,7 +93,7 @@ static bool await_turn(prof_exchange *exchange)
     return true;
 }
 
-bool prof_exchange_offload(prof_exchange *exchange, prof_step *job)
+bool prof_exchange_offload(prof_exchange *exchange, prof_http_handler *job)
 {
     if (jobs++ >= MOST_JOBS) {
         jobs--;

@@ -164,10 +164,10 @@ static bool refuse(prof_exchange *exchange, const prof_settings *settings, prof_
                   prof_engine_at(settings->engine)->name,
                   prof_handle_id(exchange->capture->handle));
         return prof_hint(error, "Wait for it, or use another engine: see %s/status", base_url);
-    case PROF_BEGIN_NO_PLACE:
+    case PROF_BEGIN_TOO_MANY:
         add_retry_after(exchange, prof_captures_next_stop());
         prof_fail(error, PROF_TOO_MANY, "too many captures are running: there is room for %d%s",
-                  PROF_PLACES,
+                  PROF_MAX_ACTIVE,
                   prof_settings_are_a_scrape(settings) ? ", and the last is kept for people" : "");
         return prof_hint(error, "Wait for one to end, or stop one: see %s/profiles", base_url);
     default:
@@ -212,7 +212,7 @@ bool prof_launch_is_settled(prof_exchange *exchange)
     return prof_capture_is_settled(exchange->capture);
 }
 
-bool prof_launch_await(prof_exchange *exchange, prof_step *again, prof_step *then)
+bool prof_launch_await(prof_exchange *exchange, prof_http_handler *again, prof_http_handler *then)
 {
     return prof_launch_is_settled(exchange)
                ? then(exchange)

@@ -24,7 +24,7 @@ bool prof_launch(prof_exchange *exchange, const prof_settings *settings, bool *w
 bool prof_launch_is_settled(prof_exchange *exchange);
 
 /* For a step that waits for the workers' parts: runs `then` once they are in, or else `again`. */
-bool prof_launch_await(prof_exchange *exchange, prof_step *again, prof_step *then);
+bool prof_launch_await(prof_exchange *exchange, prof_http_handler *again, prof_http_handler *then);
 
 /* A whole route: captures as the parameters say, waits, and answers with the profile. */
 bool prof_launch_and_report(prof_exchange *exchange, prof_origin origin, int64_t default_ns);

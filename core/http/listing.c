@@ -73,7 +73,7 @@ void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof
     } else {
         prof_json_integer(object, "interval", settings.period);
     }
-    prof_json_integer(object, "workers", capture->members);
+    prof_json_integer(object, "workers", capture->participants);
     prof_json_integer(object, "bytes", (int64_t)capture->table.chunks * PROF_CHUNK_SIZE);
     add_urls(prof_json_object(object, "urls"), prof_buffer_text(&exchange->base_url), id,
              is_running && settings.origin == PROF_ORIGIN_START);

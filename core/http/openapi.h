@@ -4,6 +4,6 @@
 
 #include "http/routes.h"
 
-prof_step prof_write_openapi;
+prof_http_handler prof_write_openapi;
 
 #endif

@@ -19,7 +19,7 @@ bool prof_protocol_memory(prof_exchange *exchange, prof_event event)
     if (exchange->params.duration_ns > 0) {
         return prof_protocol_record(exchange, event, 0);
     }
-    return prof_report_since_start(exchange, event);
+    return prof_report_continuous_heap(exchange, event);
 }
 
 void prof_protocol_explain_missing(prof_exchange *exchange)

@@ -11,8 +11,8 @@ bool prof_find_capture(prof_exchange *exchange, int64_t id, prof_capture **captu
 bool prof_report_prepare(prof_exchange *exchange, prof_event event);
 
 /* Steps that answer with the exchange's capture: once it has ended, or as it is so far. */
-prof_step prof_report_when_finished;
-prof_step prof_report_now;
+prof_http_handler prof_report_when_finished;
+prof_http_handler prof_report_now;
 
 /* Names, filters and renders a loaded profile as the request asks. Only in the render thread. */
 bool prof_report_profile(prof_exchange *exchange, prof_profile *profile);

@@ -10,7 +10,7 @@
 bool prof_request_accept(prof_exchange *exchange, const prof_request *request);
 
 /* The first step, once the body is in: reads it, and runs the route. */
-prof_step prof_request_dispatch;
+prof_http_handler prof_request_dispatch;
 
 bool prof_fail_body_too_large(prof_error *error);
 

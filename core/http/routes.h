@@ -17,13 +17,13 @@ typedef enum {
  * A step of an answer. It does one of three things: fills in the response, arranges the next step
  * (see exchange.h), or sets the exchange's error and returns false.
  */
-typedef bool prof_step(prof_exchange *exchange);
+typedef bool prof_http_handler(prof_exchange *exchange);
 
 typedef struct {
     const char *path; /* below the mount point; a last segment such as {id} matches anything */
     unsigned methods; /* HEAD and OPTIONS are always allowed */
     prof_param_set params;
-    prof_step *handle;
+    prof_http_handler *handle;
 
     const char *content_type;   /* NULL for a profile, whose format decides */
     prof_format default_format; /* where `format` is accepted */

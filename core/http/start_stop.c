@@ -33,7 +33,7 @@ static bool await_workers(prof_exchange *exchange)
 
     if (prof_capture_is_running(capture) &&
         prof_now() - exchange->launched_ns < LONGEST_WAIT_FOR_WORKERS &&
-        !prof_members_reached(capture, PROF_MEMBER_RECORDING)) {
+        !prof_participants_reached(capture, PROF_PARTICIPANT_RECORDING)) {
         return prof_exchange_continue(exchange, await_workers, PROF_MILLISECOND);
     }
     return answer_start(exchange, false);
@@ -69,7 +69,7 @@ static bool answer_repeated_start(prof_exchange *exchange, const prof_settings *
                      prof_buffer_text(&exchange->base_url), id);
 }
 
-bool prof_manual_start(prof_exchange *exchange)
+bool prof_start_route(prof_exchange *exchange)
 {
     prof_settings settings;
     bool was_running;
@@ -122,7 +122,7 @@ static bool choose_without_id(prof_exchange *exchange, int64_t *id)
     return running <= 1 && chosen != 0;
 }
 
-bool prof_manual_choose(prof_exchange *exchange, prof_event *event)
+bool prof_stop_choose(prof_exchange *exchange, prof_event *event)
 {
     const prof_params *params = &exchange->params;
     int64_t id = params->id;

@@ -5,9 +5,9 @@
 #include "http/exchange.h"
 
 /* All of /start. */
-prof_step prof_manual_start;
+prof_http_handler prof_start_route;
 
 /* Makes the capture that /stop means the exchange's, without stopping it, and gives its event. */
-bool prof_manual_choose(prof_exchange *exchange, prof_event *event);
+bool prof_stop_choose(prof_exchange *exchange, prof_event *event);
 
 #endif

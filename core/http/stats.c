@@ -22,7 +22,7 @@
 #define MOST_NOTE_LINES 40
 
 typedef struct {
-    const prof_measurer *measurer;
+    const prof_stats_route *route;
     prof_settings settings;
     int perf_refusal;
 } plan;
@@ -30,52 +30,52 @@ typedef struct {
 static int compare_pid(const void *pid, const void *worker)
 {
     int32_t a = *(const int32_t *)pid;
-    int32_t b = ((const prof_measured_worker *)worker)->pid;
+    int32_t b = ((const prof_worker_stats *)worker)->pid;
     return (a > b) - (a < b);
 }
 
-static prof_measured_worker *find_worker(const prof_measurement *measurement, int32_t pid)
+static prof_worker_stats *find_worker(const prof_stats_report *stats, int32_t pid)
 {
-    return bsearch(&pid, measurement->workers, measurement->worker_count,
-                   sizeof(prof_measured_worker), compare_pid);
+    return bsearch(&pid, stats->workers, stats->worker_count, sizeof(prof_worker_stats),
+                   compare_pid);
 }
 
-uint32_t prof_measurement_find(const prof_measurement *measurement, int32_t pid)
+uint32_t prof_stats_report_find(const prof_stats_report *stats, int32_t pid)
 {
-    const prof_measured_worker *worker = find_worker(measurement, pid);
-    return worker != NULL && worker->has_figures ? (uint32_t)(worker - measurement->workers)
-                                                 : PROF_NO_INDEX;
+    const prof_worker_stats *worker = find_worker(stats, pid);
+    return worker != NULL && worker->has_stats ? (uint32_t)(worker - stats->workers)
+                                               : PROF_NO_INDEX;
 }
 
-static bool visit_account(void *context, const prof_figure_key *key, const int64_t *values)
+static bool visit_account(void *context, const prof_stat_key *key, const int64_t *values)
 {
-    prof_measured_worker *worker = find_worker(context, key->pid);
+    prof_worker_stats *worker = find_worker(context, key->pid);
 
-    if (key->name != PROF_READING_ACCOUNT || worker == NULL || !values[0]) {
+    if (key->name != PROF_STAT_USAGE || worker == NULL || !values[0]) {
         return true;
     }
-    if (key->index >= PROF_ACCOUNT_END || values[1] < 0) {
+    if (key->index >= PROF_USAGE_END || values[1] < 0) {
         return false;
     }
-    worker->has_figures = true;
-    worker->accounts[key->index] = values[1];
+    worker->has_stats = true;
+    worker->usage[key->index] = values[1];
     return true;
 }
 
-static bool add_up_accounts(prof_measurement *measurement)
+static bool add_up_usage(prof_stats_report *stats)
 {
-    for (size_t i = 0; i < measurement->worker_count; i++) {
-        measurement->delivered += measurement->workers[i].has_figures;
+    for (size_t i = 0; i < stats->worker_count; i++) {
+        stats->delivered += stats->workers[i].has_stats;
     }
-    measurement->total.has_figures = measurement->delivered > 0;
-    for (size_t account = 0; account < PROF_ACCOUNT_END; account++) {
-        int64_t *sum = &measurement->total.accounts[account];
-        *sum = measurement->delivered > 0 ? 0 : PROF_UNKNOWN;
-        for (size_t i = 0; i < measurement->worker_count && *sum != PROF_UNKNOWN; i++) {
-            const prof_measured_worker *worker = &measurement->workers[i];
-            if (worker->has_figures && worker->accounts[account] == PROF_UNKNOWN) {
+    stats->total.has_stats = stats->delivered > 0;
+    for (size_t account = 0; account < PROF_USAGE_END; account++) {
+        int64_t *sum = &stats->total.usage[account];
+        *sum = stats->delivered > 0 ? 0 : PROF_UNKNOWN;
+        for (size_t i = 0; i < stats->worker_count && *sum != PROF_UNKNOWN; i++) {
+            const prof_worker_stats *worker = &stats->workers[i];
+            if (worker->has_stats && worker->usage[account] == PROF_UNKNOWN) {
                 *sum = PROF_UNKNOWN;
-            } else if (worker->has_figures && !prof_reading_add(sum, worker->accounts[account])) {
+            } else if (worker->has_stats && !prof_stat_add(sum, worker->usage[account])) {
                 return false;
             }
         }
@@ -83,24 +83,24 @@ static bool add_up_accounts(prof_measurement *measurement)
     return true;
 }
 
-static bool load_workers(prof_measurement *measurement)
+static bool load_workers(prof_stats_report *stats)
 {
-    prof_profile *description = &measurement->description;
+    prof_profile *description = &stats->description;
     size_t count = PROF_ITEM_COUNT(&description->workers, prof_worker);
     bool is_any_silent = false;
 
-    measurement->workers = prof_alloc(count, sizeof(prof_measured_worker));
-    if (measurement->workers == NULL) {
-        measurement->exchange->out.failed = true;
+    stats->workers = prof_alloc(count, sizeof(prof_worker_stats));
+    if (stats->workers == NULL) {
+        stats->exchange->out.failed = true;
         return false;
     }
     for (size_t i = 0; i < count; i++) {
         const prof_worker *described = &PROF_ITEMS(&description->workers, prof_worker)[i];
-        prof_measured_worker *worker = &measurement->workers[measurement->worker_count++];
+        prof_worker_stats *worker = &stats->workers[stats->worker_count++];
         worker->pid = described->pid;
         worker->state = prof_worker_state_name(described->state);
-        for (size_t account = 0; account < PROF_ACCOUNT_END; account++) {
-            worker->accounts[account] = PROF_UNKNOWN;
+        for (size_t account = 0; account < PROF_USAGE_END; account++) {
+            worker->usage[account] = PROF_UNKNOWN;
         }
         is_any_silent |= described->state == PROF_WORKER_UNRESPONSIVE;
     }
@@ -108,21 +108,20 @@ static bool load_workers(prof_measurement *measurement)
         prof_profile_note(description, "An unresponsive worker is frozen or blocked in a call: "
                                        "its figures, if any, cover the time before that.");
     }
-    return prof_figures_each(measurement->exchange->capture, visit_account, measurement) &&
-           add_up_accounts(measurement);
+    return prof_stats_each(stats->exchange->capture, visit_account, stats) && add_up_usage(stats);
 }
 
-static void note_uneven_times(prof_measurement *measurement)
+static void note_uneven_times(prof_stats_report *stats)
 {
-    int64_t duration = measurement->description.duration_ns;
+    int64_t duration = stats->description.duration_ns;
     size_t count = 0;
 
-    for (size_t i = 0; i < measurement->worker_count; i++) {
-        int64_t elapsed = measurement->workers[i].accounts[PROF_ACCOUNT_ELAPSED];
+    for (size_t i = 0; i < stats->worker_count; i++) {
+        int64_t elapsed = stats->workers[i].usage[PROF_USAGE_ELAPSED];
         count += elapsed != PROF_UNKNOWN && llabs(elapsed - duration) > duration / 10;
     }
     if (count > 0) {
-        prof_profile_note(&measurement->description,
+        prof_profile_note(&stats->description,
                           "The figures of %zu worker%s cover more or less time than was asked for, "
                           "as those of one that is held up, starts or exits do.",
                           count, count == 1 ? "" : "s");
@@ -132,23 +131,23 @@ static void note_uneven_times(prof_measurement *measurement)
 static bool answer(prof_exchange *exchange)
 {
     const plan *planned = PROF_ITEMS(&exchange->state, plan);
-    prof_measurement measurement = {.exchange = exchange, .perf_refusal = planned->perf_refusal};
-    prof_profile *description = &measurement.description;
+    prof_stats_report stats = {.exchange = exchange, .perf_refusal = planned->perf_refusal};
+    prof_profile *description = &stats.description;
 
     prof_profile_init(description);
     bool succeeded = prof_load_description(description, exchange->capture, &exchange->error);
     if (succeeded) {
-        succeeded = load_workers(&measurement);
-        note_uneven_times(&measurement);
-        succeeded = succeeded && planned->measurer->write(&measurement);
+        succeeded = load_workers(&stats);
+        note_uneven_times(&stats);
+        succeeded = succeeded && planned->route->write(&stats);
         description->scratch.failed |= exchange->out.failed;
         succeeded = prof_load_result(description, succeeded, &exchange->error);
     }
     if (succeeded) {
-        prof_respond_header(exchange, "X-Profiler-Workers", "%zu/%zu", measurement.delivered,
-                            measurement.worker_count);
+        prof_respond_header(exchange, "X-Profiler-Workers", "%zu/%zu", stats.delivered,
+                            stats.worker_count);
     }
-    prof_free(measurement.workers);
+    prof_free(stats.workers);
     prof_profile_free(description);
     return succeeded && prof_respond(exchange, prof_formats[exchange->format].content_type);
 }
@@ -179,18 +178,17 @@ static bool launch_when_warm(prof_exchange *exchange)
     }
     planned->perf_refusal = prof_perf_refusal();
     planned->settings.flags |= planned->perf_refusal == 0 ? PROF_MAY_USE_PERF : 0;
-    if ((planned->measurer->adjust != NULL &&
-         !planned->measurer->adjust(exchange, &planned->settings)) ||
+    if ((planned->route->adjust != NULL && !planned->route->adjust(exchange, &planned->settings)) ||
         !prof_launch(exchange, &planned->settings, &was_running)) {
         return false;
     }
     if (prof_process.host.server == PROF_SERVER_HTTPD) {
-        prof_accounts_leave_out_caller(exchange->capture->handle);
+        prof_usage_stats_leave_out_caller(exchange->capture->handle);
     }
     return answer_when_settled(exchange);
 }
 
-bool prof_measure(prof_exchange *exchange, const prof_measurer *measurer)
+bool prof_stats_answer(prof_exchange *exchange, const prof_stats_route *route)
 {
     plan *planned = PROF_PUSH(&exchange->state, plan);
 
@@ -202,19 +200,19 @@ bool prof_measure(prof_exchange *exchange, const prof_measurer *measurer)
                   exchange->route->path, prof_formats[exchange->format].name);
         return prof_hint(&exchange->error, "Here, format accepts: json, text.");
     }
-    planned->measurer = measurer;
-    exchange->params.event = measurer->event;
+    planned->route = route;
+    exchange->params.event = route->event;
     return prof_launch_settings(exchange, PROF_ORIGIN_PROTOCOL, DEFAULT_DURATION,
                                 &planned->settings) &&
            launch_when_warm(exchange);
 }
 
-const char *prof_measurement_explain(prof_measurement *measurement, int64_t refusal)
+const char *prof_stats_report_explain(prof_stats_report *stats, int64_t refusal)
 {
     prof_error why;
 
     prof_perf_explain(refusal, &why);
-    return prof_profile_printf(&measurement->description, "%s. %s", why.message, why.hint);
+    return prof_profile_printf(&stats->description, "%s. %s", why.message, why.hint);
 }
 
 static void add_seconds(prof_json object, const char *name, int64_t ns)
@@ -222,19 +220,19 @@ static void add_seconds(prof_json object, const char *name, int64_t ns)
     prof_json_decimal(object, name, (double)ns / PROF_SECOND, 3);
 }
 
-prof_json prof_measurement_begin_json(const prof_measurement *measurement)
+prof_json prof_stats_report_begin_json(const prof_stats_report *stats)
 {
-    prof_json document = prof_json_begin(&measurement->exchange->out);
+    prof_json document = prof_json_begin(&stats->exchange->out);
 
-    prof_json_text(document, "server", measurement->description.software);
-    add_seconds(document, "duration_seconds", measurement->description.duration_ns);
+    prof_json_text(document, "server", stats->description.software);
+    add_seconds(document, "duration_seconds", stats->description.duration_ns);
     return document;
 }
 
-prof_json prof_measurement_worker_json(prof_json workers, const prof_measured_worker *worker)
+prof_json prof_stats_report_worker_json(prof_json workers, const prof_worker_stats *worker)
 {
     prof_json object = prof_json_object(workers, NULL);
-    int64_t elapsed = worker->accounts[PROF_ACCOUNT_ELAPSED];
+    int64_t elapsed = worker->usage[PROF_USAGE_ELAPSED];
 
     prof_json_integer(object, "pid", worker->pid);
     prof_json_text(object, "state", worker->state);
@@ -242,19 +240,19 @@ prof_json prof_measurement_worker_json(prof_json workers, const prof_measured_wo
     return object;
 }
 
-bool prof_measurement_finish_json(const prof_measurement *measurement, prof_json document)
+bool prof_stats_report_finish_json(const prof_stats_report *stats, prof_json document)
 {
-    const prof_buffer *notes = &measurement->description.notes;
+    const prof_buffer *notes = &stats->description.notes;
     prof_json array = prof_json_array(document, "notes");
 
     for (size_t i = 0; i < PROF_ITEM_COUNT(notes, const char *); i++) {
         prof_json_text(array, NULL, PROF_ITEMS(notes, const char *)[i]);
     }
-    measurement->exchange->out.failed |= !prof_json_finish(document);
-    return !measurement->exchange->out.failed;
+    stats->exchange->out.failed |= !prof_json_finish(document);
+    return !stats->exchange->out.failed;
 }
 
-void prof_measured_json(prof_json parent, const char *name, int64_t amount)
+void prof_stat_json(prof_json parent, const char *name, int64_t amount)
 {
     if (amount == PROF_UNKNOWN) {
         prof_json_text(parent, name, NULL);
@@ -263,23 +261,23 @@ void prof_measured_json(prof_json parent, const char *name, int64_t amount)
     }
 }
 
-void prof_measured_column(prof_buffer *out, int width, int64_t amount, prof_unit unit)
+void prof_stat_column(prof_buffer *out, int width, int64_t amount, prof_unit unit)
 {
     prof_buffer_printf(out, "%*s", width,
                        amount == PROF_UNKNOWN ? "-" : prof_quantity_of(amount, unit).text);
 }
 
-void prof_measurement_heading(const prof_measurement *measurement)
+void prof_stats_report_heading(const prof_stats_report *stats)
 {
-    const prof_profile *description = &measurement->description;
+    const prof_profile *description = &stats->description;
 
-    prof_buffer_printf(&measurement->exchange->out, "%s of %s over %s, from %zu of %zu workers\n",
+    prof_buffer_printf(&stats->exchange->out, "%s of %s over %s, from %zu of %zu workers\n",
                        prof_events[description->event].title, description->software,
                        prof_quantity_of(description->duration_ns, PROF_UNIT_NANOSECONDS).text,
-                       measurement->delivered, measurement->worker_count);
+                       stats->delivered, stats->worker_count);
 }
 
-void prof_measurement_end_row(prof_buffer *out, const prof_measured_worker *worker)
+void prof_stats_report_end_row(prof_buffer *out, const prof_worker_stats *worker)
 {
     if (worker->state == NULL) {
         prof_buffer_puts(out, "  all\n");
@@ -290,13 +288,12 @@ void prof_measurement_end_row(prof_buffer *out, const prof_measured_worker *work
     }
 }
 
-void prof_measurement_notes(const prof_measurement *measurement)
+void prof_stats_report_notes(const prof_stats_report *stats)
 {
-    prof_buffer *out = &measurement->exchange->out;
+    prof_buffer *out = &stats->exchange->out;
 
-    if (measurement->description.notes.length > 0) {
+    if (stats->description.notes.length > 0) {
         prof_buffer_putc(out, '\n');
-        prof_heading_write_notes(out, &measurement->description, PROF_SCREEN_WIDTH,
-                                 MOST_NOTE_LINES);
+        prof_heading_write_notes(out, &stats->description, PROF_SCREEN_WIDTH, MOST_NOTE_LINES);
     }
 }

@@ -1,4 +1,4 @@
-/* What /sched and /counters share: a capture of figures, and the frame of their answers. */
+/* What /sched and /counters share: a capture of stats, and the frame of their answers. */
 #ifndef PROF_HTTP_STATS_H
 #define PROF_HTTP_STATS_H
 
@@ -12,19 +12,19 @@
 typedef struct {
     int32_t pid;
     const char *state; /* NULL for the sum of all workers */
-    bool has_figures;
-    int64_t accounts[PROF_ACCOUNT_END]; /* or PROF_UNKNOWN */
-} prof_measured_worker;
+    bool has_stats;
+    int64_t usage[PROF_USAGE_END]; /* or PROF_UNKNOWN */
+} prof_worker_stats;
 
 typedef struct {
     prof_exchange *exchange;
-    prof_profile description;      /* its id, duration and notes; it has no samples */
-    prof_measured_worker *workers; /* by pid */
+    prof_profile description;   /* its id, duration and notes; it has no samples */
+    prof_worker_stats *workers; /* by pid */
     size_t worker_count;
     size_t delivered;
-    prof_measured_worker total; /* an account is unknown here if it is for any that delivered */
-    int64_t perf_refusal;       /* why workers were told not to use perf events, or 0 */
-} prof_measurement;
+    prof_worker_stats total; /* a stat is unknown here if it is for any that delivered */
+    int64_t perf_refusal;    /* why workers were told not to use perf events, or 0 */
+} prof_stats_report;
 
 typedef struct {
     prof_event event;
@@ -33,31 +33,31 @@ typedef struct {
     bool (*adjust)(prof_exchange *exchange, prof_settings *settings);
 
     /* In the render thread: writes the body. If it fails without running out of memory, the
-     * figures were garbage. */
-    bool (*write)(prof_measurement *measurement);
-} prof_measurer;
+     * stats were garbage. */
+    bool (*write)(prof_stats_report *stats);
+} prof_stats_route;
 
 /* A whole route. */
-bool prof_measure(prof_exchange *exchange, const prof_measurer *measurer);
+bool prof_stats_answer(prof_exchange *exchange, const prof_stats_route *route);
 
-/* The index of a worker that has figures, or PROF_NO_INDEX. */
-uint32_t prof_measurement_find(const prof_measurement *measurement, int32_t pid);
+/* The index of a worker that has stats, or PROF_NO_INDEX. */
+uint32_t prof_stats_report_find(const prof_stats_report *stats, int32_t pid);
 
-/* "cause. Fix." for a refusal of engines/perf/support.h; it lasts as long as the measurement. */
-const char *prof_measurement_explain(prof_measurement *measurement, int64_t refusal);
+/* "cause. Fix." for a refusal of engines/perf/support.h; it lasts as long as the stats. */
+const char *prof_stats_report_explain(prof_stats_report *stats, int64_t refusal);
 
-prof_json prof_measurement_begin_json(const prof_measurement *measurement);
-prof_json prof_measurement_worker_json(prof_json workers, const prof_measured_worker *worker);
-bool prof_measurement_finish_json(const prof_measurement *measurement, prof_json document);
+prof_json prof_stats_report_begin_json(const prof_stats_report *stats);
+prof_json prof_stats_report_worker_json(prof_json workers, const prof_worker_stats *worker);
+bool prof_stats_report_finish_json(const prof_stats_report *stats, prof_json document);
 
 /* PROF_UNKNOWN is null in JSON and "-" in text. */
-void prof_measured_json(prof_json parent, const char *name, int64_t amount);
-void prof_measured_column(prof_buffer *out, int width, int64_t amount, prof_unit unit);
+void prof_stat_json(prof_json parent, const char *name, int64_t amount);
+void prof_stat_column(prof_buffer *out, int width, int64_t amount, prof_unit unit);
 
-void prof_measurement_heading(const prof_measurement *measurement);
+void prof_stats_report_heading(const prof_stats_report *stats);
 
 /* Ends a row of a table with the worker's pid, or "all", and its state unless that is complete. */
-void prof_measurement_end_row(prof_buffer *out, const prof_measured_worker *worker);
-void prof_measurement_notes(const prof_measurement *measurement);
+void prof_stats_report_end_row(prof_buffer *out, const prof_worker_stats *worker);
+void prof_stats_report_notes(const prof_stats_report *stats);
 
 #endif

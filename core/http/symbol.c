@@ -163,7 +163,7 @@ static bool name_for_gperftools(prof_exchange *exchange)
     return name_addresses(exchange, false);
 }
 
-static bool answer_symbol(prof_exchange *exchange, prof_step *job)
+static bool answer_symbol(prof_exchange *exchange, prof_http_handler *job)
 {
     if (exchange->body.length == 0) {
         prof_buffer_puts(&exchange->out, SYMBOL_COUNT);

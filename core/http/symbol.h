@@ -5,8 +5,8 @@
 #include "http/exchange.h"
 
 /* Whole routes. Any worker can name an address from any other's profile. */
-prof_step prof_answer_go_symbol;
-prof_step prof_answer_gperftools_symbol;
-prof_step prof_answer_cmdline;
+prof_http_handler prof_answer_go_symbol;
+prof_http_handler prof_answer_gperftools_symbol;
+prof_http_handler prof_answer_cmdline;
 
 #endif

@@ -16,13 +16,13 @@ typedef struct {
     clocks light_workers; /* those with too few ticks share one ratio */
 } calibration;
 
-static bool visit_member(void *context, const prof_record *record)
+static bool visit_participant(void *context, const prof_record *record)
 {
     calibration *all = context;
     int32_t pid;
 
     memcpy(&pid, record->key, sizeof(pid));
-    prof_usage used = prof_member_usage(record->ref, pid);
+    prof_usage used = prof_participant_usage(record->ref, pid);
     if (used.cpu_ns < 0 || used.ticks_ns < 0) {
         return true;
     }
@@ -54,7 +54,7 @@ void prof_calibrate(prof_profile *profile, size_t first, const prof_capture *cap
     calibration all = {.workers = PROF_MAP_OF(clocks)};
 
     if (capture->settings.event == PROF_EVENT_CPU &&
-        prof_table_each(&capture->table, PROF_RECORD_MEMBER, visit_member, &all)) {
+        prof_table_each(&capture->table, PROF_RECORD_PARTICIPANT, visit_participant, &all)) {
         for (size_t i = first; i < prof_profile_sample_count(profile); i++) {
             prof_sample *sample = prof_profile_sample(profile, i);
             double factor = factor_of(&all, sample->labels.pid);

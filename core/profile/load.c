@@ -279,10 +279,11 @@ bool prof_load_allocated(prof_profile *profile, prof_capture *capture, prof_erro
     if (capture->settings.duration_ns != 0) {
         return load_capture(profile, capture, ALLOCATED, 1, error);
     }
-    prof_capture *standing = prof_standing_heap(NULL);
-    bool succeeded = standing == NULL || standing->settings.engine != capture->settings.engine ||
-                     load_capture(profile, standing, ALLOCATED, 1, error);
-    prof_capture_unpin(standing);
+    prof_capture *continuous = prof_continuous_heap(NULL);
+    bool succeeded = continuous == NULL ||
+                     continuous->settings.engine != capture->settings.engine ||
+                     load_capture(profile, continuous, ALLOCATED, 1, error);
+    prof_capture_unpin(continuous);
     return succeeded;
 }
 

@@ -19,44 +19,45 @@ typedef struct {
 } describer;
 
 /* The state that a worker of a running capture would end in, if nothing changed. */
-static prof_member_state state_so_far(const describer *with, prof_member_state state, pid_t pid)
+static prof_participant_state state_so_far(const describer *with, prof_participant_state state,
+                                           pid_t pid)
 {
     if (!prof_worker_is_alive(pid)) {
-        return PROF_MEMBER_DIED;
+        return PROF_PARTICIPANT_DIED;
     }
-    return state == PROF_MEMBER_EXPECTED && with->workers_had_time ? PROF_MEMBER_SILENT
-                                                                   : PROF_MEMBER_FINISHED;
+    return state == PROF_PARTICIPANT_EXPECTED && with->workers_had_time ? PROF_PARTICIPANT_SILENT
+                                                                        : PROF_PARTICIPANT_FINISHED;
 }
 
-static bool visit_member(void *context, const prof_record *record)
+static bool visit_participant(void *context, const prof_record *record)
 {
     const describer *with = context;
-    prof_member_state state = (prof_member_state)record->values[PROF_MEMBER_STATE];
+    prof_participant_state state = (prof_participant_state)record->values[PROF_PARTICIPANT_STATE];
     prof_worker worker = {0};
 
     if (record->key_size != sizeof(worker.pid)) {
         return false;
     }
     memcpy(&worker.pid, record->key, sizeof(worker.pid));
-    if (state < PROF_MEMBER_FINISHED && with->is_settled) {
-        state = prof_member_give_up(record->ref, worker.pid);
-    } else if (state < PROF_MEMBER_FINISHED) {
+    if (state < PROF_PARTICIPANT_FINISHED && with->is_settled) {
+        state = prof_participant_give_up(record->ref, worker.pid);
+    } else if (state < PROF_PARTICIPANT_FINISHED) {
         state = state_so_far(with, state, worker.pid);
     }
 
-    prof_usage used = prof_member_usage(record->ref, worker.pid);
+    prof_usage used = prof_participant_usage(record->ref, worker.pid);
     worker.kernel_cpu_ns = used.cpu_ns;
     if (used.rss_after >= 0) {
         worker.rss_before = used.rss_before;
         worker.rss_after = used.rss_after;
     }
-    if (state == PROF_MEMBER_FINISHED) {
+    if (state == PROF_PARTICIPANT_FINISHED) {
         worker.state =
-            record->values[PROF_MEMBER_JOINED] ? PROF_WORKER_JOINED : PROF_WORKER_COMPLETE;
+            record->values[PROF_PARTICIPANT_JOINED] ? PROF_WORKER_JOINED : PROF_WORKER_COMPLETE;
         worker.delivered = with->is_settled || !with->engine->delivers_at_stop;
-    } else if (state == PROF_MEMBER_LEFT || state == PROF_MEMBER_DIED) {
+    } else if (state == PROF_PARTICIPANT_LEFT || state == PROF_PARTICIPANT_DIED) {
         worker.state = PROF_WORKER_EXITED;
-        worker.delivered = state == PROF_MEMBER_LEFT || !with->engine->delivers_at_stop;
+        worker.delivered = state == PROF_PARTICIPANT_LEFT || !with->engine->delivers_at_stop;
     } else {
         worker.state = PROF_WORKER_UNRESPONSIVE;
     }
@@ -99,8 +100,9 @@ bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_er
     profile->period = prof_capture_longest_period(capture, &settings);
     profile->running = !with.is_settled;
 
-    bool succeeded = prof_table_each(&capture->table, PROF_RECORD_MEMBER, visit_member, &with) &&
-                     prof_table_each(&capture->table, PROF_RECORD_NOTE, visit_note, profile);
+    bool succeeded =
+        prof_table_each(&capture->table, PROF_RECORD_PARTICIPANT, visit_participant, &with) &&
+        prof_table_each(&capture->table, PROF_RECORD_NOTE, visit_note, profile);
     if (profile->workers.length > 0) {
         qsort(profile->workers.data, PROF_ITEM_COUNT(&profile->workers, prof_worker),
               sizeof(prof_worker), by_pid);

@@ -28,18 +28,18 @@ typedef struct prof_engine {
     bool (*check)(prof_settings *settings, prof_error *error);
 
     /* If it fails, it leaves nothing running and says why with prof_record_note. */
-    bool (*start)(prof_lane *lane);
-    void (*stop)(prof_lane *lane);
+    bool (*start)(prof_session *session);
+    void (*stop)(prof_session *session);
 
     /* These may be NULL. */
-    void (*tick)(prof_lane *lane); /* about once a second */
-    void (*add_thread)(void);      /* in a thread that serves requests, once */
+    void (*tick)(prof_session *session); /* about once a second */
+    void (*add_thread)(void);            /* in a thread that serves requests, once */
 
     /* Runs before `check`, again and again, until every worker could start without a delay. */
     bool (*warm_up)(void);
 
     /* In place of start and stop when the duration is 0. It fails as start does. */
-    bool (*snapshot)(prof_lane *lane);
+    bool (*snapshot)(prof_session *session);
 } prof_engine;
 
 /* NULL beyond the last. The first that serves an event is its default. Signal-safe. */

@@ -44,8 +44,8 @@ static void on_signal(int number, siginfo_t *info, void *context)
     if (info->si_code == SI_TIMER && value != WATCH_VALUE) {
         prof_timer_on_signal(value, 1 + (int64_t)info->si_overrun, has_room ? context : NULL);
     }
-    if (has_room && watching_thread == prof_thread_id() && prof_lanes_are_stale()) {
-        prof_lanes_sync(true);
+    if (has_room && watching_thread == prof_thread_id() && prof_sessions_are_stale()) {
+        prof_sessions_sync(true);
     }
     errno = saved_errno;
 }

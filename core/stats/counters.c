@@ -33,9 +33,9 @@ static const prof_perf_kind kinds[PROF_COUNTER_END] = {
     [PROF_COUNTER_CPU_MIGRATIONS] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_MIGRATIONS},
 };
 
-/* One counter of one lane, for the worker or for the cgroup. */
+/* One counter of one session, for the worker or for the cgroup. */
 typedef struct {
-    int64_t status; /* as in the figure; 0 if it is not in use */
+    int64_t status; /* as in the stat; 0 if it is not in use */
 } tally;
 
 typedef struct {
@@ -46,14 +46,14 @@ typedef struct {
 typedef struct {
     tally own[PROF_COUNTER_END];
     tally cgroup[PROF_COUNTER_END];
-} lane_tallies;
+} session_tallies;
 
-static lane_tallies tallies[PROF_LANES];
+static session_tallies tallies[PROF_SESSIONS];
 static held_event held[MOST_DESCRIPTORS];
 static size_t held_used;
 
-/* Filled only while a lane starts. */
-static prof_seats seats;
+/* Filled only while a session starts. */
+static prof_thread_entries entries;
 
 static void release(const tally *owner)
 {
@@ -118,29 +118,29 @@ static void count_thread(tally *own, prof_perf_counter counter, pid_t thread)
     }
 }
 
-static void do_nothing(prof_lane *lane, size_t seat, pid_t thread)
+static void do_nothing(prof_session *session, size_t entry, pid_t thread)
 {
-    (void)lane;
-    (void)seat;
+    (void)session;
+    (void)entry;
     (void)thread;
 }
 
 /* The threads are listed first: one that has inherited a counter must not get a second. */
-static void start_threads(prof_lane *lane)
+static void start_threads(prof_session *session)
 {
-    static const prof_roster roster = {&seats, do_nothing, do_nothing};
-    bool has_all = prof_roster_update(&roster, lane);
+    static const prof_thread_set thread_set = {&entries, do_nothing, do_nothing};
+    bool has_all = prof_thread_set_update(&thread_set, session);
 
     for (prof_perf_counter counter = 0; counter < PROF_COUNTER_END; counter++) {
-        tally *own = &tallies[lane->index].own[counter];
+        tally *own = &tallies[session->index].own[counter];
         own->status = has_all ? PROF_COUNTS_EVERYTHING : -PROF_PERF_NO_THREAD_LIST;
-        for (size_t seat = 0; seat < seats.used && own->status > 0; seat++) {
-            if (seats.at[seat].thread != 0 && seats.at[seat].is_followed) {
-                count_thread(own, counter, seats.at[seat].thread);
+        for (size_t entry = 0; entry < entries.used && own->status > 0; entry++) {
+            if (entries.at[entry].thread != 0 && entries.at[entry].is_followed) {
+                count_thread(own, counter, entries.at[entry].thread);
             }
         }
     }
-    prof_roster_clear(&roster, lane);
+    prof_thread_set_clear(&thread_set, session);
 }
 
 static int open_for_cgroup(prof_perf_kind kind, const prof_cgroup *cgroup, int cpu)
@@ -175,7 +175,7 @@ static void count_cgroup(tally *all, prof_perf_kind kind, const prof_cgroup *cgr
     all->status = has_any ? all->status : descriptor;
 }
 
-static void start_cgroup(prof_lane *lane)
+static void start_cgroup(prof_session *session)
 {
     /* A cgroup is no task; its share of each CPU's clock is the same thing. */
     static const prof_perf_kind clock = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK};
@@ -186,7 +186,7 @@ static void start_cgroup(prof_lane *lane)
     }
     bool is_root = prof_cgroup_is_root(&cgroup);
     for (prof_perf_counter counter = 0; counter < PROF_COUNTER_END; counter++) {
-        tally *all = &tallies[lane->index].cgroup[counter];
+        tally *all = &tallies[session->index].cgroup[counter];
         if (counter == PROF_COUNTER_TASK_CLOCK && is_root) {
             all->status = -PROF_PERF_INCLUDES_IDLE;
         } else {
@@ -194,63 +194,63 @@ static void start_cgroup(prof_lane *lane)
         }
     }
     if (is_root) {
-        prof_record_note(lane->capture,
+        prof_record_note(session->capture,
                          "The server is in the root cgroup: its counts are the whole machine's.");
     }
     close(cgroup.directory);
 }
 
-static void report(prof_lane *lane, const tally *owner, prof_reading name, unsigned counter)
+static void report(prof_session *session, const tally *owner, prof_stat_name name, unsigned counter)
 {
-    int64_t figure[PROF_MAX_VALUES] = {[PROF_COUNT_STATUS] = owner->status};
+    int64_t stat[PROF_MAX_VALUES] = {[PROF_COUNT_STATUS] = owner->status};
     prof_perf_count count;
 
     for (size_t i = 0; i < held_used; i++) {
         if (held[i].owner == owner && prof_perf_read(held[i].descriptor, &count)) {
-            figure[PROF_COUNT_VALUE] += (int64_t)count.value;
-            figure[PROF_COUNT_ENABLED] += (int64_t)count.enabled_ns;
-            figure[PROF_COUNT_RUNNING] += (int64_t)count.running_ns;
+            stat[PROF_COUNT_VALUE] += (int64_t)count.value;
+            stat[PROF_COUNT_ENABLED] += (int64_t)count.enabled_ns;
+            stat[PROF_COUNT_RUNNING] += (int64_t)count.running_ns;
         }
     }
-    if (owner->status != 0 && prof_capture_accepts_records(lane->capture)) {
-        prof_reading_set(lane->capture, name, counter, figure);
+    if (owner->status != 0 && prof_capture_accepts_records(session->capture)) {
+        prof_stat_set(session->capture, name, counter, stat);
     }
 }
 
-static void report_all(prof_lane *lane)
+static void report_all(prof_session *session)
 {
     for (unsigned i = 0; i < PROF_COUNTER_END; i++) {
-        report(lane, &tallies[lane->index].own[i], PROF_READING_COUNTER, i);
-        report(lane, &tallies[lane->index].cgroup[i], PROF_READING_CGROUP_COUNTER, i);
+        report(session, &tallies[session->index].own[i], PROF_STAT_COUNTER, i);
+        report(session, &tallies[session->index].cgroup[i], PROF_STAT_CGROUP_COUNTER, i);
     }
 }
 
-static bool start(prof_lane *lane)
+static bool start(prof_session *session)
 {
-    tallies[lane->index] = (lane_tallies){0};
-    if (prof_may_use_perf(lane)) {
-        if ((lane->settings.flags & PROF_COUNT_CGROUP) && prof_reads_cgroup(lane)) {
-            start_cgroup(lane);
+    tallies[session->index] = (session_tallies){0};
+    if (prof_may_use_perf(session)) {
+        if ((session->settings.flags & PROF_COUNT_CGROUP) && prof_reads_cgroup(session)) {
+            start_cgroup(session);
         }
-        start_threads(lane);
+        start_threads(session);
     }
-    prof_accounts_start(lane);
+    prof_usage_stats_start(session);
     return true;
 }
 
-static void tick(prof_lane *lane)
+static void tick(prof_session *session)
 {
-    report_all(lane);
-    prof_accounts_report(lane);
+    report_all(session);
+    prof_usage_stats_report(session);
 }
 
-static void stop(prof_lane *lane)
+static void stop(prof_session *session)
 {
-    report_all(lane);
-    prof_accounts_stop(lane);
+    report_all(session);
+    prof_usage_stats_stop(session);
     for (unsigned i = 0; i < PROF_COUNTER_END; i++) {
-        release(&tallies[lane->index].own[i]);
-        release(&tallies[lane->index].cgroup[i]);
+        release(&tallies[session->index].own[i]);
+        release(&tallies[session->index].cgroup[i]);
     }
 }
 
@@ -288,7 +288,7 @@ const prof_engine prof_counters_engine = {
     .name = "perf",
     .events = PROF_EVENT_BIT(PROF_EVENT_COUNTERS),
     .is_signal_safe = true,
-    .check = prof_readings_check,
+    .check = prof_stats_check,
     .start = start,
     .stop = stop,
     .tick = tick,

@@ -8,7 +8,7 @@
 #include "worker/sessions.h"
 
 /* An engine's `check` that refuses nothing: without perf events there is still much to say. */
-static inline bool prof_readings_check(prof_settings *settings, prof_error *error)
+static inline bool prof_stats_check(prof_settings *settings, prof_error *error)
 {
     (void)error;
     settings->period = 1;
@@ -16,14 +16,14 @@ static inline bool prof_readings_check(prof_settings *settings, prof_error *erro
     return true;
 }
 
-static inline bool prof_may_use_perf(const prof_lane *lane)
+static inline bool prof_may_use_perf(const prof_session *session)
 {
-    return (lane->settings.flags & PROF_MAY_USE_PERF) != 0;
+    return (session->settings.flags & PROF_MAY_USE_PERF) != 0;
 }
 
-static inline bool prof_reads_cgroup(const prof_lane *lane)
+static inline bool prof_reads_cgroup(const prof_session *session)
 {
-    return (lane->settings.flags & PROF_CGROUP_READER) == (uint32_t)prof_self.pid;
+    return (session->settings.flags & PROF_CGROUP_READER) == (uint32_t)prof_self.pid;
 }
 
 #endif

@@ -21,16 +21,16 @@ static unsigned bucket_of(int64_t ns)
     return bucket < PROF_HISTOGRAM_BUCKETS ? bucket : PROF_HISTOGRAM_BUCKETS - 1;
 }
 
-void prof_histogram_record(prof_capture *capture, prof_reading name, uint64_t label, int64_t ns)
+void prof_histogram_record(prof_capture *capture, prof_stat_name name, uint64_t label, int64_t ns)
 {
     ns = ns > 0 ? ns : 0;
-    prof_counter *values = prof_figure(capture, (uint16_t)name, (uint16_t)bucket_of(ns), label);
+    prof_counter *values = prof_stat(capture, (uint16_t)name, (uint16_t)bucket_of(ns), label);
 
     if (values == NULL) {
         capture->lost_count++;
         return;
     }
-    /* A figure is one worker's, and only one of its threads writes to it. */
+    /* A stat is one worker's, and only one of its threads writes to it. */
     if (ns > values[MAX]) {
         values[MAX] = ns;
     }
@@ -40,8 +40,8 @@ void prof_histogram_record(prof_capture *capture, prof_reading name, uint64_t la
 
 bool prof_histogram_add(prof_histogram *histogram, unsigned bucket, const int64_t *values)
 {
-    if (bucket >= PROF_HISTOGRAM_BUCKETS || !prof_reading_add(&histogram->count, values[COUNT]) ||
-        !prof_reading_add(&histogram->total_ns, values[TOTAL])) {
+    if (bucket >= PROF_HISTOGRAM_BUCKETS || !prof_stat_add(&histogram->count, values[COUNT]) ||
+        !prof_stat_add(&histogram->total_ns, values[TOTAL])) {
         return false;
     }
     histogram->buckets[bucket].count += values[COUNT];

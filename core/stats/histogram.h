@@ -1,4 +1,4 @@
-/* Histograms of durations: four buckets to each doubling, each a figure of count, sum and max. */
+/* Histograms of durations: four buckets to each doubling, each a stat of count, sum and max. */
 #ifndef PROF_STATS_HISTOGRAM_H
 #define PROF_STATS_HISTOGRAM_H
 
@@ -19,9 +19,9 @@ typedef struct {
 } prof_histogram;
 
 /* Signal-safe. What does not fit is added to the capture's `lost_count`. */
-void prof_histogram_record(prof_capture *capture, prof_reading name, uint64_t label, int64_t ns);
+void prof_histogram_record(prof_capture *capture, prof_stat_name name, uint64_t label, int64_t ns);
 
-/* Adds a bucket's figure. False if it is garbage. */
+/* Adds a bucket's stat. False if it is garbage. */
 bool prof_histogram_add(prof_histogram *histogram, unsigned bucket, const int64_t *values);
 
 /* The mean of the bucket that holds this percentile, which is within a quarter of it. */
@@ -34,7 +34,7 @@ int64_t prof_histogram_row_count(const prof_histogram *histogram, unsigned row);
 void prof_histogram_span(const prof_histogram *histogram, unsigned *first, unsigned *end);
 
 /* Adds an amount from the shared region. False if it is negative, or too large to be true. */
-static inline bool prof_reading_add(int64_t *sum, int64_t amount)
+static inline bool prof_stat_add(int64_t *sum, int64_t amount)
 {
     return amount >= 0 && !__builtin_add_overflow(*sum, amount, sum) && *sum < INT64_C(1) << 61;
 }

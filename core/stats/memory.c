@@ -132,7 +132,7 @@ static bool is_resting(prof_capture *capture)
     return left > 0;
 }
 
-static void ask_allocator(const prof_lane *lane, int64_t totals[PROF_MOST_TOTALS])
+static void ask_allocator(const prof_session *session, int64_t totals[PROF_MOST_TOTALS])
 {
     const prof_allocator *allocator = prof_allocator_find();
     int64_t before = prof_clock_read(CLOCK_THREAD_CPUTIME_ID);
@@ -140,8 +140,8 @@ static void ask_allocator(const prof_lane *lane, int64_t totals[PROF_MOST_TOTALS
     if (allocator->read_totals != NULL && !allocator->read_totals(totals)) {
         set_unknown(totals, PROF_MOST_TOTALS);
     }
-    if ((lane->settings.flags & PROF_STATISTICS_FULL) && allocator->write_report != NULL) {
-        put_report(lane->capture, allocator);
+    if ((session->settings.flags & PROF_STATISTICS_FULL) && allocator->write_report != NULL) {
+        put_report(session->capture, allocator);
     }
     last_walk_ns = prof_clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
     if (allocator->kind == PROF_ALLOCATOR_GLIBC && last_walk_ns > LONG_WALK) {
@@ -149,7 +149,7 @@ static void ask_allocator(const prof_lane *lane, int64_t totals[PROF_MOST_TOTALS
     }
 }
 
-static bool snapshot(prof_lane *lane)
+static bool snapshot(prof_session *session)
 {
     int64_t values[PROF_STATISTICS];
 
@@ -158,10 +158,10 @@ static bool snapshot(prof_lane *lane)
     if (!reader_measures_pages()) {
         measure_pages(0, values);
     }
-    if (!is_resting(lane->capture)) {
-        ask_allocator(lane, values + PROF_STATISTIC_TOTALS);
+    if (!is_resting(session->capture)) {
+        ask_allocator(session, values + PROF_STATISTIC_TOTALS);
     }
-    return put_part(lane->capture, 0, values, sizeof(values));
+    return put_part(session->capture, 0, values, sizeof(values));
 }
 
 void prof_statistics_read(const prof_capture *capture, int32_t pid, int64_t values[PROF_STATISTICS])
@@ -197,9 +197,9 @@ static bool check(prof_settings *settings, prof_error *error)
 }
 
 /* Only damaged settings give this engine a duration. */
-static bool refuse_to_start(prof_lane *lane)
+static bool refuse_to_start(prof_session *session)
 {
-    (void)lane;
+    (void)session;
     return false;
 }
 

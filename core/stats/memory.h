@@ -1,5 +1,5 @@
 /*
- * Each worker's memory in figures. Only a worker itself can ask its allocator, and httpd's children
+ * Each worker's memory in stats. Only a worker itself can ask its allocator, and httpd's children
  * cannot read each other's /proc, so each answers a snapshot capture of PROF_EVENT_MEMORY.
  */
 #ifndef PROF_STATS_MEMORY_H

@@ -1,4 +1,4 @@
-/* The figures that workers report for /sched and /counters. They renew them every second. */
+/* The stats that workers report for /sched and /counters. They renew them every second. */
 #ifndef PROF_STATS_NAMES_H
 #define PROF_STATS_NAMES_H
 
@@ -9,28 +9,28 @@
 #define PROF_MAY_USE_PERF 0x01000000U
 #define PROF_COUNT_CGROUP 0x02000000U
 
-/* A figure's name. */
+/* A stat's name. */
 typedef enum {
-    PROF_READING_ACCOUNT,        /* by prof_account: {is known, amount} */
-    PROF_READING_SWITCH_RECORDS, /* see below */
-    PROF_READING_PREEMPTIONS,    /* a histogram */
-    PROF_READING_HANDLERS,       /* a histogram for each label */
-    PROF_READING_THROTTLING,     /* by the cgroup's version: see below */
-    PROF_READING_COUNTER,        /* by prof_perf_counter: see below */
-    PROF_READING_CGROUP_COUNTER, /* the same */
-} prof_reading;
+    PROF_STAT_USAGE,          /* by prof_usage_stat: {is known, amount} */
+    PROF_STAT_SWITCH_RECORDS, /* see below */
+    PROF_STAT_PREEMPTIONS,    /* a histogram */
+    PROF_STAT_HANDLERS,       /* a histogram for each label */
+    PROF_STAT_THROTTLING,     /* by the cgroup's version: see below */
+    PROF_STAT_COUNTER,        /* by prof_perf_counter: see below */
+    PROF_STAT_CGROUP_COUNTER, /* the same */
+} prof_stat_name;
 
 /* What the kernel keeps count of without perf events. */
 typedef enum {
-    PROF_ACCOUNT_ELAPSED,
-    PROF_ACCOUNT_CPU,
-    PROF_ACCOUNT_RUNQUEUE_WAIT,
-    PROF_ACCOUNT_VOLUNTARY,
-    PROF_ACCOUNT_INVOLUNTARY,
-    PROF_ACCOUNT_MIGRATIONS,
-    PROF_ACCOUNT_FAULTS,
-    PROF_ACCOUNT_END,
-} prof_account;
+    PROF_USAGE_ELAPSED,
+    PROF_USAGE_CPU,
+    PROF_USAGE_RUNQUEUE_WAIT,
+    PROF_USAGE_VOLUNTARY,
+    PROF_USAGE_INVOLUNTARY,
+    PROF_USAGE_MIGRATIONS,
+    PROF_USAGE_FAULTS,
+    PROF_USAGE_END,
+} prof_usage_stat;
 
 enum {
     PROF_SWITCHES_WATCHED, /* threads */
@@ -73,14 +73,14 @@ enum {
     PROF_COUNTS_USER_SPACE,
 };
 
-/* Replaces this worker's figure. The first value goes last, since it vouches for the rest. */
-static inline void prof_reading_set(prof_capture *capture, prof_reading name, unsigned index,
-                                    const int64_t values[PROF_MAX_VALUES])
+/* Replaces this worker's stat. The first value goes last, since it vouches for the rest. */
+static inline void prof_stat_set(prof_capture *capture, prof_stat_name name, unsigned index,
+                                 const int64_t values[PROF_MAX_VALUES])
 {
-    prof_counter *figure = prof_figure(capture, (uint16_t)name, (uint16_t)index, 0);
+    prof_counter *stat = prof_stat(capture, (uint16_t)name, (uint16_t)index, 0);
 
-    for (size_t i = PROF_MAX_VALUES; figure != NULL && i-- > 0;) {
-        figure[i] = values[i];
+    for (size_t i = PROF_MAX_VALUES; stat != NULL && i-- > 0;) {
+        stat[i] = values[i];
     }
 }
 

@@ -19,7 +19,7 @@
 
 volatile bool prof_handlers_are_timed;
 
-static prof_lane *_Atomic running[PROF_LANES];
+static prof_session *_Atomic running[PROF_SESSIONS];
 
 /* 0 unless the thread is inside a handler. */
 static PROF_THREAD_LOCAL _Atomic int64_t handler_began_ns;
@@ -30,12 +30,12 @@ static void record_handler(prof_handle handle, int64_t ns)
     uint64_t connection;
 
     if (capture != NULL && !capture->settled) {
-        prof_histogram_record(capture, PROF_READING_HANDLERS, prof_label_current(&connection), ns);
+        prof_histogram_record(capture, PROF_STAT_HANDLERS, prof_label_current(&connection), ns);
     }
     prof_capture_unpin(capture);
 }
 
-/* Lanes change only in this thread, in its loop or in its signal handler. */
+/* Sessions change only in this thread, in its loop or in its signal handler. */
 static void drain_from_loop(void)
 {
     sigset_t all;
@@ -43,7 +43,7 @@ static void drain_from_loop(void)
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (size_t i = 0; i < PROF_LANES; i++) {
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
         if (running[i] != NULL && running[i]->handle != 0) {
             prof_switches_drain(running[i]);
         }
@@ -62,10 +62,10 @@ void prof_handler_end(void)
     int64_t began_ns = atomic_exchange(&handler_began_ns, 0);
     int64_t held_ns = prof_now() - began_ns;
 
-    for (size_t i = 0; i < PROF_LANES && began_ns != 0; i++) {
-        const prof_lane *lane = running[i];
-        if (lane != NULL) {
-            record_handler(lane->handle, held_ns);
+    for (size_t i = 0; i < PROF_SESSIONS && began_ns != 0; i++) {
+        const prof_session *session = running[i];
+        if (session != NULL) {
+            record_handler(session->handle, held_ns);
         }
     }
     if (++handlers % HANDLERS_BETWEEN_DRAINS == 0) {
@@ -73,53 +73,53 @@ void prof_handler_end(void)
     }
 }
 
-static void set_running(unsigned index, prof_lane *lane)
+static void set_running(unsigned index, prof_session *session)
 {
     bool is_any = false;
 
-    running[index] = lane;
-    for (size_t i = 0; i < PROF_LANES; i++) {
+    running[index] = session;
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
         is_any |= running[i] != NULL;
     }
     prof_handlers_are_timed = is_any;
 }
 
-static bool start(prof_lane *lane)
+static bool start(prof_session *session)
 {
-    if (prof_reads_cgroup(lane)) {
-        prof_throttling_start(lane);
+    if (prof_reads_cgroup(session)) {
+        prof_throttling_start(session);
     }
-    if (prof_may_use_perf(lane)) {
-        prof_switches_start(lane);
+    if (prof_may_use_perf(session)) {
+        prof_switches_start(session);
     }
-    prof_accounts_start(lane);
-    set_running(lane->index, lane);
+    prof_usage_stats_start(session);
+    set_running(session->index, session);
     return true;
 }
 
-static void tick(prof_lane *lane)
+static void tick(prof_session *session)
 {
-    if (prof_may_use_perf(lane)) {
-        prof_switches_drain(lane);
-        prof_switches_update(lane);
+    if (prof_may_use_perf(session)) {
+        prof_switches_drain(session);
+        prof_switches_update(session);
     }
-    prof_accounts_report(lane);
+    prof_usage_stats_report(session);
 }
 
-static void stop(prof_lane *lane)
+static void stop(prof_session *session)
 {
-    set_running(lane->index, NULL);
+    set_running(session->index, NULL);
 
     /* A handler that spins beyond the end is the one that matters most. */
     if (handler_began_ns != 0) {
-        record_handler(lane->handle, prof_now() - handler_began_ns);
+        record_handler(session->handle, prof_now() - handler_began_ns);
     }
-    prof_accounts_stop(lane);
-    if (prof_may_use_perf(lane)) {
-        prof_switches_stop(lane);
+    prof_usage_stats_stop(session);
+    if (prof_may_use_perf(session)) {
+        prof_switches_stop(session);
     }
-    if (prof_reads_cgroup(lane)) {
-        prof_throttling_report(lane);
+    if (prof_reads_cgroup(session)) {
+        prof_throttling_report(session);
     }
 }
 
@@ -127,7 +127,7 @@ const prof_engine prof_sched_engine = {
     .name = "perf",
     .events = PROF_EVENT_BIT(PROF_EVENT_SCHED),
     .is_signal_safe = true,
-    .check = prof_readings_check,
+    .check = prof_stats_check,
     .start = start,
     .stop = stop,
     .tick = tick,

@@ -32,12 +32,12 @@ typedef struct {
 
 typedef struct {
     size_t ring_size;
-    int64_t figure[PROF_MAX_VALUES];
+    int64_t stat[PROF_MAX_VALUES];
 } watch;
 
-static prof_seats seats;
-static ring rings[PROF_SEATS];
-static watch watches[PROF_LANES];
+static prof_thread_entries entries;
+static ring rings[PROF_THREAD_ENTRIES];
+static watch watches[PROF_SESSIONS];
 
 static size_t page_size(void)
 {
@@ -74,19 +74,19 @@ static void read_word(const ring *from, uint64_t position, void *word)
            sizeof(uint64_t));
 }
 
-static void read_record(prof_lane *lane, ring *from, uint64_t position,
+static void read_record(prof_session *session, ring *from, uint64_t position,
                         struct perf_event_header header)
 {
     uint64_t value;
 
     if (header.type == PERF_RECORD_LOST) {
         read_word(from, position + 2 * sizeof(value), &value);
-        watches[lane->index].figure[PROF_SWITCHES_LOST] += (int64_t)value;
+        watches[session->index].stat[PROF_SWITCHES_LOST] += (int64_t)value;
         from->preempted_at = 0;
     } else if (header.type == PERF_RECORD_SWITCH) {
         read_word(from, position + sizeof(value), &value);
         if (!(header.misc & PERF_RECORD_MISC_SWITCH_OUT) && from->preempted_at != 0) {
-            prof_histogram_record(lane->capture, PROF_READING_PREEMPTIONS, 0,
+            prof_histogram_record(session->capture, PROF_STAT_PREEMPTIONS, 0,
                                   (int64_t)(value - from->preempted_at));
         }
         from->preempted_at = header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? value : 0;
@@ -94,7 +94,7 @@ static void read_record(prof_lane *lane, ring *from, uint64_t position,
 }
 
 /* Returns whether it was too full to take another record. */
-static bool drain(prof_lane *lane, ring *from)
+static bool drain(prof_session *session, ring *from)
 {
     uint64_t head = __atomic_load_n(&from->page->data_head, __ATOMIC_ACQUIRE);
     uint64_t tail = from->page->data_tail;
@@ -106,39 +106,39 @@ static bool drain(prof_lane *lane, ring *from)
         if (header.size == 0 || header.size % sizeof(uint64_t) != 0) {
             break;
         }
-        read_record(lane, from, tail, header);
+        read_record(session, from, tail, header);
     }
     __atomic_store_n(&from->page->data_tail, head, __ATOMIC_RELEASE);
     return was_full;
 }
 
-static void join(prof_lane *lane, size_t seat, pid_t thread)
+static void join(prof_session *session, size_t entry, pid_t thread)
 {
-    watch *own = &watches[lane->index];
-    int refusal = open_ring(&rings[seat], thread, own->ring_size);
+    watch *own = &watches[session->index];
+    int refusal = open_ring(&rings[entry], thread, own->ring_size);
 
     if (refusal == 0) {
-        own->figure[PROF_SWITCHES_WATCHED]++;
+        own->stat[PROF_SWITCHES_WATCHED]++;
     } else if (refusal != ESRCH) {
-        own->figure[PROF_SWITCHES_UNWATCHED]++;
-        own->figure[PROF_SWITCHES_REFUSAL] = refusal;
+        own->stat[PROF_SWITCHES_UNWATCHED]++;
+        own->stat[PROF_SWITCHES_REFUSAL] = refusal;
     }
 }
 
-static void leave(prof_lane *lane, size_t seat, pid_t thread)
+static void leave(prof_session *session, size_t entry, pid_t thread)
 {
-    ring *own = &rings[seat];
+    ring *own = &rings[entry];
 
     (void)thread;
     if (own->page != NULL) {
         /* The kernel says how many it dropped only with the next record that fits. */
-        watches[lane->index].figure[PROF_SWITCHES_LOST] += drain(lane, own);
+        watches[session->index].stat[PROF_SWITCHES_LOST] += drain(session, own);
         munmap(own->page, page_size() + own->size);
         own->page = NULL;
     }
 }
 
-static const prof_roster roster = {&seats, join, leave};
+static const prof_thread_set thread_set = {&entries, join, leave};
 
 static void count_thread(void *context, pid_t thread)
 {
@@ -154,7 +154,7 @@ static size_t smaller(size_t a, size_t b)
 /* An equal share for each thread, so that the first do not take it all. */
 static size_t choose_ring_size(const prof_capture *capture)
 {
-    size_t workers = capture->members;
+    size_t workers = capture->participants;
     size_t budget = smaller(MOST_PER_WORKER, MOST_PER_SERVER / (workers > 0 ? workers : 1));
     size_t threads = 0;
     size_t size = page_size();
@@ -170,43 +170,43 @@ static size_t choose_ring_size(const prof_capture *capture)
     return size;
 }
 
-static void report(prof_lane *lane)
+static void report(prof_session *session)
 {
-    prof_reading_set(lane->capture, PROF_READING_SWITCH_RECORDS, 0, watches[lane->index].figure);
+    prof_stat_set(session->capture, PROF_STAT_SWITCH_RECORDS, 0, watches[session->index].stat);
 }
 
-void prof_switches_start(prof_lane *lane)
+void prof_switches_start(prof_session *session)
 {
-    watches[lane->index] = (watch){0};
-    prof_switches_update(lane);
+    watches[session->index] = (watch){0};
+    prof_switches_update(session);
 }
 
-void prof_switches_update(prof_lane *lane)
+void prof_switches_update(prof_session *session)
 {
     /* A child that was born during the capture had no threads to count at the start. */
-    watches[lane->index].ring_size = choose_ring_size(lane->capture);
-    if (!prof_roster_update(&roster, lane)) {
-        prof_record_note(lane->capture, "A worker could not list its threads in /proc: its "
-                                        "preemptions may be those of the main thread only.");
+    watches[session->index].ring_size = choose_ring_size(session->capture);
+    if (!prof_thread_set_update(&thread_set, session)) {
+        prof_record_note(session->capture, "A worker could not list its threads in /proc: its "
+                                           "preemptions may be those of the main thread only.");
     }
-    report(lane);
+    report(session);
 }
 
-static void drain_seat(prof_lane *lane, size_t seat, pid_t thread)
+static void drain_entry(prof_session *session, size_t entry, pid_t thread)
 {
     (void)thread;
-    if (rings[seat].page != NULL) {
-        drain(lane, &rings[seat]);
+    if (rings[entry].page != NULL) {
+        drain(session, &rings[entry]);
     }
 }
 
-void prof_switches_drain(prof_lane *lane)
+void prof_switches_drain(prof_session *session)
 {
-    prof_roster_each(&roster, lane, drain_seat);
+    prof_thread_set_each(&thread_set, session, drain_entry);
 }
 
-void prof_switches_stop(prof_lane *lane)
+void prof_switches_stop(prof_session *session)
 {
-    prof_roster_clear(&roster, lane);
-    report(lane);
+    prof_thread_set_clear(&thread_set, session);
+    report(session);
 }

@@ -7,13 +7,13 @@
 
 #include "worker/sessions.h"
 
-void prof_switches_start(prof_lane *lane);
-void prof_switches_stop(prof_lane *lane);
+void prof_switches_start(prof_session *session);
+void prof_switches_stop(prof_session *session);
 
 /* Looks for threads that came and went. */
-void prof_switches_update(prof_lane *lane);
+void prof_switches_update(prof_session *session);
 
 /* Empties the rings into the histogram. */
-void prof_switches_drain(prof_lane *lane);
+void prof_switches_drain(prof_session *session);
 
 #endif

@@ -8,13 +8,13 @@
 
 #define MOST_LEVELS 16
 
-/* The process's cgroup and its ancestors, each as a figure. */
+/* The process's cgroup and its ancestors, each as a stat. */
 typedef struct {
     unsigned version; /* 0 if no cgroup could be read */
     int64_t levels[MOST_LEVELS][PROF_MAX_VALUES];
 } lineage;
 
-static lineage at_start[PROF_LANES];
+static lineage at_start[PROF_SESSIONS];
 
 /* The quota is "max" in version 2 and -1 in version 1 if there is none. */
 static int64_t read_limit(const prof_cgroup *cgroup)
@@ -67,9 +67,9 @@ static void read_lineage(lineage *read)
     }
 }
 
-void prof_throttling_start(const prof_lane *lane)
+void prof_throttling_start(const prof_session *session)
 {
-    read_lineage(&at_start[lane->index]);
+    read_lineage(&at_start[session->index]);
 }
 
 /* Of two that were throttled alike, the tighter limit matters. */
@@ -83,10 +83,10 @@ static bool matters_more(const int64_t *level, const int64_t *other)
                : level[PROF_THROTTLING_LIMIT] < other[PROF_THROTTLING_LIMIT];
 }
 
-void prof_throttling_report(const prof_lane *lane)
+void prof_throttling_report(const prof_session *session)
 {
     static const int64_t unlimited[PROF_MAX_VALUES];
-    const lineage *before = &at_start[lane->index];
+    const lineage *before = &at_start[session->index];
     const int64_t *chosen = unlimited;
     lineage now;
 
@@ -100,6 +100,6 @@ void prof_throttling_report(const prof_lane *lane)
         chosen = matters_more(level, chosen) ? level : chosen;
     }
     if (now.version != 0 && now.version == before->version) {
-        prof_reading_set(lane->capture, PROF_READING_THROTTLING, now.version, chosen);
+        prof_stat_set(session->capture, PROF_STAT_THROTTLING, now.version, chosen);
     }
 }

@@ -24,20 +24,20 @@ typedef struct {
 typedef struct {
     bool is_starting;
     bool is_stopping;
-    int64_t before[PROF_ACCOUNT_END];
+    int64_t before[PROF_USAGE_END];
     thread_account sum; /* since the start; UNKNOWN until some thread's can be read */
-} lane_account;
+} session_account;
 
-static prof_seats seats;
-static thread_account last_read[PROF_SEATS];
-static lane_account accounts[PROF_LANES];
+static prof_thread_entries entries;
+static thread_account last_read[PROF_THREAD_ENTRIES];
+static session_account accounts[PROF_SESSIONS];
 
 static struct {
     _Atomic prof_handle capture;
     _Atomic pid_t thread;
 } left_out[PROF_CAPTURE_SLOTS];
 
-void prof_accounts_leave_out_caller(prof_handle capture)
+void prof_usage_stats_leave_out_caller(prof_handle capture)
 {
     left_out[capture % PROF_CAPTURE_SLOTS].thread = prof_thread_id();
     left_out[capture % PROF_CAPTURE_SLOTS].capture = capture;
@@ -82,90 +82,90 @@ static void advance(int64_t *sum, int64_t *last, int64_t now)
     *last = now != UNKNOWN ? now : *last;
 }
 
-static void read_thread(prof_lane *lane, size_t seat, pid_t thread)
+static void read_thread(prof_session *session, size_t entry, pid_t thread)
 {
-    thread_account *sum = &accounts[lane->index].sum;
+    thread_account *sum = &accounts[session->index].sum;
     int64_t wait_ns = read_wait(thread);
 
-    if (is_left_out(lane->handle, thread)) {
-        last_read[seat].wait_ns = wait_ns;
+    if (is_left_out(session->handle, thread)) {
+        last_read[entry].wait_ns = wait_ns;
     }
-    advance(&sum->wait_ns, &last_read[seat].wait_ns, wait_ns);
-    advance(&sum->migrations, &last_read[seat].migrations, read_migrations(thread));
+    advance(&sum->wait_ns, &last_read[entry].wait_ns, wait_ns);
+    advance(&sum->migrations, &last_read[entry].migrations, read_migrations(thread));
 }
 
 /* All that a thread born during the capture has done belongs to it. */
-static void join(prof_lane *lane, size_t seat, pid_t thread)
+static void join(prof_session *session, size_t entry, pid_t thread)
 {
-    last_read[seat] = accounts[lane->index].is_starting
-                          ? (thread_account){read_wait(thread), read_migrations(thread)}
-                          : (thread_account){0};
+    last_read[entry] = accounts[session->index].is_starting
+                           ? (thread_account){read_wait(thread), read_migrations(thread)}
+                           : (thread_account){0};
 }
 
-static void leave(prof_lane *lane, size_t seat, pid_t thread)
+static void leave(prof_session *session, size_t entry, pid_t thread)
 {
-    (void)seat;
+    (void)entry;
     (void)thread;
-    if (!accounts[lane->index].is_stopping) {
-        prof_record_note(lane->capture, "Some threads ended: up to a second of their run-queue "
-                                        "wait and migrations is missing.");
+    if (!accounts[session->index].is_stopping) {
+        prof_record_note(session->capture, "Some threads ended: up to a second of their run-queue "
+                                           "wait and migrations is missing.");
     }
 }
 
-static const prof_roster roster = {&seats, join, leave};
+static const prof_thread_set thread_set = {&entries, join, leave};
 
-static void read_process(int64_t amounts[PROF_ACCOUNT_END])
+static void read_process(int64_t amounts[PROF_USAGE_END])
 {
     struct rusage usage = {0};
 
     getrusage(RUSAGE_SELF, &usage);
-    amounts[PROF_ACCOUNT_ELAPSED] = prof_now();
-    amounts[PROF_ACCOUNT_CPU] = prof_clock_read(CLOCK_PROCESS_CPUTIME_ID);
-    amounts[PROF_ACCOUNT_VOLUNTARY] = usage.ru_nvcsw;
-    amounts[PROF_ACCOUNT_INVOLUNTARY] = usage.ru_nivcsw;
-    amounts[PROF_ACCOUNT_FAULTS] = usage.ru_minflt + usage.ru_majflt;
+    amounts[PROF_USAGE_ELAPSED] = prof_now();
+    amounts[PROF_USAGE_CPU] = prof_clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    amounts[PROF_USAGE_VOLUNTARY] = usage.ru_nvcsw;
+    amounts[PROF_USAGE_INVOLUNTARY] = usage.ru_nivcsw;
+    amounts[PROF_USAGE_FAULTS] = usage.ru_minflt + usage.ru_majflt;
 }
 
-void prof_accounts_start(prof_lane *lane)
+void prof_usage_stats_start(prof_session *session)
 {
-    lane_account *account = &accounts[lane->index];
+    session_account *account = &accounts[session->index];
 
-    *account = (lane_account){.is_starting = true, .sum = {UNKNOWN, UNKNOWN}};
-    prof_roster_update(&roster, lane);
+    *account = (session_account){.is_starting = true, .sum = {UNKNOWN, UNKNOWN}};
+    prof_thread_set_update(&thread_set, session);
     read_process(account->before);
     account->is_starting = false;
 
     /* Room is taken now, before the histograms can fill it. */
-    for (unsigned i = 0; i < PROF_ACCOUNT_END; i++) {
-        prof_figure(lane->capture, PROF_READING_ACCOUNT, (uint16_t)i, 0);
+    for (unsigned i = 0; i < PROF_USAGE_END; i++) {
+        prof_stat(session->capture, PROF_STAT_USAGE, (uint16_t)i, 0);
     }
 }
 
-void prof_accounts_report(prof_lane *lane)
+void prof_usage_stats_report(prof_session *session)
 {
-    lane_account *account = &accounts[lane->index];
-    int64_t now[PROF_ACCOUNT_END];
+    session_account *account = &accounts[session->index];
+    int64_t now[PROF_USAGE_END];
 
-    if (!prof_capture_accepts_records(lane->capture)) {
+    if (!prof_capture_accepts_records(session->capture)) {
         return;
     }
     read_process(now);
-    bool has_all = prof_roster_update(&roster, lane);
-    prof_roster_each(&roster, lane, read_thread);
-    now[PROF_ACCOUNT_RUNQUEUE_WAIT] = has_all ? account->sum.wait_ns : UNKNOWN;
-    now[PROF_ACCOUNT_MIGRATIONS] = has_all ? account->sum.migrations : UNKNOWN;
+    bool has_all = prof_thread_set_update(&thread_set, session);
+    prof_thread_set_each(&thread_set, session, read_thread);
+    now[PROF_USAGE_RUNQUEUE_WAIT] = has_all ? account->sum.wait_ns : UNKNOWN;
+    now[PROF_USAGE_MIGRATIONS] = has_all ? account->sum.migrations : UNKNOWN;
 
-    for (unsigned i = 0; i < PROF_ACCOUNT_END; i++) {
+    for (unsigned i = 0; i < PROF_USAGE_END; i++) {
         if (now[i] != UNKNOWN) {
-            prof_reading_set(lane->capture, PROF_READING_ACCOUNT, i,
-                             (int64_t[PROF_MAX_VALUES]){true, now[i] - account->before[i]});
+            prof_stat_set(session->capture, PROF_STAT_USAGE, i,
+                          (int64_t[PROF_MAX_VALUES]){true, now[i] - account->before[i]});
         }
     }
 }
 
-void prof_accounts_stop(prof_lane *lane)
+void prof_usage_stats_stop(prof_session *session)
 {
-    prof_accounts_report(lane);
-    accounts[lane->index].is_stopping = true;
-    prof_roster_clear(&roster, lane);
+    prof_usage_stats_report(session);
+    accounts[session->index].is_stopping = true;
+    prof_thread_set_clear(&thread_set, session);
 }

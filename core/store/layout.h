@@ -11,18 +11,18 @@
 #define PROF_CHUNK_SIZE 16384
 #define PROF_SLOT_BITS 9
 #define PROF_CAPTURE_SLOTS (1U << PROF_SLOT_BITS)
-/* The first slots have a pin counter each. The others, which steps take, share as many again. */
+/* The first slots have a pin counter each. The others, which segments take, share as many again. */
 #define PROF_SLOTS_WITH_OWN_PIN 64
 #define PROF_PIN_CLASSES (2 * PROF_SLOTS_WITH_OWN_PIN)
 
 /* Captures that can run side by side. */
-#define PROF_PLACES 8
+#define PROF_MAX_ACTIVE 8
 
-/* After those come the places of the standing captures, which nobody has to ask for. */
+/* After those come the places of the continuous captures, which nobody has to ask for. */
 enum {
-    PROF_PLACE_RECENT = PROF_PLACES, /* the current step of the continuous CPU recording */
-    PROF_PLACE_HEAP,                 /* the heap since start */
-    PROF_LANES,
+    PROF_ACTIVE_SEGMENT = PROF_MAX_ACTIVE, /* the current segment of the continuous CPU recording */
+    PROF_ACTIVE_HEAP,                      /* the heap since start */
+    PROF_SESSIONS,
 };
 
 /* A record's position in the chunks, in 8-byte words. 0 is none. */
@@ -43,7 +43,7 @@ typedef enum {
     PROF_ORIGIN_START,      /* /start: runs until /stop or its deadline */
     PROF_ORIGIN_PROFILE,    /* a request that waits for it */
     PROF_ORIGIN_PROTOCOL,   /* the same, from a scraper or for figures: never kept */
-    PROF_ORIGIN_CONTINUOUS, /* a standing capture: never listed */
+    PROF_ORIGIN_CONTINUOUS, /* a continuous capture: never listed */
     PROF_ORIGIN_END,
 } prof_origin;
 
@@ -66,7 +66,7 @@ typedef struct {
     _Atomic uint32_t settled;      /* every worker has finished its part */
     int32_t creator;               /* the worker's pid */
     _Atomic uint32_t is_in_totals; /* see capture/segments.h */
-    _Atomic uint32_t members;      /* workers that take part */
+    _Atomic uint32_t participants; /* workers that take part */
     _Atomic int64_t lost_count;    /* what did not fit even as [lost] */
     _Atomic int64_t lost_value;
     _Atomic int64_t longest_period; /* 0 unless a worker has sampled less often than asked */
@@ -96,9 +96,9 @@ typedef struct {
     _Atomic uint32_t continuous; /* bits of prof_event */
     uint64_t first_id;
     _Atomic uint64_t next_id;
-    _Atomic prof_handle places[PROF_LANES];          /* the wanted state */
+    _Atomic prof_handle active[PROF_SESSIONS];       /* the wanted state */
     _Atomic prof_handle started[PROF_EVENT_ALL_END]; /* the last that /start began */
-    _Atomic int64_t creating_step_until_ns;          /* see worker/continuous.c */
+    _Atomic int64_t creating_segment_until_ns;       /* see worker/continuous.c */
     prof_table dictionary;
     _Alignas(64) prof_statistics statistics;
 } prof_region_header;

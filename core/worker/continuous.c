@@ -30,15 +30,15 @@ static long most_busy_threads(void)
     return workers > 0 ? workers : 1;
 }
 
-/* Lower where a step could not hold the samples of all threads that can be busy at once. */
+/* Lower where a segment could not hold the samples of all threads that can be busy at once. */
 static int64_t choose_recent_hz(void)
 {
-    int64_t samples = (int64_t)prof_step_quota() * PROF_CHUNK_SIZE / BYTES_A_SAMPLE;
-    int64_t hz = samples / (PROF_STEP / PROF_SECOND) / most_busy_threads();
+    int64_t samples = (int64_t)prof_segment_quota() * PROF_CHUNK_SIZE / BYTES_A_SAMPLE;
+    int64_t hz = samples / (PROF_SEGMENT / PROF_SECOND) / most_busy_threads();
     return hz < 1 ? 1 : hz < RECENT_HZ ? hz : RECENT_HZ;
 }
 
-void prof_standing_configure(unsigned events)
+void prof_continuous_configure(unsigned events)
 {
     if (events & PROF_EVENT_BIT(PROF_EVENT_CPU)) {
         long online = sysconf(_SC_NPROCESSORS_ONLN);
@@ -49,7 +49,7 @@ void prof_standing_configure(unsigned events)
     }
 }
 
-bool prof_standing_is_wanted(prof_event event)
+bool prof_continuous_is_wanted(prof_event event)
 {
     return (prof_region.header->continuous & PROF_EVENT_BIT(event)) != 0;
 }
@@ -64,10 +64,10 @@ static uint32_t default_engine(prof_event event)
     return index;
 }
 
-/* Every worker wakes when a step ends. One creates the next; if it dies, another soon may. */
+/* Every worker wakes when a segment ends. One creates the next; if it dies, another soon may. */
 static bool take_turn_to_create(void)
 {
-    _Atomic int64_t *until = &prof_region.header->creating_step_until_ns;
+    _Atomic int64_t *until = &prof_region.header->creating_segment_until_ns;
     int64_t now = prof_now();
     int64_t taken = *until;
 
@@ -78,7 +78,7 @@ static bool take_turn_to_create(void)
 /* The capture that runs in a place, pinned. If none does and `settings` allow, a new one. */
 static prof_capture *occupy(size_t place, const prof_settings *settings, uint32_t chunk_quota)
 {
-    _Atomic prof_handle *cell = &prof_region.header->places[place];
+    _Atomic prof_handle *cell = &prof_region.header->active[place];
     prof_handle holder = *cell;
     prof_capture *capture = prof_capture_pin(holder);
 
@@ -86,7 +86,7 @@ static prof_capture *occupy(size_t place, const prof_settings *settings, uint32_
         return capture;
     }
     prof_capture_unpin(capture);
-    bool may_create = settings != NULL && (place == PROF_PLACE_HEAP || take_turn_to_create());
+    bool may_create = settings != NULL && (place == PROF_ACTIVE_HEAP || take_turn_to_create());
     capture = may_create ? prof_capture_create(settings, chunk_quota) : NULL;
     if (capture == NULL) {
         return NULL;
@@ -100,60 +100,61 @@ static prof_capture *occupy(size_t place, const prof_settings *settings, uint32_
     return capture;
 }
 
-prof_capture *prof_standing_heap(const prof_settings *settings)
+prof_capture *prof_continuous_heap(const prof_settings *settings)
 {
-    prof_settings standing = settings != NULL ? *settings : (prof_settings){0};
+    prof_settings continuous = settings != NULL ? *settings : (prof_settings){0};
 
-    standing.event = PROF_EVENT_HEAP;
-    standing.origin = PROF_ORIGIN_CONTINUOUS;
-    standing.duration_ns = PROF_FOR_EVER;
-    return occupy(PROF_PLACE_HEAP, settings != NULL ? &standing : NULL,
+    continuous.event = PROF_EVENT_HEAP;
+    continuous.origin = PROF_ORIGIN_CONTINUOUS;
+    continuous.duration_ns = PROF_FOR_EVER;
+    return occupy(PROF_ACTIVE_HEAP, settings != NULL ? &continuous : NULL,
                   prof_region.chunk_count / 5);
 }
 
 static int64_t renew_heap(void)
 {
     prof_settings settings = {.engine = default_engine(PROF_EVENT_HEAP), .period = HEAP_INTERVAL};
-    bool is_wanted = prof_standing_is_wanted(PROF_EVENT_HEAP);
-    prof_capture *capture = prof_standing_heap(NULL);
+    bool is_wanted = prof_continuous_is_wanted(PROF_EVENT_HEAP);
+    prof_capture *capture = prof_continuous_heap(NULL);
 
     if (capture != NULL && (capture->settings.engine == settings.engine) != is_wanted) {
         prof_capture_delete(capture);
     }
     prof_capture_unpin(capture);
-    capture = is_wanted ? prof_standing_heap(&settings) : NULL;
+    capture = is_wanted ? prof_continuous_heap(&settings) : NULL;
     prof_capture_unpin(capture);
     return is_wanted && capture == NULL ? prof_now() + RETRY : PROF_NEVER;
 }
 
-/* Steps end on the wall clock's multiples of their length, as other graphs do. */
-static int64_t renew_step(void)
+/* Segments end on the wall clock's multiples of their length, as other graphs do. */
+static int64_t renew_segment(void)
 {
-    bool is_wanted = prof_standing_is_wanted(PROF_EVENT_CPU);
-    int64_t left = PROF_STEP - prof_clock_read(CLOCK_REALTIME) % PROF_STEP;
+    bool is_wanted = prof_continuous_is_wanted(PROF_EVENT_CPU);
+    int64_t left = PROF_SEGMENT - prof_clock_read(CLOCK_REALTIME) % PROF_SEGMENT;
     prof_settings settings = {
         .event = PROF_EVENT_CPU,
         .engine = default_engine(PROF_EVENT_CPU),
         .origin = PROF_ORIGIN_CONTINUOUS,
         .period = PROF_SECOND / (is_wanted ? choose_recent_hz() : RECENT_HZ),
-        .duration_ns = left < PROF_STEP / 100 ? left + PROF_STEP : left,
+        .duration_ns = left < PROF_SEGMENT / 100 ? left + PROF_SEGMENT : left,
     };
 
-    prof_capture *step = occupy(PROF_PLACE_RECENT, is_wanted ? &settings : NULL, prof_step_quota());
+    prof_capture *segment =
+        occupy(PROF_ACTIVE_SEGMENT, is_wanted ? &settings : NULL, prof_segment_quota());
 
-    if (step != NULL && !is_wanted) {
-        prof_capture_stop(step);
+    if (segment != NULL && !is_wanted) {
+        prof_capture_stop(segment);
     }
-    prof_capture_unpin(step);
-    return is_wanted && step == NULL ? prof_now() + RETRY : PROF_NEVER;
+    prof_capture_unpin(segment);
+    return is_wanted && segment == NULL ? prof_now() + RETRY : PROF_NEVER;
 }
 
-int64_t prof_standing_renew(void)
+int64_t prof_continuous_renew(void)
 {
     if (!prof_region_is_intact()) {
         return PROF_NEVER;
     }
     int64_t heap = renew_heap();
-    int64_t step = renew_step();
-    return heap < step ? heap : step;
+    int64_t segment = renew_segment();
+    return heap < segment ? heap : segment;
 }

@@ -2,8 +2,8 @@
  * Captures that run without being asked for. Whichever worker first sees that one is due creates
  * it, and they all join it as they join any other.
  *
- * The recent past is a chain of short CPU captures, its steps. The heap since start is one capture
- * with no deadline.
+ * The recent past is a chain of short CPU captures, its segments. The heap since start is one
+ * capture with no deadline.
  */
 #ifndef PROF_WORKER_CONTINUOUS_H
 #define PROF_WORKER_CONTINUOUS_H
@@ -11,17 +11,17 @@
 #include "capture/slots.h"
 
 /* `events` has the bits of the events to record from now on. */
-void prof_standing_configure(unsigned events);
+void prof_continuous_configure(unsigned events);
 
-bool prof_standing_is_wanted(prof_event event);
+bool prof_continuous_is_wanted(prof_event event);
 
 /* Creates and stops them as configured. Returns when to call it again. */
-int64_t prof_standing_renew(void);
+int64_t prof_continuous_renew(void);
 
 /*
  * The heap since start, pinned, or NULL. If there is none and `settings` is not NULL, it is created
  * with them: that is for allocators that have been recording by themselves.
  */
-prof_capture *prof_standing_heap(const prof_settings *settings);
+prof_capture *prof_continuous_heap(const prof_settings *settings);
 
 #endif

@@ -16,9 +16,9 @@
 
 volatile bool prof_labels_wanted;
 
-static prof_lane lanes[PROF_LANES];
-static prof_handle tried[PROF_LANES];          /* a lane joins each capture once */
-static int64_t unlabelled_from_ns[PROF_LANES]; /* on the thread's CPU clock, or 0 */
+static prof_session sessions[PROF_SESSIONS];
+static prof_handle tried[PROF_SESSIONS];          /* a session joins each capture once */
+static int64_t unlabelled_from_ns[PROF_SESSIONS]; /* on the thread's CPU clock, or 0 */
 static atomic_flag changing = ATOMIC_FLAG_INIT;
 static bool is_closed;
 static int64_t next_tick_ns;
@@ -28,67 +28,67 @@ static _Atomic uint32_t synced_version;
 static _Atomic int64_t synced_until_ns = PROF_NEVER;
 
 /* CPU that a worker used before it noticed the capture, as a spinning one does. */
-static void record_late_start(const prof_lane *lane, int64_t missed_ns)
+static void record_late_start(const prof_session *session, int64_t missed_ns)
 {
     static const prof_frame unsampled = PROF_FRAME_UNSAMPLED;
 
-    if (lane->settings.event == PROF_EVENT_CPU && missed_ns >= lane->settings.period) {
+    if (session->settings.event == PROF_EVENT_CPU && missed_ns >= session->settings.period) {
         prof_observation seen = {.frames = &unsampled, .depth = 1, .value = missed_ns};
-        prof_record_sample(lane->capture, &seen);
+        prof_record_sample(session->capture, &seen);
     }
 }
 
-static void release(prof_lane *lane, prof_member_state state)
+static void release(prof_session *session, prof_participant_state state)
 {
-    lane->handle = 0;
-    prof_member_end(lane->capture, state);
-    prof_capture_unpin(lane->capture);
-    lane->capture = NULL;
+    session->handle = 0;
+    prof_participant_end(session->capture, state);
+    prof_capture_unpin(session->capture);
+    session->capture = NULL;
 }
 
-static void start_lane(prof_lane *lane, prof_handle handle, bool in_signal_handler)
+static void start_session(prof_session *session, prof_handle handle, bool in_signal_handler)
 {
-    prof_capture *capture = handle != tried[lane->index] ? prof_capture_pin(handle) : NULL;
+    prof_capture *capture = handle != tried[session->index] ? prof_capture_pin(handle) : NULL;
 
-    if (capture == NULL || !prof_capture_settings(capture, &lane->settings) ||
+    if (capture == NULL || !prof_capture_settings(capture, &session->settings) ||
         !prof_capture_accepts_records(capture) ||
-        (in_signal_handler && !prof_engine_at(lane->settings.engine)->is_signal_safe)) {
+        (in_signal_handler && !prof_engine_at(session->settings.engine)->is_signal_safe)) {
         prof_capture_unpin(capture);
         return;
     }
-    tried[lane->index] = handle;
-    lane->capture = capture;
-    lane->engine = prof_engine_at(lane->settings.engine);
-    if (lane->settings.duration_ns == 0) {
-        prof_member_begin(capture);
-        bool delivered = lane->engine->snapshot != NULL && lane->engine->snapshot(lane);
-        release(lane, delivered ? PROF_MEMBER_FINISHED : PROF_MEMBER_SILENT);
+    tried[session->index] = handle;
+    session->capture = capture;
+    session->engine = prof_engine_at(session->settings.engine);
+    if (session->settings.duration_ns == 0) {
+        prof_participant_begin(capture);
+        bool delivered = session->engine->snapshot != NULL && session->engine->snapshot(session);
+        release(session, delivered ? PROF_PARTICIPANT_FINISHED : PROF_PARTICIPANT_SILENT);
         return;
     }
     if (!prof_capture_is_running(capture)) {
         /* It was over before this worker woke. */
-        bool was_busy = prof_member_begin(capture) >= lane->settings.period;
-        release(lane, was_busy ? PROF_MEMBER_SILENT : PROF_MEMBER_FINISHED);
+        bool was_busy = prof_participant_begin(capture) >= session->settings.period;
+        release(session, was_busy ? PROF_PARTICIPANT_SILENT : PROF_PARTICIPANT_FINISHED);
         return;
     }
-    lane->handle = handle;
-    if (!lane->engine->start(lane)) {
-        prof_member_begin(capture);
-        release(lane, PROF_MEMBER_SILENT);
+    session->handle = handle;
+    if (!session->engine->start(session)) {
+        prof_participant_begin(capture);
+        release(session, PROF_PARTICIPANT_SILENT);
         return;
     }
-    record_late_start(lane, prof_member_begin(capture));
-    unlabelled_from_ns[lane->index] =
+    record_late_start(session, prof_participant_begin(capture));
+    unlabelled_from_ns[session->index] =
         in_signal_handler && !prof_labels_wanted ? prof_clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
 }
 
 /* Labels begin in the event loop. Mostly the signal was only a moment ahead of it. */
-static void note_missing_labels(const prof_lane *lane, bool in_signal_handler)
+static void note_missing_labels(const prof_session *session, bool in_signal_handler)
 {
-    int64_t *from = &unlabelled_from_ns[lane->index];
+    int64_t *from = &unlabelled_from_ns[session->index];
 
     if (*from != 0 && prof_clock_read(CLOCK_THREAD_CPUTIME_ID) - *from >= NOTABLE_CPU) {
-        prof_record_note(lane->capture,
+        prof_record_note(session->capture,
                          "A worker was already busy when the capture began, so that work has the "
                          "location [none]. With profiler_continuous cpu, locations are always "
                          "known.");
@@ -98,50 +98,51 @@ static void note_missing_labels(const prof_lane *lane, bool in_signal_handler)
     }
 }
 
-static void stop_lane(prof_lane *lane, prof_member_state state)
+static void stop_session(prof_session *session, prof_participant_state state)
 {
-    lane->engine->stop(lane);
-    release(lane, prof_capture_accepts_records(lane->capture) ? state : PROF_MEMBER_SILENT);
+    session->engine->stop(session);
+    release(session,
+            prof_capture_accepts_records(session->capture) ? state : PROF_PARTICIPANT_SILENT);
 }
 
-static void sync_lane(prof_lane *lane, bool tick, bool in_signal_handler)
+static void sync_session(prof_session *session, bool tick, bool in_signal_handler)
 {
-    prof_handle wanted = prof_region_is_intact() ? prof_region.header->places[lane->index] : 0;
+    prof_handle wanted = prof_region_is_intact() ? prof_region.header->active[session->index] : 0;
 
-    if (lane->handle != 0) {
-        if (in_signal_handler && !lane->engine->is_signal_safe) {
+    if (session->handle != 0) {
+        if (in_signal_handler && !session->engine->is_signal_safe) {
             return;
         }
-        note_missing_labels(lane, in_signal_handler);
-        if (lane->handle != wanted || !prof_capture_is_running(lane->capture)) {
-            stop_lane(lane, PROF_MEMBER_FINISHED);
-        } else if (tick && lane->engine->tick != NULL) {
-            lane->engine->tick(lane);
+        note_missing_labels(session, in_signal_handler);
+        if (session->handle != wanted || !prof_capture_is_running(session->capture)) {
+            stop_session(session, PROF_PARTICIPANT_FINISHED);
+        } else if (tick && session->engine->tick != NULL) {
+            session->engine->tick(session);
         }
     }
-    if (lane->handle == 0) {
-        start_lane(lane, wanted, in_signal_handler);
+    if (session->handle == 0) {
+        start_session(session, wanted, in_signal_handler);
     }
 }
 
-/* Returns when the lanes next need attention. */
+/* Returns when the sessions next need attention. */
 static int64_t sync_all(bool in_signal_handler)
 {
-    int64_t next = prof_standing_renew();
+    int64_t next = prof_continuous_renew();
     int64_t now = prof_now();
     bool wants_labels = false;
-    bool tick = now >= next_tick_ns && !prof_lanes_are_idle();
+    bool tick = now >= next_tick_ns && !prof_sessions_are_idle();
     if (now >= next_tick_ns) {
         next_tick_ns = now + TICK;
     }
     prof_requests_deliver();
-    for (unsigned i = 0; i < PROF_LANES; i++) {
-        prof_lane *lane = &lanes[i];
-        lane->index = i;
-        sync_lane(lane, tick, in_signal_handler);
-        if (lane->handle != 0 && lane->capture != NULL) {
-            wants_labels |= !lane->engine->lacks_labels;
-            int64_t stop = lane->capture->stop_ns;
+    for (unsigned i = 0; i < PROF_SESSIONS; i++) {
+        prof_session *session = &sessions[i];
+        session->index = i;
+        sync_session(session, tick, in_signal_handler);
+        if (session->handle != 0 && session->capture != NULL) {
+            wants_labels |= !session->engine->lacks_labels;
+            int64_t stop = session->capture->stop_ns;
             next = next < next_tick_ns ? next : next_tick_ns;
             next = stop > now && stop < next ? stop : next;
         }
@@ -153,7 +154,7 @@ static int64_t sync_all(bool in_signal_handler)
     return next;
 }
 
-int64_t prof_lanes_sync(bool in_signal_handler)
+int64_t prof_sessions_sync(bool in_signal_handler)
 {
     if (prof_self.slot == NULL) {
         return PROF_NEVER;
@@ -168,23 +169,23 @@ int64_t prof_lanes_sync(bool in_signal_handler)
     return next;
 }
 
-bool prof_lanes_are_stale(void)
+bool prof_sessions_are_stale(void)
 {
     return prof_self.slot != NULL &&
            (prof_region.header->version != synced_version || prof_now() >= synced_until_ns);
 }
 
-bool prof_lanes_are_idle(void)
+bool prof_sessions_are_idle(void)
 {
-    for (size_t i = 0; i < PROF_LANES; i++) {
-        if (lanes[i].handle != 0) {
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
+        if (sessions[i].handle != 0) {
             return false;
         }
     }
     return true;
 }
 
-bool prof_lanes_add_thread(void)
+bool prof_sessions_add_thread(void)
 {
     if (atomic_flag_test_and_set(&changing)) {
         return false;
@@ -198,7 +199,7 @@ bool prof_lanes_add_thread(void)
     return true;
 }
 
-bool prof_lanes_close(void)
+bool prof_sessions_close(void)
 {
     if (atomic_flag_test_and_set(&changing)) {
         return false;
@@ -206,29 +207,30 @@ bool prof_lanes_close(void)
     is_closed = true;
     prof_labels_wanted = false;
     prof_requests_deliver();
-    for (size_t i = 0; i < PROF_LANES; i++) {
-        if (lanes[i].handle != 0) {
-            bool is_early = prof_capture_is_running(lanes[i].capture);
-            stop_lane(&lanes[i], is_early ? PROF_MEMBER_LEFT : PROF_MEMBER_FINISHED);
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
+        if (sessions[i].handle != 0) {
+            bool is_early = prof_capture_is_running(sessions[i].capture);
+            stop_session(&sessions[i],
+                         is_early ? PROF_PARTICIPANT_LEFT : PROF_PARTICIPANT_FINISHED);
         }
     }
     atomic_flag_clear(&changing);
     return true;
 }
 
-void prof_lanes_forget(void)
+void prof_sessions_forget(void)
 {
     prof_self.slot = NULL;
     prof_labels_wanted = false;
-    for (size_t i = 0; i < PROF_LANES; i++) {
-        lanes[i].handle = 0;
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
+        sessions[i].handle = 0;
     }
 }
 
-void prof_lanes_count_requests(uint64_t label, int64_t count)
+void prof_sessions_count_requests(uint64_t label, int64_t count)
 {
-    for (size_t i = 0; i < PROF_LANES; i++) {
-        prof_handle handle = atomic_load_explicit(&lanes[i].handle, memory_order_relaxed);
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
+        prof_handle handle = atomic_load_explicit(&sessions[i].handle, memory_order_relaxed);
         prof_capture *capture = handle != 0 ? prof_capture_pin(handle) : NULL;
         if (capture != NULL) {
             prof_record_requests(capture, label, count);

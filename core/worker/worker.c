@@ -31,11 +31,11 @@ static _Atomic bool helper_is_running;
 static _Atomic pid_t helper_id;
 static PROF_THREAD_LOCAL bool has_entered;
 
-static int64_t sync_lanes(void)
+static int64_t sync_sessions(void)
 {
     prof_own_work_begin();
     prof_unwind_refresh();
-    int64_t next = prof_lanes_sync(false);
+    int64_t next = prof_sessions_sync(false);
     prof_own_work_end();
     return next;
 }
@@ -55,9 +55,9 @@ static void *run_helper(void *probe)
 
     while (!is_exiting) {
         uint32_t version = prof_region.header->version;
-        prof_region_wait(version, sync_lanes());
+        prof_region_wait(version, sync_sessions());
     }
-    while (!prof_lanes_close()) {
+    while (!prof_sessions_close()) {
         pause_briefly();
     }
     prof_free(probe);
@@ -68,7 +68,7 @@ static void *run_helper(void *probe)
 static void after_fork_in_child(void)
 {
     prof_thread_forget_id();
-    prof_lanes_forget();
+    prof_sessions_forget();
 }
 
 void prof_worker_reconfigure(const prof_config *config)
@@ -84,7 +84,7 @@ void prof_worker_reconfigure(const prof_config *config)
     if (prof_region.header != NULL) {
         /* The newest configuration holds for workers that are still draining too. */
         prof_region.header->history = config->history;
-        prof_standing_configure(config->continuous);
+        prof_continuous_configure(config->continuous);
     }
 }
 
@@ -96,13 +96,13 @@ static const char *start_watching(void)
                    : "timer_create() failed: the profiler cannot sample this worker while it spins";
     }
     /* A child that is born during a capture must not serve before it has joined. */
-    sync_lanes();
+    sync_sessions();
     helper_is_running = true;
     void *probe = prof_alloc(1, PROBE_SIZE);
     if (!prof_thread_spawn(run_helper, probe, HELPER_STACK_SIZE)) {
         prof_free(probe);
         helper_is_running = false;
-        prof_lanes_close();
+        prof_sessions_close();
         return "pthread_create() failed: this child will not be profiled";
     }
     return NULL;
@@ -132,7 +132,7 @@ const char *prof_worker_start(const prof_memory *memory, const prof_config *conf
 
 int prof_worker_sync(void)
 {
-    int64_t next = sync_lanes();
+    int64_t next = sync_sessions();
     if (next == PROF_NEVER) {
         return -1;
     }
@@ -143,7 +143,7 @@ int prof_worker_sync(void)
 void prof_thread_enter(void)
 {
     if (!has_entered && prof_self.slot != NULL) {
-        has_entered = prof_lanes_add_thread();
+        has_entered = prof_sessions_add_thread();
     }
 }
 
@@ -153,12 +153,12 @@ void prof_worker_stop(void)
         return;
     }
     if (prof_process.host.server == PROF_SERVER_NGINX) {
-        prof_lanes_close();
+        prof_sessions_close();
         return;
     }
     /* This may be a signal handler, which cannot stop every engine. The helper can. */
     is_exiting = true;
-    for (int i = 0; i < EXIT_PATIENCE_MS && helper_is_running && !prof_lanes_are_idle(); i++) {
+    for (int i = 0; i < EXIT_PATIENCE_MS && helper_is_running && !prof_sessions_are_idle(); i++) {
         prof_region_nudge();
         pause_briefly();
     }

@@ -129,14 +129,14 @@ static void write_to(prof_capture *capture)
     prof_label label = prof_label_of(&(prof_name){.text = "another.org"}, NULL);
     prof_observation seen = {frames, 2, label, 7, 1, 1000};
 
-    prof_member_begin(capture);
+    prof_participant_begin(capture);
     prof_ref sample = prof_record_allocation(capture, &seen);
     prof_record_free(capture, prof_record_relabel(capture, sample, 0, 1, 1000), 1, 1000);
     prof_record_recall(sample, frames, &seen);
     prof_record_requests(capture, label, 1);
     prof_record_note(capture, "Another note.");
-    prof_figure(capture, 1, 2, label);
-    prof_member_end(capture, PROF_MEMBER_FINISHED);
+    prof_stat(capture, 1, 2, label);
+    prof_participant_end(capture, PROF_PARTICIPANT_FINISHED);
 }
 
 static void work(void)
@@ -151,7 +151,7 @@ static void work(void)
         write_to(begun);
     }
     prof_capture_unpin(begun);
-    prof_lanes_sync(true);
+    prof_sessions_sync(true);
     prof_label_count_request(0);
     prof_captures_tidy();
 }
@@ -202,8 +202,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     ask(route, view);
 
     prof_region.header->magic = 0; /* which stops every engine */
-    prof_lanes_sync(true);
-    assert(prof_lanes_are_idle());
+    prof_sessions_sync(true);
+    assert(prof_sessions_are_idle());
     memcpy(memory.base, sound_copy, memory.size);
     return 0;
 }

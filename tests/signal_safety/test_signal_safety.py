@@ -37,7 +37,7 @@ ITS_ARGUMENT = ()  # whoever passes a function takes its address, and so counts 
 
 NEVER_TAKEN = {
     # Only in nginx, which does not exit from a handler.
-    ("worker/worker.c:prof_worker_stop", "worker/sessions.c:prof_lanes_close"),
+    ("worker/worker.c:prof_worker_stop", "worker/sessions.c:prof_sessions_close"),
     # Once in a thread's life, from the server's own code. It registers a destructor.
     ("context/serving.c:prof_serving_announce", "context/serving.c:join"),
 }
@@ -46,11 +46,11 @@ NEVER_TAKEN = {
 def pointers(graph):
     """Each function that calls through a pointer, and where that can lead."""
     engines = engine_callbacks()
-    rosters = roster_callbacks(graph)
+    thread_sets = thread_set_callbacks(graph)
     return {
-        "worker/sessions.c:start_lane": engines,
-        "worker/sessions.c:stop_lane": engines,
-        "worker/sessions.c:sync_lane": engines,
+        "worker/sessions.c:start_session": engines,
+        "worker/sessions.c:stop_session": engines,
+        "worker/sessions.c:sync_session": engines,
         "context/labels.c:move_sample": call_graph.given_to(
             graph,
             "context/labels.c:prof_label_keep_waiting",
@@ -60,21 +60,21 @@ def pointers(graph):
         "unwind/objects.c:add_from_loader": ["_dl_find_object"],
         "unwind/objects.c:is_mapped": ["_dl_find_object"],
         "unwind/objects.c:prof_objects_may_hold": ["_dl_find_object"],
-        "engines/perf/thread_set.c:prof_roster_add": rosters,
-        "engines/perf/thread_set.c:vacate": rosters,
-        "engines/perf/thread_set.c:prof_roster_each": ITS_ARGUMENT,
+        "engines/perf/thread_set.c:prof_thread_set_add": thread_sets,
+        "engines/perf/thread_set.c:vacate": thread_sets,
+        "engines/perf/thread_set.c:prof_thread_set_each": ITS_ARGUMENT,
         "stats/cgroup.c:find_line": ITS_ARGUMENT,
         "base/proc.c:prof_proc_each_thread": ITS_ARGUMENT,
         "store/table.c:prof_table_each": ITS_ARGUMENT,
     }
 
 
-def roster_callbacks(graph):
+def thread_set_callbacks(graph):
     names = {
         f"{folder}/{path.stem}.c:{symbol}"
         for folder in ("engines/perf", "stats")
         for path in OBJECTS.glob(f"core/{folder}/*.o")
-        for symbol in call_graph.stored_in(path, "roster")
+        for symbol in call_graph.stored_in(path, "thread_set")
     }
     assert "engines/perf/sampler.c:join" in names
     return names & graph.keys()

@@ -6,13 +6,13 @@
 
 #define MIB (INT64_C(1) << 20)
 
-static prof_pace pace;
+static prof_adaptive_interval pace;
 static int64_t samples;
 
 static int begin(void **state)
 {
     (void)state;
-    pace = (prof_pace){.interval = PROF_PACE_SHORTEST};
+    pace = (prof_adaptive_interval){.interval = PROF_INTERVAL_SHORTEST};
     samples = 0;
     return 0;
 }
@@ -20,23 +20,23 @@ static int begin(void **state)
 static int64_t after_a_second_of(int64_t bytes)
 {
     samples += bytes / pace.interval;
-    return prof_pace_next(&pace, samples, pace.since_ns + PROF_SECOND);
+    return prof_adaptive_interval_next(&pace, samples, pace.since_ns + PROF_SECOND);
 }
 
 static void the_first_samples_are_never_thinned(void **state)
 {
     (void)state;
-    assert_int_equal(after_a_second_of(500 * MIB), PROF_PACE_SHORTEST);
-    assert_int_equal(after_a_second_of(500 * MIB), PROF_PACE_LONGEST);
+    assert_int_equal(after_a_second_of(500 * MIB), PROF_INTERVAL_SHORTEST);
+    assert_int_equal(after_a_second_of(500 * MIB), PROF_INTERVAL_LONGEST);
 }
 
 static void it_follows_the_rate_both_ways_within_bounds(void **state)
 {
     (void)state;
-    assert_int_equal(after_a_second_of(9000 * MIB), PROF_PACE_LONGEST);
+    assert_int_equal(after_a_second_of(9000 * MIB), PROF_INTERVAL_LONGEST);
     assert_int_equal(after_a_second_of(25 * MIB), 128 * 1024);
     assert_int_equal(after_a_second_of(25 * MIB), 128 * 1024);
-    assert_int_equal(after_a_second_of(0), PROF_PACE_SHORTEST);
+    assert_int_equal(after_a_second_of(0), PROF_INTERVAL_SHORTEST);
 }
 
 int main(void)

@@ -13,7 +13,7 @@
 #include "profile/load_recent.h"
 #include "profiler.h"
 
-#define STEPS_A_WINDOW (PROF_RECENT_WINDOW / PROF_STEP)
+#define SEGMENTS_A_WINDOW (PROF_RECENT_WINDOW / PROF_SEGMENT)
 
 static int64_t skipped_ns;
 static int64_t set_back_ns;
@@ -51,28 +51,28 @@ static size_t resident_pages(void)
     return count;
 }
 
-/* Fills the current step beyond its quota, with stacks never seen before, and lets it end. */
-static void live_one_step(void)
+/* Fills the current segment beyond its quota, with stacks never seen before, and lets it end. */
+static void live_one_segment(void)
 {
     static uint64_t unique;
-    prof_capture *step = prof_capture_pin(prof_region.header->places[PROF_PLACE_RECENT]);
+    prof_capture *segment = prof_capture_pin(prof_region.header->active[PROF_ACTIVE_SEGMENT]);
     prof_frame frames[40] = {0};
 
-    assert_non_null(step);
+    assert_non_null(segment);
     for (int i = 0; i < 600; i++) {
         frames[0] = frames[1] = ++unique;
         prof_record_sample(
-            step, &(prof_observation){frames, PROF_COUNT_OF(frames), .count = 1, .value = 1000});
+            segment, &(prof_observation){frames, PROF_COUNT_OF(frames), .count = 1, .value = 1000});
     }
-    skipped_ns += step->stop_ns - prof_now();
-    prof_capture_unpin(step);
+    skipped_ns += segment->stop_ns - prof_now();
+    prof_capture_unpin(segment);
     prof_worker_sync();
 }
 
 static void live_one_window(void)
 {
-    for (int i = 0; i < STEPS_A_WINDOW + 5; i++) {
-        live_one_step();
+    for (int i = 0; i < SEGMENTS_A_WINDOW + 5; i++) {
+        live_one_segment();
     }
 }
 
@@ -99,11 +99,11 @@ static int stop_worker(void **state)
 
 TEST(few_nginx_workers_on_many_cores_get_the_full_rate)
 {
-    prof_capture *step = prof_capture_pin(prof_region.header->places[PROF_PLACE_RECENT]);
+    prof_capture *segment = prof_capture_pin(prof_region.header->active[PROF_ACTIVE_SEGMENT]);
 
-    assert_non_null(step);
-    assert_int_equal(step->settings.period, PROF_SECOND / 19);
-    prof_capture_unpin(step);
+    assert_non_null(segment);
+    assert_int_equal(segment->settings.period, PROF_SECOND / 19);
+    prof_capture_unpin(segment);
 }
 
 TEST(memory_stays_flat_and_the_window_stays_whole)
@@ -114,43 +114,43 @@ TEST(memory_stays_flat_and_the_window_stays_whole)
     assert_in_range(chunks, prof_region.chunk_count / 3, prof_region.chunk_count * 6 / 10);
 
     for (int window = 0; window < 10; window++) {
-        prof_buffer steps = {0};
+        prof_buffer segments = {0};
 
         live_one_window();
         assert_in_range(resident_pages(), pages, pages + pages / 100);
         assert_in_range(prof_chunks_in_use(), chunks - chunks / 100, chunks + chunks / 100);
 
-        prof_find_steps(&steps, 0, PROF_NEVER);
-        int64_t age =
-            prof_clock_read(CLOCK_REALTIME) - PROF_ITEMS(&steps, prof_recent_step)->from_unix_ns;
-        assert_in_range(age, PROF_RECENT_WINDOW, PROF_RECENT_WINDOW + 3 * PROF_STEP);
-        assert_true(PROF_ITEM_COUNT(&steps, prof_recent_step) > STEPS_A_WINDOW);
-        prof_buffer_free(&steps);
+        prof_find_segments(&segments, 0, PROF_NEVER);
+        int64_t age = prof_clock_read(CLOCK_REALTIME) -
+                      PROF_ITEMS(&segments, prof_recent_segment)->from_unix_ns;
+        assert_in_range(age, PROF_RECENT_WINDOW, PROF_RECENT_WINDOW + 3 * PROF_SEGMENT);
+        assert_true(PROF_ITEM_COUNT(&segments, prof_recent_segment) > SEGMENTS_A_WINDOW);
+        prof_buffer_free(&segments);
     }
 }
 
-/* It holds a minute of steps, and the newest of them is the one that runs. */
+/* It holds a minute of segments, and the newest of them is the one that runs. */
 static void check_last_minute(void)
 {
-    prof_buffer steps = {0};
+    prof_buffer segments = {0};
 
     skipped_ns += PROF_SECOND / 20;
     int64_t now = prof_clock_read(CLOCK_REALTIME);
-    prof_find_steps(&steps, now - 6 * PROF_STEP, now);
-    size_t count = PROF_ITEM_COUNT(&steps, prof_recent_step);
+    prof_find_segments(&segments, now - 6 * PROF_SEGMENT, now);
+    size_t count = PROF_ITEM_COUNT(&segments, prof_recent_segment);
     assert_in_range(count, 6, 8);
-    assert_int_equal(PROF_ITEMS(&steps, prof_recent_step)[count - 1].handle,
-                     prof_region.header->places[PROF_PLACE_RECENT]);
-    prof_buffer_free(&steps);
+    assert_int_equal(PROF_ITEMS(&segments, prof_recent_segment)[count - 1].handle,
+                     prof_region.header->active[PROF_ACTIVE_SEGMENT]);
+    prof_buffer_free(&segments);
 }
 
 TEST(the_last_minute_is_the_last_minute_after_the_clock_is_set_back)
 {
     live_one_window();
-    set_back_ns = 60 * PROF_STEP;
+    set_back_ns = 60 * PROF_SEGMENT;
     check_last_minute();
     for (int i = 0; i < 10; i++) {
-        live_one_step();
+        live_one_segment();
         check_last_minute();
     }
 }

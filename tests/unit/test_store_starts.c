@@ -5,7 +5,7 @@
 #include "sampling/engine.h"
 #include "support/region.h"
 
-#define STARTERS (PROF_PLACES + 4)
+#define STARTERS (PROF_MAX_ACTIVE + 4)
 #define ROUNDS 200
 
 typedef struct {
@@ -37,12 +37,12 @@ static size_t count(prof_begin_result result)
     return found;
 }
 
-static size_t count_places_in_use(void)
+static size_t count_active(void)
 {
     size_t found = 0;
 
-    for (size_t i = 0; i < PROF_PLACES; i++) {
-        found += prof_handle_is_live(prof_region.header->places[i]);
+    for (size_t i = 0; i < PROF_MAX_ACTIVE; i++) {
+        found += prof_handle_is_live(prof_region.header->active[i]);
     }
     return found;
 }
@@ -61,7 +61,7 @@ static void race(prof_settings settings, void (*check)(void))
             pthread_join(starters[i].thread, NULL);
         }
         check();
-        assert_int_equal(count_places_in_use(), count(PROF_BEGAN));
+        assert_int_equal(count_active(), count(PROF_BEGAN));
         for (size_t i = 0; i < STARTERS; i++) {
             if (starters[i].result == PROF_BEGAN) {
                 prof_capture_delete(starters[i].capture);
@@ -81,7 +81,7 @@ static void one_began_and_the_others_know_it(void)
     assert_int_equal(count(PROF_BEGAN), 1);
     for (size_t i = 0; i < STARTERS; i++) {
         /* Losers hold a place for a moment, and there are more of them than places. */
-        if (starters[i].result != PROF_BEGIN_NO_PLACE) {
+        if (starters[i].result != PROF_BEGIN_TOO_MANY) {
             assert_non_null(starters[i].capture);
             assert_int_equal(starters[i].capture->handle, winner);
         }
@@ -95,8 +95,8 @@ TEST(simultaneous_starts_of_one_event_make_one_capture)
 
 static void every_place_was_given_once(void)
 {
-    assert_int_equal(count(PROF_BEGAN), PROF_PLACES);
-    assert_int_equal(count(PROF_BEGIN_NO_PLACE), STARTERS - PROF_PLACES);
+    assert_int_equal(count(PROF_BEGAN), PROF_MAX_ACTIVE);
+    assert_int_equal(count(PROF_BEGIN_TOO_MANY), STARTERS - PROF_MAX_ACTIVE);
 }
 
 TEST(simultaneous_profiles_fill_the_places_and_no_more)
@@ -106,7 +106,7 @@ TEST(simultaneous_profiles_fill_the_places_and_no_more)
 
 static void a_place_is_left(void)
 {
-    assert_in_range(count(PROF_BEGAN), 0, PROF_PLACES - 1);
+    assert_in_range(count(PROF_BEGAN), 0, PROF_MAX_ACTIVE - 1);
 }
 
 TEST(scrapers_leave_a_place_for_a_person)
@@ -115,10 +115,10 @@ TEST(scrapers_leave_a_place_for_a_person)
     prof_capture *refused;
 
     race(scrape, a_place_is_left);
-    for (size_t i = 0; i < PROF_PLACES - 1; i++) {
+    for (size_t i = 0; i < PROF_MAX_ACTIVE - 1; i++) {
         region_begin(PROF_ORIGIN_PROTOCOL);
     }
-    assert_int_equal(prof_capture_begin(&scrape, &refused), PROF_BEGIN_NO_PLACE);
+    assert_int_equal(prof_capture_begin(&scrape, &refused), PROF_BEGIN_TOO_MANY);
     region_begin(PROF_ORIGIN_START);
 }
 

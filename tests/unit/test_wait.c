@@ -19,7 +19,7 @@
 
 #define LABEL 77
 
-static prof_looker looker;
+static prof_inspector inspector;
 static int pipe_ends[2];
 static int socket_ends[2];
 static _Atomic bool is_over;
@@ -105,12 +105,12 @@ static void *read_twice(void *unused)
     prof_serving_begin(&byte);
     bool has_read = read(pipe_ends[0], &byte, 1) == 1;
     prof_serving_end(&byte);
-    return has_read && read(pipe_ends[0], &byte, 1) == 1 ? unused : &looker;
+    return has_read && read(pipe_ends[0], &byte, 1) == 1 ? unused : &inspector;
 }
 
-static void look_until(prof_look_result wanted, prof_wait_id known, prof_wait *wait)
+static void look_until(prof_inspect_result wanted, prof_wait_id known, prof_wait *wait)
 {
-    for (int tries = 0; prof_look(&looker, 0, known, wait) != wanted; tries++) {
+    for (int tries = 0; prof_inspect_thread(&inspector, 0, known, wait) != wanted; tries++) {
         assert_true(tries < 30000);
         usleep(1000);
     }
@@ -124,14 +124,14 @@ TEST(a_thread_is_seen_only_while_it_serves)
 
     assert_int_equal(pthread_create(&thread, NULL, read_twice, NULL), 0);
     do {
-        look_until(PROF_LOOK_NEW, (prof_wait_id){0}, &wait);
+        look_until(PROF_INSPECT_NEW, (prof_wait_id){0}, &wait);
     } while (wait.frames[0] != PROF_FRAME_WAIT_PIPE);
     assert_int_equal(wait.thread.label, LABEL);
     assert_true(wait.depth > 3 && prof_frame_object(wait.frames[wait.depth - 1]) != 0);
-    look_until(PROF_LOOK_SAME, wait.id, &wait);
+    look_until(PROF_INSPECT_SAME, wait.id, &wait);
 
     assert_int_equal(write(pipe_ends[1], "x", 1), 1);
-    look_until(PROF_LOOK_IDLE, wait.id, &wait);
+    look_until(PROF_INSPECT_IDLE, wait.id, &wait);
     assert_int_equal(write(pipe_ends[1], "x", 1), 1);
     assert_int_equal(pthread_join(thread, &failure), 0);
     assert_null(failure);
@@ -141,7 +141,7 @@ TEST(a_thread_is_seen_only_while_it_serves)
 static void *wait_briefly(void *unused)
 {
     prof_label_set(LABEL);
-    prof_serving_begin(&looker);
+    prof_serving_begin(&inspector);
     usleep(20);
     return unused;
 }
@@ -170,17 +170,18 @@ static void look_during(void *(*run)(void *))
     assert_int_equal(pthread_create(&thread, NULL, run, NULL), 0);
     for (int seen = 0; seen < 500;) {
         assert_true(prof_now() < deadline);
-        if (prof_look(&looker, 0, (prof_wait_id){0}, &wait) == PROF_LOOK_NEW) {
+        if (prof_inspect_thread(&inspector, 0, (prof_wait_id){0}, &wait) == PROF_INSPECT_NEW) {
             assert_int_equal(wait.thread.label, LABEL);
             seen++;
         }
     }
     is_over = true;
     pthread_join(thread, NULL);
-    assert_false(looker.calls_are_forbidden);
-    assert_false(looker.missed_some);
+    assert_false(inspector.calls_are_forbidden);
+    assert_false(inspector.missed_some);
     assert_int_equal(prof_serving_span(), 1);
-    assert_int_equal(prof_look(&looker, 0, (prof_wait_id){0}, &wait), PROF_LOOK_IDLE);
+    assert_int_equal(prof_inspect_thread(&inspector, 0, (prof_wait_id){0}, &wait),
+                     PROF_INSPECT_IDLE);
 }
 
 TEST(threads_may_exit_during_a_look)
@@ -196,7 +197,7 @@ static void nap(void)
 static void *wait_in_a_library(void *unused)
 {
     prof_label_set(LABEL);
-    prof_serving_begin(&looker);
+    prof_serving_begin(&inspector);
     while (!is_over) {
         void *library = dlopen(BUILD_DIR "/tests/unit/unwind_plugin_small.so", RTLD_NOW);
         void (*call)(void (*)(void));

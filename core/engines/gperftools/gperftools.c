@@ -43,7 +43,7 @@ static struct {
     int timer;
     int64_t others_cpu_ns; /* these two at the start */
     uint64_t unloads;
-} session;
+} profiler;
 
 static int64_t cpu_of_other_threads(void)
 {
@@ -76,21 +76,22 @@ static void drain(prof_capture *capture)
     size_t used;
 
     do {
-        ssize_t size = pread(session.file, piece, sizeof(piece), session.read_up_to);
-        used = prof_cpu_file_read(&session.file_state, piece, size > 0 ? (size_t)size : 0,
+        ssize_t size = pread(profiler.file, piece, sizeof(piece), profiler.read_up_to);
+        used = prof_cpu_file_read(&profiler.file_state, piece, size > 0 ? (size_t)size : 0,
                                   record_stack, capture);
-        session.read_up_to += (off_t)used;
+        profiler.read_up_to += (off_t)used;
     } while (used > 0);
-    if (session.read_up_to > 0) {
-        fallocate(session.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, session.read_up_to);
+    if (profiler.read_up_to > 0) {
+        fallocate(profiler.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                  profiler.read_up_to);
     }
 }
 
 static void stop_timer(void)
 {
-    if (session.timer != PROF_NO_TIMER) {
-        prof_signal_timer_delete(session.timer);
-        session.timer = PROF_NO_TIMER;
+    if (profiler.timer != PROF_NO_TIMER) {
+        prof_signal_timer_delete(profiler.timer);
+        profiler.timer = PROF_NO_TIMER;
     }
 }
 
@@ -104,8 +105,9 @@ static bool replace_timer(void)
 
     event.sigev_notify_thread_id = thread;
     setitimer(ITIMER_PROF, &off, NULL);
-    return syscall(SYS_timer_create, prof_thread_tick_clock(thread), &event, &session.timer) == 0 &&
-           syscall(SYS_timer_settime, session.timer, 0, &times, NULL) == 0;
+    return syscall(SYS_timer_create, prof_thread_tick_clock(thread), &event, &profiler.timer) ==
+               0 &&
+           syscall(SYS_timer_settime, profiler.timer, 0, &times, NULL) == 0;
 }
 
 static bool fail_call(prof_error *error, const char *call)
@@ -117,14 +119,14 @@ static bool start_library(prof_error *error)
 {
     char path[32];
 
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", session.file);
-    if (!session.library.start(path)) {
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", profiler.file);
+    if (!profiler.library.start(path)) {
         return fail_call(error, "ProfilerStart");
     }
     if (!replace_timer()) {
         fail_call(error, "timer_create");
         stop_timer();
-        session.library.stop();
+        profiler.library.stop();
         return false;
     }
     return true;
@@ -132,52 +134,52 @@ static bool start_library(prof_error *error)
 
 static bool begin_session(prof_error *error)
 {
-    if (session.is_running) {
+    if (profiler.is_running) {
         return prof_fail(error, PROF_WRONG_STATE, "libprofiler was busy with an earlier capture");
     }
-    if (!prof_libprofiler_open(&session.library, error)) {
+    if (!prof_libprofiler_open(&profiler.library, error)) {
         return false;
     }
-    session.read_up_to = 0;
-    session.file_state = PROF_CPU_FILE_AT_START;
-    session.timer = PROF_NO_TIMER;
-    session.others_cpu_ns = cpu_of_other_threads();
-    session.unloads = prof_loader_unloads();
-    session.file = memfd_create("profiler-gperftools", MFD_CLOEXEC);
-    if (session.file < 0) {
+    profiler.read_up_to = 0;
+    profiler.file_state = PROF_CPU_FILE_AT_START;
+    profiler.timer = PROF_NO_TIMER;
+    profiler.others_cpu_ns = cpu_of_other_threads();
+    profiler.unloads = prof_loader_unloads();
+    profiler.file = memfd_create("profiler-gperftools", MFD_CLOEXEC);
+    if (profiler.file < 0) {
         return fail_call(error, "memfd_create");
     }
-    session.is_running = start_library(error);
-    if (!session.is_running) {
-        close(session.file);
+    profiler.is_running = start_library(error);
+    if (!profiler.is_running) {
+        close(profiler.file);
     }
-    return session.is_running;
+    return profiler.is_running;
 }
 
-static bool start(prof_lane *lane)
+static bool start(prof_session *session)
 {
     prof_error error;
     char note[sizeof(error.message) + 32];
 
     if (!begin_session(&error)) {
         snprintf(note, sizeof(note), "A worker was not sampled: %s.", error.message);
-        prof_record_note(lane->capture, note);
+        prof_record_note(session->capture, note);
         return false;
     }
-    prof_record_note(lane->capture, "Engine gperftools records no labels: every server and "
-                                    "location is [none]. The default engine has them.");
+    prof_record_note(session->capture, "Engine gperftools records no labels: every server and "
+                                       "location is [none]. The default engine has them.");
     return true;
 }
 
-static void tick(prof_lane *lane)
+static void tick(prof_session *session)
 {
-    if (session.timer != PROF_NO_TIMER && !prof_libprofiler_has_signal()) {
+    if (profiler.timer != PROF_NO_TIMER && !prof_libprofiler_has_signal()) {
         stop_timer();
-        prof_record_note(lane->capture, "Other code took SIGPROF during the capture: a worker's "
-                                        "later samples are missing.");
+        prof_record_note(session->capture, "Other code took SIGPROF during the capture: a worker's "
+                                           "later samples are missing.");
     }
-    if (prof_capture_accepts_records(lane->capture)) {
-        drain(lane->capture);
+    if (prof_capture_accepts_records(session->capture)) {
+        drain(session->capture);
     }
 }
 
@@ -185,32 +187,32 @@ static void deliver(prof_capture *capture)
 {
     static const prof_frame unsampled = PROF_FRAME_UNSAMPLED;
     prof_observation others = {
-        .frames = &unsampled, .depth = 1, .value = cpu_of_other_threads() - session.others_cpu_ns};
+        .frames = &unsampled, .depth = 1, .value = cpu_of_other_threads() - profiler.others_cpu_ns};
 
     drain(capture);
     if (others.value >= PERIOD) {
         prof_record_sample(capture, &others);
     }
-    if (prof_loader_unloads() != session.unloads) {
+    if (prof_loader_unloads() != profiler.unloads) {
         prof_record_note(capture, "A library was unloaded during the capture: its frames may be "
                                   "[jit] or misnamed. The default engine has them right.");
     }
-    if (session.file_state != PROF_CPU_FILE_ENDED) {
+    if (profiler.file_state != PROF_CPU_FILE_ENDED) {
         prof_record_note(capture, "libprofiler's output was damaged: some of a worker's samples "
                                   "are missing.");
     }
 }
 
-static void stop(prof_lane *lane)
+static void stop(prof_session *session)
 {
-    tick(lane);
+    tick(session);
     stop_timer();
-    session.library.stop();
-    if (prof_capture_accepts_records(lane->capture)) {
-        deliver(lane->capture);
+    profiler.library.stop();
+    if (prof_capture_accepts_records(session->capture)) {
+        deliver(session->capture);
     }
-    close(session.file);
-    session.is_running = false;
+    close(profiler.file);
+    profiler.is_running = false;
 }
 
 static bool check(prof_settings *settings, prof_error *error)

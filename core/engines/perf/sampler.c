@@ -29,7 +29,7 @@
  * every fault to signal, the thread would never get past it. Nor must all captures together do so.
  */
 #define LEAST_FAULTS 11
-_Static_assert(LEAST_FAULTS > PROF_PLACES, "some faults must raise no signal");
+_Static_assert(LEAST_FAULTS > PROF_MAX_ACTIVE, "some faults must raise no signal");
 
 /* Intervals are primes, so that they keep step with nothing that the server does. */
 #define FREQUENT(config)                                                                           \
@@ -76,9 +76,9 @@ typedef struct {
     uint64_t accounted; /* the part of the count that is recorded, or is the handler's own */
 } sampler;
 
-static prof_seats seats;
-static sampler samplers[PROF_SEATS];
-static prof_lane *running[PROF_LANES];
+static prof_thread_entries entries;
+static sampler samplers[PROF_THREAD_ENTRIES];
+static prof_session *running[PROF_SESSIONS];
 
 static bool change_state(sampler *each, int from, int to)
 {
@@ -155,14 +155,14 @@ static bool hold_if_own(sampler *each, pid_t thread, prof_perf_count *count)
 
 void prof_perf_on_signal(const void *context)
 {
-    sampler *own[PROF_LANES];
-    prof_perf_count counts[PROF_LANES];
+    sampler *own[PROF_SESSIONS];
+    prof_perf_count counts[PROF_SESSIONS];
     pid_t thread = prof_thread_id();
     size_t held = 0;
 
-    for (size_t seat = 0, used = seats.used; seat < used && held < PROF_LANES; seat++) {
-        if (hold_if_own(&samplers[seat], thread, &counts[held])) {
-            own[held++] = &samplers[seat];
+    for (size_t entry = 0, used = entries.used; entry < used && held < PROF_SESSIONS; entry++) {
+        if (hold_if_own(&samplers[entry], thread, &counts[held])) {
+            own[held++] = &samplers[entry];
         }
     }
     for (size_t i = 0; i < held; i++) {
@@ -197,33 +197,34 @@ static int open_signalling(const prof_settings *settings, pid_t thread)
     return descriptor;
 }
 
-static void join(prof_lane *lane, size_t seat, pid_t thread)
+static void join(prof_session *session, size_t entry, pid_t thread)
 {
-    sampler *each = &samplers[seat];
-    bool is_safe = lane->settings.period >= sources[lane->settings.event].least_interval;
+    sampler *each = &samplers[entry];
+    bool is_safe = session->settings.period >= sources[session->settings.event].least_interval;
     int descriptor =
-        each->state == FREE && is_safe ? open_signalling(&lane->settings, thread) : -EBUSY;
+        each->state == FREE && is_safe ? open_signalling(&session->settings, thread) : -EBUSY;
 
     if (descriptor == -EMFILE) {
-        prof_record_note(lane->capture, "Some threads are missing: their worker had too few file "
-                                        "descriptors to spare. Raise its limit on open files.");
+        prof_record_note(session->capture,
+                         "Some threads are missing: their worker had too few file "
+                         "descriptors to spare. Raise its limit on open files.");
     } else if (descriptor < 0 && descriptor != -ESRCH) {
-        prof_record_note(lane->capture,
+        prof_record_note(session->capture,
                          "Some threads are missing: no perf event could be opened for them.");
     } else if (descriptor >= 0) {
         each->thread = thread;
         each->descriptor = descriptor;
-        each->capture = lane->handle;
-        each->interval = (uint64_t)lane->settings.period;
+        each->capture = session->handle;
+        each->interval = (uint64_t)session->settings.period;
         each->last_seen = each->accounted = 0;
         each->state = ARMED;
         ioctl(descriptor, PERF_EVENT_IOC_ENABLE, 0);
     }
 }
 
-static void leave(prof_lane *lane, size_t seat, pid_t thread)
+static void leave(prof_session *session, size_t entry, pid_t thread)
 {
-    sampler *each = &samplers[seat];
+    sampler *each = &samplers[entry];
     prof_perf_count count;
 
     while (!change_state(each, ARMED, HELD)) {
@@ -232,52 +233,53 @@ static void leave(prof_lane *lane, size_t seat, pid_t thread)
             return;
         }
     }
-    if (prof_perf_read(each->descriptor, &count) && prof_capture_accepts_records(lane->capture)) {
-        record_unsampled(lane->capture, thread,
+    if (prof_perf_read(each->descriptor, &count) &&
+        prof_capture_accepts_records(session->capture)) {
+        record_unsampled(session->capture, thread,
                          prof_perf_scale(count.value - each->accounted, &count));
         if (count.running_ns < count.enabled_ns) {
-            prof_record_note(lane->capture, "The event took turns on a hardware counter: its "
-                                            "amounts are scaled up.");
+            prof_record_note(session->capture, "The event took turns on a hardware counter: its "
+                                               "amounts are scaled up.");
         }
     }
     close_sampler(each);
 }
 
-static const prof_roster roster = {&seats, join, leave};
+static const prof_thread_set thread_set = {&entries, join, leave};
 
-static void tick(prof_lane *lane)
+static void tick(prof_session *session)
 {
-    if (!prof_roster_update(&roster, lane)) {
-        prof_record_note(lane->capture,
+    if (!prof_thread_set_update(&thread_set, session)) {
+        prof_record_note(session->capture,
                          "Some threads may be missing: a worker could not list them in /proc.");
     }
 }
 
-static bool start(prof_lane *lane)
+static bool start(prof_session *session)
 {
     if (!prof_signal_takes_overflows()) {
-        prof_record_note(lane->capture,
+        prof_record_note(session->capture,
                          "A worker was not sampled: other code in it has taken SIGSTKFLT.");
         return false;
     }
-    prof_record_note(lane->capture, "Only events in user space are counted, not those inside "
-                                    "system calls.");
-    running[lane->index] = lane;
-    tick(lane);
+    prof_record_note(session->capture, "Only events in user space are counted, not those inside "
+                                       "system calls.");
+    running[session->index] = session;
+    tick(session);
     return true;
 }
 
-static void stop(prof_lane *lane)
+static void stop(prof_session *session)
 {
-    running[lane->index] = NULL;
-    prof_roster_clear(&roster, lane);
+    running[session->index] = NULL;
+    prof_thread_set_clear(&thread_set, session);
 }
 
 static void add_thread(void)
 {
-    for (size_t i = 0; i < PROF_LANES; i++) {
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
         if (running[i] != NULL) {
-            prof_roster_add(&roster, running[i], prof_thread_id());
+            prof_thread_set_add(&thread_set, running[i], prof_thread_id());
         }
     }
 }

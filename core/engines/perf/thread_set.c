@@ -9,9 +9,9 @@
 #define OWN_NAME "profiler"
 
 typedef struct {
-    const prof_roster *roster;
-    prof_lane *lane;
-    bool seated_all;
+    const prof_thread_set *thread_set;
+    prof_session *session;
+    bool added_all;
 } listing;
 
 static bool is_our_own(pid_t thread)
@@ -21,81 +21,82 @@ static bool is_our_own(pid_t thread)
            strcmp(name, OWN_NAME) == 0;
 }
 
-static bool is_taken(const prof_seats *seats, size_t seat, const prof_lane *lane)
+static bool is_taken(const prof_thread_entries *entries, size_t entry, const prof_session *session)
 {
-    return seats->at[seat].thread != 0 && seats->at[seat].lane == lane->index;
+    return entries->at[entry].thread != 0 && entries->at[entry].session == session->index;
 }
 
-bool prof_roster_add(const prof_roster *roster, prof_lane *lane, pid_t thread)
+bool prof_thread_set_add(const prof_thread_set *thread_set, prof_session *session, pid_t thread)
 {
-    prof_seats *seats = roster->seats;
-    size_t used = seats->used;
-    size_t free_seat = used;
+    prof_thread_entries *entries = thread_set->entries;
+    size_t used = entries->used;
+    size_t free_entry = used;
 
-    for (size_t seat = used; seat-- > 0;) {
-        if (seats->at[seat].thread == 0) {
-            free_seat = seat;
-        } else if (seats->at[seat].thread == thread && is_taken(seats, seat, lane)) {
+    for (size_t entry = used; entry-- > 0;) {
+        if (entries->at[entry].thread == 0) {
+            free_entry = entry;
+        } else if (entries->at[entry].thread == thread && is_taken(entries, entry, session)) {
             return true;
         }
     }
-    if (free_seat == PROF_SEATS) {
+    if (free_entry == PROF_THREAD_ENTRIES) {
         return false;
     }
-    seats->used += free_seat == used;
-    seats->at[free_seat].thread = thread;
-    seats->at[free_seat].lane = (uint8_t)lane->index;
-    seats->at[free_seat].is_followed = !is_our_own(thread);
-    if (seats->at[free_seat].is_followed) {
-        roster->join(lane, free_seat, thread);
+    entries->used += free_entry == used;
+    entries->at[free_entry].thread = thread;
+    entries->at[free_entry].session = (uint8_t)session->index;
+    entries->at[free_entry].is_followed = !is_our_own(thread);
+    if (entries->at[free_entry].is_followed) {
+        thread_set->join(session, free_entry, thread);
     }
     return true;
 }
 
-static void vacate(const prof_roster *roster, prof_lane *lane, bool only_ended)
+static void vacate(const prof_thread_set *thread_set, prof_session *session, bool only_ended)
 {
-    prof_seats *seats = roster->seats;
+    prof_thread_entries *entries = thread_set->entries;
 
-    for (size_t seat = 0; seat < seats->used; seat++) {
-        pid_t thread = seats->at[seat].thread;
-        if (!is_taken(seats, seat, lane) ||
+    for (size_t entry = 0; entry < entries->used; entry++) {
+        pid_t thread = entries->at[entry].thread;
+        if (!is_taken(entries, entry, session) ||
             (only_ended && prof_clock_read(prof_thread_tick_clock(thread)) >= 0)) {
             continue;
         }
-        if (seats->at[seat].is_followed) {
-            roster->leave(lane, seat, thread);
+        if (entries->at[entry].is_followed) {
+            thread_set->leave(session, entry, thread);
         }
-        seats->at[seat].thread = 0;
+        entries->at[entry].thread = 0;
     }
 }
 
 static void add_listed(void *context, pid_t thread)
 {
     listing *with = context;
-    with->seated_all &= prof_roster_add(with->roster, with->lane, thread);
+    with->added_all &= prof_thread_set_add(with->thread_set, with->session, thread);
 }
 
-bool prof_roster_update(const prof_roster *roster, prof_lane *lane)
+bool prof_thread_set_update(const prof_thread_set *thread_set, prof_session *session)
 {
-    listing with = {roster, lane, true};
+    listing with = {thread_set, session, true};
 
-    vacate(roster, lane, true);
+    vacate(thread_set, session, true);
     add_listed(&with, prof_self.pid); /* the main thread is known without /proc */
-    return prof_proc_each_thread(add_listed, &with) && with.seated_all;
+    return prof_proc_each_thread(add_listed, &with) && with.added_all;
 }
 
-void prof_roster_each(const prof_roster *roster, prof_lane *lane, prof_seat_visitor *visit)
+void prof_thread_set_each(const prof_thread_set *thread_set, prof_session *session,
+                          prof_thread_entry_visitor *visit)
 {
-    const prof_seats *seats = roster->seats;
+    const prof_thread_entries *entries = thread_set->entries;
 
-    for (size_t seat = 0; seat < seats->used; seat++) {
-        if (is_taken(seats, seat, lane) && seats->at[seat].is_followed) {
-            visit(lane, seat, seats->at[seat].thread);
+    for (size_t entry = 0; entry < entries->used; entry++) {
+        if (is_taken(entries, entry, session) && entries->at[entry].is_followed) {
+            visit(session, entry, entries->at[entry].thread);
         }
     }
 }
 
-void prof_roster_clear(const prof_roster *roster, prof_lane *lane)
+void prof_thread_set_clear(const prof_thread_set *thread_set, prof_session *session)
 {
-    vacate(roster, lane, false);
+    vacate(thread_set, session, false);
 }

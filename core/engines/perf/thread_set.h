@@ -1,6 +1,6 @@
 /*
- * The server's threads that each lane follows; the profiler's own are left out. A thread gets a
- * seat, whose number indexes its owner's arrays. Signal-safe; for an engine's callbacks only.
+ * The server's threads that each session follows; the profiler's own are left out. A thread gets an
+ * entry, whose number indexes its owner's arrays. Signal-safe; for an engine's callbacks only.
  */
 #ifndef PROF_ENGINES_PERF_THREAD_SET_H
 #define PROF_ENGINES_PERF_THREAD_SET_H
@@ -9,32 +9,33 @@
 
 #include "worker/sessions.h"
 
-#define PROF_SEATS 4096
+#define PROF_THREAD_ENTRIES 4096
 
 typedef struct {
     struct {
-        pid_t thread; /* 0 if the seat is free */
-        uint8_t lane;
+        pid_t thread; /* 0 if the entry is free */
+        uint8_t session;
         bool is_followed;
-    } at[PROF_SEATS];
+    } at[PROF_THREAD_ENTRIES];
     _Atomic size_t used;
-} prof_seats;
+} prof_thread_entries;
 
-typedef void prof_seat_visitor(prof_lane *lane, size_t seat, pid_t thread);
+typedef void prof_thread_entry_visitor(prof_session *session, size_t entry, pid_t thread);
 
 typedef struct {
-    prof_seats *seats;
-    prof_seat_visitor *join;
-    prof_seat_visitor *leave; /* the thread has ended, or the roster is cleared */
-} prof_roster;
+    prof_thread_entries *entries;
+    prof_thread_entry_visitor *join;
+    prof_thread_entry_visitor *leave; /* the thread has ended, or the thread set is cleared */
+} prof_thread_set;
 
-/* Catches up with threads that came and went. False if it cannot list them, or seat them all. */
-bool prof_roster_update(const prof_roster *roster, prof_lane *lane);
+/* Catches up with threads that came and went. False if it cannot list them, or add them all. */
+bool prof_thread_set_update(const prof_thread_set *thread_set, prof_session *session);
 
-/* False if no seat is free. A thread that has one keeps it. */
-bool prof_roster_add(const prof_roster *roster, prof_lane *lane, pid_t thread);
+/* False if no entry is free. A thread that has one keeps it. */
+bool prof_thread_set_add(const prof_thread_set *thread_set, prof_session *session, pid_t thread);
 
-void prof_roster_each(const prof_roster *roster, prof_lane *lane, prof_seat_visitor *visit);
-void prof_roster_clear(const prof_roster *roster, prof_lane *lane);
+void prof_thread_set_each(const prof_thread_set *thread_set, prof_session *session,
+                          prof_thread_entry_visitor *visit);
+void prof_thread_set_clear(const prof_thread_set *thread_set, prof_session *session);
 
 #endif

@@ -23,13 +23,13 @@ typedef struct {
 typedef struct {
     _Atomic pid_t id; /* 0 if the entry is free */
     _Atomic bool takes_signals;
-    thread_timer timers[PROF_LANES];
+    thread_timer timers[PROF_SESSIONS];
 } known_thread;
 
 /* Only `takes_signals` changes outside the engine's callbacks. */
 static known_thread threads[MAX_THREADS];
 static _Atomic size_t threads_used;
-static prof_lane *running[PROF_LANES];
+static prof_session *running[PROF_SESSIONS];
 static bool saw_every_thread;
 
 static PROF_THREAD_LOCAL bool has_taken_signal;
@@ -81,13 +81,13 @@ void prof_timer_on_signal(prof_handle handle, int64_t periods, const void *conte
     prof_capture_unpin(capture);
 }
 
-static void record_unsampled(const prof_lane *lane, pid_t thread, int64_t nanoseconds)
+static void record_unsampled(const prof_session *session, pid_t thread, int64_t nanoseconds)
 {
     static const prof_frame unsampled = PROF_FRAME_UNSAMPLED;
     prof_observation seen = {&unsampled, 1, 0, thread, 0, nanoseconds};
 
-    if (nanoseconds >= lane->settings.period && prof_capture_accepts_records(lane->capture)) {
-        prof_record_sample(lane->capture, &seen);
+    if (nanoseconds >= session->settings.period && prof_capture_accepts_records(session->capture)) {
+        prof_record_sample(session->capture, &seen);
     }
 }
 
@@ -106,24 +106,24 @@ static bool may_signal(const known_thread *thread)
 }
 
 /* A random first expiry gives a thread that uses less than a period its fair chance. */
-static void arm(known_thread *thread, const prof_lane *lane)
+static void arm(known_thread *thread, const prof_session *session)
 {
-    int64_t period = lane->settings.period;
+    int64_t period = session->settings.period;
     uint64_t random = prof_hash_word(prof_hash_word(prof_now(), thread->id), 0);
     int64_t first = 1 + (int64_t)(random % (uint64_t)period);
 
-    thread->timers[lane->index] = (thread_timer){
+    thread->timers[session->index] = (thread_timer){
         .is_armed = true,
         .due_ns = ticks_of(thread) + first,
         .timer = may_signal(thread)
-                     ? prof_signal_timer_start(thread->id, lane->handle, first, period)
+                     ? prof_signal_timer_start(thread->id, session->handle, first, period)
                      : PROF_NO_TIMER,
     };
 }
 
-static void disarm(known_thread *thread, unsigned lane_index)
+static void disarm(known_thread *thread, unsigned session_index)
 {
-    thread_timer *timer = &thread->timers[lane_index];
+    thread_timer *timer = &thread->timers[session_index];
 
     if (timer->is_armed) {
         prof_signal_timer_delete(timer->timer);
@@ -132,19 +132,19 @@ static void disarm(known_thread *thread, unsigned lane_index)
 }
 
 /* Charges a thread that blocks the signal, or has no timer, for the expiries that it missed. */
-static void account_for_silence(known_thread *thread, const prof_lane *lane)
+static void account_for_silence(known_thread *thread, const prof_session *session)
 {
-    thread_timer *timer = &thread->timers[lane->index];
+    thread_timer *timer = &thread->timers[session->index];
 
     if (!timer->is_armed || (thread->takes_signals && timer->timer != PROF_NO_TIMER)) {
         return;
     }
-    int64_t period = lane->settings.period;
+    int64_t period = session->settings.period;
     int64_t overdue = ticks_of(thread) - timer->due_ns;
     if (overdue >= 0) {
         int64_t missed = (1 + overdue / period) * period;
         timer->due_ns += missed;
-        record_unsampled(lane, thread->id, missed);
+        record_unsampled(session, thread->id, missed);
     }
 }
 
@@ -163,7 +163,7 @@ static known_thread *add_thread_by_id(pid_t id)
     }
     thread->takes_signals = false;
     thread->id = id;
-    for (size_t i = 0; i < PROF_LANES; i++) {
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
         if (running[i] != NULL) {
             /* It was born since the last look, so all of its time belongs to the capture. */
             record_unsampled(running[i], id, saw_every_thread ? ticks_of(thread) : 0);
@@ -183,8 +183,8 @@ static void look_for_threads(void)
 {
     for (size_t i = 0; i < threads_used; i++) {
         if (threads[i].id != 0 && ticks_of(&threads[i]) < 0) {
-            for (unsigned lane = 0; lane < PROF_LANES; lane++) {
-                disarm(&threads[i], lane);
+            for (unsigned session = 0; session < PROF_SESSIONS; session++) {
+                disarm(&threads[i], session);
             }
             threads[i].id = 0;
         }
@@ -192,43 +192,44 @@ static void look_for_threads(void)
     saw_every_thread = prof_proc_each_thread(on_listed_thread, NULL);
 }
 
-static bool start(prof_lane *lane)
+static bool start(prof_session *session)
 {
     if (prof_signal_number() == 0) {
-        prof_record_note(lane->capture, "A worker was not sampled: other code in it has taken the "
-                                        "profiler's signal.");
+        prof_record_note(session->capture,
+                         "A worker was not sampled: other code in it has taken the "
+                         "profiler's signal.");
         return false;
     }
     look_for_threads();
-    running[lane->index] = lane;
+    running[session->index] = session;
     for (size_t i = 0; i < threads_used; i++) {
         if (threads[i].id != 0) {
-            arm(&threads[i], lane);
+            arm(&threads[i], session);
         }
     }
     return true;
 }
 
-static void tick(prof_lane *lane)
+static void tick(prof_session *session)
 {
     look_for_threads();
     for (size_t i = 0; i < threads_used; i++) {
-        account_for_silence(&threads[i], lane);
+        account_for_silence(&threads[i], session);
     }
 }
 
-static void stop(prof_lane *lane)
+static void stop(prof_session *session)
 {
-    tick(lane);
-    running[lane->index] = NULL;
+    tick(session);
+    running[session->index] = NULL;
     for (size_t i = 0; i < threads_used; i++) {
-        const thread_timer *timer = &threads[i].timers[lane->index];
+        const thread_timer *timer = &threads[i].timers[session->index];
         if (timer->is_armed && timer->timer == PROF_NO_TIMER && threads[i].takes_signals &&
             may_signal(&threads[i])) {
-            prof_record_note(lane->capture, "The kernel refused a timer for some threads, whose "
-                                            "time is [unsampled]. Raise RLIMIT_SIGPENDING.");
+            prof_record_note(session->capture, "The kernel refused a timer for some threads, whose "
+                                               "time is [unsampled]. Raise RLIMIT_SIGPENDING.");
         }
-        disarm(&threads[i], lane->index);
+        disarm(&threads[i], session->index);
     }
 }
 

@@ -33,7 +33,7 @@ static bool stood_still(size_t index, prof_wait *wait)
            cpu_of(wait->id.thread) == wait->id.cpu_ns;
 }
 
-bool prof_look_has_not_run(size_t index, prof_wait_id known)
+bool prof_inspect_has_not_run(size_t index, prof_wait_id known)
 {
     prof_serving_thread thread;
 
@@ -64,78 +64,79 @@ static int walk_copy(struct dl_phdr_info *object, size_t size, void *data)
     return 1;
 }
 
-static prof_look_result look_at_call(prof_looker *looker, size_t index, const prof_call *call,
-                                     prof_wait *wait)
+static prof_inspect_result look_at_call(prof_inspector *inspector, size_t index,
+                                        const prof_call *call, prof_wait *wait)
 {
-    walk job = {.wait = wait, .call = *call, .copy = looker->stack};
+    walk job = {.wait = wait, .call = *call, .copy = inspector->stack};
 
     wait->frames[0] = prof_kind_of_call(wait->id.thread, call);
-    if ((looker->only_locks && wait->frames[0] != PROF_FRAME_WAIT_LOCK) ||
+    if ((inspector->only_locks && wait->frames[0] != PROF_FRAME_WAIT_LOCK) ||
         !stood_still(index, wait)) {
-        return PROF_LOOK_NOTHING;
+        return PROF_INSPECT_NOTHING;
     }
     /* If it wakes from here on, only the stack is lost. */
     wait->frames[wait->depth++] = PROF_FRAME_UNWIND_STOPPED;
-    job.copy_size =
-        prof_copy_memory(call->sp, looker->stack, size_to_copy(call->sp, wait->thread.stack_top));
+    job.copy_size = prof_copy_memory(call->sp, inspector->stack,
+                                     size_to_copy(call->sp, wait->thread.stack_top));
     prof_loader_each(walk_copy, &job);
 
     if (wait->depth > PROF_MAX_DEPTH) {
         wait->depth = PROF_MAX_DEPTH;
         wait->frames[PROF_MAX_DEPTH - 1] = PROF_FRAME_TRUNCATED;
     }
-    return PROF_LOOK_NEW;
+    return PROF_INSPECT_NEW;
 }
 
-static prof_look_result look_at_channel(const prof_looker *looker, size_t index, bool is_known,
-                                        prof_wait *wait)
+static prof_inspect_result look_at_channel(const prof_inspector *inspector, size_t index,
+                                           bool is_known, prof_wait *wait)
 {
     prof_channel channel;
 
     if (!prof_task_channel(0, wait->id.thread, &channel) || !stood_still(index, wait)) {
-        return PROF_LOOK_NOTHING;
+        return PROF_INSPECT_NOTHING;
     }
     if (is_known) {
-        return PROF_LOOK_SAME;
+        return PROF_INSPECT_SAME;
     }
     wait->frames[0] = prof_kind_of_channel(&channel);
     if (channel.name[0] == '\0') {
-        return PROF_LOOK_UNNAMED;
+        return PROF_INSPECT_UNNAMED;
     }
-    return !looker->only_locks || wait->frames[0] == PROF_FRAME_WAIT_LOCK ? PROF_LOOK_NEW
-                                                                          : PROF_LOOK_NOTHING;
+    return !inspector->only_locks || wait->frames[0] == PROF_FRAME_WAIT_LOCK ? PROF_INSPECT_NEW
+                                                                             : PROF_INSPECT_NOTHING;
 }
 
-prof_look_result prof_look(prof_looker *looker, size_t index, prof_wait_id known, prof_wait *wait)
+prof_inspect_result prof_inspect_thread(prof_inspector *inspector, size_t index, prof_wait_id known,
+                                        prof_wait *wait)
 {
     prof_call call;
 
     if (!prof_serving_read(index, &wait->thread)) {
-        return PROF_LOOK_IDLE;
+        return PROF_INSPECT_IDLE;
     }
     wait->id = (prof_wait_id){wait->thread.id, cpu_of(wait->thread.id)};
     wait->depth = 1;
     if (wait->id.cpu_ns < 0) {
-        return PROF_LOOK_NOTHING;
+        return PROF_INSPECT_NOTHING;
     }
     bool is_known = prof_wait_is(wait->id, known);
-    if (looker->calls_are_forbidden) {
-        return look_at_channel(looker, index, is_known, wait);
+    if (inspector->calls_are_forbidden) {
+        return look_at_channel(inspector, index, is_known, wait);
     }
     switch (prof_task_call(wait->id.thread, &call)) {
     case PROF_CALL_BLOCKED:
         if (is_known) {
-            return stood_still(index, wait) ? PROF_LOOK_SAME : PROF_LOOK_NOTHING;
+            return stood_still(index, wait) ? PROF_INSPECT_SAME : PROF_INSPECT_NOTHING;
         }
-        return look_at_call(looker, index, &call, wait);
+        return look_at_call(inspector, index, &call, wait);
     case PROF_CALL_FORBIDDEN:
         /* A thread that has exited has no files either. */
-        looker->calls_are_forbidden = cpu_of(wait->id.thread) == wait->id.cpu_ns;
-        return look_at_channel(looker, index, is_known, wait);
+        inspector->calls_are_forbidden = cpu_of(wait->id.thread) == wait->id.cpu_ns;
+        return look_at_channel(inspector, index, is_known, wait);
     case PROF_CALL_UNREADABLE:
-        looker->missed_some |= cpu_of(wait->id.thread) == wait->id.cpu_ns;
-        return PROF_LOOK_NOTHING;
+        inspector->missed_some |= cpu_of(wait->id.thread) == wait->id.cpu_ns;
+        return PROF_INSPECT_NOTHING;
     default:
-        return PROF_LOOK_NOTHING;
+        return PROF_INSPECT_NOTHING;
     }
 }

@@ -13,7 +13,7 @@ typedef struct {
     bool calls_are_forbidden; /* so waits have no stack */
     bool missed_some;         /* /proc could not be read */
     _Alignas(16) uint8_t stack[PROF_STACK_COPY_SIZE];
-} prof_looker;
+} prof_inspector;
 
 /* Tells one wait from every other: a thread cannot leave a wait without using CPU. */
 typedef struct {
@@ -29,18 +29,19 @@ typedef struct {
 } prof_wait;
 
 typedef enum {
-    PROF_LOOK_IDLE,
-    PROF_LOOK_NOTHING, /* it is runnable, or it moved meanwhile */
-    PROF_LOOK_NEW,
-    PROF_LOOK_SAME,    /* the wait that is `known`; no frames are written */
-    PROF_LOOK_UNNAMED, /* a later look at this wait may find its kind */
-} prof_look_result;
+    PROF_INSPECT_IDLE,
+    PROF_INSPECT_NOTHING, /* it is runnable, or it moved meanwhile */
+    PROF_INSPECT_NEW,
+    PROF_INSPECT_SAME,    /* the wait that is `known`; no frames are written */
+    PROF_INSPECT_UNNAMED, /* a later look at this wait may find its kind */
+} prof_inspect_result;
 
 /* `index` is below prof_serving_span. Takes the loader's lock for a moment. */
-prof_look_result prof_look(prof_looker *looker, size_t index, prof_wait_id known, prof_wait *wait);
+prof_inspect_result prof_inspect_thread(prof_inspector *inspector, size_t index, prof_wait_id known,
+                                        prof_wait *wait);
 
 /* Much cheaper than a look, but also true of a thread that has woken and has no core yet. */
-bool prof_look_has_not_run(size_t index, prof_wait_id known);
+bool prof_inspect_has_not_run(size_t index, prof_wait_id known);
 
 static inline bool prof_wait_is(prof_wait_id a, prof_wait_id b)
 {

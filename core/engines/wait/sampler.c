@@ -25,7 +25,7 @@ typedef struct {
 } last_wait;
 
 struct prof_wait_sampler {
-    prof_looker looker;
+    prof_inspector inspector;
     prof_stuck_workers stuck;
     bool noted_no_stacks;
     last_wait last[PROF_MAX_SERVING_THREADS];
@@ -36,7 +36,7 @@ prof_wait_sampler *prof_wait_sampler_create(bool only_locks)
     prof_wait_sampler *sampler = prof_alloc(1, sizeof(*sampler));
 
     if (sampler != NULL) {
-        sampler->looker.only_locks = only_locks;
+        sampler->inspector.only_locks = only_locks;
     }
     return sampler;
 }
@@ -80,7 +80,7 @@ static void give_up_naming(const prof_wait_sampler *sampler, prof_capture *captu
 {
     static const prof_frame other = PROF_FRAME_WAIT_OTHER;
 
-    if (sampler->looker.only_locks) {
+    if (sampler->inspector.only_locks) {
         *last = (last_wait){0};
     } else {
         record_first(capture, last, &other, 1, 0);
@@ -92,7 +92,7 @@ static void give_up_naming(const prof_wait_sampler *sampler, prof_capture *captu
 /* When a backend hangs, hundreds of threads wait long, and a look at each would fill a core. */
 static bool goes_on_trust(last_wait *last, size_t index, int64_t elapsed_ns)
 {
-    bool is_trusted = last->trusted_ns > elapsed_ns && prof_look_has_not_run(index, last->id);
+    bool is_trusted = last->trusted_ns > elapsed_ns && prof_inspect_has_not_run(index, last->id);
 
     last->trusted_ns = is_trusted ? last->trusted_ns - elapsed_ns : 0;
     return is_trusted;
@@ -110,8 +110,8 @@ static bool sample_thread(prof_wait_sampler *sampler, prof_capture *capture, siz
     }
     prof_wait_id known = last->unnamed_ns == 0 ? last->id : (prof_wait_id){0};
     prof_wait wait;
-    prof_look_result result = prof_look(&sampler->looker, index, known, &wait);
-    bool is_waiting = result != PROF_LOOK_IDLE && result != PROF_LOOK_NOTHING;
+    prof_inspect_result result = prof_inspect_thread(&sampler->inspector, index, known, &wait);
+    bool is_waiting = result != PROF_INSPECT_IDLE && result != PROF_INSPECT_NOTHING;
     bool goes_on = is_waiting && prof_wait_is(wait.id, last->id);
     int64_t ns = goes_on ? elapsed_ns : fresh_ns;
 
@@ -124,23 +124,23 @@ static bool sample_thread(prof_wait_sampler *sampler, prof_capture *capture, siz
         }
         *last = (last_wait){.id = wait.id, .thread = wait.thread};
     }
-    if (result == PROF_LOOK_NEW) {
+    if (result == PROF_INSPECT_NEW) {
         record_first(capture, last, wait.frames, wait.depth, ns);
-    } else if (result == PROF_LOOK_SAME) {
+    } else if (result == PROF_INSPECT_SAME) {
         record_more(capture, last, ns);
         last->trusted_ns = last->age_ns / TRUSTED_PART;
-    } else if (result == PROF_LOOK_UNNAMED) {
+    } else if (result == PROF_INSPECT_UNNAMED) {
         last->unnamed_ns += ns;
         if (goes_on && last->unnamed_ns > NAMING_PATIENCE) {
             give_up_naming(sampler, capture, last);
         }
     }
-    return result != PROF_LOOK_IDLE;
+    return result != PROF_INSPECT_IDLE;
 }
 
 static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
 {
-    if (sampler->looker.calls_are_forbidden && !sampler->noted_no_stacks) {
+    if (sampler->inspector.calls_are_forbidden && !sampler->noted_no_stacks) {
         sampler->noted_no_stacks = true;
         prof_record_note(capture,
                          prof_process.host.server == PROF_SERVER_HTTPD
@@ -149,8 +149,8 @@ static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
                              : "These waits have no stack: the kernel does not let a worker read "
                                "/proc/self/task/*/syscall.");
     }
-    if (sampler->looker.missed_some) {
-        sampler->looker.missed_some = false;
+    if (sampler->inspector.missed_some) {
+        sampler->inspector.missed_some = false;
         prof_record_note(capture, "Some waits are missing: a worker could not read /proc. It may "
                                   "be out of file descriptors.");
     }
@@ -169,7 +169,8 @@ prof_wait_round prof_wait_sampler_run(prof_wait_sampler *sampler, prof_capture *
         round.has_unnamed |= sampler->last[i].unnamed_ns != 0;
     }
     if (prof_process.host.server == PROF_SERVER_NGINX) {
-        round.is_quiet &= !prof_stuck_sample(&sampler->stuck, capture, sampler->looker.only_locks);
+        round.is_quiet &=
+            !prof_stuck_sample(&sampler->stuck, capture, sampler->inspector.only_locks);
     }
     note_limits(sampler, capture);
     return round;

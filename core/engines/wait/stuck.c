@@ -19,22 +19,22 @@ enum {
     LAST_WAIT, /* one more than the worker's CPU time during it */
 };
 
-static bool list_member(void *context, const prof_record *record)
+static bool list_participant(void *context, const prof_record *record)
 {
     prof_stuck_workers *stuck = context;
 
     if (record->key_size == sizeof(pid_t) && stuck->count < PROF_MAX_STUCK_WORKERS &&
-        record->values[PROF_MEMBER_STATE] == PROF_MEMBER_EXPECTED) {
+        record->values[PROF_PARTICIPANT_STATE] == PROF_PARTICIPANT_EXPECTED) {
         memcpy(&stuck->workers[stuck->count].pid, record->key, sizeof(pid_t));
-        stuck->workers[stuck->count++].member = record->ref;
+        stuck->workers[stuck->count++].participant = record->ref;
     }
     return true;
 }
 
-static bool is_expected(prof_ref member)
+static bool is_expected(prof_ref participant)
 {
-    prof_counter *values = prof_record_counters(member);
-    return values != NULL && values[PROF_MEMBER_STATE] == PROF_MEMBER_EXPECTED;
+    prof_counter *values = prof_record_counters(participant);
+    return values != NULL && values[PROF_PARTICIPANT_STATE] == PROF_PARTICIPANT_EXPECTED;
 }
 
 static prof_counter *counters_of(prof_capture *capture, prof_record_kind kind, const void *key,
@@ -60,18 +60,18 @@ static void record(prof_capture *capture, pid_t pid, prof_frame kind, bool is_ne
                               "capture began. Other workers measured it, so it has no stack.");
 }
 
-static void sample_worker(prof_capture *capture, pid_t pid, prof_ref member, bool only_locks)
+static void sample_worker(prof_capture *capture, pid_t pid, prof_ref participant, bool only_locks)
 {
-    prof_figure_key key = {.pid = pid};
-    prof_counter *shared = counters_of(capture, PROF_RECORD_FIGURE, &key, sizeof(key));
+    prof_stat_key key = {.pid = pid};
+    prof_counter *shared = counters_of(capture, PROF_RECORD_STAT, &key, sizeof(key));
     prof_channel channel;
 
     if (shared == NULL) {
         return;
     }
     int64_t last = shared[LAST_LOOK_NS];
-    bool is_blocked = prof_task_channel(pid, pid, &channel) && is_expected(member);
-    int64_t cpu_ns = prof_member_usage(member, pid).cpu_ns;
+    bool is_blocked = prof_task_channel(pid, pid, &channel) && is_expected(participant);
+    int64_t cpu_ns = prof_participant_usage(participant, pid).cpu_ns;
     int64_t now = prof_now();
 
     /* Whoever moves the time forward accounts for the difference. */
@@ -94,13 +94,13 @@ bool prof_stuck_sample(prof_stuck_workers *stuck, prof_capture *capture, bool on
 {
     if (!stuck->is_listed && capture->started_ns < prof_now() - TIME_TO_WAKE) {
         stuck->is_listed = true;
-        prof_table_each(&capture->table, PROF_RECORD_MEMBER, list_member, stuck);
+        prof_table_each(&capture->table, PROF_RECORD_PARTICIPANT, list_participant, stuck);
     }
     for (size_t i = stuck->count; i-- > 0;) {
         pid_t pid = stuck->workers[i].pid;
 
-        if (is_expected(stuck->workers[i].member) && prof_worker_is_alive(pid)) {
-            sample_worker(capture, pid, stuck->workers[i].member, only_locks);
+        if (is_expected(stuck->workers[i].participant) && prof_worker_is_alive(pid)) {
+            sample_worker(capture, pid, stuck->workers[i].participant, only_locks);
         } else {
             stuck->workers[i] = stuck->workers[--stuck->count];
         }

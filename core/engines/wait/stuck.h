@@ -17,7 +17,7 @@ typedef struct {
     size_t count;
     struct {
         pid_t pid;
-        prof_ref member;
+        prof_ref participant;
     } workers[PROF_MAX_STUCK_WORKERS];
 } prof_stuck_workers;
 

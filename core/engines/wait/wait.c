@@ -45,10 +45,10 @@ typedef struct {
     uint32_t stops_at_start;
 } assignment;
 
-/* How often each lane has stopped; also a futex. */
-static _Atomic uint32_t stops[PROF_LANES];
+/* How often each session has stopped; also a futex. */
+static _Atomic uint32_t stops[PROF_SESSIONS];
 
-/* False if the lane stops first. */
+/* False if the session stops first. */
 static bool sleep_until(const assignment *job, int64_t due_ns)
 {
     struct timespec due = prof_timespec(due_ns);
@@ -181,20 +181,21 @@ static void note_if_stacks_are_refused(prof_capture *capture)
     }
 }
 
-static bool start(prof_lane *lane)
+static bool start(prof_session *session)
 {
     assignment *job = prof_alloc(1, sizeof(*job));
-    prof_wait_sampler *sampler = prof_wait_sampler_create(lane->settings.event == PROF_EVENT_LOCK);
+    prof_wait_sampler *sampler =
+        prof_wait_sampler_create(session->settings.event == PROF_EVENT_LOCK);
 
-    note_if_stacks_are_refused(lane->capture);
+    note_if_stacks_are_refused(session->capture);
     if (job != NULL && sampler != NULL) {
         *job = (assignment){
             .sampler = sampler,
-            .handle = lane->handle,
-            .period = lane->settings.period,
+            .handle = session->handle,
+            .period = session->settings.period,
             .started_ns = prof_now(),
-            .stops = &stops[lane->index],
-            .stops_at_start = stops[lane->index],
+            .stops = &stops[session->index],
+            .stops_at_start = stops[session->index],
         };
         if (prof_thread_spawn(run, job, STACK_SIZE)) {
             return true;
@@ -202,15 +203,16 @@ static bool start(prof_lane *lane)
     }
     prof_free(sampler);
     prof_free(job);
-    prof_record_note(lane->capture, "A worker was not sampled: it could not start a thread. Raise "
-                                    "its limit on memory or tasks (TasksMax= in systemd).");
+    prof_record_note(session->capture,
+                     "A worker was not sampled: it could not start a thread. Raise "
+                     "its limit on memory or tasks (TasksMax= in systemd).");
     return false;
 }
 
-static void stop(prof_lane *lane)
+static void stop(prof_session *session)
 {
-    stops[lane->index]++;
-    syscall(SYS_futex, &stops[lane->index], FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    stops[session->index]++;
+    syscall(SYS_futex, &stops[session->index], FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
     prof_serving_rouse();
 }
 

@@ -19,7 +19,7 @@ static bool stop(prof_exchange *exchange)
 {
     prof_event event;
 
-    if (!prof_manual_choose(exchange, &event) || !prof_report_prepare(exchange, event)) {
+    if (!prof_stop_choose(exchange, &event) || !prof_report_prepare(exchange, event)) {
         return false;
     }
     prof_capture_stop(exchange->capture);
@@ -52,7 +52,7 @@ const prof_route prof_capture_routes[] = {
         .path = "/start",
         .methods = PROF_GET | PROF_POST,
         .params = PROF_CAPTURE_PARAMS,
-        .handle = prof_manual_start,
+        .handle = prof_start_route,
         .content_type = PROF_TYPE_JSON,
         .has_effects = true,
         .summary = "Starts a capture and returns at once. It runs until /stop, or for 300 seconds.",

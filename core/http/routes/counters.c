@@ -11,18 +11,18 @@
 #define NO_ANSWER "the worker delivered no figures."
 
 const prof_counter_info prof_counter_infos[PROF_COUNTER_END] = {
-    {"task-clock", "CPU", PROF_COUNTER_TASK_CLOCK, PROF_UNIT_NANOSECONDS, PROF_ACCOUNT_CPU},
-    {"page-faults", "FAULTS", PROF_COUNTER_PAGE_FAULTS, PROF_UNIT_COUNT, PROF_ACCOUNT_FAULTS},
+    {"task-clock", "CPU", PROF_COUNTER_TASK_CLOCK, PROF_UNIT_NANOSECONDS, PROF_USAGE_CPU},
+    {"page-faults", "FAULTS", PROF_COUNTER_PAGE_FAULTS, PROF_UNIT_COUNT, PROF_USAGE_FAULTS},
     {"context-switches", "SWITCHES", PROF_COUNTER_CONTEXT_SWITCHES, PROF_UNIT_COUNT,
-     PROF_ACCOUNT_VOLUNTARY},
+     PROF_USAGE_VOLUNTARY},
     {"cpu-migrations", "MIGRATED", PROF_COUNTER_CPU_MIGRATIONS, PROF_UNIT_COUNT,
-     PROF_ACCOUNT_MIGRATIONS},
-    {"cycles", "CYCLES", PROF_COUNTER_CYCLES, PROF_UNIT_COUNT, PROF_ACCOUNT_END},
-    {"instructions", "INSTR", PROF_COUNTER_INSTRUCTIONS, PROF_UNIT_COUNT, PROF_ACCOUNT_END},
-    {"cache-references", NULL, PROF_COUNTER_CACHE_REFERENCES, PROF_UNIT_COUNT, PROF_ACCOUNT_END},
-    {"cache-misses", "CACHE MIS", PROF_COUNTER_CACHE_MISSES, PROF_UNIT_COUNT, PROF_ACCOUNT_END},
-    {"branches", NULL, PROF_COUNTER_BRANCHES, PROF_UNIT_COUNT, PROF_ACCOUNT_END},
-    {"branch-misses", "BR MISSES", PROF_COUNTER_BRANCH_MISSES, PROF_UNIT_COUNT, PROF_ACCOUNT_END},
+     PROF_USAGE_MIGRATIONS},
+    {"cycles", "CYCLES", PROF_COUNTER_CYCLES, PROF_UNIT_COUNT, PROF_USAGE_END},
+    {"instructions", "INSTR", PROF_COUNTER_INSTRUCTIONS, PROF_UNIT_COUNT, PROF_USAGE_END},
+    {"cache-references", NULL, PROF_COUNTER_CACHE_REFERENCES, PROF_UNIT_COUNT, PROF_USAGE_END},
+    {"cache-misses", "CACHE MIS", PROF_COUNTER_CACHE_MISSES, PROF_UNIT_COUNT, PROF_USAGE_END},
+    {"branches", NULL, PROF_COUNTER_BRANCHES, PROF_UNIT_COUNT, PROF_USAGE_END},
+    {"branch-misses", "BR MISSES", PROF_COUNTER_BRANCH_MISSES, PROF_UNIT_COUNT, PROF_USAGE_END},
 };
 
 double prof_counts_ipc(const prof_counts *counts)
@@ -39,7 +39,7 @@ static void mark_unavailable(prof_counts *counts, const char *reason)
     }
 }
 
-static prof_counted read_count(prof_measurement *measurement, prof_perf_counter counter,
+static prof_counted read_count(prof_stats_report *stats, prof_perf_counter counter,
                                const int64_t *values)
 {
     int64_t status = values[PROF_COUNT_STATUS];
@@ -53,7 +53,7 @@ static prof_counted read_count(prof_measurement *measurement, prof_perf_counter 
     if (status < 0) {
         int64_t refusal = status > INT32_MIN ? -status : 0;
         return (prof_counted){.value = PROF_UNKNOWN,
-                              .reason = prof_measurement_explain(measurement, refusal)};
+                              .reason = prof_stats_report_explain(stats, refusal)};
     }
     return (prof_counted){
         .value = prof_perf_scale(count.value, &count),
@@ -67,13 +67,13 @@ static prof_counted read_count(prof_measurement *measurement, prof_perf_counter 
     };
 }
 
-static bool visit_figure(void *context, const prof_figure_key *key, const int64_t *values)
+static bool visit_stat(void *context, const prof_stat_key *key, const int64_t *values)
 {
     prof_counters_report *report = context;
-    uint32_t worker = prof_measurement_find(report->measurement, key->pid);
-    bool is_of_cgroup = key->name == PROF_READING_CGROUP_COUNTER;
+    uint32_t worker = prof_stats_report_find(report->stats, key->pid);
+    bool is_of_cgroup = key->name == PROF_STAT_CGROUP_COUNTER;
 
-    if ((key->name != PROF_READING_COUNTER && !is_of_cgroup) || worker == PROF_NO_INDEX ||
+    if ((key->name != PROF_STAT_COUNTER && !is_of_cgroup) || worker == PROF_NO_INDEX ||
         values[PROF_COUNT_STATUS] == 0) {
         return true;
     }
@@ -81,23 +81,23 @@ static bool visit_figure(void *context, const prof_figure_key *key, const int64_
         return false;
     }
     (is_of_cgroup ? &report->total : &report->workers[worker])->of[key->index] =
-        read_count(report->measurement, key->index, values);
+        read_count(report->stats, key->index, values);
     return true;
 }
 
-static void use_other_source(prof_counted *counted, prof_account account, const int64_t *accounts)
+static void use_other_source(prof_counted *counted, prof_usage_stat account, const int64_t *usage)
 {
-    if (counted->value != PROF_UNKNOWN || account == PROF_ACCOUNT_END ||
-        accounts[account] == PROF_UNKNOWN) {
+    if (counted->value != PROF_UNKNOWN || account == PROF_USAGE_END ||
+        usage[account] == PROF_UNKNOWN) {
         return;
     }
-    counted->value = accounts[account];
-    if (account == PROF_ACCOUNT_VOLUNTARY && accounts[PROF_ACCOUNT_INVOLUNTARY] != PROF_UNKNOWN) {
-        prof_reading_add(&counted->value, accounts[PROF_ACCOUNT_INVOLUNTARY]);
+    counted->value = usage[account];
+    if (account == PROF_USAGE_VOLUNTARY && usage[PROF_USAGE_INVOLUNTARY] != PROF_UNKNOWN) {
+        prof_stat_add(&counted->value, usage[PROF_USAGE_INVOLUNTARY]);
     }
-    counted->source = account == PROF_ACCOUNT_CPU          ? "clock_gettime"
-                      : account == PROF_ACCOUNT_MIGRATIONS ? "/proc"
-                                                           : "getrusage";
+    counted->source = account == PROF_USAGE_CPU          ? "clock_gettime"
+                      : account == PROF_USAGE_MIGRATIONS ? "/proc"
+                                                         : "getrusage";
     counted->counted_share = 1;
 }
 
@@ -117,18 +117,18 @@ static bool add_to_total(prof_counted *total, const prof_counted *part, bool is_
     if (part->counted_share < total->counted_share) {
         total->counted_share = part->counted_share;
     }
-    return prof_reading_add(&total->value, part->value);
+    return prof_stat_add(&total->value, part->value);
 }
 
 static bool complete(prof_counters_report *report, const prof_counter_info *info)
 {
-    const prof_measurement *measurement = report->measurement;
+    const prof_stats_report *stats = report->stats;
     size_t added = 0;
 
-    for (size_t i = 0; i < measurement->worker_count; i++) {
+    for (size_t i = 0; i < stats->worker_count; i++) {
         prof_counted *counted = &report->workers[i].of[info->counter];
-        use_other_source(counted, info->other_source, measurement->workers[i].accounts);
-        if (measurement->workers[i].has_figures && !report->is_of_cgroup &&
+        use_other_source(counted, info->other_source, stats->workers[i].usage);
+        if (stats->workers[i].has_stats && !report->is_of_cgroup &&
             !add_to_total(&report->total.of[info->counter], counted, added++ == 0)) {
             return false;
         }
@@ -138,30 +138,29 @@ static bool complete(prof_counters_report *report, const prof_counter_info *info
 
 static bool read_report(prof_counters_report *report)
 {
-    prof_measurement *measurement = report->measurement;
-    const char *refused = measurement->perf_refusal != 0
-                              ? prof_measurement_explain(measurement, measurement->perf_refusal)
+    prof_stats_report *stats = report->stats;
+    const char *refused = stats->perf_refusal != 0
+                              ? prof_stats_report_explain(stats, stats->perf_refusal)
                               : NO_ANSWER;
 
     mark_unavailable(&report->total, NO_ANSWER);
-    for (size_t i = 0; i < measurement->worker_count; i++) {
-        mark_unavailable(&report->workers[i],
-                         measurement->workers[i].has_figures ? refused : NO_ANSWER);
+    for (size_t i = 0; i < stats->worker_count; i++) {
+        mark_unavailable(&report->workers[i], stats->workers[i].has_stats ? refused : NO_ANSWER);
     }
-    bool is_sound = prof_figures_each(measurement->exchange->capture, visit_figure, report);
+    bool is_sound = prof_stats_each(stats->exchange->capture, visit_stat, report);
     for (size_t i = 0; i < PROF_COUNTER_END && is_sound; i++) {
         is_sound = complete(report, &prof_counter_infos[i]);
     }
-    return is_sound && !prof_profile_failed(&measurement->description);
+    return is_sound && !prof_profile_failed(&stats->description);
 }
 
-static bool write_report(prof_measurement *measurement)
+static bool write_report(prof_stats_report *stats)
 {
-    prof_exchange *exchange = measurement->exchange;
+    prof_exchange *exchange = stats->exchange;
     prof_counters_report report = {
-        .measurement = measurement,
+        .stats = stats,
         .is_of_cgroup = exchange->params.whole_cgroup,
-        .workers = prof_alloc(measurement->worker_count, sizeof(prof_counts)),
+        .workers = prof_alloc(stats->worker_count, sizeof(prof_counts)),
     };
     bool succeeded = report.workers != NULL && read_report(&report) &&
                      (exchange->format == PROF_FORMAT_JSON ? prof_counters_write_json(&report)
@@ -183,8 +182,8 @@ static bool choose_scope(prof_exchange *exchange, prof_settings *settings)
 
 static bool measure(prof_exchange *exchange)
 {
-    static const prof_measurer measurer = {PROF_EVENT_COUNTERS, choose_scope, write_report};
-    return prof_measure(exchange, &measurer);
+    static const prof_stats_route route = {PROF_EVENT_COUNTERS, choose_scope, write_report};
+    return prof_stats_answer(exchange, &route);
 }
 
 const prof_route prof_counters_routes[] = {

@@ -1,4 +1,4 @@
-/* The answer of /counters, between reading the figures and writing them. */
+/* The answer of /counters, between reading the stats and writing them. */
 #ifndef PROF_HTTP_ROUTES_COUNTERS_H
 #define PROF_HTTP_ROUTES_COUNTERS_H
 
@@ -9,7 +9,7 @@ typedef struct {
     const char *column;
     prof_perf_counter counter;
     prof_unit unit;
-    prof_account other_source; /* PROF_ACCOUNT_END if there is none */
+    prof_usage_stat other_source; /* PROF_USAGE_END if there is none */
 } prof_counter_info;
 
 /* In the order in which they are shown. */
@@ -28,7 +28,7 @@ typedef struct {
 } prof_counts;
 
 typedef struct {
-    prof_measurement *measurement;
+    prof_stats_report *stats;
     bool is_of_cgroup;
     prof_counts *workers;
     prof_counts total; /* the cgroup's, or the sum of the workers' */

@@ -37,7 +37,7 @@ static void add_counts(prof_json object, const prof_counts *counts)
 
     for (size_t i = 0; i < PROF_COUNTER_END; i++) {
         const prof_counter_info *info = &prof_counter_infos[i];
-        prof_measured_json(values, info->name, counts->of[info->counter].value);
+        prof_stat_json(values, info->name, counts->of[info->counter].value);
         add_details(prof_json_object(details, info->name), &counts->of[info->counter]);
         if (info->counter == PROF_COUNTER_INSTRUCTIONS) {
             add_ipc(values, details, counts);
@@ -47,16 +47,15 @@ static void add_counts(prof_json object, const prof_counts *counts)
 
 bool prof_counters_write_json(const prof_counters_report *report)
 {
-    const prof_measurement *measurement = report->measurement;
-    prof_json document = prof_measurement_begin_json(measurement);
+    const prof_stats_report *stats = report->stats;
+    prof_json document = prof_stats_report_begin_json(stats);
 
     prof_json_text(document, "scope", report->is_of_cgroup ? "cgroup" : "workers");
     add_counts(prof_json_object(document, "total"), &report->total);
 
     prof_json workers = prof_json_array(document, "workers");
-    for (size_t i = 0; i < measurement->worker_count; i++) {
-        add_counts(prof_measurement_worker_json(workers, &measurement->workers[i]),
-                   &report->workers[i]);
+    for (size_t i = 0; i < stats->worker_count; i++) {
+        add_counts(prof_stats_report_worker_json(workers, &stats->workers[i]), &report->workers[i]);
     }
-    return prof_measurement_finish_json(measurement, document);
+    return prof_stats_report_finish_json(stats, document);
 }

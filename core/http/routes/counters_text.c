@@ -31,7 +31,7 @@ static void write_totals(prof_buffer *out, const prof_counters_report *report)
             prof_buffer_printf(out, "%*s  %s\n", TOTAL_WIDTH, "unavailable", info->name);
             continue;
         }
-        prof_measured_column(out, TOTAL_WIDTH, counted->value, info->unit);
+        prof_stat_column(out, TOTAL_WIDTH, counted->value, info->unit);
         prof_buffer_printf(out, "  %s", info->name);
         write_remarks(out, counted);
         prof_buffer_putc(out, '\n');
@@ -43,7 +43,7 @@ static void write_totals(prof_buffer *out, const prof_counters_report *report)
 
 static bool has_column(const prof_counters_report *report, const prof_counter_info *info)
 {
-    for (size_t i = 0; i < report->measurement->worker_count && info->column != NULL; i++) {
+    for (size_t i = 0; i < report->stats->worker_count && info->column != NULL; i++) {
         if (report->workers[i].of[info->counter].value != PROF_UNKNOWN) {
             return true;
         }
@@ -64,12 +64,12 @@ static void write_workers(prof_buffer *out, const prof_counters_report *report)
         }
     }
     prof_buffer_puts(out, "  WORKER\n");
-    for (size_t worker = 0; worker < report->measurement->worker_count; worker++) {
+    for (size_t worker = 0; worker < report->stats->worker_count; worker++) {
         for (size_t i = 0; i < count; i++) {
-            prof_measured_column(out, WIDTH, report->workers[worker].of[columns[i]->counter].value,
-                                 columns[i]->unit);
+            prof_stat_column(out, WIDTH, report->workers[worker].of[columns[i]->counter].value,
+                             columns[i]->unit);
         }
-        prof_measurement_end_row(out, &report->measurement->workers[worker]);
+        prof_stats_report_end_row(out, &report->stats->workers[worker]);
     }
 }
 
@@ -85,18 +85,18 @@ static void note_reason(const prof_counters_report *report, const char **reasons
             reasons[i] = NULL;
         }
     }
-    prof_profile_note(&report->measurement->description, "Not counted by perf (%s): %s",
+    prof_profile_note(&report->stats->description, "Not counted by perf (%s): %s",
                       prof_buffer_text(&names), reason);
-    report->measurement->exchange->out.failed |= names.failed;
+    report->stats->exchange->out.failed |= names.failed;
     prof_buffer_free(&names);
 }
 
 bool prof_counters_write_text(const prof_counters_report *report)
 {
-    prof_buffer *out = &report->measurement->exchange->out;
+    prof_buffer *out = &report->stats->exchange->out;
     const char *reasons[PROF_COUNTER_END];
 
-    prof_measurement_heading(report->measurement);
+    prof_stats_report_heading(report->stats);
     write_totals(out, report);
     write_workers(out, report);
     for (size_t i = 0; i < PROF_COUNTER_END; i++) {
@@ -107,6 +107,6 @@ bool prof_counters_write_text(const prof_counters_report *report)
             note_reason(report, reasons, i);
         }
     }
-    prof_measurement_notes(report->measurement);
+    prof_stats_report_notes(report->stats);
     return !out->failed;
 }

@@ -26,7 +26,7 @@ static bool start(prof_exchange *exchange)
     if (params->engine == NULL) {
         params->engine = prof_memory_preferred_engine(params->interval);
     }
-    return prof_manual_start(exchange);
+    return prof_start_route(exchange);
 }
 
 static bool answer_stop(prof_exchange *exchange)
@@ -55,7 +55,7 @@ static bool stop(prof_exchange *exchange)
     prof_event event;
 
     imply_heap(&exchange->params);
-    if (!prof_manual_choose(exchange, &event)) {
+    if (!prof_stop_choose(exchange, &event)) {
         return false;
     }
     prof_capture_stop(exchange->capture);

@@ -4,8 +4,8 @@
 
 #include "http/exchange.h"
 
-prof_step prof_memory_state;
-prof_step prof_memory_statistics;
+prof_http_handler prof_memory_state;
+prof_http_handler prof_memory_statistics;
 
 /* The name of the engine that /memory/start takes for this `interval`, 0 if any; NULL if none. */
 const char *prof_memory_preferred_engine(int64_t interval);

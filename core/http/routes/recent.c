@@ -12,7 +12,7 @@
 
 static bool check_recording(prof_exchange *exchange)
 {
-    if (prof_standing_is_wanted(PROF_EVENT_CPU)) {
+    if (prof_continuous_is_wanted(PROF_EVENT_CPU)) {
         return true;
     }
     prof_fail(&exchange->error, PROF_WRONG_STATE, "the recent past is not being recorded");
@@ -53,42 +53,43 @@ static bool choose_span(prof_exchange *exchange, int64_t *from, int64_t *until)
 static bool fail_not_recorded(prof_exchange *exchange, const char *what, int64_t until)
 {
     int64_t now = prof_clock_read(CLOCK_REALTIME);
-    prof_buffer steps = {0};
+    prof_buffer segments = {0};
 
-    prof_find_steps(&steps, 0, PROF_NEVER);
-    const prof_recent_step *oldest = steps.length > 0 ? PROF_ITEMS(&steps, prof_recent_step) : NULL;
-    bool is_too_old = oldest != NULL && until <= oldest->from_unix_ns + PROF_STEP;
+    prof_find_segments(&segments, 0, PROF_NEVER);
+    const prof_recent_segment *oldest =
+        segments.length > 0 ? PROF_ITEMS(&segments, prof_recent_segment) : NULL;
+    bool is_too_old = oldest != NULL && until <= oldest->from_unix_ns + PROF_SEGMENT;
 
     prof_fail(&exchange->error, is_too_old ? PROF_EVICTED : PROF_NOT_FOUND,
               "there is no recording of %s", what);
     prof_hint(&exchange->error, "What is kept begins at %s, and it is now %s: see %s/recent/steps",
               prof_format_time(oldest != NULL ? oldest->from_unix_ns : now).text,
               prof_format_time(now).text, prof_buffer_text(&exchange->base_url));
-    prof_buffer_free(&steps);
+    prof_buffer_free(&segments);
     return false;
 }
 
 static bool load_time_before(prof_exchange *exchange, prof_profile *profile)
 {
     int64_t until = profile->started_unix_ns;
-    prof_buffer steps = {0};
+    prof_buffer segments = {0};
 
-    prof_find_steps(&steps, until - profile->duration_ns, until);
-    bool succeeded = steps.failed ? prof_fail_no_memory(&exchange->error)
-                     : steps.length == 0
+    prof_find_segments(&segments, until - profile->duration_ns, until);
+    bool succeeded = segments.failed ? prof_fail_no_memory(&exchange->error)
+                     : segments.length == 0
                          ? fail_not_recorded(exchange, "the time before that", until)
-                         : prof_load_steps_as_base(profile, &steps, &exchange->error);
-    prof_buffer_free(&steps);
+                         : prof_load_segments_as_base(profile, &segments, &exchange->error);
+    prof_buffer_free(&segments);
     return succeeded;
 }
 
-/* The exchange's state is the list of steps. */
-static bool render_steps(prof_exchange *exchange)
+/* The exchange's state is the list of segments. */
+static bool render_segments(prof_exchange *exchange)
 {
     prof_profile profile;
 
     prof_profile_init(&profile);
-    bool succeeded = prof_load_steps(&profile, &exchange->state, &exchange->error);
+    bool succeeded = prof_load_segments(&profile, &exchange->state, &exchange->error);
     if (succeeded && profile.duration_ns == 0) {
         succeeded = fail_not_recorded(exchange, "that time", 0);
     }
@@ -114,7 +115,7 @@ static bool recent(prof_exchange *exchange)
         (!exchange->params.base_is_time_before && !prof_report_prepare(exchange, PROF_EVENT_CPU))) {
         return false;
     }
-    prof_find_steps(&exchange->state, from, until);
+    prof_find_segments(&exchange->state, from, until);
     if (exchange->state.failed) {
         return prof_fail_no_memory(&exchange->error);
     }
@@ -122,7 +123,7 @@ static bool recent(prof_exchange *exchange)
         return fail_not_recorded(exchange, "that time", until);
     }
     prof_host_name_functions();
-    return prof_exchange_offload(exchange, render_steps);
+    return prof_exchange_offload(exchange, render_segments);
 }
 
 static bool add_cpu(void *context, const prof_record *sample)
@@ -131,34 +132,35 @@ static bool add_cpu(void *context, const prof_record *sample)
     return true;
 }
 
-static bool write_steps(prof_exchange *exchange)
+static bool write_segments(prof_exchange *exchange)
 {
     prof_json list = prof_json_begin_array(&exchange->out);
 
-    prof_find_steps(&exchange->state, 0, PROF_NEVER);
+    prof_find_segments(&exchange->state, 0, PROF_NEVER);
     exchange->out.failed |= exchange->state.failed;
-    for (size_t i = 0; i < PROF_ITEM_COUNT(&exchange->state, prof_recent_step); i++) {
-        const prof_recent_step *step = &PROF_ITEMS(&exchange->state, prof_recent_step)[i];
-        prof_capture *capture = prof_capture_pin(step->handle);
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&exchange->state, prof_recent_segment); i++) {
+        const prof_recent_segment *segment = &PROF_ITEMS(&exchange->state, prof_recent_segment)[i];
+        prof_capture *capture = prof_capture_pin(segment->handle);
         double cpu_seconds = 0;
 
         if (capture != NULL &&
             prof_table_each(&capture->table, PROF_RECORD_SAMPLE, add_cpu, &cpu_seconds)) {
             prof_json object = prof_json_object(list, NULL);
-            prof_json_decimal(object, "from", (double)step->from_unix_ns / PROF_SECOND, 3);
+            prof_json_decimal(object, "from", (double)segment->from_unix_ns / PROF_SECOND, 3);
             prof_json_decimal(object, "until",
-                              (double)(step->from_unix_ns + step->duration_ns) / PROF_SECOND, 3);
+                              (double)(segment->from_unix_ns + segment->duration_ns) / PROF_SECOND,
+                              3);
             prof_json_decimal(object, "cpu_seconds",
-                              cpu_seconds * prof_members_tick_correction(capture), 3);
+                              cpu_seconds * prof_participants_tick_correction(capture), 3);
         }
         prof_capture_unpin(capture);
     }
     return prof_respond_json(exchange, list);
 }
 
-static bool steps(prof_exchange *exchange)
+static bool segments(prof_exchange *exchange)
 {
-    return check_recording(exchange) && prof_exchange_offload(exchange, write_steps);
+    return check_recording(exchange) && prof_exchange_offload(exchange, write_segments);
 }
 
 const prof_route prof_recent_routes[] = {
@@ -175,7 +177,7 @@ const prof_route prof_recent_routes[] = {
     {
         .path = "/recent/steps",
         .methods = PROF_GET,
-        .handle = steps,
+        .handle = segments,
         .content_type = PROF_TYPE_JSON,
         .summary = "The CPU used in each step of the continuous recording, oldest first.",
         .example_request = "/recent/steps",

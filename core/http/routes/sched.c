@@ -26,9 +26,9 @@ static const char *name_of(prof_profile *texts, uint32_t id)
                                                            : NULL;
 }
 
-static bool read_handlers(reader *with, const prof_figure_key *key, const int64_t *values)
+static bool read_handlers(reader *with, const prof_stat_key *key, const int64_t *values)
 {
-    prof_profile *texts = &with->report->measurement->description;
+    prof_profile *texts = &with->report->stats->description;
     bool is_new;
     prof_handler_times *times =
         prof_map_slot(&with->handlers, &key->label, sizeof(key->label), &is_new);
@@ -47,45 +47,45 @@ static bool read_handlers(reader *with, const prof_figure_key *key, const int64_
 static bool read_switch_records(prof_preemptions *into, const int64_t *values)
 {
     into->is_known |= values[PROF_SWITCHES_WATCHED] > 0;
-    return prof_reading_add(&into->lost_records, values[PROF_SWITCHES_LOST]) &&
-           prof_reading_add(&into->unwatched_threads, values[PROF_SWITCHES_UNWATCHED]);
+    return prof_stat_add(&into->lost_records, values[PROF_SWITCHES_LOST]) &&
+           prof_stat_add(&into->unwatched_threads, values[PROF_SWITCHES_UNWATCHED]);
 }
 
 static bool read_throttling(prof_sched_report *report, unsigned version, const int64_t *values)
 {
     report->cgroup_version = version;
     for (size_t i = 0; i < PROF_MAX_VALUES; i++) {
-        if (!prof_reading_add(&report->throttling[i], values[i])) {
+        if (!prof_stat_add(&report->throttling[i], values[i])) {
             return false;
         }
     }
     return true;
 }
 
-static bool visit_figure(void *context, const prof_figure_key *key, const int64_t *values)
+static bool visit_stat(void *context, const prof_stat_key *key, const int64_t *values)
 {
     reader *with = context;
     prof_sched_report *report = with->report;
-    uint32_t worker = prof_measurement_find(report->measurement, key->pid);
+    uint32_t worker = prof_stats_report_find(report->stats, key->pid);
     prof_preemptions *all = prof_sched_all_preemptions(report);
 
-    if (key->name == PROF_READING_HANDLERS) {
+    if (key->name == PROF_STAT_HANDLERS) {
         return read_handlers(with, key, values);
     }
     if (worker == PROF_NO_INDEX) {
         return true;
     }
     switch (key->name) {
-    case PROF_READING_PREEMPTIONS:
+    case PROF_STAT_PREEMPTIONS:
         return prof_histogram_add(&report->preemptions[worker].waits, key->index, values) &&
                prof_histogram_add(&all->waits, key->index, values);
-    case PROF_READING_SWITCH_RECORDS:
+    case PROF_STAT_SWITCH_RECORDS:
         if (values[PROF_SWITCHES_REFUSAL] != 0) {
             with->refusal = values[PROF_SWITCHES_REFUSAL];
         }
         return read_switch_records(&report->preemptions[worker], values) &&
                read_switch_records(all, values);
-    case PROF_READING_THROTTLING:
+    case PROF_STAT_THROTTLING:
         return read_throttling(report, key->index, values);
     default:
         return true;
@@ -101,16 +101,16 @@ static int longest_first(const void *left, const void *right)
 
 static void note_missing_preemptions(const prof_sched_report *report, int64_t refusal)
 {
-    prof_measurement *measurement = report->measurement;
-    prof_profile *notes = &measurement->description;
+    prof_stats_report *stats = report->stats;
+    prof_profile *notes = &stats->description;
     const prof_preemptions *all = prof_sched_all_preemptions(report);
 
     if (refusal != 0 && !all->is_known) {
         prof_profile_note(notes, "The histogram of preemptions is missing: %s",
-                          prof_measurement_explain(measurement, refusal));
+                          prof_stats_report_explain(stats, refusal));
     } else if (refusal != 0) {
         prof_profile_note(notes, "The histogram of preemptions leaves out %" PRId64 " threads: %s",
-                          all->unwatched_threads, prof_measurement_explain(measurement, refusal));
+                          all->unwatched_threads, prof_stats_report_explain(stats, refusal));
     }
     if (all->lost_records > 0) {
         prof_profile_note(notes,
@@ -120,40 +120,40 @@ static void note_missing_preemptions(const prof_sched_report *report, int64_t re
     }
 }
 
-static void note_missing_figures(const prof_sched_report *report)
+static void note_missing_stats(const prof_sched_report *report)
 {
-    prof_measurement *measurement = report->measurement;
-    prof_profile *notes = &measurement->description;
-    const prof_measured_worker *total = &measurement->total;
+    prof_stats_report *stats = report->stats;
+    prof_profile *notes = &stats->description;
+    const prof_worker_stats *total = &stats->total;
 
-    if (total->has_figures && total->accounts[PROF_ACCOUNT_RUNQUEUE_WAIT] == PROF_UNKNOWN) {
+    if (total->has_stats && total->usage[PROF_USAGE_RUNQUEUE_WAIT] == PROF_UNKNOWN) {
         prof_profile_note(notes, "The run-queue wait is missing: it needs /proc/PID/schedstat "
                                  "(CONFIG_SCHED_INFO).");
     }
-    if (total->has_figures && total->accounts[PROF_ACCOUNT_MIGRATIONS] == PROF_UNKNOWN) {
+    if (total->has_stats && total->usage[PROF_USAGE_MIGRATIONS] == PROF_UNKNOWN) {
         prof_profile_note(
             notes, "Migrations are missing: they need /proc/PID/sched (CONFIG_SCHED_DEBUG).");
     }
     if (report->cgroup_version == 0) {
         prof_profile_note(notes, "CPU throttling is missing: the worker cannot read its cgroup.");
     }
-    if (measurement->exchange->capture->lost_count > 0) {
+    if (stats->exchange->capture->lost_count > 0) {
         prof_profile_note(notes, "The histograms are incomplete: they did not fit. Raise %s.",
                           prof_directive("profiler_memory", "ProfilerMemory"));
     }
 }
 
-static bool write_report(prof_measurement *measurement)
+static bool write_report(prof_stats_report *stats)
 {
-    prof_exchange *exchange = measurement->exchange;
+    prof_exchange *exchange = stats->exchange;
     prof_sched_report report = {
-        .measurement = measurement,
-        .preemptions = prof_alloc(measurement->worker_count + 1, sizeof(prof_preemptions)),
+        .stats = stats,
+        .preemptions = prof_alloc(stats->worker_count + 1, sizeof(prof_preemptions)),
         .has_event_loop = prof_process.host.server == PROF_SERVER_NGINX,
     };
-    reader with = {&report, PROF_MAP_OF(prof_handler_times), measurement->perf_refusal};
+    reader with = {&report, PROF_MAP_OF(prof_handler_times), stats->perf_refusal};
     bool succeeded =
-        report.preemptions != NULL && prof_figures_each(exchange->capture, visit_figure, &with);
+        report.preemptions != NULL && prof_stats_each(exchange->capture, visit_stat, &with);
 
     exchange->out.failed |= report.preemptions == NULL || with.handlers.failed;
     if (succeeded && with.handlers.count > 0) {
@@ -163,7 +163,7 @@ static bool write_report(prof_measurement *measurement)
     }
     if (succeeded) {
         note_missing_preemptions(&report, with.refusal);
-        note_missing_figures(&report);
+        note_missing_stats(&report);
         prof_sched_judge(&report);
         succeeded = exchange->format == PROF_FORMAT_JSON ? prof_sched_write_json(&report)
                                                          : prof_sched_write_text(&report);
@@ -175,8 +175,8 @@ static bool write_report(prof_measurement *measurement)
 
 static bool measure(prof_exchange *exchange)
 {
-    static const prof_measurer measurer = {.event = PROF_EVENT_SCHED, .write = write_report};
-    return prof_measure(exchange, &measurer);
+    static const prof_stats_route route = {.event = PROF_EVENT_SCHED, .write = write_report};
+    return prof_stats_answer(exchange, &route);
 }
 
 const prof_route prof_sched_routes[] = {

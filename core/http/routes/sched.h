@@ -1,4 +1,4 @@
-/* The answer of /sched, between reading the figures and writing them. */
+/* The answer of /sched, between reading the stats and writing them. */
 #ifndef PROF_HTTP_ROUTES_SCHED_H
 #define PROF_HTTP_ROUTES_SCHED_H
 
@@ -19,7 +19,7 @@ typedef struct {
 } prof_handler_times;
 
 typedef struct {
-    prof_measurement *measurement;
+    prof_stats_report *stats;
     prof_preemptions *preemptions; /* for each worker, then for all */
     unsigned cgroup_version;       /* 0 if the throttling is unknown */
     int64_t throttling[PROF_MAX_VALUES];
@@ -33,7 +33,7 @@ typedef struct {
 
 static inline prof_preemptions *prof_sched_all_preemptions(const prof_sched_report *report)
 {
-    return &report->preemptions[report->measurement->worker_count];
+    return &report->preemptions[report->stats->worker_count];
 }
 
 /* Fills in the finding and the verdict. */

@@ -6,11 +6,11 @@ static void add_summary(prof_json object, const prof_histogram *histogram)
 
     prof_json_integer(object, "count", histogram->count);
     prof_json_integer(object, "total_ns", histogram->total_ns);
-    prof_measured_json(object, "p50_ns",
-                       is_empty ? PROF_UNKNOWN : prof_histogram_percentile(histogram, 50));
-    prof_measured_json(object, "p99_ns",
-                       is_empty ? PROF_UNKNOWN : prof_histogram_percentile(histogram, 99));
-    prof_measured_json(object, "max_ns", is_empty ? PROF_UNKNOWN : histogram->max_ns);
+    prof_stat_json(object, "p50_ns",
+                   is_empty ? PROF_UNKNOWN : prof_histogram_percentile(histogram, 50));
+    prof_stat_json(object, "p99_ns",
+                   is_empty ? PROF_UNKNOWN : prof_histogram_percentile(histogram, 99));
+    prof_stat_json(object, "max_ns", is_empty ? PROF_UNKNOWN : histogram->max_ns);
 }
 
 static void add_preemptions(prof_json parent, const prof_preemptions *preemptions)
@@ -36,22 +36,22 @@ static void add_preemptions(prof_json parent, const prof_preemptions *preemption
     }
 }
 
-static void add_figures(prof_json object, const prof_measured_worker *worker,
-                        const prof_preemptions *preemptions)
+static void add_stats(prof_json object, const prof_worker_stats *worker,
+                      const prof_preemptions *preemptions)
 {
-    const int64_t *accounts = worker->accounts;
+    const int64_t *usage = worker->usage;
 
-    prof_measured_json(object, "cpu_ns", accounts[PROF_ACCOUNT_CPU]);
-    prof_measured_json(object, "runqueue_wait_ns", accounts[PROF_ACCOUNT_RUNQUEUE_WAIT]);
-    prof_measured_json(object, "voluntary_switches", accounts[PROF_ACCOUNT_VOLUNTARY]);
-    prof_measured_json(object, "involuntary_switches", accounts[PROF_ACCOUNT_INVOLUNTARY]);
-    prof_measured_json(object, "migrations", accounts[PROF_ACCOUNT_MIGRATIONS]);
+    prof_stat_json(object, "cpu_ns", usage[PROF_USAGE_CPU]);
+    prof_stat_json(object, "runqueue_wait_ns", usage[PROF_USAGE_RUNQUEUE_WAIT]);
+    prof_stat_json(object, "voluntary_switches", usage[PROF_USAGE_VOLUNTARY]);
+    prof_stat_json(object, "involuntary_switches", usage[PROF_USAGE_INVOLUNTARY]);
+    prof_stat_json(object, "migrations", usage[PROF_USAGE_MIGRATIONS]);
     add_preemptions(object, preemptions);
 }
 
 static void add_throttling(prof_json document, const prof_sched_report *report)
 {
-    const int64_t *figure = report->throttling;
+    const int64_t *stat = report->throttling;
 
     if (report->cgroup_version == 0) {
         prof_json_text(document, "throttling", NULL);
@@ -59,14 +59,14 @@ static void add_throttling(prof_json document, const prof_sched_report *report)
     }
     prof_json object = prof_json_object(document, "throttling");
     prof_json_integer(object, "cgroup_version", report->cgroup_version);
-    if (figure[PROF_THROTTLING_LIMIT] == 0) {
+    if (stat[PROF_THROTTLING_LIMIT] == 0) {
         prof_json_text(object, "limit_cpus", NULL);
     } else {
-        prof_json_decimal(object, "limit_cpus", (double)figure[PROF_THROTTLING_LIMIT] / 1000, 3);
+        prof_json_decimal(object, "limit_cpus", (double)stat[PROF_THROTTLING_LIMIT] / 1000, 3);
     }
-    prof_json_integer(object, "periods", figure[PROF_THROTTLING_PERIODS]);
-    prof_json_integer(object, "throttled_periods", figure[PROF_THROTTLING_THROTTLED_PERIODS]);
-    prof_json_integer(object, "throttled_ns", figure[PROF_THROTTLING_NS]);
+    prof_json_integer(object, "periods", stat[PROF_THROTTLING_PERIODS]);
+    prof_json_integer(object, "throttled_periods", stat[PROF_THROTTLING_THROTTLED_PERIODS]);
+    prof_json_integer(object, "throttled_ns", stat[PROF_THROTTLING_NS]);
 }
 
 static void add_handlers(prof_json array, const prof_sched_report *report)
@@ -81,22 +81,22 @@ static void add_handlers(prof_json array, const prof_sched_report *report)
 
 bool prof_sched_write_json(const prof_sched_report *report)
 {
-    const prof_measurement *measurement = report->measurement;
-    prof_json document = prof_measurement_begin_json(measurement);
+    const prof_stats_report *stats = report->stats;
+    prof_json document = prof_stats_report_begin_json(stats);
 
     prof_json_text(document, "finding", report->finding);
     prof_json_text(document, "verdict", report->verdict);
-    add_figures(prof_json_object(document, "total"), &measurement->total,
-                prof_sched_all_preemptions(report));
+    add_stats(prof_json_object(document, "total"), &stats->total,
+              prof_sched_all_preemptions(report));
     add_throttling(document, report);
 
     prof_json workers = prof_json_array(document, "workers");
-    for (size_t i = 0; i < measurement->worker_count; i++) {
-        const prof_measured_worker *worker = &measurement->workers[i];
-        add_figures(prof_measurement_worker_json(workers, worker), worker, &report->preemptions[i]);
+    for (size_t i = 0; i < stats->worker_count; i++) {
+        const prof_worker_stats *worker = &stats->workers[i];
+        add_stats(prof_stats_report_worker_json(workers, worker), worker, &report->preemptions[i]);
     }
     if (report->has_event_loop) {
         add_handlers(prof_json_array(document, "handlers"), report);
     }
-    return prof_measurement_finish_json(measurement, document);
+    return prof_stats_report_finish_json(stats, document);
 }

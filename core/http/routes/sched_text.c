@@ -13,12 +13,12 @@
 
 static void write_time(prof_buffer *out, int64_t ns)
 {
-    prof_measured_column(out, WIDTH, ns, PROF_UNIT_NANOSECONDS);
+    prof_stat_column(out, WIDTH, ns, PROF_UNIT_NANOSECONDS);
 }
 
 static void write_count(prof_buffer *out, int64_t count)
 {
-    prof_measured_column(out, WIDTH, count, PROF_UNIT_COUNT);
+    prof_stat_column(out, WIDTH, count, PROF_UNIT_COUNT);
 }
 
 static void write_percentiles(prof_buffer *out, const prof_histogram *histogram)
@@ -30,40 +30,40 @@ static void write_percentiles(prof_buffer *out, const prof_histogram *histogram)
     write_time(out, is_empty ? PROF_UNKNOWN : histogram->max_ns);
 }
 
-static void write_worker(prof_buffer *out, const prof_measured_worker *worker,
+static void write_worker(prof_buffer *out, const prof_worker_stats *worker,
                          const prof_preemptions *preemptions)
 {
-    write_time(out, worker->accounts[PROF_ACCOUNT_CPU]);
-    write_time(out, worker->accounts[PROF_ACCOUNT_RUNQUEUE_WAIT]);
-    write_count(out, worker->accounts[PROF_ACCOUNT_VOLUNTARY]);
-    write_count(out, worker->accounts[PROF_ACCOUNT_MIGRATIONS]);
-    write_count(out, worker->accounts[PROF_ACCOUNT_INVOLUNTARY]);
+    write_time(out, worker->usage[PROF_USAGE_CPU]);
+    write_time(out, worker->usage[PROF_USAGE_RUNQUEUE_WAIT]);
+    write_count(out, worker->usage[PROF_USAGE_VOLUNTARY]);
+    write_count(out, worker->usage[PROF_USAGE_MIGRATIONS]);
+    write_count(out, worker->usage[PROF_USAGE_INVOLUNTARY]);
     write_percentiles(out, &preemptions->waits);
-    prof_measurement_end_row(out, worker);
+    prof_stats_report_end_row(out, worker);
 }
 
 static void write_workers(prof_buffer *out, const prof_sched_report *report)
 {
-    const prof_measurement *measurement = report->measurement;
+    const prof_stats_report *stats = report->stats;
 
     prof_buffer_puts(out, "\n    ON CPU   WAITING VOLUNTARY  MIGRATED PREEMPTED   FOR P50       P99"
                           "       MAX  WORKER\n");
-    write_worker(out, &measurement->total, prof_sched_all_preemptions(report));
-    for (size_t i = 0; i < measurement->worker_count; i++) {
-        write_worker(out, &measurement->workers[i], &report->preemptions[i]);
+    write_worker(out, &stats->total, prof_sched_all_preemptions(report));
+    for (size_t i = 0; i < stats->worker_count; i++) {
+        write_worker(out, &stats->workers[i], &report->preemptions[i]);
     }
 }
 
 static void write_throttling(prof_buffer *out, const prof_sched_report *report)
 {
-    const int64_t *figure = report->throttling;
+    const int64_t *stat = report->throttling;
 
-    if (figure[PROF_THROTTLING_LIMIT] != 0) {
+    if (stat[PROF_THROTTLING_LIMIT] != 0) {
         prof_buffer_printf(
             out, "cgroup limit: %g CPUs, throttled in %" PRId64 " of %" PRId64 " periods for %s\n",
-            (double)figure[PROF_THROTTLING_LIMIT] / 1000, figure[PROF_THROTTLING_THROTTLED_PERIODS],
-            figure[PROF_THROTTLING_PERIODS],
-            prof_quantity_of(figure[PROF_THROTTLING_NS], PROF_UNIT_NANOSECONDS).text);
+            (double)stat[PROF_THROTTLING_LIMIT] / 1000, stat[PROF_THROTTLING_THROTTLED_PERIODS],
+            stat[PROF_THROTTLING_PERIODS],
+            prof_quantity_of(stat[PROF_THROTTLING_NS], PROF_UNIT_NANOSECONDS).text);
     } else if (report->cgroup_version != 0) {
         prof_buffer_puts(out, "cgroup limit: none in sight\n");
     }
@@ -122,16 +122,16 @@ static void write_handlers(prof_buffer *out, const prof_sched_report *report)
 
 bool prof_sched_write_text(const prof_sched_report *report)
 {
-    prof_buffer *out = &report->measurement->exchange->out;
+    prof_buffer *out = &report->stats->exchange->out;
 
     prof_buffer_printf(out, "%s\n\n", report->verdict);
-    prof_measurement_heading(report->measurement);
+    prof_stats_report_heading(report->stats);
     write_throttling(out, report);
     write_workers(out, report);
     write_histogram(out, &prof_sched_all_preemptions(report)->waits);
     if (report->handler_count > 0) {
         write_handlers(out, report);
     }
-    prof_measurement_notes(report->measurement);
+    prof_stats_report_notes(report->stats);
     return !out->failed;
 }

@@ -1,4 +1,4 @@
-/* The one line that says what the figures of /sched mean. The first cause found wins. */
+/* The one line that says what the stats of /sched mean. The first cause found wins. */
 #include "http/routes/sched.h"
 
 #include <inttypes.h>
@@ -24,43 +24,42 @@ static prof_quantity time_of(int64_t ns)
 
 static double duration_of(const prof_sched_report *report)
 {
-    return (double)report->measurement->description.duration_ns;
+    return (double)report->stats->description.duration_ns;
 }
 
 static bool find_throttling(const prof_sched_report *report, prof_buffer *line)
 {
-    const int64_t *figure = report->throttling;
+    const int64_t *stat = report->throttling;
 
-    if ((double)figure[PROF_THROTTLING_NS] <= THROTTLED * duration_of(report)) {
+    if ((double)stat[PROF_THROTTLING_NS] <= THROTTLED * duration_of(report)) {
         return false;
     }
     prof_buffer_printf(line,
                        "Throttled: the cgroup hit its limit of %g CPUs in %" PRId64 " of %" PRId64
                        " periods and was held for %s.",
-                       (double)figure[PROF_THROTTLING_LIMIT] / 1000,
-                       figure[PROF_THROTTLING_THROTTLED_PERIODS], figure[PROF_THROTTLING_PERIODS],
-                       time_of(figure[PROF_THROTTLING_NS]).text);
+                       (double)stat[PROF_THROTTLING_LIMIT] / 1000,
+                       stat[PROF_THROTTLING_THROTTLED_PERIODS], stat[PROF_THROTTLING_PERIODS],
+                       time_of(stat[PROF_THROTTLING_NS]).text);
     return true;
 }
 
 /* 0 if the wait is too short to matter. */
-static double waiting_share(const prof_sched_report *report, const prof_measured_worker *worker)
+static double waiting_share(const prof_sched_report *report, const prof_worker_stats *worker)
 {
-    double wait = (double)worker->accounts[PROF_ACCOUNT_RUNQUEUE_WAIT];
-    double wanted = wait + (double)worker->accounts[PROF_ACCOUNT_CPU];
+    double wait = (double)worker->usage[PROF_USAGE_RUNQUEUE_WAIT];
+    double wanted = wait + (double)worker->usage[PROF_USAGE_CPU];
     return wait > WAITED * duration_of(report) ? wait / wanted : 0;
 }
 
-static const prof_measured_worker *worker_with_most(const prof_sched_report *report,
-                                                    prof_account account)
+static const prof_worker_stats *worker_with_most(const prof_sched_report *report,
+                                                 prof_usage_stat account)
 {
-    const prof_measurement *measurement = report->measurement;
-    const prof_measured_worker *most =
-        measurement->worker_count > 0 ? measurement->workers : &measurement->total;
+    const prof_stats_report *stats = report->stats;
+    const prof_worker_stats *most = stats->worker_count > 0 ? stats->workers : &stats->total;
 
-    for (size_t i = 0; i < measurement->worker_count; i++) {
-        if (measurement->workers[i].accounts[account] > most->accounts[account]) {
-            most = &measurement->workers[i];
+    for (size_t i = 0; i < stats->worker_count; i++) {
+        if (stats->workers[i].usage[account] > most->usage[account]) {
+            most = &stats->workers[i];
         }
     }
     return most;
@@ -68,19 +67,19 @@ static const prof_measured_worker *worker_with_most(const prof_sched_report *rep
 
 static bool find_starvation(const prof_sched_report *report, prof_buffer *line)
 {
-    const prof_measured_worker *starved = &report->measurement->total;
+    const prof_worker_stats *starved = &report->stats->total;
 
     if (waiting_share(report, starved) >= STARVED) {
         prof_buffer_puts(line, "Starved: workers");
     } else {
-        starved = worker_with_most(report, PROF_ACCOUNT_RUNQUEUE_WAIT);
+        starved = worker_with_most(report, PROF_USAGE_RUNQUEUE_WAIT);
         if (waiting_share(report, starved) < STARVED) {
             return false;
         }
         prof_buffer_printf(line, "Starved: worker %" PRId32, starved->pid);
     }
     prof_buffer_printf(line, " waited %s for a CPU, %.0f%% of the time spent ready to run.",
-                       time_of(starved->accounts[PROF_ACCOUNT_RUNQUEUE_WAIT]).text,
+                       time_of(starved->usage[PROF_USAGE_RUNQUEUE_WAIT]).text,
                        100 * waiting_share(report, starved));
     return true;
 }
@@ -104,10 +103,10 @@ static bool find_long_handler(const prof_sched_report *report, prof_buffer *line
 
 static bool find_silence(const prof_sched_report *report, prof_buffer *line)
 {
-    const prof_measurement *measurement = report->measurement;
+    const prof_stats_report *stats = report->stats;
 
-    for (size_t i = 0; i < measurement->worker_count; i++) {
-        const prof_measured_worker *worker = &measurement->workers[i];
+    for (size_t i = 0; i < stats->worker_count; i++) {
+        const prof_worker_stats *worker = &stats->workers[i];
         if (strcmp(worker->state, prof_worker_state_name(PROF_WORKER_UNRESPONSIVE)) == 0) {
             prof_buffer_printf(line,
                                "Unresponsive: worker %" PRId32
@@ -121,8 +120,8 @@ static bool find_silence(const prof_sched_report *report, prof_buffer *line)
 
 static bool find_saturation(const prof_sched_report *report, prof_buffer *line)
 {
-    const prof_measured_worker *busiest = worker_with_most(report, PROF_ACCOUNT_CPU);
-    double cores = (double)busiest->accounts[PROF_ACCOUNT_CPU] / duration_of(report);
+    const prof_worker_stats *busiest = worker_with_most(report, PROF_USAGE_CPU);
+    double cores = (double)busiest->usage[PROF_USAGE_CPU] / duration_of(report);
 
     if (!report->has_event_loop || !(cores >= BUSY)) {
         return false;
@@ -132,9 +131,9 @@ static bool find_saturation(const prof_sched_report *report, prof_buffer *line)
     return true;
 }
 
-static bool find_no_figures(const prof_sched_report *report, prof_buffer *line)
+static bool find_no_stats(const prof_sched_report *report, prof_buffer *line)
 {
-    if (report->measurement->total.accounts[PROF_ACCOUNT_RUNQUEUE_WAIT] != PROF_UNKNOWN) {
+    if (report->stats->total.usage[PROF_USAGE_RUNQUEUE_WAIT] != PROF_UNKNOWN) {
         return false;
     }
     prof_buffer_puts(line, "Unknown: how long workers waited for a CPU could not be measured.");
@@ -143,11 +142,11 @@ static bool find_no_figures(const prof_sched_report *report, prof_buffer *line)
 
 static bool find_health(const prof_sched_report *report, prof_buffer *line)
 {
-    const int64_t *total = report->measurement->total.accounts;
+    const int64_t *total = report->stats->total.usage;
 
     prof_buffer_printf(line, "Not starved: workers ran for %s and waited %s for a CPU.",
-                       time_of(total[PROF_ACCOUNT_CPU]).text,
-                       time_of(total[PROF_ACCOUNT_RUNQUEUE_WAIT]).text);
+                       time_of(total[PROF_USAGE_CPU]).text,
+                       time_of(total[PROF_USAGE_RUNQUEUE_WAIT]).text);
     return true;
 }
 
@@ -159,10 +158,10 @@ void prof_sched_judge(prof_sched_report *report)
     } findings[] = {
         {"unresponsive", find_silence}, {"throttled", find_throttling},
         {"starved", find_starvation},   {"stalled", find_long_handler},
-        {"busy", find_saturation},      {"unknown", find_no_figures},
+        {"busy", find_saturation},      {"unknown", find_no_stats},
         {"fine", find_health},
     };
-    prof_measurement *measurement = report->measurement;
+    prof_stats_report *stats = report->stats;
     prof_buffer line = {0};
     size_t i = 0;
 
@@ -170,7 +169,7 @@ void prof_sched_judge(prof_sched_report *report)
         i++;
     }
     report->finding = findings[i].name;
-    report->verdict = prof_profile_text(&measurement->description, prof_buffer_text(&line));
-    measurement->exchange->out.failed |= line.failed;
+    report->verdict = prof_profile_text(&stats->description, prof_buffer_text(&line));
+    stats->exchange->out.failed |= line.failed;
     prof_buffer_free(&line);
 }

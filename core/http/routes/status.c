@@ -71,7 +71,7 @@ static void add_limits(prof_json document)
     prof_json_integer(limits, "history", prof_process.config.history);
     prof_json_decimal(limits, "max_duration_seconds",
                       (double)prof_process.config.max_duration_ns / PROF_SECOND, 3);
-    prof_json_integer(limits, "captures", PROF_PLACES);
+    prof_json_integer(limits, "captures", PROF_MAX_ACTIVE);
 }
 
 static bool write_status(prof_exchange *exchange)
@@ -87,7 +87,7 @@ static bool write_status(prof_exchange *exchange)
 
     prof_json continuous = prof_json_array(document, "continuous");
     for (prof_event event = 0; event < PROF_EVENT_END; event++) {
-        if (prof_standing_is_wanted(event)) {
+        if (prof_continuous_is_wanted(event)) {
             prof_json_text(continuous, NULL, prof_events[event].name);
         }
     }

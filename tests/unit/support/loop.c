@@ -127,7 +127,7 @@ static void fill(prof_capture *capture, prof_frame function)
     prof_dictionary_add_role(&(prof_role_key){function - 16, "[module: handler]"});
     prof_record_requests(capture, label, 1);
     prof_record_note(capture, "A note.");
-    ++*prof_figure(capture, 0, 0, label);
+    ++*prof_stat(capture, 0, 0, label);
 }
 
 prof_handle loop_make_capture(prof_event event, const char *library)
@@ -140,9 +140,9 @@ prof_handle loop_make_capture(prof_event event, const char *library)
     }
     prof_capture *capture = prof_capture_create(&settings, 1);
     require(capture != NULL);
-    prof_member_begin(capture);
+    prof_participant_begin(capture);
     fill(capture, frame_in(library));
-    prof_member_end(capture, PROF_MEMBER_FINISHED);
+    prof_participant_end(capture, PROF_PARTICIPANT_FINISHED);
     capture->started_ns = 0;
     capture->stop_ns = PROF_SECOND;
     prof_region.header->started[event] = capture->handle;

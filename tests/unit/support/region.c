@@ -78,7 +78,7 @@ prof_handle region_finish(prof_capture *capture)
 {
     prof_handle handle = capture->handle;
 
-    prof_member_end(capture, PROF_MEMBER_FINISHED);
+    prof_participant_end(capture, PROF_PARTICIPANT_FINISHED);
     prof_capture_stop(capture);
     prof_capture_unpin(capture);
     return handle;

@@ -19,9 +19,9 @@ typedef void recording(prof_capture *capture, const prof_observation *seen);
 
 static const prof_dump nothing;
 static prof_dump inherited;
-static prof_dump at_start[PROF_LANES];
+static prof_dump at_start[PROF_SESSIONS];
 static uint64_t unloads_inherited;
-static uint64_t unloads_at_start[PROF_LANES];
+static uint64_t unloads_at_start[PROF_SESSIONS];
 
 bool prof_dumps_can_sample(const prof_dump_source *source)
 {
@@ -78,8 +78,8 @@ void prof_dumps_inherit(const prof_dump_source *source)
 /* Every worker has a copy of the master's samples. The first to ask reports them for all. */
 static const prof_dump *reported_by_others(prof_capture *capture)
 {
-    static const prof_figure_key shared; /* no worker has pid 0 */
-    prof_record_spec spec = {PROF_RECORD_FIGURE, &shared, sizeof(shared), PROF_MAX_VALUES, true};
+    static const prof_stat_key shared; /* no worker has pid 0 */
+    prof_record_spec spec = {PROF_RECORD_STAT, &shared, sizeof(shared), PROF_MAX_VALUES, true};
     prof_counter *reporter = prof_record_counters(prof_table_put(&capture->table, &spec));
     int64_t holder = 0;
 
@@ -119,85 +119,85 @@ static void record_growth(const prof_dump_source *source, const prof_dump *now,
     }
 }
 
-static void update_ledger(const prof_dump_source *source, const prof_dump *now,
-                          prof_capture *ledger)
+static void update_accounting(const prof_dump_source *source, const prof_dump *now,
+                              prof_capture *ledger)
 {
     record_growth(source, now, reported_by_others(ledger), PROF_EVENT_ALLOC, ledger,
                   prof_record_total);
     prof_record_totals_commit(ledger);
 }
 
-static void note_lack_of_labels(const prof_lane *lane)
+static void note_lack_of_labels(const prof_session *session)
 {
     char text[128];
 
     snprintf(text, sizeof(text), "Engine %s does not know servers or locations; builtin does.",
-             lane->engine->name);
-    prof_record_note(lane->capture, text);
+             session->engine->name);
+    prof_record_note(session->capture, text);
 }
 
-static void note_unloads(const prof_lane *lane, uint64_t before)
+static void note_unloads(const prof_session *session, uint64_t before)
 {
     if (prof_loader_unloads() != before) {
-        prof_record_note(lane->capture,
+        prof_record_note(session->capture,
                          "A library was unloaded meanwhile: its frames show as [jit], or under "
                          "the names of a library that took its place. Engine builtin avoids that.");
     }
 }
 
-bool prof_dumps_start(const prof_dump_source *source, prof_lane *lane)
+bool prof_dumps_start(const prof_dump_source *source, prof_session *session)
 {
     if (!prof_dumps_can_sample(source)) {
         return false;
     }
     /* A worker joins the ledger only so that it brings it up to date when it exits. */
-    if (prof_capture_is_cumulative(lane->capture)) {
+    if (prof_capture_is_continuous_heap(session->capture)) {
         return true;
     }
-    note_lack_of_labels(lane);
-    unloads_at_start[lane->index] = prof_loader_unloads();
-    return take(source, &at_start[lane->index], lane->capture);
+    note_lack_of_labels(session);
+    unloads_at_start[session->index] = prof_loader_unloads();
+    return take(source, &at_start[session->index], session->capture);
 }
 
-void prof_dumps_stop(const prof_dump_source *source, prof_lane *lane)
+void prof_dumps_stop(const prof_dump_source *source, prof_session *session)
 {
-    prof_capture *capture = lane->capture;
+    prof_capture *capture = session->capture;
     prof_dump now = PROF_EMPTY_DUMP;
 
     if (!prof_handle_is_live(capture->handle) || !prof_capture_accepts_records(capture) ||
         !take(source, &now, capture)) {
-        prof_member_end(capture, PROF_MEMBER_SILENT);
-    } else if (prof_capture_is_cumulative(capture)) {
-        update_ledger(source, &now, capture);
+        prof_participant_end(capture, PROF_PARTICIPANT_SILENT);
+    } else if (prof_capture_is_continuous_heap(capture)) {
+        update_accounting(source, &now, capture);
     } else {
-        record_growth(source, &now, &at_start[lane->index], lane->settings.event, capture,
+        record_growth(source, &now, &at_start[session->index], session->settings.event, capture,
                       record_sample);
-        note_unloads(lane, unloads_at_start[lane->index]);
+        note_unloads(session, unloads_at_start[session->index]);
     }
     prof_map_free(&now);
-    prof_map_free(&at_start[lane->index]);
+    prof_map_free(&at_start[session->index]);
 }
 
-bool prof_dumps_snapshot(const prof_dump_source *source, prof_lane *lane)
+bool prof_dumps_snapshot(const prof_dump_source *source, prof_session *session)
 {
     prof_dump now;
 
-    if (!prof_dumps_can_sample(source) || !take(source, &now, lane->capture)) {
+    if (!prof_dumps_can_sample(source) || !take(source, &now, session->capture)) {
         return false;
     }
-    note_lack_of_labels(lane);
+    note_lack_of_labels(session);
     if (inherited.count > 0) {
-        prof_record_note(lane->capture,
+        prof_record_note(session->capture,
                          "What workers inherited from the master counts once, under one of them.");
     }
-    record_growth(source, &now, reported_by_others(lane->capture), PROF_EVENT_HEAP, lane->capture,
-                  record_sample);
-    note_unloads(lane, unloads_inherited);
+    record_growth(source, &now, reported_by_others(session->capture), PROF_EVENT_HEAP,
+                  session->capture, record_sample);
+    note_unloads(session, unloads_inherited);
 
     prof_capture *ledger =
-        prof_allocator_find()->counts_freed ? prof_standing_heap(&lane->settings) : NULL;
-    if (ledger != NULL && ledger->settings.engine == lane->settings.engine) {
-        update_ledger(source, &now, ledger);
+        prof_allocator_find()->counts_freed ? prof_continuous_heap(&session->settings) : NULL;
+    if (ledger != NULL && ledger->settings.engine == session->settings.engine) {
+        update_accounting(source, &now, ledger);
     }
     prof_capture_unpin(ledger);
     prof_map_free(&now);

@@ -31,8 +31,8 @@ void prof_dumps_inherit(const prof_dump_source *source);
  * As in prof_engine. Settings come from the shared region, so they may name an engine that cannot
  * work here: then start and snapshot fail.
  */
-bool prof_dumps_start(const prof_dump_source *source, prof_lane *lane);
-void prof_dumps_stop(const prof_dump_source *source, prof_lane *lane);
-bool prof_dumps_snapshot(const prof_dump_source *source, prof_lane *lane);
+bool prof_dumps_start(const prof_dump_source *source, prof_session *session);
+void prof_dumps_stop(const prof_dump_source *source, prof_session *session);
+bool prof_dumps_snapshot(const prof_dump_source *source, prof_session *session);
 
 #endif

@@ -10,16 +10,16 @@ typedef struct {
 static prof_handle owner;
 static prof_map totals = {.value_size = sizeof(total)}; /* by prof_ref in the owner */
 
-void prof_record_total(prof_capture *standing, const prof_observation *allocated)
+void prof_record_total(prof_capture *continuous, const prof_observation *allocated)
 {
     prof_observation stack = *allocated;
 
-    if (standing->handle != owner) {
+    if (continuous->handle != owner) {
         prof_map_free(&totals);
-        owner = standing->handle;
+        owner = continuous->handle;
     }
     stack.count = stack.value = 0;
-    prof_ref sample = prof_record_allocation(standing, &stack);
+    prof_ref sample = prof_record_allocation(continuous, &stack);
     total *sum = prof_map_slot(&totals, &sample, sizeof(sample), NULL);
     if (sum != NULL) {
         sum->reported[PROF_SAMPLE_COUNT] += allocated->count;
@@ -27,11 +27,11 @@ void prof_record_total(prof_capture *standing, const prof_observation *allocated
     }
 }
 
-void prof_record_totals_commit(prof_capture *standing)
+void prof_record_totals_commit(prof_capture *continuous)
 {
-    prof_counter *lost[PROF_SAMPLE_VALUES] = {&standing->lost_count, &standing->lost_value};
+    prof_counter *lost[PROF_SAMPLE_VALUES] = {&continuous->lost_count, &continuous->lost_value};
 
-    for (uint32_t i = 0; i < totals.count && standing->handle == owner; i++) {
+    for (uint32_t i = 0; i < totals.count && continuous->handle == owner; i++) {
         prof_counter *values = prof_record_counters(*(const prof_ref *)prof_map_key(&totals, i));
         total *sum = prof_map_value(&totals, i);
 

@@ -8,8 +8,8 @@
 
 #include "capture/record.h"
 
-/* `standing` is the heap since start, pinned. Totals with the same stack add up. */
-void prof_record_total(prof_capture *standing, const prof_observation *allocated);
-void prof_record_totals_commit(prof_capture *standing);
+/* `continuous` is the heap since start, pinned. Totals with the same stack add up. */
+void prof_record_total(prof_capture *continuous, const prof_observation *allocated);
+void prof_record_totals_commit(prof_capture *continuous);
 
 #endif

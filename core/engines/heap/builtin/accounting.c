@@ -19,7 +19,7 @@ static struct {
     _Atomic int64_t interval;
     _Atomic int64_t samples;
     _Atomic bool is_heap;
-} accounts[PROF_LANES];
+} accounts[PROF_SESSIONS];
 
 /* The last heap since start that overflowed the table: its snapshots have to say so. */
 static _Atomic prof_handle overflowed;
@@ -28,30 +28,30 @@ static void set_rate(void)
 {
     double fastest = 0;
 
-    for (size_t i = 0; i < PROF_LANES; i++) {
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
         double rate = accounts[i].handle != 0 ? 1 / (double)accounts[i].interval : 0;
         fastest = rate > fastest ? rate : fastest;
     }
     prof_poisson_rate = fastest;
 }
 
-void prof_ledger_open(const prof_lane *lane)
+void prof_accounting_open(const prof_session *session)
 {
-    accounts[lane->index].interval = lane->settings.period;
-    accounts[lane->index].samples = 0;
-    accounts[lane->index].is_heap = lane->settings.event == PROF_EVENT_HEAP;
-    accounts[lane->index].handle = lane->handle;
+    accounts[session->index].interval = session->settings.period;
+    accounts[session->index].samples = 0;
+    accounts[session->index].is_heap = session->settings.event == PROF_EVENT_HEAP;
+    accounts[session->index].handle = session->handle;
     set_rate();
 }
 
-int64_t prof_ledger_samples(const prof_lane *lane)
+int64_t prof_accounting_samples(const prof_session *session)
 {
-    return accounts[lane->index].samples;
+    return accounts[session->index].samples;
 }
 
-void prof_ledger_set_interval(const prof_lane *lane, int64_t interval)
+void prof_accounting_set_interval(const prof_session *session, int64_t interval)
 {
-    accounts[lane->index].interval = interval;
+    accounts[session->index].interval = interval;
     set_rate();
 }
 
@@ -61,7 +61,7 @@ static void drop_if_closed(void *context, prof_live_ticket ticket, const prof_li
     prof_ref sample;
 
     (void)context;
-    for (size_t i = 0; i < PROF_LANES; i++) {
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
         if (accounts[i].handle == item->capture) {
             return;
         }
@@ -69,25 +69,25 @@ static void drop_if_closed(void *context, prof_live_ticket ticket, const prof_li
     prof_live_remove(ticket, &sample);
 }
 
-void prof_ledger_close(const prof_lane *lane)
+void prof_accounting_close(const prof_session *session)
 {
-    accounts[lane->index].handle = 0;
+    accounts[session->index].handle = 0;
     set_rate();
     prof_live_each(drop_if_closed, NULL);
 }
 
-bool prof_ledger_is_empty(void)
+bool prof_accounting_is_empty(void)
 {
     return prof_poisson_rate == 0;
 }
 
-static void copy_if_standing(void *capture, prof_live_ticket ticket, const prof_live_item *item)
+static void copy_if_continuous(void *capture, prof_live_ticket ticket, const prof_live_item *item)
 {
     prof_frame frames[PROF_MAX_DEPTH];
     prof_observation seen;
 
     (void)ticket;
-    if (item->capture != accounts[PROF_PLACE_HEAP].handle) {
+    if (item->capture != accounts[PROF_ACTIVE_HEAP].handle) {
         return;
     }
     if (!prof_record_recall(item->sample, frames, &seen)) {
@@ -100,13 +100,13 @@ static void copy_if_standing(void *capture, prof_live_ticket ticket, const prof_
     prof_record_sample(capture, &seen);
 }
 
-void prof_ledger_snapshot(prof_capture *capture)
+void prof_accounting_snapshot(prof_capture *capture)
 {
-    prof_handle standing = accounts[PROF_PLACE_HEAP].handle;
+    prof_handle continuous = accounts[PROF_ACTIVE_HEAP].handle;
 
-    if (standing != 0) {
-        prof_live_each(copy_if_standing, capture);
-        if (overflowed == standing) {
+    if (continuous != 0) {
+        prof_live_each(copy_if_continuous, capture);
+        if (overflowed == continuous) {
             prof_record_note(capture, TABLE_FULL);
         }
     }
@@ -124,7 +124,7 @@ static prof_capture *pin_running(prof_handle handle)
     return capture;
 }
 
-void prof_ledger_credit(const prof_live_item *item)
+void prof_accounting_credit(const prof_live_item *item)
 {
     prof_capture *capture = pin_running(item->capture);
 
@@ -134,7 +134,7 @@ void prof_ledger_credit(const prof_live_item *item)
     }
 }
 
-prof_live_ticket prof_ledger_follow(uintptr_t key, const prof_live_item *item)
+prof_live_ticket prof_accounting_follow(uintptr_t key, const prof_live_item *item)
 {
     prof_live_ticket ticket = prof_live_add(key, item);
     prof_capture *capture = ticket == 0 ? pin_running(item->capture) : NULL;
@@ -142,7 +142,7 @@ prof_live_ticket prof_ledger_follow(uintptr_t key, const prof_live_item *item)
     if (capture != NULL) {
         prof_record_free(capture, item->sample, item->count, item->value);
         prof_record_note(capture, TABLE_FULL);
-        if (prof_capture_is_cumulative(capture)) {
+        if (prof_capture_is_continuous_heap(capture)) {
             overflowed = item->capture;
         }
         prof_capture_unpin(capture);
@@ -156,19 +156,19 @@ static void release_if_at(void *address, prof_live_ticket ticket, const prof_liv
 
     if (item->address == (uintptr_t)address && item->length == 0 &&
         prof_live_remove(ticket, &removed.sample)) {
-        prof_ledger_credit(&removed);
+        prof_accounting_credit(&removed);
     }
 }
 
-void prof_ledger_release_block(uintptr_t address)
+void prof_accounting_release_block(uintptr_t address)
 {
     prof_live_each_near(address, release_if_at, (void *)address);
 }
 
-static void charge(unsigned lane, prof_capture *capture, prof_handle handle,
+static void charge(unsigned session, prof_capture *capture, prof_handle handle,
                    const prof_allocation *allocation, prof_observation *seen)
 {
-    bool is_heap = accounts[lane].is_heap;
+    bool is_heap = accounts[session].is_heap;
     uint64_t connection;
 
     seen->label = prof_label_current(&connection);
@@ -183,10 +183,10 @@ static void charge(unsigned lane, prof_capture *capture, prof_handle handle,
         .sample =
             is_heap ? prof_record_allocation(capture, seen) : prof_record_sample(capture, seen),
     };
-    prof_live_ticket ticket = is_heap ? prof_ledger_follow(allocation->key, &item) : 0;
+    prof_live_ticket ticket = is_heap ? prof_accounting_follow(allocation->key, &item) : 0;
 
     if (connection != 0 && item.sample != 0) {
-        prof_waiting_add(lane, connection, &item, ticket);
+        prof_pending_add(session, connection, &item, ticket);
     }
 }
 
@@ -207,12 +207,12 @@ static void find_stack(uintptr_t caller, prof_frame frames[PROF_MAX_DEPTH], prof
     *seen = (prof_observation){.frames = frames, .depth = 2};
 }
 
-void prof_ledger_charge(const prof_allocation *allocation)
+void prof_accounting_charge(const prof_allocation *allocation)
 {
     prof_frame frames[PROF_MAX_DEPTH];
     prof_observation seen = {0};
 
-    for (unsigned i = 0; i < PROF_LANES; i++) {
+    for (unsigned i = 0; i < PROF_SESSIONS; i++) {
         prof_handle handle = accounts[i].handle;
         int64_t count;
         int64_t value;

@@ -17,27 +17,27 @@ typedef struct {
     uintptr_t caller; /* the return address of the hook, which is further up this stack */
 } prof_allocation;
 
-void prof_ledger_open(const prof_lane *lane);
-void prof_ledger_close(const prof_lane *lane);
-bool prof_ledger_is_empty(void);
+void prof_accounting_open(const prof_session *session);
+void prof_accounting_close(const prof_session *session);
+bool prof_accounting_is_empty(void);
 
-/* How many samples the lane has taken, and how far apart it takes those to come. */
-int64_t prof_ledger_samples(const prof_lane *lane);
-void prof_ledger_set_interval(const prof_lane *lane, int64_t interval);
+/* How many samples the session has taken, and how far apart it takes those to come. */
+int64_t prof_accounting_samples(const prof_session *session);
+void prof_accounting_set_interval(const prof_session *session, int64_t interval);
 
 /* Writes what is live in the heap since start into another capture. */
-void prof_ledger_snapshot(prof_capture *capture);
+void prof_accounting_snapshot(prof_capture *capture);
 
 /* For hooks, after prof_poisson_confirm. */
-void prof_ledger_charge(const prof_allocation *allocation);
+void prof_accounting_charge(const prof_allocation *allocation);
 
 /* For hooks: takes the amounts of an item that was removed from the table off its capture. */
-void prof_ledger_credit(const prof_live_item *item);
+void prof_accounting_credit(const prof_live_item *item);
 
 /* For hooks: puts an item in the table. If that is full, credits it, says so, and returns 0. */
-prof_live_ticket prof_ledger_follow(uintptr_t key, const prof_live_item *item);
+prof_live_ticket prof_accounting_follow(uintptr_t key, const prof_live_item *item);
 
 /* For hooks: the allocator's block at this address is gone. */
-void prof_ledger_release_block(uintptr_t address);
+void prof_accounting_release_block(uintptr_t address);
 
 #endif

@@ -9,22 +9,22 @@
 #include <stdint.h>
 
 /* A leak of 10 MB gives 300 samples, so its standard error is below 6%. */
-#define PROF_PACE_SHORTEST (INT64_C(32) * 1024)
+#define PROF_INTERVAL_SHORTEST (INT64_C(32) * 1024)
 
 /* jemalloc's default. */
-#define PROF_PACE_LONGEST (INT64_C(512) * 1024)
+#define PROF_INTERVAL_LONGEST (INT64_C(512) * 1024)
 
 /* So many are always taken at the shortest interval, and from then on about so many a second. */
-#define PROF_PACE_FIRST_SAMPLES 16384
-#define PROF_PACE_SAMPLES_A_SECOND 250
+#define PROF_INTERVAL_FIRST_SAMPLES 16384
+#define PROF_INTERVAL_SAMPLES_A_SECOND 250
 
 typedef struct {
     int64_t interval;
     int64_t since_ns;
     int64_t samples_before;
-} prof_pace;
+} prof_adaptive_interval;
 
 /* The interval from now on, given all the samples so far. */
-int64_t prof_pace_next(prof_pace *pace, int64_t samples, int64_t now_ns);
+int64_t prof_adaptive_interval_next(prof_adaptive_interval *pace, int64_t samples, int64_t now_ns);
 
 #endif

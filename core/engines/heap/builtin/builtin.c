@@ -11,9 +11,9 @@
 #include "worker/continuous.h"
 
 /* In a capture's flags: nobody has asked for an interval. */
-#define IS_PACED 1U
+#define IS_ADAPTIVE 1U
 
-#define PACE_NOTE                                                                                  \
+#define INTERVAL_NOTE                                                                              \
     "A worker allocated so fast that it took fewer samples, to spare its CPU. The amounts allow "  \
     "for that. To keep one rate, give an interval, such as interval=32k."
 
@@ -23,8 +23,8 @@
 
 static prof_install_result installed;
 static bool needs_second_look;
-static bool standing_has_failed;
-static prof_pace paces[PROF_LANES];
+static bool continuous_has_failed;
+static prof_adaptive_interval paces[PROF_SESSIONS];
 
 static prof_install_result install(void)
 {
@@ -33,7 +33,7 @@ static prof_install_result install(void)
     prof_own_work_begin();
     prof_install_result result =
         prof_hooks_are_possible(&unused) ? prof_hooks_install() : PROF_INSTALL_FAILED;
-    if (result == PROF_INSTALL_FAILED && prof_ledger_is_empty() &&
+    if (result == PROF_INSTALL_FAILED && prof_accounting_is_empty() &&
         prof_hooks_are_possible(&unused)) {
         prof_hooks_remove();
     }
@@ -51,40 +51,42 @@ static void note_limits(prof_capture *capture)
     }
 }
 
-static bool start(prof_lane *lane)
+static bool start(prof_session *session)
 {
-    if (prof_ledger_is_empty()) {
+    if (prof_accounting_is_empty()) {
         installed = install();
         needs_second_look = true;
     }
-    if (lane->index == PROF_PLACE_HEAP) {
-        standing_has_failed = installed == PROF_INSTALL_FAILED;
+    if (session->index == PROF_ACTIVE_HEAP) {
+        continuous_has_failed = installed == PROF_INSTALL_FAILED;
     }
     if (installed == PROF_INSTALL_FAILED) {
-        prof_record_note(lane->capture, NOT_INSTALLED);
+        prof_record_note(session->capture, NOT_INSTALLED);
         return false;
     }
-    note_limits(lane->capture);
-    prof_ledger_open(lane);
-    paces[lane->index] = (prof_pace){.interval = lane->settings.period, .since_ns = prof_now()};
+    note_limits(session->capture);
+    prof_accounting_open(session);
+    paces[session->index] =
+        (prof_adaptive_interval){.interval = session->settings.period, .since_ns = prof_now()};
     return true;
 }
 
-static void keep_pace(prof_lane *lane)
+static void adapt_interval(prof_session *session)
 {
-    int64_t interval = prof_pace_next(&paces[lane->index], prof_ledger_samples(lane), prof_now());
+    int64_t interval = prof_adaptive_interval_next(&paces[session->index],
+                                                   prof_accounting_samples(session), prof_now());
 
-    if (interval > lane->settings.period) {
-        prof_capture_report_period(lane->capture, interval);
-        prof_record_note(lane->capture, PACE_NOTE);
+    if (interval > session->settings.period) {
+        prof_capture_report_period(session->capture, interval);
+        prof_record_note(session->capture, INTERVAL_NOTE);
     }
-    prof_ledger_set_interval(lane, interval);
+    prof_accounting_set_interval(session, interval);
 }
 
-static void tick(prof_lane *lane)
+static void tick(prof_session *session)
 {
-    if (lane->settings.flags & IS_PACED) {
-        keep_pace(lane);
+    if (session->settings.flags & IS_ADAPTIVE) {
+        adapt_interval(session);
     }
     /* A thread that was in the middle of lazy binding may have overwritten a patch. */
     if (needs_second_look || installed == PROF_INSTALLED_FOR_NOW) {
@@ -93,35 +95,35 @@ static void tick(prof_lane *lane)
     }
 }
 
-static void stop(prof_lane *lane)
+static void stop(prof_session *session)
 {
-    prof_ledger_close(lane);
+    prof_accounting_close(session);
 
     /* If it still runs, the worker is exiting, perhaps from a signal handler that holds locks. */
-    if (prof_ledger_is_empty() && !prof_capture_is_running(lane->capture)) {
+    if (prof_accounting_is_empty() && !prof_capture_is_running(session->capture)) {
         prof_hooks_remove();
     }
 }
 
-static bool snapshot(prof_lane *lane)
+static bool snapshot(prof_session *session)
 {
-    if (standing_has_failed) {
-        prof_record_note(lane->capture, NOT_INSTALLED);
+    if (continuous_has_failed) {
+        prof_record_note(session->capture, NOT_INSTALLED);
         return false;
     }
-    note_limits(lane->capture);
-    prof_ledger_snapshot(lane->capture);
+    note_limits(session->capture);
+    prof_accounting_snapshot(session->capture);
     return true;
 }
 
 static bool check_snapshot(prof_settings *settings, prof_error *error)
 {
-    prof_capture *standing = prof_standing_heap(NULL);
+    prof_capture *continuous = prof_continuous_heap(NULL);
     prof_settings recording;
-    bool is_recording = standing != NULL && prof_capture_settings(standing, &recording) &&
+    bool is_recording = continuous != NULL && prof_capture_settings(continuous, &recording) &&
                         prof_engine_at(recording.engine) == &prof_builtin_engine;
 
-    prof_capture_unpin(standing);
+    prof_capture_unpin(continuous);
     if (settings->event != PROF_EVENT_HEAP) {
         prof_fail(error, PROF_BAD_PARAMETER, "seconds=0 applies only to event heap");
         return prof_hint(error, "Give a duration, such as seconds=30.");
@@ -151,8 +153,8 @@ static bool check(prof_settings *settings, prof_error *error)
         return check_snapshot(settings, error);
     }
     if (settings->period == 0) {
-        settings->period = PROF_PACE_SHORTEST;
-        settings->flags |= IS_PACED;
+        settings->period = PROF_INTERVAL_SHORTEST;
+        settings->flags |= IS_ADAPTIVE;
     }
     return true;
 }

@@ -58,7 +58,7 @@ PROF_SELDOM static void *sample(void *memory, size_t size, origin from, uintptr_
         allocation.key =
             from == BLOCK ? allocation.address : prof_mappings_key(allocation.address, size);
         prof_own_work_begin();
-        prof_ledger_charge(&allocation);
+        prof_accounting_charge(&allocation);
         prof_own_work_end();
     }
     errno = saved_errno;
@@ -68,7 +68,7 @@ PROF_SELDOM static void *sample(void *memory, size_t size, origin from, uintptr_
 PROF_SELDOM static void release_block(void *block)
 {
     int saved_errno = errno;
-    prof_ledger_release_block((uintptr_t)block);
+    prof_accounting_release_block((uintptr_t)block);
     errno = saved_errno;
 }
 

@@ -51,7 +51,7 @@ static void keep(const prof_live_item *whole, uintptr_t start, uintptr_t end, pr
     part.value = (int64_t)((double)whole->value / (double)whole->length * (double)part.length);
     gone->value -= part.value;
     gone->count = 0;
-    prof_ledger_follow(prof_mappings_key(part.address, part.length), &part);
+    prof_accounting_follow(prof_mappings_key(part.address, part.length), &part);
 }
 
 static void release_overlap(void *context, prof_live_ticket ticket, const prof_live_item *item)
@@ -73,7 +73,7 @@ static void release_overlap(void *context, prof_live_ticket ticket, const prof_l
         if (end > unmapped->end) {
             keep(item, unmapped->end, end, &gone);
         }
-        prof_ledger_credit(&gone);
+        prof_accounting_credit(&gone);
     }
     splits_ended += splits;
 }

@@ -21,23 +21,23 @@ typedef struct {
 
 static chained ring[RING];
 static _Atomic uint32_t last_number;
-static PROF_THREAD_LOCAL uint32_t chain_ends[PROF_LANES];
+static PROF_THREAD_LOCAL uint32_t chain_ends[PROF_SESSIONS];
 
 /*
  * A free that came first was credited to the old record, and moves along; a later one finds the
  * new record in the live table. Amounts since start never fall, so they stay where they are.
  */
-static void move_one(prof_capture *capture, const prof_waiting_sample *waiting, prof_label label)
+static void move_one(prof_capture *capture, const prof_waiting_sample *pending, prof_label label)
 {
-    bool stays = prof_capture_is_cumulative(capture);
-    int64_t count = stays ? 0 : waiting->count;
-    int64_t value = stays ? 0 : waiting->value;
-    prof_ref moved = prof_record_relabel(capture, waiting->sample, label, count, value);
+    bool stays = prof_capture_is_continuous_heap(capture);
+    int64_t count = stays ? 0 : pending->count;
+    int64_t value = stays ? 0 : pending->value;
+    prof_ref moved = prof_record_relabel(capture, pending->sample, label, count, value);
 
-    if (moved != waiting->sample && capture->settings.event == PROF_EVENT_HEAP &&
-        !prof_live_move(waiting->token, moved)) {
+    if (moved != pending->sample && capture->settings.event == PROF_EVENT_HEAP &&
+        !prof_live_move(pending->token, moved)) {
         prof_record_free(capture, moved, count, value);
-        prof_record_free(capture, waiting->sample, -count, -value);
+        prof_record_free(capture, pending->sample, -count, -value);
     }
 }
 
@@ -72,7 +72,7 @@ static bool extend(uint32_t end, uint64_t connection, prof_handle capture, uint3
            atomic_compare_exchange_strong(&last->link, &open, open | number);
 }
 
-void prof_waiting_add(unsigned lane, uint64_t connection, const prof_live_item *item,
+void prof_pending_add(unsigned session, uint64_t connection, const prof_live_item *item,
                       prof_live_ticket ticket)
 {
     uint32_t number = ++last_number;
@@ -87,9 +87,9 @@ void prof_waiting_add(unsigned lane, uint64_t connection, const prof_live_item *
     SET(added->sample, item->sample);
     SET(added->link, (uint64_t)number << 32);
 
-    if (!extend(chain_ends[lane], connection, item->capture, number)) {
+    if (!extend(chain_ends[session], connection, item->capture, number)) {
         prof_waiting_sample first = {.capture = item->capture, .move = move_chain, .token = number};
         prof_label_keep_waiting(connection, &first);
     }
-    chain_ends[lane] = number;
+    chain_ends[session] = number;
 }

@@ -8,8 +8,8 @@
 
 #include "engines/heap/builtin/live.h"
 
-/* An item that a capture of `lane` has been charged for. The ticket is 0 if it is not followed. */
-void prof_waiting_add(unsigned lane, uint64_t connection, const prof_live_item *item,
+/* An item that `session` has been charged for. The ticket is 0 if it is not followed. */
+void prof_pending_add(unsigned session, uint64_t connection, const prof_live_item *item,
                       prof_live_ticket ticket);
 
 #endif

@@ -19,7 +19,7 @@
 /* A limit on file size applies to a memfd too, and a write beyond it kills the worker. */
 #define LEAST_FILE_LIMIT ((rlim_t)1 << 30)
 
-static unsigned running_lanes;
+static unsigned running_sessions;
 static bool was_sampling;
 
 static bool check_surroundings(prof_error *error)
@@ -118,30 +118,30 @@ static bool check(prof_settings *settings, prof_error *error)
     return prof_dumps_check_period(settings, "lg_prof_sample in MALLOC_CONF", error);
 }
 
-static bool start(prof_lane *lane)
+static bool start(prof_session *session)
 {
-    if (!prof_dumps_start(&source, lane)) {
+    if (!prof_dumps_start(&source, session)) {
         return false;
     }
-    if (running_lanes++ == 0) {
+    if (running_sessions++ == 0) {
         prof_jemalloc_set_sampling(true, &was_sampling);
     }
     return true;
 }
 
-static void stop(prof_lane *lane)
+static void stop(prof_session *session)
 {
     bool unused;
 
-    if (--running_lanes == 0) {
+    if (--running_sessions == 0) {
         prof_jemalloc_set_sampling(was_sampling, &unused);
     }
-    prof_dumps_stop(&source, lane);
+    prof_dumps_stop(&source, session);
 }
 
-static bool snapshot(prof_lane *lane)
+static bool snapshot(prof_session *session)
 {
-    return prof_dumps_snapshot(&source, lane);
+    return prof_dumps_snapshot(&source, session);
 }
 
 static void add_thread(void)

@@ -46,21 +46,22 @@ static bool check(prof_settings *settings, prof_error *error)
                            "engine=builtin needs no restart. For tcmalloc:", &prof_setup_tcmalloc);
 }
 
-static bool start(prof_lane *lane)
+static bool start(prof_session *session)
 {
-    return prof_dumps_start(&source, lane);
+    return prof_dumps_start(&source, session);
 }
 
-static void stop(prof_lane *lane)
+static void stop(prof_session *session)
 {
-    prof_dumps_stop(&source, lane);
+    prof_dumps_stop(&source, session);
 }
 
-static bool snapshot(prof_lane *lane)
+static bool snapshot(prof_session *session)
 {
-    prof_record_note(lane->capture, "tcmalloc does not sample the first 16 MiB that the master "
-                                    "allocates, so some of the configuration's memory is missing.");
-    return prof_dumps_snapshot(&source, lane);
+    prof_record_note(session->capture,
+                     "tcmalloc does not sample the first 16 MiB that the master "
+                     "allocates, so some of the configuration's memory is missing.");
+    return prof_dumps_snapshot(&source, session);
 }
 
 static void add_thread(void)
