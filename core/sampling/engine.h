@@ -8,9 +8,18 @@
 #define PROF_SAMPLING_ENGINE_H
 
 #include "base/error.h"
-#include "worker/sessions.h"
+#include "store/layout.h"
 
 #define PROF_MAX_PERIOD (INT64_C(1) << 40)
+
+/* One worker's side of an active capture. */
+typedef struct {
+    unsigned index; /* below PROF_SESSIONS, for engines that keep something per session */
+    _Atomic prof_handle handle; /* 0 while the session is idle */
+    prof_capture *capture;      /* pinned from start until after stop */
+    prof_settings settings;
+    const struct prof_engine *engine;
+} prof_session;
 
 typedef struct prof_engine {
     const char *name;

@@ -3,9 +3,9 @@
 #define PROF_STATS_FLAGS_H
 
 #include "base/error.h"
+#include "sampling/engine.h"
 #include "stats/names.h"
 #include "store/workers.h"
-#include "worker/sessions.h"
 
 /* An engine's `check` that refuses nothing: without perf events there is still much to say. */
 static inline bool prof_stats_check(prof_settings *settings, prof_error *error)

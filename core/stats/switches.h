@@ -5,7 +5,7 @@
 #ifndef PROF_STATS_SWITCHES_H
 #define PROF_STATS_SWITCHES_H
 
-#include "worker/sessions.h"
+#include "sampling/engine.h"
 
 void prof_switches_start(prof_session *session);
 void prof_switches_stop(prof_session *session);

@@ -2,7 +2,7 @@
 #ifndef PROF_STATS_THROTTLING_H
 #define PROF_STATS_THROTTLING_H
 
-#include "worker/sessions.h"
+#include "sampling/engine.h"
 
 void prof_throttling_start(const prof_session *session);
 void prof_throttling_report(const prof_session *session);

@@ -2,7 +2,7 @@
 #ifndef PROF_STATS_USAGE_H
 #define PROF_STATS_USAGE_H
 
-#include "worker/sessions.h"
+#include "sampling/engine.h"
 
 /*
  * For a thread that does nothing but wait for the capture. It wakes every worker and then queues

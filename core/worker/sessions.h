@@ -7,17 +7,7 @@
 #ifndef PROF_WORKER_SESSIONS_H
 #define PROF_WORKER_SESSIONS_H
 
-#include "store/layout.h"
-
-#include <stdbool.h>
-
-typedef struct prof_session {
-    unsigned index; /* below PROF_SESSIONS, for engines that keep something per session */
-    _Atomic prof_handle handle; /* 0 while the session is idle */
-    prof_capture *capture;      /* pinned from start until after stop */
-    prof_settings settings;
-    const struct prof_engine *engine;
-} prof_session;
+#include "sampling/engine.h"
 
 /*
  * Starts and stops engines to match the region, and returns when to call it again (PROF_NEVER:

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "worker/sessions.h"
+#include "sampling/engine.h"
 
 #define PROF_THREAD_ENTRIES 4096
 

@@ -7,7 +7,7 @@
 #define PROF_ENGINES_HEAP_BUILTIN_ACCOUNTING_H
 
 #include "engines/heap/builtin/live.h"
-#include "worker/sessions.h"
+#include "sampling/engine.h"
 
 typedef struct {
     uintptr_t address;
