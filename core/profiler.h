@@ -227,6 +227,7 @@ typedef struct {
 
     prof_access access;
     int socket;                    /* the client's connection; only asked for its addresses */
+    const struct sockaddr *peer;   /* only if `socket` is not connected, as in QUIC */
     const struct sockaddr *client; /* after realip or mod_remoteip */
     const char *client_text;
     bool is_tls;

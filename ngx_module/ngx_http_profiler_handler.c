@@ -9,6 +9,14 @@
 #define ngx_http_profiler_has_proxy_header(c) ((c)->proxy_protocol_addr.len != 0)
 #endif
 
+/* With "--with-compat" the server may have TLS and QUIC, whatever this module is built with. */
+#if (nginx_version >= 1025000 && (NGX_QUIC || NGX_COMPAT))
+#include <ngx_event_quic.h>
+#define ngx_http_profiler_quic_peer(c) ((c)->quic != NULL ? (c)->quic->parent->sockaddr : NULL)
+#else
+#define ngx_http_profiler_quic_peer(c) NULL
+#endif
+
 
 typedef struct {
     prof_exchange *exchange;
@@ -66,18 +74,26 @@ ngx_http_profiler_log(void *context, prof_log_level level, const char *line)
 }
 
 
-/* With its port. One in the request line overrides the header, as in choosing the server. */
+/* With its port. The request line or :authority overrides the header, as in choosing a server. */
 static const char *
 ngx_http_profiler_host(ngx_http_request_t *r)
 {
     ngx_str_t host = r->headers_in.server;
+    u_char *p = r->host_end;
 
-    if (r->host_start == NULL && r->headers_in.host != NULL) {
-        host = r->headers_in.host->value;
+    if (p != NULL) {
+        /* only HTTP/1 leaves the port out, and only there is the host within the request line */
+        if (r->http_version < NGX_HTTP_VERSION_20 && *p == ':') {
+            do {
+                p++;
+            } while (*p >= '0' && *p <= '9');
+        }
 
-    } else if (r->host_start != NULL && r->uri_start > r->host_start) {
         host.data = r->host_start;
-        host.len = r->uri_start - r->host_start;
+        host.len = p - r->host_start;
+
+    } else if (r->headers_in.host != NULL) {
+        host = r->headers_in.host->value;
     }
 
     return ngx_http_profiler_cstring(r->pool, &host);
@@ -99,9 +115,10 @@ ngx_http_profiler_begin(ngx_http_request_t *r)
         .content_length = r->headers_in.content_length_n,
         .access = (prof_access) plcf->access,
         .socket = c->fd,
+        .peer = ngx_http_profiler_quic_peer(c),
         .client = c->sockaddr,
         .client_text = ngx_http_profiler_cstring(r->pool, &c->addr_text),
-#if (NGX_HTTP_SSL)
+#if (NGX_SSL || NGX_COMPAT)
         .is_tls = c->ssl != NULL,
 #endif
         .is_subrequest = r != r->main,

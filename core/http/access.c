@@ -96,17 +96,20 @@ static bool find_broken_rule(const prof_request *request, bool is_unix, char *ru
 
 static bool check_local(const prof_request *request, prof_error *error)
 {
-    struct sockaddr_storage peer = {0};
-    socklen_t length = sizeof(peer);
+    struct sockaddr_storage address = {0};
+    socklen_t length = sizeof(address);
+    const struct sockaddr *peer = request->peer;
     char rule[200];
 
+    if (peer == NULL && getpeername(request->socket, (struct sockaddr *)&address, &length) == 0) {
+        peer = (struct sockaddr *)&address;
+    }
     /* A stranger learns nothing about the configuration. */
-    if (getpeername(request->socket, (struct sockaddr *)&peer, &length) != 0 ||
-        !is_local((struct sockaddr *)&peer)) {
+    if (peer == NULL || !is_local(peer)) {
         prof_fail(error, PROF_FORBIDDEN, "the profiler serves only local requests");
         return prof_hint(error, "Ask from the server's own host.");
     }
-    if (!find_broken_rule(request, peer.ss_family == AF_UNIX, rule, sizeof(rule))) {
+    if (!find_broken_rule(request, peer->sa_family == AF_UNIX, rule, sizeof(rule))) {
         return true;
     }
     prof_fail(error, PROF_FORBIDDEN, "\"%s local\" refuses this request: %s",

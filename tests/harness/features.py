@@ -4,6 +4,9 @@ import functools
 import subprocess
 from dataclasses import dataclass
 
+from .nginx import OTHER_BINARY
+from .server import find_program
+
 # What makes a server use an allocator, with that allocator's own profiler on.
 ALLOCATORS = {
     "glibc": {},
@@ -55,3 +58,10 @@ def routes(server):
 def can_run(*wrapper):
     """Whether this machine lets a command such as `unshare --mount` run a program."""
     return subprocess.run([*wrapper, "true"], capture_output=True).returncode == 0
+
+
+@functools.cache
+def has_http3():
+    """Whether the nginx under test has it. Debian 12's does not."""
+    command = [find_program(OTHER_BINARY or "nginx"), "-V"]
+    return b"http_v3_module" in subprocess.check_output(command, stderr=subprocess.STDOUT)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.contract import complaint
+from harness.features import has_http3
 
 # These addresses exist only in the network namespace that the server is started in.
 REMOTE, REMOTE_6 = "192.0.2.1", "2001:db8::1"
@@ -33,10 +34,14 @@ PROXY_PROTOCOL = {
 }
 
 
-@pytest.fixture(scope="module")
-def isolated(kind, serve_shared):
+def require_namespace():
     if os.geteuid() != 0 or subprocess.run([*ISOLATED, "true"]).returncode != 0:
         pytest.skip("needs root, and permission to make a network namespace")
+
+
+@pytest.fixture(scope="module")
+def isolated(kind, serve_shared):
+    require_namespace()
     return serve_shared(
         kind,
         wrapper=ISOLATED,
@@ -79,12 +84,43 @@ def test_ipv6_and_mapped_ipv4(isolated):
         assert curl(isolated, source, url)[0] == status, source
 
 
+@pytest.mark.skipif(not has_http3(), reason="this nginx has no HTTP/3")
+def test_http_3_is_local_only_from_loopback(serve):
+    require_namespace()
+    server = serve("nginx", wrapper=ISOLATED, tls=True, server="listen @TLS_PORT@ quic;", workers=1)
+    command = ["nsenter", "--net", f"--target={server.process.pid}", "gtlsclient"]
+    command += ["--no-quic-dump", "--no-http-dump", "--exit-on-all-streams-close"]
+    for address, status in (("127.0.0.1", 200), (REMOTE, 403)):
+        target = [address, str(server.tls_port), "https://localhost/profiler/status"]
+        log = subprocess.check_output([*command, *target], stderr=subprocess.STDOUT, timeout=60)
+        assert f"[:status: {status}]".encode() in log
+
+
 def test_the_proxy_protocol_is_refused(kind, serve):
     server = serve(kind, http=PROXY_PROTOCOL, modules={"httpd": ["remoteip"]}, workers=1)
     request = b"PROXY TCP4 127.0.0.1 127.0.0.1 1000 80\r\n"
     request += b"GET /profiler/status HTTP/1.1\r\nHost: localhost\r\n\r\n"
     with server.connect(port=server.spare_port) as connection:
         assert "PROXY" in complaint(connection.exchange(request), 403)
+
+
+@pytest.mark.parametrize("kind", ["nginx", "event"])
+def test_http_2_hides_no_relay(kind, serve):
+    relayed = {
+        "nginx": "server { listen 127.0.0.1:@SPARE_PORT@ proxy_protocol http2;\n"
+        "location /profiler { profiler on; } }",
+        "httpd": PROXY_PROTOCOL["httpd"] + "\nProtocols h2c",
+    }
+    realip = {"httpd": "RemoteIPHeader X-Forwarded-For\nRemoteIPInternalProxy 127.0.0.1"}
+    server = serve(kind, http2=True, http=relayed, server=realip, modules={"httpd": ["remoteip"]})
+    for url, *options in (
+        (server.url(port=server.spare_port), "--haproxy-protocol", "--http2-prior-knowledge"),
+        (server.url(tls=True), "--header", "X-Forwarded-For: 127.0.0.1"),
+    ):
+        command = ["curl", "-qsSk", "--noproxy", "*", *options, f"{url}/profiler/status"]
+        command += ["--write-out", "%{http_version} %{http_code}"]
+        output = subprocess.check_output(command, text=True, timeout=60)
+        assert output.endswith("2 403") and "forwarded" in output, options
 
 
 def test_a_forwarded_header_that_realip_consumed_still_counts(kind, serve):
