@@ -2,23 +2,16 @@
 
 #include "base/clock.h"
 #include "capture/participants.h"
-#include "sampling/engine.h"
 #include "store/workers.h"
 
 bool prof_capture_settings(const prof_capture *capture, prof_settings *settings)
 {
     *settings = *(const volatile prof_settings *)&capture->settings;
-    const prof_engine *engine = prof_engine_at(settings->engine);
 
-    return engine != NULL && settings->event < PROF_EVENT_ALL_END &&
-           prof_engine_serves(engine, settings->event) && settings->origin < PROF_ORIGIN_END &&
-           settings->period > 0 && settings->period <= PROF_MAX_PERIOD &&
-           settings->duration_ns >= 0 && settings->duration_ns <= PROF_FOR_EVER;
-}
-
-bool prof_settings_are_a_scrape(const prof_settings *settings)
-{
-    return settings->origin == PROF_ORIGIN_PROTOCOL && settings->event < PROF_EVENT_END;
+    return settings->engine < PROF_ENGINE_END && settings->event < PROF_EVENT_ALL_END &&
+           settings->kind < PROF_KIND_END && settings->period > 0 &&
+           settings->period <= PROF_MAX_PERIOD && settings->duration_ns >= 0 &&
+           settings->duration_ns <= PROF_FOR_EVER;
 }
 
 int64_t prof_capture_longest_period(const prof_capture *capture, const prof_settings *settings)
@@ -50,10 +43,14 @@ int64_t prof_capture_elapsed(const prof_capture *capture)
     return start >= 0 && start < end ? end - start : 0;
 }
 
+int64_t prof_capture_grace(const prof_capture *capture)
+{
+    return capture->settings.delivers_at_stop ? 3 * PROF_SECOND : 750 * PROF_MILLISECOND;
+}
+
 bool prof_capture_accepts_records(const prof_capture *capture)
 {
-    return !capture->settled &&
-           prof_now() - prof_engine_grace(capture->settings.engine) < capture->stop_ns;
+    return !capture->settled && prof_now() - prof_capture_grace(capture) < capture->stop_ns;
 }
 
 bool prof_capture_is_settled(prof_capture *capture)
@@ -135,7 +132,7 @@ static bool activate(prof_handle handle)
 /* Another running capture that needs the same one-at-a-time engine, pinned. */
 static prof_capture *find_rival(const prof_settings *settings, prof_handle own)
 {
-    for (size_t i = 0; i < PROF_MAX_ACTIVE && prof_engine_at(settings->engine)->is_exclusive; i++) {
+    for (size_t i = 0; i < PROF_MAX_ACTIVE && settings->is_exclusive; i++) {
         prof_handle handle = prof_region.header->active[i];
         prof_capture *other = handle != own ? pin_unsettled(handle) : NULL;
         if (other != NULL && other->settings.engine == settings->engine) {
@@ -149,8 +146,7 @@ static prof_capture *find_rival(const prof_settings *settings, prof_handle own)
 prof_capture *prof_capture_create(const prof_settings *settings, uint32_t chunk_quota)
 {
     prof_captures_tidy();
-    bool is_segment =
-        settings->origin == PROF_ORIGIN_CONTINUOUS && settings->event == PROF_EVENT_CPU;
+    bool is_segment = settings->kind == PROF_KIND_SEGMENT;
     prof_capture *capture = prof_slot_claim(is_segment ? PROF_SLOTS_WITH_OWN_PIN : 0, chunk_quota);
 
     if (capture != NULL) {
@@ -170,7 +166,7 @@ static prof_begin_result find_obstacle(const prof_settings *settings, prof_handl
                                        prof_capture **other)
 {
     /* A scraper must leave a place for a person. */
-    unsigned needed = (own == 0) + prof_settings_are_a_scrape(settings);
+    unsigned needed = (own == 0) + (settings->kind == PROF_KIND_SCRAPE);
 
     if ((*other = find_rival(settings, own)) != NULL) {
         return PROF_BEGIN_ENGINE_BUSY;
@@ -192,7 +188,7 @@ static prof_begin_result admit(const prof_settings *settings, prof_handle handle
         return PROF_BEGIN_TOO_MANY;
     }
     prof_begin_result result = find_obstacle(settings, handle, other);
-    if (result == PROF_BEGAN && settings->origin == PROF_ORIGIN_START &&
+    if (result == PROF_BEGAN && settings->kind == PROF_KIND_START_STOP &&
         !atomic_compare_exchange_strong(started, &last_started, handle)) {
         *other = prof_capture_pin(last_started);
         return *other != NULL ? PROF_BEGIN_ALREADY_RUNNING : PROF_BEGIN_TOO_MANY;
@@ -204,7 +200,7 @@ prof_begin_result prof_capture_begin(const prof_settings *settings, prof_capture
 {
     prof_handle last_started = prof_region.header->started[settings->event];
 
-    if (settings->origin == PROF_ORIGIN_START && (*capture = pin_running(last_started)) != NULL) {
+    if (settings->kind == PROF_KIND_START_STOP && (*capture = pin_running(last_started)) != NULL) {
         return PROF_BEGIN_ALREADY_RUNNING;
     }
     prof_begin_result result = find_obstacle(settings, 0, capture);
@@ -227,12 +223,43 @@ prof_begin_result prof_capture_begin(const prof_settings *settings, prof_capture
     return result;
 }
 
+prof_capture *prof_capture_continue(size_t entry, const prof_settings *settings,
+                                    uint32_t chunk_quota)
+{
+    _Atomic prof_handle *cell = &prof_region.header->active[entry];
+    prof_handle holder = *cell;
+    prof_capture *capture = pin_running(holder);
+
+    if (capture != NULL || settings == NULL ||
+        (capture = prof_capture_create(settings, chunk_quota)) == NULL) {
+        return capture;
+    }
+    if (!atomic_compare_exchange_strong(cell, &holder, capture->handle)) {
+        prof_slot_drop(capture->handle);
+        prof_capture_unpin(capture);
+        return prof_capture_pin(holder);
+    }
+    prof_region_announce();
+    return capture;
+}
+
+prof_capture *prof_continuous_heap(const prof_settings *settings)
+{
+    prof_settings heap = settings != NULL ? *settings : (prof_settings){0};
+
+    heap.event = PROF_EVENT_HEAP;
+    heap.kind = PROF_KIND_CONTINUOUS_HEAP;
+    heap.duration_ns = PROF_FOR_EVER;
+    return prof_capture_continue(PROF_ACTIVE_HEAP, settings != NULL ? &heap : NULL,
+                                 prof_region.chunk_count / 5);
+}
+
 prof_capture *prof_capture_find(uint64_t id)
 {
     for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
         prof_handle handle = prof_slot_handle(slot);
         if (handle != 0 && prof_handle_id(handle) == id &&
-            prof_region.captures[slot].settings.origin != PROF_ORIGIN_CONTINUOUS) {
+            !prof_capture_is_continuous(&prof_region.captures[slot])) {
             return prof_capture_pin(handle);
         }
     }

@@ -28,6 +28,19 @@ prof_capture *prof_capture_create(const prof_settings *settings, uint32_t chunk_
 
 void prof_capture_stop(prof_capture *capture);
 
+/*
+ * Returns the continuous capture that runs in `entry` of the active captures, pinned, or NULL. If
+ * none runs and `settings` is not NULL, it begins one.
+ */
+prof_capture *prof_capture_continue(size_t entry, const prof_settings *settings,
+                                    uint32_t chunk_quota);
+
+/*
+ * Returns the continuous heap capture, pinned, or NULL. If none runs and `settings` is not NULL, it
+ * begins one with their engine and period.
+ */
+prof_capture *prof_continuous_heap(const prof_settings *settings);
+
 /* Stops it and drops it. */
 void prof_capture_delete(prof_capture *capture);
 
@@ -37,6 +50,9 @@ void prof_capture_report_period(prof_capture *capture, int64_t period);
 
 bool prof_capture_is_running(const prof_capture *capture);
 bool prof_capture_is_settled(prof_capture *capture);
+
+/* Returns how long workers have to deliver after `capture` stops. */
+int64_t prof_capture_grace(const prof_capture *capture);
 
 /* Whether workers may still deliver. */
 bool prof_capture_accepts_records(const prof_capture *capture);
@@ -59,7 +75,17 @@ int64_t prof_captures_next_stop(void);
 /* Drops the oldest captures beyond the history, and more if running ones are short of memory. */
 void prof_captures_tidy(void);
 
-/* /sched and the other figures are not kept either, but a person asks for them. */
-bool prof_settings_are_a_scrape(const prof_settings *settings);
+static inline bool prof_capture_is_continuous(const prof_capture *capture)
+{
+    return capture->settings.kind == PROF_KIND_SEGMENT ||
+           capture->settings.kind == PROF_KIND_CONTINUOUS_HEAP;
+}
+
+/* Tells whether `capture` enters the history when it has settled. */
+static inline bool prof_capture_is_kept(const prof_capture *capture)
+{
+    return capture->settings.kind == PROF_KIND_START_STOP ||
+           capture->settings.kind == PROF_KIND_PROFILE;
+}
 
 #endif

@@ -42,8 +42,7 @@ void prof_record_free(prof_capture *capture, prof_ref sample, int64_t count, int
 /* Whether it is the heap since start, which outlives workers and so keeps nothing by pid. */
 static inline bool prof_capture_is_continuous_heap(const prof_capture *capture)
 {
-    return capture->settings.origin == PROF_ORIGIN_CONTINUOUS &&
-           capture->settings.event == PROF_EVENT_HEAP;
+    return capture->settings.kind == PROF_KIND_CONTINUOUS_HEAP;
 }
 
 /* The stack and label of a sample. `seen` borrows `frames`, and has no amounts. */

@@ -17,9 +17,7 @@ typedef struct {
 /* The request that waited for it has gone with its worker. */
 static void stop_if_orphaned(prof_capture *capture)
 {
-    uint32_t origin = capture->settings.origin;
-
-    if ((origin == PROF_ORIGIN_PROFILE || origin == PROF_ORIGIN_PROTOCOL) &&
+    if (capture->settings.kind != PROF_KIND_START_STOP && !prof_capture_is_continuous(capture) &&
         prof_capture_is_running(capture) && !prof_worker_is_alive(capture->creator)) {
         prof_capture_stop(capture);
     }
@@ -37,11 +35,11 @@ static survey survey_finished(void)
         if (capture != NULL) {
             stop_if_orphaned(capture);
         }
-        if (capture != NULL && prof_capture_is_settled(capture)) {
-            if (capture->settings.origin == PROF_ORIGIN_PROTOCOL) {
+        if (capture != NULL && prof_capture_is_settled(capture) &&
+            !prof_capture_is_continuous(capture)) {
+            if (!prof_capture_is_kept(capture)) {
                 prof_slot_drop(handle);
-            } else if (capture->settings.origin != PROF_ORIGIN_CONTINUOUS &&
-                       (found.kept++ == 0 || capture->stop_ns < found.oldest_stop_ns)) {
+            } else if (found.kept++ == 0 || capture->stop_ns < found.oldest_stop_ns) {
                 found.oldest = handle;
                 found.oldest_stop_ns = capture->stop_ns;
             }

@@ -11,12 +11,6 @@
 /* Reloads that turn the recording off and on make short segments, which could fill the slots. */
 #define MOST_SEGMENTS (KEPT_SEGMENTS + 30)
 
-bool prof_capture_is_segment(const prof_capture *capture)
-{
-    return capture->settings.origin == PROF_ORIGIN_CONTINUOUS &&
-           capture->settings.event == PROF_EVENT_CPU;
-}
-
 static uint32_t chunks_for_all_segments(void)
 {
     return prof_region.chunk_count / 2;
@@ -95,7 +89,7 @@ void prof_segments_tidy(void)
         prof_handle handle = prof_slot_handle(slot);
         prof_capture *segment = prof_capture_pin(handle);
 
-        if (segment != NULL && prof_capture_is_segment(segment) &&
+        if (segment != NULL && segment->settings.kind == PROF_KIND_SEGMENT &&
             prof_capture_is_settled(segment)) {
             add_to_totals(segment);
             if (segment->stop_ns < too_old) {

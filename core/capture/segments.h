@@ -15,9 +15,6 @@ enum {
     PROF_TOTAL_VALUES,
 };
 
-/* The capture must be pinned. */
-bool prof_capture_is_segment(const prof_capture *capture);
-
 /* The chunks that one segment may take, so that a whole window of them fits. */
 uint32_t prof_segment_quota(void);
 

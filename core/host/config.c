@@ -1,5 +1,5 @@
 /* The values of the directives that both servers have. */
-#include "profiler.h"
+#include "host/host.h"
 
 #include <strings.h>
 
@@ -9,6 +9,8 @@
 
 #define MEBIBYTE (INT64_C(1) << 20)
 #define HOUR (3600 * PROF_SECOND)
+
+prof_process_info prof_process;
 
 void prof_config_init(prof_config *config)
 {

@@ -5,7 +5,7 @@
 #include "http/launch.h"
 #include "http/report.h"
 #include "profile/load.h"
-#include "sampling/engine.h"
+#include "worker/engines.h"
 
 static bool check_counts_freed(uint32_t index, prof_error *error)
 {
@@ -65,7 +65,7 @@ bool prof_report_continuous_heap(prof_exchange *exchange, prof_event event)
     params->event = PROF_EVENT_HEAP;
     params->duration_ns = 0;
     params->given |= PROF_PARAM(SECONDS);
-    return prof_launch_settings(exchange, PROF_ORIGIN_PROTOCOL, 0, &settings) &&
+    return prof_launch_settings(exchange, PROF_KIND_SCRAPE, 0, &settings) &&
            (event == PROF_EVENT_HEAP || check_counts_freed(settings.engine, &exchange->error)) &&
            prof_report_prepare(exchange, settings.event) &&
            prof_launch(exchange, &settings, &was_running) &&

@@ -8,7 +8,7 @@
 #include "capture/captures.h"
 #include "host/host.h"
 #include "http/report.h"
-#include "sampling/engine.h"
+#include "worker/engines.h"
 
 #define SETTLING_POLL (2 * PROF_MILLISECOND)
 
@@ -42,16 +42,17 @@ static bool choose_engine(const prof_params *params, prof_settings *settings, pr
     for (settings->engine = 0; (engine = prof_engine_at(settings->engine)) != NULL;
          settings->engine++) {
         if (prof_engine_serves(engine, params->event) &&
-            (params->engine == NULL || strcmp(params->engine, engine->name) == 0)) {
+            (params->engine == NULL ? engine->is_default
+                                    : strcmp(params->engine, engine->name) == 0)) {
             return true;
         }
     }
     return refuse_engine(params, error);
 }
 
-static bool has_been_recording(uint32_t index, prof_origin origin)
+static bool has_been_recording(uint32_t index, prof_capture_kind kind)
 {
-    prof_settings settings = {.event = PROF_EVENT_HEAP, .engine = index, .origin = origin};
+    prof_settings settings = {.event = PROF_EVENT_HEAP, .engine = index, .kind = kind};
     prof_error why_not;
 
     return prof_engine_serves(prof_engine_at(index), PROF_EVENT_HEAP) &&
@@ -60,8 +61,12 @@ static bool has_been_recording(uint32_t index, prof_origin origin)
 
 static bool choose_recording_engine(prof_settings *settings, prof_error *error)
 {
+    settings->engine = prof_engine_default(PROF_EVENT_HEAP);
+    if (has_been_recording(settings->engine, settings->kind)) {
+        return true;
+    }
     for (settings->engine = 0; prof_engine_at(settings->engine) != NULL; settings->engine++) {
-        if (has_been_recording(settings->engine, settings->origin)) {
+        if (has_been_recording(settings->engine, settings->kind)) {
             return true;
         }
     }
@@ -115,7 +120,7 @@ static bool choose_duration(const prof_params *params, int64_t default_ns, prof_
     }
     settings->duration_ns = params->duration_ns;
     bool is_snapshot = params->duration_ns == 0 && params->event == PROF_EVENT_HEAP;
-    if (is_snapshot && settings->origin == PROF_ORIGIN_START) {
+    if (is_snapshot && settings->kind == PROF_KIND_START_STOP) {
         prof_fail(error, PROF_BAD_PARAMETER, "with seconds=0 there is nothing to start or stop");
         return prof_hint(error, "For the heap since start, use /profile?event=heap&seconds=0.");
     }
@@ -129,13 +134,13 @@ static bool choose_duration(const prof_params *params, int64_t default_ns, prof_
     return true;
 }
 
-bool prof_launch_settings(prof_exchange *exchange, prof_origin origin, int64_t default_ns,
+bool prof_launch_settings(prof_exchange *exchange, prof_capture_kind kind, int64_t default_ns,
                           prof_settings *settings)
 {
     const prof_params *params = &exchange->params;
     prof_error *error = &exchange->error;
 
-    *settings = (prof_settings){.event = params->event, .origin = origin};
+    *settings = (prof_settings){.event = params->event, .kind = kind};
     return choose_period(params, settings, error) &&
            choose_duration(params, default_ns, settings, error) &&
            (settings->duration_ns == 0 && params->engine == NULL
@@ -168,7 +173,7 @@ static bool refuse(prof_exchange *exchange, const prof_settings *settings, prof_
         add_retry_after(exchange, prof_captures_next_stop());
         prof_fail(error, PROF_TOO_MANY, "too many captures are running: there is room for %d%s",
                   PROF_MAX_ACTIVE,
-                  prof_settings_are_a_scrape(settings) ? ", and the last is kept for people" : "");
+                  settings->kind == PROF_KIND_SCRAPE ? ", and the last is kept for people" : "");
         return prof_hint(error, "Wait for one to end, or stop one: see %s/profiles", base_url);
     default:
         prof_fail(error, PROF_NO_MEMORY, "other captures have filled the profiler's memory");
@@ -180,7 +185,7 @@ static bool refuse(prof_exchange *exchange, const prof_settings *settings, prof_
 /* Scrapers and dashboards would flood the log. */
 static prof_log_level log_level(const prof_settings *settings)
 {
-    bool is_scrape = prof_settings_are_a_scrape(settings);
+    bool is_scrape = settings->kind == PROF_KIND_SCRAPE;
     return is_scrape || settings->event == PROF_EVENT_MEMORY ? PROF_LOG_INFO : PROF_LOG_NOTICE;
 }
 
@@ -192,7 +197,7 @@ bool prof_launch(prof_exchange *exchange, const prof_settings *settings, bool *w
     if (result != PROF_BEGAN) {
         return *was_running || refuse(exchange, settings, result);
     }
-    exchange->stops_capture = settings->origin != PROF_ORIGIN_START;
+    exchange->stops_capture = settings->kind != PROF_KIND_START_STOP;
     exchange->launched_ns = prof_now();
     exchange->stop_ns = exchange->launched_ns + settings->duration_ns;
     prof_exchange_log(
@@ -219,12 +224,12 @@ bool prof_launch_await(prof_exchange *exchange, prof_http_handler *again, prof_h
                : prof_exchange_continue(exchange, again, SETTLING_POLL);
 }
 
-bool prof_launch_and_report(prof_exchange *exchange, prof_origin origin, int64_t default_ns)
+bool prof_launch_and_report(prof_exchange *exchange, prof_capture_kind kind, int64_t default_ns)
 {
     prof_settings settings;
     bool was_running;
 
-    return prof_launch_settings(exchange, origin, default_ns, &settings) &&
+    return prof_launch_settings(exchange, kind, default_ns, &settings) &&
            prof_report_prepare(exchange, settings.event) &&
            prof_launch(exchange, &settings, &was_running) && prof_report_when_finished(exchange);
 }

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/parse.h"
 #include "capture/captures.h"
-#include "sampling/engine.h"
+#include "worker/engines.h"
 
 static int newest_first(const void *left, const void *right)
 {
@@ -22,9 +22,8 @@ void prof_list_captures(prof_capture_list *list)
     for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
         prof_handle handle = prof_slot_handle(slot);
         prof_capture *capture = prof_capture_pin(handle);
-        if (capture != NULL && capture->settings.origin != PROF_ORIGIN_CONTINUOUS &&
-            (capture->settings.origin != PROF_ORIGIN_PROTOCOL ||
-             prof_capture_is_running(capture))) {
+        if (capture != NULL && !prof_capture_is_continuous(capture) &&
+            (prof_capture_is_kept(capture) || prof_capture_is_running(capture))) {
             list->handles[list->count++] = handle;
         }
         prof_capture_unpin(capture);
@@ -49,7 +48,12 @@ static void add_urls(prof_json urls, const char *base, uint64_t id, bool can_be_
 
 void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof_capture *capture)
 {
-    static const char *const origins[PROF_ORIGIN_END] = {"start", "profile", "pprof", "continuous"};
+    static const char *const origins[PROF_KIND_END] = {
+        [PROF_KIND_START_STOP] = "start",
+        [PROF_KIND_PROFILE] = "profile",
+        [PROF_KIND_SCRAPE] = "pprof",
+        [PROF_KIND_STATS] = "pprof",
+    };
     uint64_t id = prof_handle_id(capture->handle);
     bool is_running = prof_capture_is_running(capture);
     int64_t elapsed = prof_capture_elapsed(capture);
@@ -63,7 +67,7 @@ void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof
     prof_json_text(object, "event", prof_events[settings.event].name);
     prof_json_text(object, "engine", prof_engine_at(settings.engine)->name);
     prof_json_text(object, "state", is_running ? "running" : "finished");
-    prof_json_text(object, "origin", origins[settings.origin]);
+    prof_json_text(object, "origin", origins[settings.kind]);
     prof_json_text(object, "started", prof_format_time(capture->started_unix_ns).text);
     add_seconds(object, "seconds", settings.duration_ns);
     add_seconds(object, "duration_seconds", elapsed);
@@ -76,7 +80,7 @@ void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof
     prof_json_integer(object, "workers", capture->participants);
     prof_json_integer(object, "bytes", (int64_t)capture->table.chunks * PROF_CHUNK_SIZE);
     add_urls(prof_json_object(object, "urls"), prof_buffer_text(&exchange->base_url), id,
-             is_running && settings.origin == PROF_ORIGIN_START);
+             is_running && settings.kind == PROF_KIND_START_STOP);
 }
 
 void prof_describe_captures(prof_json array, const prof_exchange *exchange, bool only_running)

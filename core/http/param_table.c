@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/parse.h"
-#include "sampling/engine.h"
+#include "worker/engines.h"
 
 #define KEYWORD_OF(list, index) ((index) < PROF_COUNT_OF(list) ? (list)[index] : NULL)
 

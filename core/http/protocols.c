@@ -11,7 +11,7 @@
 bool prof_protocol_record(prof_exchange *exchange, prof_event event, int default_seconds)
 {
     exchange->params.event = event;
-    return prof_launch_and_report(exchange, PROF_ORIGIN_PROTOCOL, default_seconds * PROF_SECOND);
+    return prof_launch_and_report(exchange, PROF_KIND_SCRAPE, default_seconds * PROF_SECOND);
 }
 
 bool prof_protocol_memory(prof_exchange *exchange, prof_event event)

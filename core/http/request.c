@@ -9,8 +9,8 @@
 #include "http/access.h"
 #include "http/protocols.h"
 #include "profile/load.h"
-#include "sampling/engine.h"
 #include "store/workers.h"
+#include "worker/engines.h"
 
 #define PLAIN_IN_URL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
 

@@ -10,7 +10,7 @@
 #include "http/listing.h"
 #include "http/report.h"
 #include "profile/load.h"
-#include "sampling/engine.h"
+#include "worker/engines.h"
 
 #define DEFAULT_DURATION (300 * PROF_SECOND)
 #define LONGEST_WAIT_FOR_WORKERS (150 * PROF_MILLISECOND)
@@ -74,7 +74,7 @@ bool prof_start_route(prof_exchange *exchange)
     prof_settings settings;
     bool was_running;
 
-    if (!prof_launch_settings(exchange, PROF_ORIGIN_START, DEFAULT_DURATION, &settings) ||
+    if (!prof_launch_settings(exchange, PROF_KIND_START_STOP, DEFAULT_DURATION, &settings) ||
         !prof_launch(exchange, &settings, &was_running)) {
         return false;
     }
@@ -141,7 +141,7 @@ bool prof_stop_choose(prof_exchange *exchange, prof_event *event)
                   prof_events[settings.event].name, prof_events[params->event].name);
         return prof_hint(&exchange->error, "Give only one of id and event.");
     }
-    if (settings.origin != PROF_ORIGIN_START && prof_capture_is_running(exchange->capture)) {
+    if (settings.kind != PROF_KIND_START_STOP && prof_capture_is_running(exchange->capture)) {
         prof_fail(&exchange->error, PROF_WRONG_STATE,
                   "/start did not begin capture %" PRId64 ": another client is waiting for it", id);
         return prof_hint(&exchange->error,

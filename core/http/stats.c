@@ -202,8 +202,7 @@ bool prof_stats_answer(prof_exchange *exchange, const prof_stats_route *route)
     }
     planned->route = route;
     exchange->params.event = route->event;
-    return prof_launch_settings(exchange, PROF_ORIGIN_PROTOCOL, DEFAULT_DURATION,
-                                &planned->settings) &&
+    return prof_launch_settings(exchange, PROF_KIND_STATS, DEFAULT_DURATION, &planned->settings) &&
            launch_when_warm(exchange);
 }
 

@@ -5,11 +5,11 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
+#include "capture/captures.h"
 #include "capture/records.h"
 #include "context/labels.h"
 #include "profile/calibrate.h"
 #include "store/dictionary.h"
-#include "worker/continuous.h"
 
 /* Larger amounts are garbage, and adding them up could overflow. */
 #define LARGEST_AMOUNT (INT64_C(1) << 56)

@@ -8,12 +8,12 @@
 #include "capture/captures.h"
 #include "capture/participants.h"
 #include "host/host.h"
-#include "sampling/engine.h"
 #include "store/workers.h"
+#include "worker/engines.h"
 
 typedef struct {
     prof_profile *profile;
-    const prof_engine *engine;
+    bool delivers_at_stop;
     bool is_settled;
     bool workers_had_time; /* to notice the capture */
 } describer;
@@ -54,10 +54,10 @@ static bool visit_participant(void *context, const prof_record *record)
     if (state == PROF_PARTICIPANT_FINISHED) {
         worker.state =
             record->values[PROF_PARTICIPANT_JOINED] ? PROF_WORKER_JOINED : PROF_WORKER_COMPLETE;
-        worker.delivered = with->is_settled || !with->engine->delivers_at_stop;
+        worker.delivered = with->is_settled || !with->delivers_at_stop;
     } else if (state == PROF_PARTICIPANT_LEFT || state == PROF_PARTICIPANT_DIED) {
         worker.state = PROF_WORKER_EXITED;
-        worker.delivered = state == PROF_PARTICIPANT_LEFT || !with->engine->delivers_at_stop;
+        worker.delivered = state == PROF_PARTICIPANT_LEFT || !with->delivers_at_stop;
     } else {
         worker.state = PROF_WORKER_UNRESPONSIVE;
     }
@@ -86,14 +86,14 @@ bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_er
     }
     describer with = {
         .profile = profile,
-        .engine = prof_engine_at(settings.engine),
+        .delivers_at_stop = settings.delivers_at_stop,
         .is_settled = prof_capture_is_settled(capture),
-        .workers_had_time = prof_capture_elapsed(capture) > prof_engine_grace(settings.engine),
+        .workers_had_time = prof_capture_elapsed(capture) > prof_capture_grace(capture),
     };
 
     profile->id = prof_handle_id(capture->handle);
     profile->event = settings.event;
-    profile->engine = prof_profile_text(profile, with.engine->name);
+    profile->engine = prof_profile_text(profile, prof_engine_at(settings.engine)->name);
     profile->software = prof_profile_text(profile, prof_process.host.software);
     profile->started_unix_ns = capture->started_unix_ns;
     profile->duration_ns = prof_capture_elapsed(capture);

@@ -34,7 +34,7 @@ static void list_all_segments(prof_buffer *segments)
         prof_handle handle = prof_slot_handle(slot);
         prof_capture *capture = prof_capture_pin(handle);
 
-        if (capture != NULL && prof_capture_is_segment(capture)) {
+        if (capture != NULL && capture->settings.kind == PROF_KIND_SEGMENT) {
             prof_recent_segment segment = {handle, capture->started_unix_ns,
                                            prof_capture_elapsed(capture)};
             if (segment.from_unix_ns >= 0 && segment.from_unix_ns <= PROF_FOR_EVER &&

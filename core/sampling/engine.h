@@ -1,5 +1,6 @@
 /*
- * A source of samples. An engine records through capture/record.h, and is listed in engines.c.
+ * A source of samples. An engine records through capture/record.h, and is listed in
+ * worker/engines.c.
  *
  * `check` runs in the worker that got the request. The rest run in every worker, one call at a
  * time: in nginx's event loop, which they must not hold up, or in httpd's helper thread.
@@ -10,29 +11,30 @@
 #include "base/error.h"
 #include "store/layout.h"
 
-#define PROF_MAX_PERIOD (INT64_C(1) << 40)
+/* The most that an engine may keep for a session. Engines in a signal handler cannot allocate. */
+#define PROF_SESSION_STATE_SIZE 1024
 
 /* One worker's side of an active capture. */
 typedef struct {
-    unsigned index; /* below PROF_SESSIONS, for engines that keep something per session */
+    unsigned index;             /* below PROF_SESSIONS, for engines that list their sessions */
     _Atomic prof_handle handle; /* 0 while the session is idle */
     prof_capture *capture;      /* pinned from start until after stop */
     prof_settings settings;
     const struct prof_engine *engine;
+    void *state; /* the engine's own: PROF_SESSION_STATE_SIZE bytes, zero before `start` */
 } prof_session;
 
 typedef struct prof_engine {
     const char *name;
     uint32_t events; /* PROF_EVENT_BITs */
 
-    bool is_signal_safe;   /* start, tick and stop may run in a signal handler */
-    bool is_exclusive;     /* one capture at a time */
-    bool delivers_at_stop; /* a worker that dies first delivers nothing */
-    bool lacks_labels;     /* it knows neither server, location nor thread */
+    bool is_default;     /* for each of its events */
+    bool is_signal_safe; /* start, tick and stop may run in a signal handler */
+    bool lacks_labels;   /* it knows neither server, location nor thread */
 
     /*
-     * Whether it can record here with these settings; if not, why, and how to enable it. A period
-     * of 0 asks for the engine's default, which it fills in.
+     * Tells whether it can record here with `settings`; if not, `error` says why and how to enable
+     * it. Completes the settings: a period of 0 becomes the engine's default.
      */
     bool (*check)(prof_settings *settings, prof_error *error);
 
@@ -50,12 +52,6 @@ typedef struct prof_engine {
     /* In place of start and stop when the duration is 0. It fails as start does. */
     bool (*snapshot)(prof_session *session);
 } prof_engine;
-
-/* NULL beyond the last. The first that serves an event is its default. Signal-safe. */
-const prof_engine *prof_engine_at(uint32_t index);
-
-/* How long workers have to finish their part after a capture stops. Signal-safe. */
-int64_t prof_engine_grace(uint32_t index);
 
 static inline bool prof_engine_serves(const prof_engine *engine, prof_event event)
 {

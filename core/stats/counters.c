@@ -287,6 +287,7 @@ bool prof_counters_check_cgroup(prof_error *error)
 const prof_engine prof_counters_engine = {
     .name = "perf",
     .events = PROF_EVENT_BIT(PROF_EVENT_COUNTERS),
+    .is_default = true,
     .is_signal_safe = true,
     .check = prof_stats_check,
     .start = start,

@@ -206,6 +206,7 @@ static bool refuse_to_start(prof_session *session)
 const prof_engine prof_statistics_engine = {
     .name = "statistics",
     .events = PROF_EVENT_BIT(PROF_EVENT_MEMORY),
+    .is_default = true,
     .lacks_labels = true,
     .check = check,
     .start = refuse_to_start,

@@ -126,6 +126,7 @@ static void stop(prof_session *session)
 const prof_engine prof_sched_engine = {
     .name = "perf",
     .events = PROF_EVENT_BIT(PROF_EVENT_SCHED),
+    .is_default = true,
     .is_signal_safe = true,
     .check = prof_stats_check,
     .start = start,

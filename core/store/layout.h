@@ -7,7 +7,7 @@
 
 #include "base/event.h"
 
-#define PROF_LAYOUT 2
+#define PROF_LAYOUT 3
 #define PROF_CHUNK_SIZE 16384
 #define PROF_SLOT_BITS 9
 #define PROF_CAPTURE_SLOTS (1U << PROF_SLOT_BITS)
@@ -39,21 +39,45 @@ typedef struct {
     uint32_t owner;
 } prof_table;
 
+/* Who began a capture, which decides how it ends and whether it is listed and kept. */
 typedef enum {
-    PROF_ORIGIN_START,      /* /start: runs until /stop or its deadline */
-    PROF_ORIGIN_PROFILE,    /* a request that waits for it */
-    PROF_ORIGIN_PROTOCOL,   /* the same, from a scraper or for figures: never kept */
-    PROF_ORIGIN_CONTINUOUS, /* a continuous capture: never listed */
-    PROF_ORIGIN_END,
-} prof_origin;
+    PROF_KIND_START_STOP,      /* /start: runs until /stop or its deadline */
+    PROF_KIND_PROFILE,         /* a request that waits for it */
+    PROF_KIND_SCRAPE,          /* the same, from a scraper: never kept */
+    PROF_KIND_STATS,           /* the same, for stats: never kept */
+    PROF_KIND_SEGMENT,         /* ten seconds of the continuous CPU recording: never listed */
+    PROF_KIND_CONTINUOUS_HEAP, /* the heap since start: never listed, and it has no deadline */
+    PROF_KIND_END,
+} prof_capture_kind;
+
+/* The engines of worker/engines.c, in the order in which users see them listed. */
+typedef enum {
+    PROF_ENGINE_TIMER,
+    PROF_ENGINE_GPERFTOOLS,
+    PROF_ENGINE_WAIT,
+    PROF_ENGINE_BUILTIN,
+    PROF_ENGINE_JEMALLOC,
+    PROF_ENGINE_TCMALLOC,
+    PROF_ENGINE_PERF,
+    PROF_ENGINE_STATISTICS,
+    PROF_ENGINE_SCHED,
+    PROF_ENGINE_COUNTERS,
+    PROF_ENGINE_END,
+} prof_engine_id;
+
+#define PROF_MAX_PERIOD (INT64_C(1) << 40)
 
 typedef struct {
     uint32_t event;      /* prof_event */
-    uint32_t engine;     /* for prof_engine_at */
-    uint32_t origin;     /* prof_origin */
+    uint32_t engine;     /* prof_engine_id */
+    uint32_t kind;       /* prof_capture_kind */
     uint32_t flags;      /* the engine's own */
     int64_t period;      /* nanoseconds, bytes or events between samples */
     int64_t duration_ns; /* 0 for a snapshot */
+
+    /* The engine's `check` sets these. They are no bools, since the region may hold any byte. */
+    uint32_t is_exclusive;     /* the engine records one capture at a time */
+    uint32_t delivers_at_stop; /* a worker that dies first delivers nothing */
 } prof_settings;
 
 typedef struct {

@@ -5,8 +5,8 @@
 #include "capture/captures.h"
 #include "capture/segments.h"
 #include "host/host.h"
-#include "sampling/engine.h"
 #include "store/workers.h"
+#include "worker/engines.h"
 
 /* A prime, so that it keeps step with nothing that the server does. */
 #define RECENT_HZ 19
@@ -54,16 +54,6 @@ bool prof_continuous_is_wanted(prof_event event)
     return (prof_region.header->continuous & PROF_EVENT_BIT(event)) != 0;
 }
 
-/* The index of the engine that is the default for an event, or one beyond the last. */
-static uint32_t default_engine(prof_event event)
-{
-    uint32_t index = 0;
-    while (prof_engine_at(index) != NULL && !prof_engine_serves(prof_engine_at(index), event)) {
-        index++;
-    }
-    return index;
-}
-
 /* Every worker wakes when a segment ends. One creates the next; if it dies, another soon may. */
 static bool take_turn_to_create(void)
 {
@@ -75,45 +65,10 @@ static bool take_turn_to_create(void)
            atomic_compare_exchange_strong(until, &taken, now + RETRY);
 }
 
-/* The capture that runs in a place, pinned. If none does and `settings` allow, a new one. */
-static prof_capture *occupy(size_t place, const prof_settings *settings, uint32_t chunk_quota)
-{
-    _Atomic prof_handle *cell = &prof_region.header->active[place];
-    prof_handle holder = *cell;
-    prof_capture *capture = prof_capture_pin(holder);
-
-    if (capture != NULL && prof_capture_is_running(capture)) {
-        return capture;
-    }
-    prof_capture_unpin(capture);
-    bool may_create = settings != NULL && (place == PROF_ACTIVE_HEAP || take_turn_to_create());
-    capture = may_create ? prof_capture_create(settings, chunk_quota) : NULL;
-    if (capture == NULL) {
-        return NULL;
-    }
-    if (!atomic_compare_exchange_strong(cell, &holder, capture->handle)) {
-        prof_slot_drop(capture->handle);
-        prof_capture_unpin(capture);
-        return prof_capture_pin(holder);
-    }
-    prof_region_announce();
-    return capture;
-}
-
-prof_capture *prof_continuous_heap(const prof_settings *settings)
-{
-    prof_settings continuous = settings != NULL ? *settings : (prof_settings){0};
-
-    continuous.event = PROF_EVENT_HEAP;
-    continuous.origin = PROF_ORIGIN_CONTINUOUS;
-    continuous.duration_ns = PROF_FOR_EVER;
-    return occupy(PROF_ACTIVE_HEAP, settings != NULL ? &continuous : NULL,
-                  prof_region.chunk_count / 5);
-}
-
 static int64_t renew_heap(void)
 {
-    prof_settings settings = {.engine = default_engine(PROF_EVENT_HEAP), .period = HEAP_INTERVAL};
+    prof_settings settings = {.engine = prof_engine_default(PROF_EVENT_HEAP),
+                              .period = HEAP_INTERVAL};
     bool is_wanted = prof_continuous_is_wanted(PROF_EVENT_HEAP);
     prof_capture *capture = prof_continuous_heap(NULL);
 
@@ -133,14 +88,17 @@ static int64_t renew_segment(void)
     int64_t left = PROF_SEGMENT - prof_clock_read(CLOCK_REALTIME) % PROF_SEGMENT;
     prof_settings settings = {
         .event = PROF_EVENT_CPU,
-        .engine = default_engine(PROF_EVENT_CPU),
-        .origin = PROF_ORIGIN_CONTINUOUS,
+        .engine = prof_engine_default(PROF_EVENT_CPU),
+        .kind = PROF_KIND_SEGMENT,
         .period = PROF_SECOND / (is_wanted ? choose_recent_hz() : RECENT_HZ),
         .duration_ns = left < PROF_SEGMENT / 100 ? left + PROF_SEGMENT : left,
     };
 
-    prof_capture *segment =
-        occupy(PROF_ACTIVE_SEGMENT, is_wanted ? &settings : NULL, prof_segment_quota());
+    prof_capture *segment = prof_capture_continue(PROF_ACTIVE_SEGMENT, NULL, 0);
+
+    if (segment == NULL && is_wanted && take_turn_to_create()) {
+        segment = prof_capture_continue(PROF_ACTIVE_SEGMENT, &settings, prof_segment_quota());
+    }
 
     if (segment != NULL && !is_wanted) {
         prof_capture_stop(segment);

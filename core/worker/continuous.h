@@ -18,10 +18,4 @@ bool prof_continuous_is_wanted(prof_event event);
 /* Creates and stops them as configured. Returns when to call it again. */
 int64_t prof_continuous_renew(void);
 
-/*
- * The heap since start, pinned, or NULL. If there is none and `settings` is not NULL, it is created
- * with them: that is for allocators that have been recording by themselves.
- */
-prof_capture *prof_continuous_heap(const prof_settings *settings);
-
 #endif

@@ -1,7 +1,5 @@
-#include "sampling/engine.h"
+#include "worker/engines.h"
 
-#include "base/clock.h"
-#include "base/memory.h"
 #include "engines/gperftools/gperftools.h"
 #include "engines/heap/builtin/builtin.h"
 #include "engines/heap/jemalloc/jemalloc.h"
@@ -11,29 +9,31 @@
 #include "engines/wait/wait.h"
 #include "stats/memory.h"
 
-/* Those that `engine` can name come first. */
-/* clang-format off */
-static const prof_engine *const engines[] = {
-    &prof_timer_engine,
-    &prof_gperftools_engine,
-    &prof_wait_engine,
-    &prof_builtin_engine,
-    &prof_jemalloc_engine,
-    &prof_tcmalloc_engine,
-    &prof_perf_engine,
-    &prof_statistics_engine,
-    &prof_sched_engine,
-    &prof_counters_engine,
+static const prof_engine *const engines[PROF_ENGINE_END] = {
+    [PROF_ENGINE_TIMER] = &prof_timer_engine,
+    [PROF_ENGINE_GPERFTOOLS] = &prof_gperftools_engine,
+    [PROF_ENGINE_WAIT] = &prof_wait_engine,
+    [PROF_ENGINE_BUILTIN] = &prof_builtin_engine,
+    [PROF_ENGINE_JEMALLOC] = &prof_jemalloc_engine,
+    [PROF_ENGINE_TCMALLOC] = &prof_tcmalloc_engine,
+    [PROF_ENGINE_PERF] = &prof_perf_engine,
+    [PROF_ENGINE_STATISTICS] = &prof_statistics_engine,
+    [PROF_ENGINE_SCHED] = &prof_sched_engine,
+    [PROF_ENGINE_COUNTERS] = &prof_counters_engine,
 };
-/* clang-format on */
 
-const prof_engine *prof_engine_at(uint32_t index)
+const prof_engine *prof_engine_at(uint32_t id)
 {
-    return index < PROF_COUNT_OF(engines) ? engines[index] : NULL;
+    return id < PROF_ENGINE_END ? engines[id] : NULL;
 }
 
-int64_t prof_engine_grace(uint32_t index)
+prof_engine_id prof_engine_default(prof_event event)
 {
-    const prof_engine *engine = prof_engine_at(index);
-    return engine != NULL && engine->delivers_at_stop ? 3 * PROF_SECOND : 750 * PROF_MILLISECOND;
+    prof_engine_id id = 0;
+
+    while (id < PROF_ENGINE_END &&
+           !(engines[id]->is_default && prof_engine_serves(engines[id], event))) {
+        id++;
+    }
+    return id;
 }

@@ -1,14 +1,16 @@
 #include "worker/sessions.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "capture/captures.h"
 #include "capture/participants.h"
 #include "capture/record.h"
 #include "context/requests.h"
 #include "profiler.h"
-#include "sampling/engine.h"
 #include "store/workers.h"
 #include "worker/continuous.h"
+#include "worker/engines.h"
 
 #define TICK PROF_SECOND
 #define RETRY_SOON PROF_MILLISECOND
@@ -19,6 +21,7 @@ volatile bool prof_labels_wanted;
 static prof_session sessions[PROF_SESSIONS];
 static prof_handle tried[PROF_SESSIONS];          /* a session joins each capture once */
 static int64_t unlabelled_from_ns[PROF_SESSIONS]; /* on the thread's CPU clock, or 0 */
+static _Alignas(max_align_t) char states[PROF_SESSIONS][PROF_SESSION_STATE_SIZE];
 static atomic_flag changing = ATOMIC_FLAG_INIT;
 static bool is_closed;
 static int64_t next_tick_ns;
@@ -51,6 +54,7 @@ static void start_session(prof_session *session, prof_handle handle, bool in_sig
     prof_capture *capture = handle != tried[session->index] ? prof_capture_pin(handle) : NULL;
 
     if (capture == NULL || !prof_capture_settings(capture, &session->settings) ||
+        !prof_engine_serves(prof_engine_at(session->settings.engine), session->settings.event) ||
         !prof_capture_accepts_records(capture) ||
         (in_signal_handler && !prof_engine_at(session->settings.engine)->is_signal_safe)) {
         prof_capture_unpin(capture);
@@ -58,6 +62,7 @@ static void start_session(prof_session *session, prof_handle handle, bool in_sig
     }
     tried[session->index] = handle;
     session->capture = capture;
+    session->state = memset(states[session->index], 0, PROF_SESSION_STATE_SIZE);
     session->engine = prof_engine_at(session->settings.engine);
     if (session->settings.duration_ns == 0) {
         prof_participant_begin(capture);

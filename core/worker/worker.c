@@ -24,8 +24,6 @@
 /* Too large for glibc's caches, so that freeing it takes its arena's lock. */
 #define PROBE_SIZE 1100
 
-prof_process_info prof_process;
-
 static _Atomic bool is_exiting;
 static _Atomic bool helper_is_running;
 static _Atomic pid_t helper_id;

@@ -54,7 +54,7 @@ static void start(void)
 
     /* The last is a step of the recent past. */
     prof_capture *step = capture_at(PROF_COUNT_OF(events) - 1);
-    step->settings.origin = PROF_ORIGIN_CONTINUOUS;
+    step->settings.kind = PROF_KIND_SEGMENT;
     step->started_ns = prof_now() - PROF_SECOND;
     step->stop_ns = prof_now();
     prof_region.header->continuous = PROF_EVENT_BIT(PROF_EVENT_CPU);
@@ -141,7 +141,8 @@ static void write_to(prof_capture *capture)
 
 static void work(void)
 {
-    prof_settings settings = {PROF_EVENT_CPU, 0, PROF_ORIGIN_START, 0, PROF_SECOND, PROF_SECOND};
+    prof_settings settings = {
+        .event = PROF_EVENT_CPU, .period = PROF_SECOND, .duration_ns = PROF_SECOND};
     prof_capture *begun;
 
     for (size_t i = 0; i < PROF_COUNT_OF(handles); i++) {

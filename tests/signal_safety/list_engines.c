@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "sampling/engine.h"
+#include "worker/engines.h"
 
 static void print(uintptr_t function)
 {

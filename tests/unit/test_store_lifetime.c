@@ -61,7 +61,7 @@ static bool freeze_with_a_pin(void *handle)
 /* Returns a frozen worker that has pinned a capture, which has been deleted since. */
 static pid_t delete_under_a_frozen_worker(void)
 {
-    prof_capture *capture = region_begin(PROF_ORIGIN_START);
+    prof_capture *capture = region_begin(PROF_KIND_START_STOP);
     prof_handle handle = capture->handle;
 
     fill(capture, STACKS);
@@ -78,7 +78,7 @@ TEST(a_frozen_writer_keeps_its_memory_and_cannot_spoil_the_next_capture)
 {
     uint32_t empty = prof_chunks_in_use();
     pid_t worker = delete_under_a_frozen_worker();
-    prof_capture *next = region_begin(PROF_ORIGIN_START);
+    prof_capture *next = region_begin(PROF_KIND_START_STOP);
 
     fill(next, STACKS);
     kill(worker, SIGCONT);
@@ -118,11 +118,11 @@ TEST(a_half_made_capture_is_freed_only_when_its_maker_has_died)
 
 TEST(a_stale_handle_does_not_reach_the_next_capture_in_its_slot)
 {
-    prof_capture *first = region_begin(PROF_ORIGIN_START);
+    prof_capture *first = region_begin(PROF_KIND_START_STOP);
     prof_handle stale = first->handle;
 
     drop(first);
-    prof_capture *second = region_begin(PROF_ORIGIN_START);
+    prof_capture *second = region_begin(PROF_KIND_START_STOP);
     assert_ptr_equal(second, first);
     assert_null(prof_capture_pin(stale));
     prof_slot_drop(stale);
@@ -172,7 +172,7 @@ TEST(a_reader_sees_a_whole_capture_while_it_is_deleted_and_replaced)
         assert_int_equal(pthread_create(&threads[i], NULL, keep_reading_in_thread, shared), 0);
     }
     for (int generation = 0; generation < GENERATIONS; generation++) {
-        prof_capture *capture = region_begin(PROF_ORIGIN_START);
+        prof_capture *capture = region_begin(PROF_KIND_START_STOP);
         fill(capture, STACKS);
         unsigned begun = shared->begun;
         shared->newest = capture->handle;
@@ -193,11 +193,11 @@ TEST(a_reader_sees_a_whole_capture_while_it_is_deleted_and_replaced)
 
 TEST(history_keeps_the_last_to_finish_and_all_that_run)
 {
-    prof_capture *running = region_begin(PROF_ORIGIN_START);
+    prof_capture *running = region_begin(PROF_KIND_START_STOP);
     prof_handle handles[REGION_HISTORY + 2];
 
     for (size_t i = 0; i < PROF_COUNT_OF(handles); i++) {
-        handles[i] = region_finish(region_begin(PROF_ORIGIN_PROFILE));
+        handles[i] = region_finish(region_begin(PROF_KIND_PROFILE));
     }
     prof_captures_tidy();
     for (size_t i = 0; i < PROF_COUNT_OF(handles); i++) {
@@ -211,11 +211,11 @@ TEST(history_keeps_the_last_to_finish_and_all_that_run)
 
 TEST(scrapes_are_not_kept_and_flush_nothing)
 {
-    prof_handle kept = region_finish(region_begin(PROF_ORIGIN_PROFILE));
+    prof_handle kept = region_finish(region_begin(PROF_KIND_PROFILE));
     uint32_t used = prof_chunks_in_use();
 
     for (unsigned i = 0; i < PROF_CAPTURE_SLOTS + 1; i++) {
-        region_finish(region_begin(PROF_ORIGIN_PROTOCOL));
+        region_finish(region_begin(PROF_KIND_SCRAPE));
     }
     prof_captures_tidy();
     assert_true(prof_handle_is_live(kept));
@@ -228,7 +228,7 @@ TEST(history_gives_way_when_memory_is_short_but_the_newest_stays)
     prof_handle handles[3];
 
     for (size_t i = 0; i < 3; i++) {
-        captures[i] = region_begin(PROF_ORIGIN_PROFILE);
+        captures[i] = region_begin(PROF_KIND_PROFILE);
     }
     for (size_t i = 0; i < 2; i++) {
         fill(captures[i], 60000);

@@ -2,7 +2,6 @@
 #include <pthread.h>
 
 #include "base/memory.h"
-#include "sampling/engine.h"
 #include "support/region.h"
 
 #define STARTERS (PROF_MAX_ACTIVE + 4)
@@ -90,7 +89,7 @@ static void one_began_and_the_others_know_it(void)
 
 TEST(simultaneous_starts_of_one_event_make_one_capture)
 {
-    race(region_settings(PROF_ORIGIN_START), one_began_and_the_others_know_it);
+    race(region_settings(PROF_KIND_START_STOP), one_began_and_the_others_know_it);
 }
 
 static void every_place_was_given_once(void)
@@ -101,7 +100,7 @@ static void every_place_was_given_once(void)
 
 TEST(simultaneous_profiles_fill_the_places_and_no_more)
 {
-    race(region_settings(PROF_ORIGIN_PROFILE), every_place_was_given_once);
+    race(region_settings(PROF_KIND_PROFILE), every_place_was_given_once);
 }
 
 static void a_place_is_left(void)
@@ -111,15 +110,15 @@ static void a_place_is_left(void)
 
 TEST(scrapers_leave_a_place_for_a_person)
 {
-    prof_settings scrape = region_settings(PROF_ORIGIN_PROTOCOL);
+    prof_settings scrape = region_settings(PROF_KIND_SCRAPE);
     prof_capture *refused;
 
     race(scrape, a_place_is_left);
     for (size_t i = 0; i < PROF_MAX_ACTIVE - 1; i++) {
-        region_begin(PROF_ORIGIN_PROTOCOL);
+        region_begin(PROF_KIND_SCRAPE);
     }
     assert_int_equal(prof_capture_begin(&scrape, &refused), PROF_BEGIN_TOO_MANY);
-    region_begin(PROF_ORIGIN_START);
+    region_begin(PROF_KIND_START_STOP);
 }
 
 static void at_most_one_began(void)
@@ -129,13 +128,11 @@ static void at_most_one_began(void)
 
 TEST(an_exclusive_engine_never_gets_two_captures)
 {
-    prof_settings settings = region_settings(PROF_ORIGIN_PROFILE);
+    prof_settings settings = region_settings(PROF_KIND_PROFILE);
     prof_capture *first;
     prof_capture *obstacle;
 
-    for (; !prof_engine_at(settings.engine)->is_exclusive; settings.engine++) {
-        assert_non_null(prof_engine_at(settings.engine + 1));
-    }
+    settings.is_exclusive = true;
     race(settings, at_most_one_began);
     assert_int_equal(prof_capture_begin(&settings, &first), PROF_BEGAN);
     assert_int_equal(prof_capture_begin(&settings, &obstacle), PROF_BEGIN_ENGINE_BUSY);

@@ -116,7 +116,7 @@ static void assert_all_counted(totals sum, int64_t writers, const assignment *ta
 
 TEST(threads_share_one_record_for_each_stack)
 {
-    prof_capture *capture = region_begin(PROF_ORIGIN_START);
+    prof_capture *capture = region_begin(PROF_KIND_START_STOP);
     assignment task = {capture->handle, STACKS, ROUNDS};
 
     assert_true(write_in_threads(&task));
@@ -127,7 +127,7 @@ TEST(threads_share_one_record_for_each_stack)
 
 TEST(processes_keep_a_record_each)
 {
-    prof_capture *capture = region_begin(PROF_ORIGIN_START);
+    prof_capture *capture = region_begin(PROF_KIND_START_STOP);
     assignment task = {capture->handle, STACKS, ROUNDS};
 
     write_in_processes(&task);
@@ -139,7 +139,7 @@ TEST(processes_keep_a_record_each)
 TEST(what_exceeds_the_quota_is_counted_as_lost)
 {
     const uint32_t quota = 4;
-    prof_settings settings = region_settings(PROF_ORIGIN_START);
+    prof_settings settings = region_settings(PROF_KIND_START_STOP);
     uint32_t chunks_before = prof_chunks_in_use();
     prof_capture *capture = prof_capture_create(&settings, quota);
     assignment task = {capture->handle, STACKS, ROUNDS};
@@ -155,9 +155,9 @@ TEST(what_exceeds_the_quota_is_counted_as_lost)
 
 TEST(a_full_region_still_counts_every_sample_and_takes_names)
 {
-    prof_capture *captures[] = {region_begin(PROF_ORIGIN_START), region_begin(PROF_ORIGIN_PROFILE),
-                                region_begin(PROF_ORIGIN_PROFILE)};
-    prof_settings settings = region_settings(PROF_ORIGIN_PROFILE);
+    prof_capture *captures[] = {region_begin(PROF_KIND_START_STOP), region_begin(PROF_KIND_PROFILE),
+                                region_begin(PROF_KIND_PROFILE)};
+    prof_settings settings = region_settings(PROF_KIND_PROFILE);
     prof_capture *refused;
     const prof_frame leaf = PROF_FRAME_LOST;
     char name[PROF_MAX_KEY];
@@ -197,7 +197,7 @@ static bool write_until_killed(void *argument)
 
 TEST(a_writer_that_is_killed_has_already_delivered)
 {
-    prof_capture *capture = region_begin(PROF_ORIGIN_START);
+    prof_capture *capture = region_begin(PROF_KIND_START_STOP);
     _Atomic uint32_t *done = region_blackboard();
     const uint32_t victims = 8;
 
@@ -247,7 +247,7 @@ TEST(a_name_has_the_same_id_for_everyone)
 
 TEST(relabelling_moves_an_amount_and_keeps_the_total)
 {
-    prof_capture *capture = region_begin(PROF_ORIGIN_START);
+    prof_capture *capture = region_begin(PROF_KIND_START_STOP);
     uint64_t label = prof_dictionary_add_name("/api/");
 
     region_record(capture, 5, value_of(5));

@@ -222,14 +222,14 @@ static bool check(prof_settings *settings, prof_error *error)
         return prof_hint(error, "Leave hz out, or use engine=timer, which takes any rate.");
     }
     settings->period = PERIOD;
+    settings->is_exclusive = true;
+    settings->delivers_at_stop = true;
     return prof_libprofiler_check(error) && PROF_SECCOMP_CHECK(memfd_create, error);
 }
 
 const prof_engine prof_gperftools_engine = {
     .name = "gperftools",
     .events = PROF_EVENT_BIT(PROF_EVENT_CPU),
-    .is_exclusive = true,
-    .delivers_at_stop = true,
     .lacks_labels = true,
     .check = check,
     .start = start,

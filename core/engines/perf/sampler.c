@@ -307,6 +307,7 @@ static bool check(prof_settings *settings, prof_error *error)
 const prof_engine prof_perf_engine = {
     .name = "perf",
     .events = PROF_EVENT_BIT(PROF_EVENT_REF_CYCLES + 1) - PROF_EVENT_BIT(PROF_EVENT_PAGE_FAULTS),
+    .is_default = true,
     .is_signal_safe = true,
     .check = check,
     .start = start,

@@ -264,6 +264,7 @@ static bool check(prof_settings *settings, prof_error *error)
 const prof_engine prof_timer_engine = {
     .name = "timer",
     .events = PROF_EVENT_BIT(PROF_EVENT_CPU),
+    .is_default = true,
     .is_signal_safe = true,
     .check = check,
     .start = start,

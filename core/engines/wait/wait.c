@@ -235,6 +235,7 @@ static bool check(prof_settings *settings, prof_error *error)
 const prof_engine prof_wait_engine = {
     .name = "wait",
     .events = PROF_EVENT_BIT(PROF_EVENT_BLOCK) | PROF_EVENT_BIT(PROF_EVENT_LOCK),
+    .is_default = true,
     .check = check,
     .start = start,
     .stop = stop,

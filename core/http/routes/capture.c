@@ -7,12 +7,12 @@
 
 static bool top(prof_exchange *exchange)
 {
-    return prof_launch_and_report(exchange, PROF_ORIGIN_PROFILE, 5 * PROF_SECOND);
+    return prof_launch_and_report(exchange, PROF_KIND_PROFILE, 5 * PROF_SECOND);
 }
 
 static bool profile(prof_exchange *exchange)
 {
-    return prof_launch_and_report(exchange, PROF_ORIGIN_PROFILE, 10 * PROF_SECOND);
+    return prof_launch_and_report(exchange, PROF_KIND_PROFILE, 10 * PROF_SECOND);
 }
 
 static bool stop(prof_exchange *exchange)

@@ -22,7 +22,7 @@ static bool find_latest(prof_exchange *exchange)
     prof_list_captures(&captures);
     for (size_t i = 0; i < captures.count; i++) {
         prof_capture *capture = prof_capture_pin(captures.handles[i]);
-        if (capture != NULL && capture->settings.origin != PROF_ORIGIN_PROTOCOL) {
+        if (capture != NULL && prof_capture_is_kept(capture)) {
             exchange->capture = capture;
             return true;
         }

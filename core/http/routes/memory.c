@@ -70,7 +70,7 @@ static bool find_latest_heap(prof_exchange *exchange)
     for (size_t i = 0; i < captures.count; i++) {
         prof_capture *capture = prof_capture_pin(captures.handles[i]);
         if (capture != NULL && capture->settings.event == PROF_EVENT_HEAP &&
-            capture->settings.origin != PROF_ORIGIN_PROTOCOL) {
+            prof_capture_is_kept(capture)) {
             exchange->capture = capture;
             return true;
         }

@@ -5,10 +5,10 @@
 #include "allocators/setup.h"
 #include "base/clock.h"
 #include "http/listing.h"
-#include "sampling/engine.h"
+#include "worker/engines.h"
 
-/* Of the engines that would accept this, the first or the last. */
-static const char *find_engine(prof_settings wanted, bool take_last)
+/* Names an engine that accepts `wanted`. Of the allocators' own engines, at most one does. */
+static const char *find_engine(prof_settings wanted, bool prefers_allocator)
 {
     const prof_engine *engine;
     const char *found = NULL;
@@ -16,15 +16,14 @@ static const char *find_engine(prof_settings wanted, bool take_last)
 
     for (wanted.engine = 0; (engine = prof_engine_at(wanted.engine)) != NULL; wanted.engine++) {
         prof_settings settings = wanted;
-        if ((found == NULL || take_last) && prof_engine_serves(engine, wanted.event) &&
-            engine->check(&settings, &why_not)) {
+        if ((found == NULL || engine->is_default != prefers_allocator) &&
+            prof_engine_serves(engine, wanted.event) && engine->check(&settings, &why_not)) {
             found = engine->name;
         }
     }
     return found;
 }
 
-/* The allocators' own engines follow the default in the list, and at most one of them works. */
 const char *prof_memory_preferred_engine(int64_t interval)
 {
     return find_engine(

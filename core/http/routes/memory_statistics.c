@@ -9,6 +9,7 @@
 #include "http/listing.h"
 #include "profile/load.h"
 #include "stats/memory.h"
+#include "worker/engines.h"
 
 /* The exchange's state: one of these for each zone. */
 typedef struct {
@@ -147,7 +148,7 @@ bool prof_memory_statistics(prof_exchange *exchange)
 {
     prof_settings settings = {
         .event = PROF_EVENT_MEMORY,
-        .origin = PROF_ORIGIN_PROTOCOL,
+        .kind = PROF_KIND_STATS,
         .flags = exchange->params.full_detail ? PROF_STATISTICS_FULL : 0,
     };
     bool was_running;

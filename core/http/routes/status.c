@@ -2,9 +2,9 @@
 #include "base/clock.h"
 #include "host/host.h"
 #include "http/listing.h"
-#include "sampling/engine.h"
 #include "store/workers.h"
 #include "worker/continuous.h"
+#include "worker/engines.h"
 
 static void add_workers(prof_json workers)
 {
@@ -20,7 +20,7 @@ static void add_workers(prof_json workers)
 }
 
 /* Returns whether the engine works here. */
-static bool add_engine(prof_json object, prof_event event, uint32_t index, bool is_default)
+static bool add_engine(prof_json object, prof_event event, uint32_t index)
 {
     prof_settings settings = {.event = event, .engine = index, .duration_ns = PROF_SECOND};
     prof_error why_not;
@@ -28,7 +28,7 @@ static bool add_engine(prof_json object, prof_event event, uint32_t index, bool 
 
     prof_json_text(object, "engine", prof_engine_at(index)->name);
     prof_json_bool(object, "available", works);
-    prof_json_bool(object, "default", is_default);
+    prof_json_bool(object, "default", prof_engine_at(index)->is_default);
     if (!works) {
         prof_json_text(object, "reason", why_not.message);
         prof_json_text(object, "hint", why_not.hint);
@@ -46,15 +46,14 @@ static void add_event(prof_json events, prof_event event)
         if (!prof_engine_serves(prof_engine_at(i), event)) {
             continue;
         }
-        bool is_first = object.out == NULL;
-        if (is_first) {
+        if (object.out == NULL) {
             object = prof_json_object(events, NULL);
             prof_json_text(object, "event", prof_events[event].name);
             prof_json_text(object, "title", prof_events[event].title);
             prof_json_text(object, "unit", prof_unit_name(prof_events[event].unit));
             engines = prof_json_array(object, "engines");
         }
-        works |= add_engine(prof_json_object(engines, NULL), event, i, is_first);
+        works |= add_engine(prof_json_object(engines, NULL), event, i);
     }
     if (object.out != NULL) {
         prof_json_bool(object, "available", works);

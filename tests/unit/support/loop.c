@@ -10,9 +10,9 @@
 #include "capture/participants.h"
 #include "capture/record.h"
 #include "capture/stats.h"
-#include "sampling/engine.h"
 #include "store/dictionary.h"
 #include "unwind/unwind.h"
+#include "worker/engines.h"
 
 #define MOUNT "/profiler"
 
@@ -132,12 +132,12 @@ static void fill(prof_capture *capture, prof_frame function)
 
 prof_handle loop_make_capture(prof_event event, const char *library)
 {
-    prof_settings settings = {event, 0, PROF_ORIGIN_START, 0, 10 * PROF_MILLISECOND, PROF_SECOND};
-
-    while (prof_engine_at(settings.engine) != NULL &&
-           !prof_engine_serves(prof_engine_at(settings.engine), event)) {
-        settings.engine++;
-    }
+    prof_settings settings = {
+        .event = event,
+        .engine = prof_engine_default(event),
+        .period = 10 * PROF_MILLISECOND,
+        .duration_ns = PROF_SECOND,
+    };
     prof_capture *capture = prof_capture_create(&settings, 1);
     require(capture != NULL);
     prof_participant_begin(capture);

@@ -55,19 +55,19 @@ void *region_blackboard(void)
     return blackboard;
 }
 
-prof_settings region_settings(prof_origin origin)
+prof_settings region_settings(prof_capture_kind kind)
 {
     return (prof_settings){
         .event = PROF_EVENT_PAGE_FAULTS,
-        .origin = origin,
+        .kind = kind,
         .period = 1,
         .duration_ns = 3600 * PROF_SECOND,
     };
 }
 
-prof_capture *region_begin(prof_origin origin)
+prof_capture *region_begin(prof_capture_kind kind)
 {
-    prof_settings settings = region_settings(origin);
+    prof_settings settings = region_settings(kind);
     prof_capture *capture;
 
     assert_int_equal(prof_capture_begin(&settings, &capture), PROF_BEGAN);

@@ -22,10 +22,10 @@ int region_teardown(void **state);
 void *region_blackboard(void);
 
 /* For an hour of page faults, whose amounts are loaded as they were recorded. */
-prof_settings region_settings(prof_origin origin);
+prof_settings region_settings(prof_capture_kind kind);
 
 /* A running capture, pinned. */
-prof_capture *region_begin(prof_origin origin);
+prof_capture *region_begin(prof_capture_kind kind);
 
 /* Ends this worker's part, stops the capture and unpins it. */
 prof_handle region_finish(prof_capture *capture);

@@ -11,7 +11,6 @@
 #include "engines/heap/allocator_profile/frames.h"
 #include "engines/heap/allocator_profile/totals.h"
 #include "store/workers.h"
-#include "worker/continuous.h"
 
 #define LARGEST_AMOUNT 0x1p55
 
@@ -42,6 +41,7 @@ bool prof_dumps_check_period(prof_settings *settings, const char *setting, prof_
             error, "Leave interval out, use engine=builtin, or restart with another %s.", setting);
     }
     settings->period = allocator->sample_period;
+    settings->delivers_at_stop = true;
     return true;
 }
 

@@ -8,7 +8,6 @@
 #include "engines/heap/builtin/adaptive_interval.h"
 #include "engines/heap/builtin/install.h"
 #include "host/host.h"
-#include "worker/continuous.h"
 
 /* In a capture's flags: nobody has asked for an interval. */
 #define IS_ADAPTIVE 1U
@@ -121,7 +120,7 @@ static bool check_snapshot(prof_settings *settings, prof_error *error)
     prof_capture *continuous = prof_continuous_heap(NULL);
     prof_settings recording;
     bool is_recording = continuous != NULL && prof_capture_settings(continuous, &recording) &&
-                        prof_engine_at(recording.engine) == &prof_builtin_engine;
+                        recording.engine == PROF_ENGINE_BUILTIN;
 
     prof_capture_unpin(continuous);
     if (settings->event != PROF_EVENT_HEAP) {
@@ -162,6 +161,7 @@ static bool check(prof_settings *settings, prof_error *error)
 const prof_engine prof_builtin_engine = {
     .name = "builtin",
     .events = PROF_EVENT_BIT(PROF_EVENT_HEAP) | PROF_EVENT_BIT(PROF_EVENT_ALLOC),
+    .is_default = true,
     .check = check,
     .start = start,
     .stop = stop,

@@ -152,7 +152,6 @@ static void add_thread(void)
 const prof_engine prof_jemalloc_engine = {
     .name = "jemalloc",
     .events = PROF_EVENT_BIT(PROF_EVENT_HEAP) | PROF_EVENT_BIT(PROF_EVENT_ALLOC),
-    .delivers_at_stop = true,
     .lacks_labels = true,
     .check = check,
     .start = start,

@@ -72,7 +72,6 @@ static void add_thread(void)
 const prof_engine prof_tcmalloc_engine = {
     .name = "tcmalloc",
     .events = PROF_EVENT_BIT(PROF_EVENT_HEAP),
-    .delivers_at_stop = true,
     .lacks_labels = true,
     .check = check,
     .start = start,
