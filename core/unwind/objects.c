@@ -15,6 +15,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "base/loader.h"
 #include "unwind/stack.h"
 
 #define MAX_ROWS 512
@@ -245,7 +246,7 @@ static int add_if_new(struct dl_phdr_info *info, size_t size, void *unused)
 void prof_objects_refresh(void)
 {
     if (find_in_loader == NULL && register_object != NULL) {
-        dl_iterate_phdr(add_if_new, NULL);
+        prof_loader_each(add_if_new, NULL);
     }
 }
 
@@ -283,6 +284,6 @@ void prof_objects_init(prof_object_registrar registrar, bool ask_loader)
     *(void **)&find_in_loader = ask_loader ? dlsym(RTLD_DEFAULT, "_dl_find_object") : NULL;
     vdso = getauxval(AT_SYSINFO_EHDR);
     find_main_path();
-    dl_iterate_phdr(take_first, &main_image);
+    prof_loader_each(take_first, &main_image);
     prof_objects_refresh();
 }
