@@ -145,7 +145,6 @@ static prof_capture *find_rival(const prof_settings *settings, prof_handle own)
 
 prof_capture *prof_capture_create(const prof_settings *settings, uint32_t chunk_quota)
 {
-    prof_captures_tidy();
     bool is_segment = settings->kind == PROF_KIND_SEGMENT;
     prof_capture *capture = prof_slot_claim(is_segment ? PROF_SLOTS_WITH_OWN_PIN : 0, chunk_quota);
 
@@ -207,7 +206,8 @@ prof_begin_result prof_capture_begin(const prof_settings *settings, prof_capture
     if (result != PROF_BEGAN) {
         return result;
     }
-    prof_capture *created = prof_capture_create(settings, prof_region.chunk_count / 2);
+    prof_captures_make_room();
+    prof_capture *created = prof_capture_create(settings, prof_region.budget.one_capture);
     if (created == NULL) {
         return PROF_BEGIN_NO_MEMORY;
     }
@@ -251,7 +251,7 @@ prof_capture *prof_continuous_heap(const prof_settings *settings)
     heap.kind = PROF_KIND_CONTINUOUS_HEAP;
     heap.duration_ns = PROF_FOR_EVER;
     return prof_capture_continue(PROF_ACTIVE_HEAP, settings != NULL ? &heap : NULL,
-                                 prof_region.chunk_count / 5);
+                                 prof_region.budget.continuous_heap);
 }
 
 prof_capture *prof_capture_find(uint64_t id)

@@ -75,6 +75,10 @@ int64_t prof_captures_next_stop(void);
 /* Drops the oldest captures beyond the history, and more if running ones are short of memory. */
 void prof_captures_tidy(void);
 
+/* Tidies, and forgets the workers that have died, before a capture is created. Reads /proc for
+ * each. */
+void prof_captures_make_room(void);
+
 static inline bool prof_capture_is_continuous(const prof_capture *capture)
 {
     return capture->settings.kind == PROF_KIND_SEGMENT ||

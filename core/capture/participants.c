@@ -1,6 +1,8 @@
 #include "capture/participants.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/proc.h"
 #include "capture/record.h"
@@ -70,10 +72,9 @@ static prof_counter *enter(prof_capture *capture, int32_t pid)
 
 void prof_participants_expect_all(prof_capture *capture)
 {
-    prof_workers_reap();
     for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
         pid_t pid = prof_workers_pid(i);
-        if (pid != 0) {
+        if (pid != 0 && (getpgid(pid) >= 0 || errno != ESRCH)) {
             enter(capture, pid);
         }
     }
@@ -104,19 +105,28 @@ prof_usage prof_participant_usage(prof_ref ref, pid_t pid)
                         after[RSS]};
 }
 
+static bool advance(prof_counter *participant, int64_t from, prof_participant_state to)
+{
+    return atomic_compare_exchange_strong(&participant[PROF_PARTICIPANT_STATE], &from, to);
+}
+
 int64_t prof_participant_begin(prof_capture *capture)
 {
-    prof_ref expected = find(capture, prof_self.pid);
-    prof_counter *participant = prof_record_counters(expected);
+    prof_ref known = find(capture, prof_self.pid);
+    prof_counter *participant = prof_record_counters(known);
 
-    if (participant != NULL && participant[PROF_PARTICIPANT_STATE] == PROF_PARTICIPANT_EXPECTED) {
-        participant[PROF_PARTICIPANT_STATE] = PROF_PARTICIPANT_RECORDING;
-        return prof_participant_usage(expected, prof_self.pid).cpu_ns;
+    if (participant != NULL &&
+        advance(participant, PROF_PARTICIPANT_EXPECTED, PROF_PARTICIPANT_RECORDING)) {
+        return prof_participant_usage(known, prof_self.pid).cpu_ns;
+    }
+    /* Others have given up on this worker, or an earlier worker with its pid has ended. */
+    if (participant != NULL && participant[PROF_PARTICIPANT_STATE] >= PROF_PARTICIPANT_FINISHED) {
+        return 0;
     }
     participant = enter(capture, prof_self.pid);
     if (participant != NULL) {
         participant[PROF_PARTICIPANT_JOINED] = true;
-        participant[PROF_PARTICIPANT_STATE] = PROF_PARTICIPANT_RECORDING;
+        advance(participant, PROF_PARTICIPANT_EXPECTED, PROF_PARTICIPANT_RECORDING);
     }
     return 0;
 }

@@ -5,9 +5,6 @@
 #include "capture/segments.h"
 #include "store/workers.h"
 
-/* Running captures should find this share of the region free. */
-#define FREE_SHARE 5
-
 typedef struct {
     unsigned kept;
     prof_handle oldest;
@@ -57,7 +54,7 @@ static bool is_short_of_memory(void)
     for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
         held += prof_slot_handle(slot) != 0 ? prof_region.captures[slot].table.chunks : 0;
     }
-    return held > prof_region.chunk_count - prof_region.chunk_count / FREE_SHARE;
+    return held > prof_region.chunk_count - prof_region.budget.kept_free;
 }
 
 void prof_captures_tidy(void)
@@ -74,4 +71,10 @@ void prof_captures_tidy(void)
         }
         prof_slot_drop(found.oldest);
     }
+}
+
+void prof_captures_make_room(void)
+{
+    prof_workers_reap();
+    prof_captures_tidy();
 }

@@ -11,15 +11,10 @@
 /* Reloads that turn the recording off and on make short segments, which could fill the slots. */
 #define MOST_SEGMENTS (KEPT_SEGMENTS + 30)
 
-static uint32_t chunks_for_all_segments(void)
-{
-    return prof_region.chunk_count / 2;
-}
-
 uint32_t prof_segment_quota(void)
 {
     /* Accounting for what did not fit can take a little more. */
-    uint32_t most = chunks_for_all_segments() / KEPT_SEGMENTS;
+    uint32_t most = prof_region.budget.segments / KEPT_SEGMENTS;
     return most > 2 ? most - 1 - most / 16 : 1;
 }
 
@@ -102,7 +97,7 @@ void prof_segments_tidy(void)
         prof_capture_unpin(segment);
     }
     /* This runs many times for each segment that is added. */
-    if (count > MOST_SEGMENTS || (count > 1 && chunks > chunks_for_all_segments())) {
+    if (count > MOST_SEGMENTS || (count > 1 && chunks > prof_region.budget.segments)) {
         prof_slot_drop(oldest);
     }
 }

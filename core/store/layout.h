@@ -98,8 +98,8 @@ typedef struct {
 } prof_capture;
 
 typedef struct {
-    _Alignas(64) _Atomic int32_t pid; /* 0 if the slot is free */
-    _Atomic int32_t group;            /* the process group, which exposes a reused pid */
+    _Alignas(64) _Atomic uint64_t owner; /* its start time above its pid; 0 if the slot is free */
+    _Atomic int32_t group; /* the process group, which exposes a reused pid where /proc is closed */
     _Atomic uint16_t pins[PROF_PIN_CLASSES];
 } prof_worker_slot;
 

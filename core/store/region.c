@@ -15,7 +15,34 @@
 #define FUTEX_WAIT_BITSET 9
 #define FUTEX_WAKE_BITSET 10
 
+/* Percent of the chunks. */
+enum {
+    SEGMENTS_SHARE = 50,
+    CONTINUOUS_HEAP_SHARE = 20,
+    REQUESTED_SHARE = 20,
+    DICTIONARY_SHARE = 10,
+
+    /* These two may borrow what the others leave unused, up to a limit. */
+    ONE_CAPTURE_LIMIT = 50,
+    DICTIONARY_LIMIT = 25,
+};
+
+_Static_assert(SEGMENTS_SHARE + CONTINUOUS_HEAP_SHARE + REQUESTED_SHARE + DICTIONARY_SHARE == 100,
+               "the shares are the whole");
+
 prof_region_map prof_region;
+
+static prof_budget share_out(uint32_t chunks)
+{
+    return (prof_budget){
+        .segments = chunks * SEGMENTS_SHARE / 100,
+        .continuous_heap = chunks * CONTINUOUS_HEAP_SHARE / 100,
+        .kept_free = chunks * REQUESTED_SHARE / 100,
+        .one_capture = chunks * ONE_CAPTURE_LIMIT / 100,
+        .dictionary = chunks * DICTIONARY_LIMIT / 100,
+        .dictionary_reserve = 6 + chunks / 128,
+    };
+}
 
 static size_t round_up(size_t size, size_t unit)
 {
@@ -30,6 +57,7 @@ static prof_region_map measure(char *base, size_t size)
     size_t workers = round_up(captures + PROF_CAPTURE_SLOTS * sizeof(prof_capture), 64);
     size_t owners = workers + worker_capacity * sizeof(prof_worker_slot);
     size_t chunks = round_up(owners + most_chunks * sizeof(uint16_t), PROF_CHUNK_SIZE);
+    uint32_t chunk_count = (uint32_t)((size - chunks - SPARE_BYTES) / PROF_CHUNK_SIZE);
 
     return (prof_region_map){
         .header = (void *)base,
@@ -38,7 +66,8 @@ static prof_region_map measure(char *base, size_t size)
         .chunk_owners = (void *)(base + owners),
         .chunks = base + chunks,
         .worker_capacity = (uint32_t)worker_capacity,
-        .chunk_count = (uint32_t)((size - chunks - SPARE_BYTES) / PROF_CHUNK_SIZE),
+        .chunk_count = chunk_count,
+        .budget = share_out(chunk_count),
         .size = size,
     };
 }
@@ -54,7 +83,7 @@ void prof_region_format(void *base, size_t size, uint64_t first_id)
     /* The dictionary starts in the last chunk, which is still zero, as empty roots are. */
     uint32_t last = map.chunk_count - 1;
     map.chunk_owners[last] = PROF_DICTIONARY_OWNER;
-    prof_table_place(&map.header->dictionary, last, PROF_DICTIONARY_OWNER, map.chunk_count / 4);
+    prof_table_place(&map.header->dictionary, last, PROF_DICTIONARY_OWNER, map.budget.dictionary);
 }
 
 void prof_region_attach(void *base, size_t size, int wake_fd)
@@ -119,7 +148,7 @@ uint32_t prof_chunk_take(uint16_t owner)
 {
     uint32_t count = prof_region.chunk_count;
     bool for_dictionary = owner == PROF_DICTIONARY_OWNER;
-    uint32_t candidates = for_dictionary ? count : count - (6 + count / 128);
+    uint32_t candidates = for_dictionary ? count : count - prof_region.budget.dictionary_reserve;
 
     for (uint32_t i = 0; i < candidates; i++) {
         uint32_t chunk = for_dictionary ? count - 1 - i : i;

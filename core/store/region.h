@@ -18,6 +18,16 @@
 
 #include "store/layout.h"
 
+/* How the chunks are shared out. store/region.c has the shares. */
+typedef struct {
+    uint32_t segments; /* all together */
+    uint32_t continuous_heap;
+    uint32_t kept_free;   /* for captures that are asked for: the history is evicted to keep it */
+    uint32_t one_capture; /* the most that one of those may take */
+    uint32_t dictionary;  /* the most that it may take */
+    uint32_t dictionary_reserve; /* the last chunks, which no capture may take */
+} prof_budget;
+
 /* Where things are, in this process. All zero until prof_region_attach. */
 typedef struct {
     prof_region_header *header;
@@ -27,6 +37,7 @@ typedef struct {
     char *chunks;
     uint32_t worker_capacity;
     uint32_t chunk_count;
+    prof_budget budget;
     size_t size;
     int wake_fd;
 } prof_region_map;

@@ -1,12 +1,17 @@
 #include "store/workers.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/proc.h"
 
 #define REAP_EVERY 64
+
+/* In /proc/PID/stat. */
+#define NAME_FIELD 2
+#define START_TIME_FIELD 22
 
 prof_worker_self prof_self;
 
@@ -16,26 +21,38 @@ uint32_t prof_workers_span(void)
     return used < prof_region.worker_capacity ? used : prof_region.worker_capacity;
 }
 
-pid_t prof_workers_pid(uint32_t index)
+static pid_t pid_of(uint64_t owner)
 {
-    pid_t pid = prof_region.workers[index].pid;
-    return pid > 0 ? pid : 0;
+    return (pid_t)owner > 0 ? (pid_t)owner : 0;
 }
 
-/* httpd takes up to a second to collect a child that was killed. */
-static bool is_zombie(pid_t pid)
+pid_t prof_workers_pid(uint32_t index)
 {
-    char stat[128];
-    if (!prof_proc_read(pid, 0, "stat", stat, sizeof(stat))) {
-        return false;
+    return pid_of(prof_region.workers[index].owner);
+}
+
+/* A process, as a slot's owner, or 0 if /proc does not show it. A `pid` of 0 is this process. */
+static uint64_t identify(pid_t pid, bool *is_zombie)
+{
+    char stat[512];
+    const char *field =
+        prof_proc_read(pid, 0, "stat", stat, sizeof(stat)) ? strrchr(stat, ')') : NULL;
+
+    *is_zombie = field != NULL && field[1] == ' ' && field[2] == 'Z';
+    for (int i = NAME_FIELD; i < START_TIME_FIELD && field != NULL; i++) {
+        field = strchr(field + 1, ' ');
     }
-    const char *name_end = strrchr(stat, ')');
-    return name_end != NULL && name_end[1] == ' ' && name_end[2] == 'Z';
+    return field != NULL
+               ? (uint64_t)strtoll(field, NULL, 10) << 32 | (uint32_t)strtoll(stat, NULL, 10)
+               : 0;
 }
 
 /* When in doubt it is alive: that only delays the reuse of memory. */
-static bool is_alive(const prof_worker_slot *slot, pid_t pid)
+static bool is_alive(const prof_worker_slot *slot, uint64_t owner)
 {
+    pid_t pid = pid_of(owner);
+    bool is_zombie; /* httpd takes up to a second to collect a child that was killed */
+
     if (pid == prof_self.pid) {
         return slot == prof_self.slot;
     }
@@ -43,21 +60,24 @@ static bool is_alive(const prof_worker_slot *slot, pid_t pid)
     if (group < 0) {
         return errno != ESRCH;
     }
+    uint64_t now = identify(pid, &is_zombie);
     pid_t registered = slot->group;
-    return (registered == 0 || group == registered || group == pid) && !is_zombie(pid);
+    return !is_zombie &&
+           (now != 0 && owner >> 32 != 0 ? now == owner
+                                         : registered == 0 || group == registered || group == pid);
 }
 
-static void release(prof_worker_slot *slot, pid_t pid)
+static void release(prof_worker_slot *slot, uint64_t owner)
 {
-    atomic_compare_exchange_strong(&slot->pid, &pid, 0);
+    atomic_compare_exchange_strong(&slot->owner, &owner, 0);
 }
 
 void prof_workers_reap(void)
 {
     for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
-        pid_t pid = prof_workers_pid(i);
-        if (pid != 0 && !is_alive(&prof_region.workers[i], pid)) {
-            release(&prof_region.workers[i], pid);
+        uint64_t owner = prof_region.workers[i].owner;
+        if (pid_of(owner) != 0 && !is_alive(&prof_region.workers[i], owner)) {
+            release(&prof_region.workers[i], owner);
         }
     }
 }
@@ -65,19 +85,20 @@ void prof_workers_reap(void)
 bool prof_worker_is_alive(pid_t pid)
 {
     for (uint32_t i = 0, span = prof_workers_span(); i < span && pid > 0; i++) {
-        if (prof_workers_pid(i) == pid) {
-            return is_alive(&prof_region.workers[i], pid);
+        uint64_t owner = prof_region.workers[i].owner;
+        if (pid_of(owner) == pid) {
+            return is_alive(&prof_region.workers[i], owner);
         }
     }
     return false;
 }
 
-static bool take_free_slot(uint32_t limit)
+static bool take_free_slot(uint64_t owner, uint32_t limit)
 {
     for (uint32_t i = 0; i < limit; i++) {
         prof_worker_slot *slot = &prof_region.workers[i];
-        int32_t nobody = 0;
-        if (slot->pid != 0 || !atomic_compare_exchange_strong(&slot->pid, &nobody, prof_self.pid)) {
+        uint64_t nobody = 0;
+        if (slot->owner != 0 || !atomic_compare_exchange_strong(&slot->owner, &nobody, owner)) {
             continue;
         }
         slot->group = getpgrp();
@@ -96,15 +117,22 @@ static bool take_free_slot(uint32_t limit)
 
 bool prof_workers_join(void)
 {
+    bool unused;
+    uint64_t own = identify(0, &unused);
+
     prof_self = (prof_worker_self){.pid = getpid()};
+    if (pid_of(own) != prof_self.pid) {
+        own = (uint64_t)prof_self.pid; /* /proc is absent, or another namespace's */
+    }
 
     /* A worker that was killed may have had the same pid. */
     for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
-        if (prof_workers_pid(i) == prof_self.pid) {
-            release(&prof_region.workers[i], prof_self.pid);
+        uint64_t owner = prof_region.workers[i].owner;
+        if (pid_of(owner) == prof_self.pid) {
+            release(&prof_region.workers[i], owner);
         }
     }
-    if (take_free_slot(prof_workers_span())) {
+    if (take_free_slot(own, prof_workers_span())) {
         return true;
     }
     /* Looking for the dead is slow, so do it only now and then as the table grows. */
@@ -112,7 +140,7 @@ bool prof_workers_join(void)
     if (span % REAP_EVERY == 0 || span == prof_region.worker_capacity) {
         prof_workers_reap();
     }
-    return take_free_slot(prof_region.worker_capacity);
+    return take_free_slot(own, prof_region.worker_capacity);
 }
 
 static _Atomic uint16_t *pin_counter(prof_worker_slot *slot, uint32_t capture_slot)
@@ -135,8 +163,8 @@ bool prof_workers_any_pin(uint32_t capture_slot)
 {
     for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
         prof_worker_slot *slot = &prof_region.workers[i];
-        pid_t pid = prof_workers_pid(i);
-        if (pid != 0 && *pin_counter(slot, capture_slot) != 0 && is_alive(slot, pid)) {
+        uint64_t owner = slot->owner;
+        if (pid_of(owner) != 0 && *pin_counter(slot, capture_slot) != 0 && is_alive(slot, owner)) {
             return true;
         }
     }

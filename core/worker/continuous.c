@@ -76,43 +76,56 @@ static int64_t renew_heap(void)
         prof_capture_delete(capture);
     }
     prof_capture_unpin(capture);
+    if (is_wanted && capture == NULL) {
+        prof_captures_make_room();
+    }
     capture = is_wanted ? prof_continuous_heap(&settings) : NULL;
     prof_capture_unpin(capture);
     return is_wanted && capture == NULL ? prof_now() + RETRY : PROF_NEVER;
 }
 
 /* Segments end on the wall clock's multiples of their length, as other graphs do. */
-static int64_t renew_segment(void)
+static prof_capture *begin_segment(void)
 {
-    bool is_wanted = prof_continuous_is_wanted(PROF_EVENT_CPU);
     int64_t left = PROF_SEGMENT - prof_clock_read(CLOCK_REALTIME) % PROF_SEGMENT;
     prof_settings settings = {
         .event = PROF_EVENT_CPU,
         .engine = prof_engine_default(PROF_EVENT_CPU),
         .kind = PROF_KIND_SEGMENT,
-        .period = PROF_SECOND / (is_wanted ? choose_recent_hz() : RECENT_HZ),
+        .period = PROF_SECOND / choose_recent_hz(),
         .duration_ns = left < PROF_SEGMENT / 100 ? left + PROF_SEGMENT : left,
     };
+    return prof_capture_continue(PROF_ACTIVE_SEGMENT, &settings, prof_segment_quota());
+}
 
+/*
+ * A signal handler begins segments too, or the recording would stop while every worker spins. It
+ * leaves the slow search for room to the event loops, until the spinning has filled the region.
+ */
+static int64_t renew_segment(bool in_signal_handler)
+{
+    bool is_wanted = prof_continuous_is_wanted(PROF_EVENT_CPU);
     prof_capture *segment = prof_capture_continue(PROF_ACTIVE_SEGMENT, NULL, 0);
-
-    if (segment == NULL && is_wanted && take_turn_to_create()) {
-        segment = prof_capture_continue(PROF_ACTIVE_SEGMENT, &settings, prof_segment_quota());
-    }
 
     if (segment != NULL && !is_wanted) {
         prof_capture_stop(segment);
+    } else if (segment == NULL && is_wanted && take_turn_to_create()) {
+        segment = in_signal_handler ? begin_segment() : NULL;
+        if (segment == NULL) {
+            prof_captures_make_room();
+            segment = begin_segment();
+        }
     }
     prof_capture_unpin(segment);
     return is_wanted && segment == NULL ? prof_now() + RETRY : PROF_NEVER;
 }
 
-int64_t prof_continuous_renew(void)
+int64_t prof_continuous_renew(bool in_signal_handler)
 {
     if (!prof_region_is_intact()) {
         return PROF_NEVER;
     }
-    int64_t heap = renew_heap();
-    int64_t segment = renew_segment();
+    int64_t heap = in_signal_handler ? PROF_NEVER : renew_heap();
+    int64_t segment = renew_segment(in_signal_handler);
     return heap < segment ? heap : segment;
 }

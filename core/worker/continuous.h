@@ -16,6 +16,6 @@ void prof_continuous_configure(unsigned events);
 bool prof_continuous_is_wanted(prof_event event);
 
 /* Creates and stops them as configured. Returns when to call it again. */
-int64_t prof_continuous_renew(void);
+int64_t prof_continuous_renew(bool in_signal_handler);
 
 #endif

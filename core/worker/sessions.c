@@ -25,6 +25,7 @@ static _Alignas(max_align_t) char states[PROF_SESSIONS][PROF_SESSION_STATE_SIZE]
 static atomic_flag changing = ATOMIC_FLAG_INIT;
 static bool is_closed;
 static int64_t next_tick_ns;
+static bool tick_is_owed; /* to all that a signal handler had to leave out of the last one */
 
 /* What the last sync saw. */
 static _Atomic uint32_t synced_version;
@@ -110,7 +111,8 @@ static void stop_session(prof_session *session, prof_participant_state state)
             prof_capture_accepts_records(session->capture) ? state : PROF_PARTICIPANT_SILENT);
 }
 
-static void sync_session(prof_session *session, bool tick, bool in_signal_handler)
+/* `tick` is for engines that are signal-safe, and `unsafe_tick` for the others. */
+static void sync_session(prof_session *session, bool tick, bool unsafe_tick, bool in_signal_handler)
 {
     prof_handle wanted = prof_region_is_intact() ? prof_region.header->active[session->index] : 0;
 
@@ -121,7 +123,8 @@ static void sync_session(prof_session *session, bool tick, bool in_signal_handle
         note_missing_labels(session, in_signal_handler);
         if (session->handle != wanted || !prof_capture_is_running(session->capture)) {
             stop_session(session, PROF_PARTICIPANT_FINISHED);
-        } else if (tick && session->engine->tick != NULL) {
+        } else if (session->engine->tick != NULL &&
+                   (session->engine->is_signal_safe ? tick : unsafe_tick)) {
             session->engine->tick(session);
         }
     }
@@ -133,18 +136,21 @@ static void sync_session(prof_session *session, bool tick, bool in_signal_handle
 /* Returns when the sessions next need attention. */
 static int64_t sync_all(bool in_signal_handler)
 {
-    int64_t next = prof_continuous_renew();
+    int64_t next = prof_continuous_renew(in_signal_handler);
     int64_t now = prof_now();
     bool wants_labels = false;
     bool tick = now >= next_tick_ns && !prof_sessions_are_idle();
     if (now >= next_tick_ns) {
         next_tick_ns = now + TICK;
     }
+    bool unsafe_tick = !in_signal_handler && (tick || tick_is_owed);
+    tick_is_owed = in_signal_handler && (tick || tick_is_owed);
+
     prof_requests_deliver();
     for (unsigned i = 0; i < PROF_SESSIONS; i++) {
         prof_session *session = &sessions[i];
         session->index = i;
-        sync_session(session, tick, in_signal_handler);
+        sync_session(session, tick, unsafe_tick, in_signal_handler);
         if (session->handle != 0 && session->capture != NULL) {
             wants_labels |= !session->engine->lacks_labels;
             int64_t stop = session->capture->stop_ns;
@@ -152,7 +158,7 @@ static int64_t sync_all(bool in_signal_handler)
             next = stop > now && stop < next ? stop : next;
         }
     }
-    if (tick && !in_signal_handler) {
+    if (unsafe_tick) {
         prof_captures_tidy();
     }
     prof_labels_wanted = wants_labels;
