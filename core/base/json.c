@@ -97,6 +97,11 @@ void prof_json_decimal(prof_json parent, const char *name, double value, int dec
     add(parent, name, cJSON_CreateNumber(round(value * scale) / scale));
 }
 
+void prof_json_seconds(prof_json parent, const char *name, int64_t ns)
+{
+    prof_json_decimal(parent, name, (double)ns / 1e9, 3);
+}
+
 bool prof_json_finish(prof_json document)
 {
     char *text = document.out->failed ? NULL : cJSON_Print(document.node);

@@ -32,6 +32,9 @@ void prof_json_bool(prof_json parent, const char *name, bool value);
 /* At most `decimals` places, whatever the locale. */
 void prof_json_decimal(prof_json parent, const char *name, double value, int decimals);
 
+/* Adds `ns` nanoseconds as seconds, to the millisecond. */
+void prof_json_seconds(prof_json parent, const char *name, int64_t ns);
+
 /* Writes the document, indented, and frees it. False when out of memory. */
 bool prof_json_finish(prof_json document);
 

@@ -1,17 +1,91 @@
-/* An exchange's life: it is a chain of steps that the adapter drives. */
+/* An exchange's life: it is a chain of handlers that the adapter drives. */
 #include "http/exchange.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "capture/captures.h"
-#include "http/backlog.h"
-#include "http/job.h"
-#include "http/request.h"
+#include "host/host.h"
 
 /* A form of parameters is always taken, so that a capture can always be stopped. */
 #define SMALL_BODY 4096
+
+#define LARGE_ANSWER ((size_t)4 << 20)
+#define FREEING_STACK_SIZE ((size_t)2 << 20)
+#define LARGEST_BACKLOG ((size_t)64 << 20)
+
+/* What this worker holds for slow clients: bodies that are arriving, and answers being sent. */
+static _Atomic size_t backlog;
+
+static void update_backlog(prof_exchange *exchange)
+{
+    size_t bytes = exchange->body.length + exchange->out.length;
+
+    atomic_fetch_add(&backlog, bytes - exchange->backlog_bytes);
+    exchange->backlog_bytes = bytes;
+}
+
+static bool check_backlog(prof_error *error)
+{
+    if (backlog <= LARGEST_BACKLOG) {
+        return true;
+    }
+    prof_fail(error, PROF_TOO_MANY,
+              "this worker holds over %zu MiB for clients that are slow to read or send",
+              LARGEST_BACKLOG >> 20);
+    error->retry_seconds = 5;
+    return prof_hint(error, "Try again when they have finished or timed out; captures that were "
+                            "recorded are still there.");
+}
+
+static void finish(prof_exchange *exchange, bool succeeded)
+{
+    prof_response_finish(exchange, succeeded);
+    exchange->is_answered = true;
+
+    /* The client may take its time from here on. */
+    prof_buffer_free(&exchange->body);
+    update_backlog(exchange);
+}
+
+static void *free_block(void *block)
+{
+    prof_free(block);
+    return NULL;
+}
+
+static void destroy(void *context)
+{
+    prof_exchange *exchange = context;
+
+    /* Giving back this many pages would pause an event loop. */
+    if (exchange->out.length >= LARGE_ANSWER && prof_process.host.server == PROF_SERVER_NGINX &&
+        prof_thread_spawn(free_block, exchange->out.data, FREEING_STACK_SIZE)) {
+        exchange->out = (prof_buffer){0};
+    }
+    prof_capture_unpin(exchange->capture);
+    prof_capture_unpin(exchange->report.base);
+    prof_params_free(&exchange->params);
+    prof_buffer_free(&exchange->path);
+    prof_buffer_free(&exchange->body);
+    prof_buffer_free(&exchange->base_url);
+    prof_buffer_free(&exchange->socket_path);
+    prof_buffer_free(&exchange->client);
+    prof_buffer_free(&exchange->state);
+    prof_buffer_free(&exchange->out);
+    prof_map_free(&exchange->header_values);
+    update_backlog(exchange);
+    prof_free(exchange);
+}
+
+static bool run_offloaded(void *context)
+{
+    prof_exchange *exchange = context;
+    bool succeeded = check_backlog(&exchange->error) && exchange->offloaded(exchange);
+
+    update_backlog(exchange);
+    return succeeded;
+}
 
 prof_exchange *prof_exchange_begin(const prof_request *request)
 {
@@ -20,11 +94,12 @@ prof_exchange *prof_exchange_begin(const prof_request *request)
     if (exchange == NULL) {
         return NULL;
     }
+    exchange->job = (prof_job){.run = run_offloaded, .destroy = destroy, .context = exchange};
     prof_own_work_begin();
-    if (prof_request_accept(exchange, request) && exchange->response.redirect == NULL) {
-        exchange->next = prof_request_dispatch;
+    if (prof_router_accept(exchange, request) && exchange->response.redirect == NULL) {
+        exchange->next = prof_router_dispatch;
     } else {
-        prof_response_finish(exchange, false);
+        finish(exchange, false);
     }
     prof_own_work_end();
     return exchange;
@@ -41,22 +116,36 @@ void prof_exchange_add_body(prof_exchange *exchange, const void *bytes, size_t l
         return;
     }
     if (length > PROF_MAX_BODY || exchange->body.length > PROF_MAX_BODY - length) {
-        prof_response_finish(exchange, prof_fail_body_too_large(&exchange->error));
+        finish(exchange, prof_fail_body_too_large(&exchange->error));
         return;
     }
-    if (exchange->body.length + length > SMALL_BODY && !prof_backlog_has_room(exchange)) {
-        prof_response_finish(exchange, false);
+    if (exchange->body.length + length > SMALL_BODY && !check_backlog(&exchange->error)) {
+        finish(exchange, false);
         return;
     }
     prof_buffer_append(&exchange->body, bytes, length);
-    prof_backlog_update(exchange);
+    update_backlog(exchange);
 }
 
-bool prof_exchange_continue(prof_exchange *exchange, prof_http_handler *step, int64_t delay_ns)
+bool prof_exchange_continue(prof_exchange *exchange, prof_http_handler *handler, int64_t delay_ns)
 {
-    exchange->next = step;
+    exchange->next = handler;
     exchange->next_at_ns = prof_now() + delay_ns;
     return true;
+}
+
+static bool await_job(prof_exchange *exchange)
+{
+    int64_t wait_ns;
+
+    return prof_job_poll(&exchange->job, &wait_ns, &exchange->error) &&
+           (wait_ns == 0 || prof_exchange_continue(exchange, await_job, wait_ns));
+}
+
+bool prof_exchange_offload(prof_exchange *exchange, prof_http_handler *handler)
+{
+    exchange->offloaded = handler;
+    return prof_job_submit(&exchange->job, &exchange->error) && await_job(exchange);
 }
 
 int prof_exchange_poll(prof_exchange *exchange)
@@ -66,12 +155,12 @@ int prof_exchange_poll(prof_exchange *exchange)
         if (wait_ns > 0) {
             return (int)((wait_ns + PROF_MILLISECOND - 1) / PROF_MILLISECOND);
         }
-        prof_http_handler *step = exchange->next;
+        prof_http_handler *handler = exchange->next;
         exchange->next = NULL;
         prof_own_work_begin();
-        bool succeeded = step(exchange);
+        bool succeeded = handler(exchange);
         if (!succeeded || exchange->next == NULL) {
-            prof_response_finish(exchange, succeeded);
+            finish(exchange, succeeded);
         }
         prof_own_work_end();
     }
@@ -100,29 +189,11 @@ void prof_exchange_log(prof_exchange *exchange, prof_log_level level, const char
     prof_buffer_free(&line);
 }
 
-void prof_exchange_destroy(prof_exchange *exchange)
-{
-    prof_capture_unpin(exchange->capture);
-    prof_capture_unpin(exchange->base);
-    prof_params_free(&exchange->params);
-    prof_buffer_free(&exchange->path);
-    prof_buffer_free(&exchange->body);
-    prof_buffer_free(&exchange->base_url);
-    prof_buffer_free(&exchange->socket_path);
-    prof_buffer_free(&exchange->client);
-    prof_buffer_free(&exchange->state);
-    prof_job_free_answer(&exchange->out);
-    prof_map_free(&exchange->header_values);
-    prof_backlog_update(exchange);
-    prof_free(exchange);
-}
-
 void prof_exchange_end(prof_exchange *exchange)
 {
-    if (exchange->stops_capture) {
+    /* Only a capture from /start outlives its request. */
+    if (exchange->began_capture && exchange->settings.kind != PROF_KIND_START_STOP) {
         prof_capture_stop(exchange->capture);
     }
-    if (prof_job_abandon(exchange)) {
-        prof_exchange_destroy(exchange);
-    }
+    prof_job_release(&exchange->job);
 }

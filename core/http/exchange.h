@@ -1,14 +1,15 @@
 /*
- * What a route's steps work with. Steps run in the server's own thread, which in nginx is the event
- * loop: they must be quick. Anything slow goes through prof_exchange_offload.
+ * One request and its answer, as a route's handlers see them. Handlers run in the server's own
+ * thread, which in nginx is the event loop: anything slow goes through prof_exchange_offload.
  */
 #ifndef PROF_HTTP_EXCHANGE_H
 #define PROF_HTTP_EXCHANGE_H
 
-#include <stdatomic.h>
-
-#include "http/routes.h"
-#include "store/layout.h"
+#include "base/json.h"
+#include "capture/captures.h"
+#include "http/router.h"
+#include "report/job.h"
+#include "report/report.h"
 
 #define PROF_MAX_HEADERS 10
 
@@ -29,14 +30,13 @@ struct prof_exchange {
     void *log_context;
     void (*log)(void *context, prof_log_level level, const char *line);
 
-    /* Pinned until the exchange ends. */
+    /* The capture that the request is about, pinned until the exchange ends. */
     prof_capture *capture;
-    prof_capture *base;
-    bool stops_capture; /* it runs only as long as this request waits */
-
-    /* If this request began the capture. Unlike the capture's own times, no one can spoil these. */
-    int64_t launched_ns;
-    int64_t stop_ns;
+    prof_settings settings; /* a private copy, because the region is untrusted */
+    bool began_capture;
+    int64_t deadline_ns; /* if it did: when the capture is to stop */
+    bool polls_seldom;   /* see prof_finish_capture */
+    prof_report report;
 
     /* For a route's own use; freed with the exchange. */
     prof_buffer state;
@@ -44,12 +44,13 @@ struct prof_exchange {
     /* Progress. */
     prof_http_handler *next;
     int64_t next_at_ns;
-    prof_http_handler *job;
-    _Atomic int job_state;
+    prof_http_handler *when_settled;
+    prof_http_handler *offloaded;
+    prof_job job;
     bool is_answered;
     size_t backlog_bytes;
 
-    /* The response. Steps write the body to `out`. */
+    /* The response. Handlers write the body to `out`. */
     prof_error error;
     prof_buffer out;
     prof_map header_values;
@@ -57,27 +58,30 @@ struct prof_exchange {
     prof_response response;
 };
 
-/* These arrange the next step, and return true. */
-bool prof_exchange_continue(prof_exchange *exchange, prof_http_handler *step, int64_t delay_ns);
+/* Has `handler` run after `delay_ns`. Returns true. */
+bool prof_exchange_continue(prof_exchange *exchange, prof_http_handler *handler, int64_t delay_ns);
 
-/* Runs `job` in the render thread. It fills in the response or fails; it cannot continue or log. */
-bool prof_exchange_offload(prof_exchange *exchange, prof_http_handler *job);
+/* Has `handler` run in the render thread, where it must answer or fail, and cannot log. */
+bool prof_exchange_offload(prof_exchange *exchange, prof_http_handler *handler);
 
+/* Writes a line to the server's error log, under this request. */
 void prof_exchange_log(prof_exchange *exchange, prof_log_level level, const char *format, ...)
     PROF_PRINTF(3);
 
-/* Frees it, from whichever thread is the last to need it. */
-void prof_exchange_destroy(prof_exchange *exchange);
-
-/* Answers 200 with what is in `out`. Returns true. */
+/* Answers 200 with what is in `exchange->out`. Returns true. */
 bool prof_respond(prof_exchange *exchange, const char *content_type);
+
+/* Answers 200 with `document`, which was begun on `exchange->out`. */
+bool prof_respond_json(prof_exchange *exchange, prof_json document);
+
+/* Adds a header to the response. `name` must be static. */
 void prof_respond_header(prof_exchange *exchange, const char *name, const char *format, ...)
     PROF_PRINTF(3);
 
-/* The type of a successful answer. */
+/* Returns the content type that the answer has if it succeeds. */
 const char *prof_response_type(const prof_exchange *exchange);
 
-/* Completes the response after the last step, with the error unless it `succeeded`. */
+/* Completes the response after the last handler, with `exchange->error` unless that `succeeded`. */
 void prof_response_finish(prof_exchange *exchange, bool succeeded);
 
 #endif

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/parse.h"
-#include "capture/captures.h"
 #include "worker/engines.h"
 
 static int newest_first(const void *left, const void *right)
@@ -31,9 +30,27 @@ void prof_list_captures(prof_capture_list *list)
     qsort(list->handles, list->count, sizeof(list->handles[0]), newest_first);
 }
 
-static void add_seconds(prof_json object, const char *name, int64_t nanoseconds)
+bool prof_pin_latest(prof_exchange *exchange, prof_event event)
 {
-    prof_json_decimal(object, name, (double)nanoseconds / PROF_SECOND, 3);
+    prof_capture_list list;
+
+    prof_list_captures(&list);
+    for (size_t i = 0; i < list.count; i++) {
+        prof_capture *capture = prof_capture_pin(list.handles[i]);
+        if (capture != NULL && prof_capture_is_kept(capture) &&
+            (event == PROF_ANY_EVENT || capture->settings.event == event)) {
+            exchange->capture = capture;
+            return true;
+        }
+        prof_capture_unpin(capture);
+    }
+    return false;
+}
+
+bool prof_read_settings(prof_exchange *exchange)
+{
+    return prof_capture_settings(exchange->capture, &exchange->settings) ||
+           prof_fail_damaged(&exchange->error);
 }
 
 static void add_urls(prof_json urls, const char *base, uint64_t id, bool can_be_stopped)
@@ -69,9 +86,9 @@ void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof
     prof_json_text(object, "state", is_running ? "running" : "finished");
     prof_json_text(object, "origin", origins[settings.kind]);
     prof_json_text(object, "started", prof_format_time(capture->started_unix_ns).text);
-    add_seconds(object, "seconds", settings.duration_ns);
-    add_seconds(object, "duration_seconds", elapsed);
-    add_seconds(object, "remaining_seconds", is_running ? settings.duration_ns - elapsed : 0);
+    prof_json_seconds(object, "seconds", settings.duration_ns);
+    prof_json_seconds(object, "duration_seconds", elapsed);
+    prof_json_seconds(object, "remaining_seconds", is_running ? settings.duration_ns - elapsed : 0);
     if (prof_events[settings.event].unit == PROF_UNIT_NANOSECONDS) {
         prof_json_integer(object, "hz", PROF_SECOND / settings.period);
     } else {
@@ -95,10 +112,4 @@ void prof_describe_captures(prof_json array, const prof_exchange *exchange, bool
         }
         prof_capture_unpin(capture);
     }
-}
-
-bool prof_respond_json(prof_exchange *exchange, prof_json document)
-{
-    return prof_json_finish(document) ? prof_respond(exchange, PROF_TYPE_JSON)
-                                      : prof_fail_no_memory(&exchange->error);
 }

@@ -1,26 +1,29 @@
-/* Captures as /start, /status and /profiles describe them. */
+/* Listing the captures that exist, and describing them in JSON. */
 #ifndef PROF_HTTP_LISTING_H
 #define PROF_HTTP_LISTING_H
 
-#include "base/json.h"
 #include "http/exchange.h"
-#include "store/region.h"
+
+#define PROF_ANY_EVENT PROF_EVENT_END
 
 typedef struct {
     prof_handle handles[PROF_CAPTURE_SLOTS];
     size_t count;
 } prof_capture_list;
 
-/* The running and kept captures, newest first. */
+/* Fills `list` with the running and kept captures, newest first. */
 void prof_list_captures(prof_capture_list *list);
 
-/* Fills an object. The capture is pinned. */
+/* Pins the newest kept capture of `event` in `exchange->capture`. False, with no error, if none. */
+bool prof_pin_latest(prof_exchange *exchange, prof_event event);
+
+/* Copies the settings of `exchange->capture` to `exchange->settings`. Fails if they are garbage. */
+bool prof_read_settings(prof_exchange *exchange);
+
+/* Adds the settings, state and URLs of the pinned `capture` to `object`. */
 void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof_capture *capture);
 
-/* Adds an object to the array for each capture, or each running one. */
+/* Adds such an object to `array` for each capture, or for each running one. */
 void prof_describe_captures(prof_json array, const prof_exchange *exchange, bool only_running);
-
-/* Writes the document and answers with it. */
-bool prof_respond_json(prof_exchange *exchange, prof_json document);
 
 #endif

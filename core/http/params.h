@@ -3,8 +3,8 @@
 #define PROF_HTTP_PARAMS_H
 
 #include "base/error.h"
-#include "http/formats.h"
 #include "profile/view.h"
+#include "render/formats.h"
 
 typedef enum {
     PROF_PARAM_ID,
@@ -47,7 +47,7 @@ typedef uint64_t prof_param_set;
      PROF_PARAM(PID) | PROF_PARAM(FOCUS) | PROF_PARAM(IGNORE) | PROF_PARAM(BASE) |                 \
      PROF_PARAM(VALUE) | PROF_PARAM(REVERSE))
 
-/* A field is zero unless its parameter is in `given`. */
+/* A field is zero unless its parameter is in `given`, but the router gives `event` a default. */
 typedef struct {
     prof_param_set given;
     int64_t id;

@@ -1,12 +1,11 @@
+/* A response's status, headers and, for an error, its body. */
 #include "http/exchange.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "base/json.h"
 #include "base/text.h"
-#include "http/backlog.h"
 
 static const struct {
     int status;
@@ -30,6 +29,12 @@ bool prof_respond(prof_exchange *exchange, const char *content_type)
     exchange->response.status = 200;
     exchange->response.content_type = content_type;
     return true;
+}
+
+bool prof_respond_json(prof_exchange *exchange, prof_json document)
+{
+    return prof_json_finish(document) ? prof_respond(exchange, PROF_TYPE_JSON)
+                                      : prof_fail_no_memory(&exchange->error);
 }
 
 static void add_header(prof_exchange *exchange, const char *name, const char *value)
@@ -132,9 +137,4 @@ void prof_response_finish(prof_exchange *exchange, bool succeeded)
     exchange->response.headers = exchange->headers;
     exchange->response.body = prof_buffer_text(&exchange->out);
     exchange->response.body_length = exchange->out.length;
-    exchange->is_answered = true;
-
-    /* The client may take its time from here on. */
-    prof_buffer_free(&exchange->body);
-    prof_backlog_update(exchange);
 }

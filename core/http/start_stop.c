@@ -4,23 +4,19 @@
 
 #include "base/clock.h"
 #include "base/parse.h"
-#include "capture/captures.h"
 #include "capture/participants.h"
 #include "http/launch.h"
 #include "http/listing.h"
-#include "http/report.h"
-#include "profile/load.h"
-#include "worker/engines.h"
+#include "worker/start.h"
 
-#define DEFAULT_DURATION (300 * PROF_SECOND)
 #define LONGEST_WAIT_FOR_WORKERS (150 * PROF_MILLISECOND)
 
-static bool answer_start(prof_exchange *exchange, bool was_running)
+static bool answer_start(prof_exchange *exchange)
 {
     prof_json document = prof_json_begin(&exchange->out);
 
     prof_describe_capture(document, exchange, exchange->capture);
-    prof_json_bool(document, "already_running", was_running);
+    prof_json_bool(document, "already_running", !exchange->began_capture);
     prof_respond_header(exchange, "X-Profiler-Id", "%" PRIu64,
                         prof_handle_id(exchange->capture->handle));
     return prof_respond_json(exchange, document);
@@ -30,17 +26,18 @@ static bool answer_start(prof_exchange *exchange, bool was_running)
 static bool await_workers(prof_exchange *exchange)
 {
     prof_capture *capture = exchange->capture;
+    int64_t started_ns = exchange->deadline_ns - exchange->settings.duration_ns;
 
-    if (prof_capture_is_running(capture) &&
-        prof_now() - exchange->launched_ns < LONGEST_WAIT_FOR_WORKERS &&
+    if (prof_capture_is_running(capture) && prof_now() - started_ns < LONGEST_WAIT_FOR_WORKERS &&
         !prof_participants_reached(capture, PROF_PARTICIPANT_RECORDING)) {
         return prof_exchange_continue(exchange, await_workers, PROF_MILLISECOND);
     }
-    return answer_start(exchange, false);
+    return answer_start(exchange);
 }
 
-static bool answer_repeated_start(prof_exchange *exchange, const prof_settings *wanted)
+static bool answer_repeated_start(prof_exchange *exchange)
 {
+    const prof_settings *wanted = &exchange->settings;
     uint64_t id = prof_handle_id(exchange->capture->handle);
     prof_settings running;
 
@@ -54,7 +51,7 @@ static bool answer_repeated_start(prof_exchange *exchange, const prof_settings *
          running.period == wanted->period) &&
         (!prof_params_have(params, PROF_PARAM(SECONDS)) ||
          running.duration_ns == wanted->duration_ns)) {
-        return answer_start(exchange, true);
+        return answer_start(exchange);
     }
     bool is_timed = prof_events[running.event].unit == PROF_UNIT_NANOSECONDS;
     prof_fail(&exchange->error, PROF_WRONG_STATE,
@@ -65,33 +62,29 @@ static bool answer_repeated_start(prof_exchange *exchange, const prof_settings *
               is_timed ? PROF_SECOND / running.period : running.period,
               prof_format_duration(running.duration_ns).text);
     return prof_hint(&exchange->error,
-                     "Stop it with %s/stop?id=%" PRIu64 ", or use /profile, which runs beside it.",
-                     prof_buffer_text(&exchange->base_url), id);
+                     "Stop it with " PROF_URL "/stop?id=%" PRIu64
+                     ", or use /profile, which runs beside it.",
+                     id);
 }
 
-bool prof_start_route(prof_exchange *exchange)
+bool prof_answer_start(prof_exchange *exchange, const char *engine)
 {
-    prof_settings settings;
-    bool was_running;
-
-    if (!prof_launch_settings(exchange, PROF_KIND_START_STOP, DEFAULT_DURATION, &settings) ||
-        !prof_launch(exchange, &settings, &was_running)) {
-        return false;
-    }
-    return was_running ? answer_repeated_start(exchange, &settings) : await_workers(exchange);
+    return prof_launch_settings(exchange, exchange->params.event, PROF_KIND_START_STOP, engine) &&
+           prof_launch(exchange) &&
+           (exchange->began_capture ? await_workers(exchange) : answer_repeated_start(exchange));
 }
 
 /* The one that runs; if none does, the last that began, so that a retry is safe. */
-static bool choose_without_id(prof_exchange *exchange, int64_t *id)
+static bool choose_without_id(prof_event wanted, int64_t *id, prof_error *error)
 {
-    const prof_params *params = &exchange->params;
+    bool is_any = wanted == PROF_ANY_EVENT;
     prof_buffer choices = {0};
     size_t running = 0;
     prof_handle chosen = 0;
 
     for (prof_event event = 0; event < PROF_EVENT_END; event++) {
         prof_handle handle = prof_region.header->started[event];
-        if (prof_params_have(params, PROF_PARAM(EVENT)) && params->event != event) {
+        if (!is_any && event != wanted) {
             continue;
         }
         prof_capture *capture = prof_capture_pin(handle);
@@ -105,49 +98,42 @@ static bool choose_without_id(prof_exchange *exchange, int64_t *id)
         prof_capture_unpin(capture);
     }
     if (running > 1) {
-        prof_fail(&exchange->error, PROF_WRONG_STATE, "several captures are running: %s",
+        prof_fail(error, PROF_WRONG_STATE, "several captures are running: %s",
                   prof_buffer_text(&choices));
-        prof_hint(&exchange->error, "Choose one with id or event.");
+        prof_hint(error, "Choose one with id or event.");
     } else if (chosen == 0) {
-        prof_fail(&exchange->error, PROF_WRONG_STATE,
-                  "there is nothing to stop: /start has begun no capture%s%s",
-                  prof_params_have(params, PROF_PARAM(EVENT)) ? " of " : "",
-                  prof_params_have(params, PROF_PARAM(EVENT)) ? prof_events[params->event].name
-                                                              : "");
-        prof_hint(&exchange->error, "Begin one with %s/start",
-                  prof_buffer_text(&exchange->base_url));
+        prof_fail(error, PROF_WRONG_STATE,
+                  "there is nothing to stop: /start has begun no capture%s%s", is_any ? "" : " of ",
+                  is_any ? "" : prof_events[wanted].name);
+        prof_hint(error, "Begin one with " PROF_URL "/start");
     }
     prof_buffer_free(&choices);
     *id = (int64_t)prof_handle_id(chosen);
     return running <= 1 && chosen != 0;
 }
 
-bool prof_stop_choose(prof_exchange *exchange, prof_event *event)
+bool prof_pin_to_stop(prof_exchange *exchange, prof_event event)
 {
-    const prof_params *params = &exchange->params;
-    int64_t id = params->id;
-    prof_settings settings;
+    const prof_settings *settings = &exchange->settings;
+    prof_error *error = &exchange->error;
+    int64_t id = exchange->params.id;
 
-    if ((!prof_params_have(params, PROF_PARAM(ID)) && !choose_without_id(exchange, &id)) ||
-        !prof_find_capture(exchange, id, &exchange->capture)) {
+    if (!(prof_params_have(&exchange->params, PROF_PARAM(ID)) ||
+          choose_without_id(event, &id, error)) ||
+        !prof_find_capture(id, &exchange->capture, error) || !prof_read_settings(exchange)) {
         return false;
     }
-    if (!prof_capture_settings(exchange->capture, &settings)) {
-        return prof_fail_damaged(&exchange->error);
+    if (event != PROF_ANY_EVENT && event != settings->event) {
+        prof_fail(error, PROF_BAD_PARAMETER, "id %" PRId64 " is a capture of event %s, not %s", id,
+                  prof_events[settings->event].name, prof_events[event].name);
+        return prof_hint(error, "Give only one of id and event.");
     }
-    if (prof_params_have(params, PROF_PARAM(EVENT)) && params->event != settings.event) {
-        prof_fail(&exchange->error, PROF_BAD_PARAMETER,
-                  "id %" PRId64 " is a capture of event %s, not %s", id,
-                  prof_events[settings.event].name, prof_events[params->event].name);
-        return prof_hint(&exchange->error, "Give only one of id and event.");
-    }
-    if (settings.kind != PROF_KIND_START_STOP && prof_capture_is_running(exchange->capture)) {
-        prof_fail(&exchange->error, PROF_WRONG_STATE,
+    if (settings->kind != PROF_KIND_START_STOP && prof_capture_is_running(exchange->capture)) {
+        prof_fail(error, PROF_WRONG_STATE,
                   "/start did not begin capture %" PRId64 ": another client is waiting for it", id);
-        return prof_hint(&exchange->error,
-                         "Read it with GET, or end it with DELETE, at %s/profiles/%" PRId64,
-                         prof_buffer_text(&exchange->base_url), id);
+        return prof_hint(
+            error, "Read it with GET, or end it with DELETE, at " PROF_URL "/profiles/%" PRId64,
+            id);
     }
-    *event = settings.event;
     return true;
 }

@@ -4,10 +4,13 @@
 
 #include "http/exchange.h"
 
-/* All of /start. */
-prof_http_handler prof_start_route;
+/* Starts a capture that outlives the request, and describes it. `engine` is a name, or NULL. */
+bool prof_answer_start(prof_exchange *exchange, const char *engine);
 
-/* Makes the capture that /stop means the exchange's, without stopping it, and gives its event. */
-bool prof_stop_choose(prof_exchange *exchange, prof_event *event);
+/*
+ * Pins the capture to stop in `exchange->capture`, and reads its settings: the one that `id` names,
+ * or else the one that /start began. It must be of `event`, unless that is PROF_ANY_EVENT.
+ */
+bool prof_pin_to_stop(prof_exchange *exchange, prof_event event);
 
 #endif

@@ -16,14 +16,10 @@
 #include "stats/histogram.h"
 #include "stats/usage.h"
 
-#define DEFAULT_DURATION (5 * PROF_SECOND)
-#define SETTLING_POLL (10 * PROF_MILLISECOND)
-#define RUNNING_POLL (250 * PROF_MILLISECOND)
 #define MOST_NOTE_LINES 40
 
 typedef struct {
     const prof_stats_route *route;
-    prof_settings settings;
     int perf_refusal;
 } plan;
 
@@ -152,40 +148,30 @@ static bool answer(prof_exchange *exchange)
     return succeeded && prof_respond(exchange, prof_formats[exchange->format].content_type);
 }
 
-/* It asks seldom, since its own wake-ups are among what is being measured. */
-static bool answer_when_settled(prof_exchange *exchange)
+static bool offload(prof_exchange *exchange)
 {
-    int64_t left = exchange->stop_ns - prof_now();
-
-    if (!prof_region_is_intact()) {
-        return prof_fail_damaged(&exchange->error);
-    }
-    if (prof_launch_is_settled(exchange)) {
-        return prof_exchange_offload(exchange, answer);
-    }
-    return prof_exchange_continue(exchange, answer_when_settled,
-                                  left > RUNNING_POLL ? RUNNING_POLL
-                                                      : (left > 0 ? left : 0) + SETTLING_POLL);
+    return prof_exchange_offload(exchange, answer);
 }
 
 static bool launch_when_warm(prof_exchange *exchange)
 {
     plan *planned = PROF_ITEMS(&exchange->state, plan);
-    bool was_running;
 
     if (!prof_perf_warm_up()) {
         return prof_exchange_continue(exchange, launch_when_warm, PROF_MILLISECOND);
     }
     planned->perf_refusal = prof_perf_refusal();
-    planned->settings.flags |= planned->perf_refusal == 0 ? PROF_MAY_USE_PERF : 0;
-    if ((planned->route->adjust != NULL && !planned->route->adjust(exchange, &planned->settings)) ||
-        !prof_launch(exchange, &planned->settings, &was_running)) {
+    exchange->settings.flags |= planned->perf_refusal == 0 ? PROF_MAY_USE_PERF : 0;
+    if ((planned->route->adjust != NULL &&
+         !planned->route->adjust(exchange, &exchange->settings)) ||
+        !prof_launch(exchange)) {
         return false;
     }
     if (prof_process.host.server == PROF_SERVER_HTTPD) {
         prof_usage_stats_leave_out_caller(exchange->capture->handle);
     }
-    return answer_when_settled(exchange);
+    exchange->polls_seldom = true;
+    return prof_launch_finish(exchange, offload);
 }
 
 bool prof_stats_answer(prof_exchange *exchange, const prof_stats_route *route)
@@ -201,8 +187,7 @@ bool prof_stats_answer(prof_exchange *exchange, const prof_stats_route *route)
         return prof_hint(&exchange->error, "Here, format accepts: json, text.");
     }
     planned->route = route;
-    exchange->params.event = route->event;
-    return prof_launch_settings(exchange, PROF_KIND_STATS, DEFAULT_DURATION, &planned->settings) &&
+    return prof_launch_settings(exchange, route->event, PROF_KIND_STATS, NULL) &&
            launch_when_warm(exchange);
 }
 
@@ -214,17 +199,12 @@ const char *prof_stats_report_explain(prof_stats_report *stats, int64_t refusal)
     return prof_profile_printf(&stats->description, "%s. %s", why.message, why.hint);
 }
 
-static void add_seconds(prof_json object, const char *name, int64_t ns)
-{
-    prof_json_decimal(object, name, (double)ns / PROF_SECOND, 3);
-}
-
 prof_json prof_stats_report_begin_json(const prof_stats_report *stats)
 {
     prof_json document = prof_json_begin(&stats->exchange->out);
 
     prof_json_text(document, "server", stats->description.software);
-    add_seconds(document, "duration_seconds", stats->description.duration_ns);
+    prof_json_seconds(document, "duration_seconds", stats->description.duration_ns);
     return document;
 }
 
@@ -235,7 +215,7 @@ prof_json prof_stats_report_worker_json(prof_json workers, const prof_worker_sta
 
     prof_json_integer(object, "pid", worker->pid);
     prof_json_text(object, "state", worker->state);
-    add_seconds(object, "measured_seconds", elapsed != PROF_UNKNOWN ? elapsed : 0);
+    prof_json_seconds(object, "measured_seconds", elapsed != PROF_UNKNOWN ? elapsed : 0);
     return object;
 }
 

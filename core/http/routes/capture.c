@@ -1,29 +1,26 @@
-/* The routes that record. */
-#include "base/clock.h"
-#include "capture/captures.h"
+/* The routes that record: /top, /profile, /start and /stop. */
 #include "http/launch.h"
-#include "http/report.h"
+#include "http/listing.h"
+#include "http/profile.h"
 #include "http/start_stop.h"
 
-static bool top(prof_exchange *exchange)
+static bool record(prof_exchange *exchange)
 {
-    return prof_launch_and_report(exchange, PROF_KIND_PROFILE, 5 * PROF_SECOND);
+    return prof_record_route(exchange, PROF_KIND_PROFILE);
 }
 
-static bool profile(prof_exchange *exchange)
+static bool start(prof_exchange *exchange)
 {
-    return prof_launch_and_report(exchange, PROF_KIND_PROFILE, 10 * PROF_SECOND);
+    return prof_answer_start(exchange, exchange->params.engine);
 }
 
 static bool stop(prof_exchange *exchange)
 {
-    prof_event event;
+    bool has_event = prof_params_have(&exchange->params, PROF_PARAM(EVENT));
 
-    if (!prof_stop_choose(exchange, &event) || !prof_report_prepare(exchange, event)) {
-        return false;
-    }
-    prof_capture_stop(exchange->capture);
-    return prof_report_when_finished(exchange);
+    return prof_pin_to_stop(exchange, has_event ? exchange->params.event : PROF_ANY_EVENT) &&
+           prof_prepare_profile(exchange, &exchange->settings) &&
+           prof_launch_finish(exchange, prof_answer_profile);
 }
 
 const prof_route prof_capture_routes[] = {
@@ -31,7 +28,8 @@ const prof_route prof_capture_routes[] = {
         .path = "/top",
         .methods = PROF_GET | PROF_POST,
         .params = PROF_CAPTURE_PARAMS | PROF_VIEW_PARAMS,
-        .handle = top,
+        .handle = record,
+        .default_seconds = 5,
         .default_format = PROF_FORMAT_TEXT,
         .has_effects = true,
         .summary = "Records CPU for 5 seconds and shows it on one screen.",
@@ -42,7 +40,8 @@ const prof_route prof_capture_routes[] = {
         .path = "/profile",
         .methods = PROF_GET | PROF_POST,
         .params = PROF_CAPTURE_PARAMS | PROF_VIEW_PARAMS,
-        .handle = profile,
+        .handle = record,
+        .default_seconds = 10,
         .has_effects = true,
         .summary = "Records for 10 seconds, or until the client leaves, and returns the profile.",
         .example_request = "/profile?seconds=2&format=collapsed",
@@ -52,7 +51,8 @@ const prof_route prof_capture_routes[] = {
         .path = "/start",
         .methods = PROF_GET | PROF_POST,
         .params = PROF_CAPTURE_PARAMS,
-        .handle = prof_start_route,
+        .handle = start,
+        .default_seconds = 300,
         .content_type = PROF_TYPE_JSON,
         .has_effects = true,
         .summary = "Starts a capture and returns at once. It runs until /stop, or for 300 seconds.",

@@ -192,6 +192,7 @@ const prof_route prof_counters_routes[] = {
         .methods = PROF_GET | PROF_POST,
         .params = PROF_PARAM(SECONDS) | PROF_PARAM(FORMAT) | PROF_PARAM(SCOPE),
         .handle = measure,
+        .default_seconds = 5,
         .content_type = PROF_TYPE_JSON,
         .default_format = PROF_FORMAT_JSON,
         .has_effects = true,

@@ -1,4 +1,4 @@
-/* The routes that explain the others. */
+/* /help, and the console at the mount point. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "host/host.h"
 #include "http/exchange.h"
-#include "http/openapi.h"
 #include "web/console.h"
 
 #define WIDTH 100
@@ -138,12 +137,6 @@ static bool mount_point(prof_exchange *exchange)
     return exchange->is_from_browser ? console(exchange) : help(exchange);
 }
 
-/* It has thousands of nodes, which take milliseconds. */
-static bool openapi(prof_exchange *exchange)
-{
-    return prof_exchange_offload(exchange, prof_write_openapi);
-}
-
 const prof_route prof_help_routes[] = {
     {
         .path = "/",
@@ -164,16 +157,6 @@ const prof_route prof_help_routes[] = {
         .summary = "Every route with its methods, parameters and a working curl line.",
         .example_request = "/help",
         .example_response = "Profiler " PROF_VERSION " in nginx/1.22.1. ...",
-    },
-    {
-        .path = "/openapi.json",
-        .methods = PROF_GET,
-        .handle = openapi,
-        .content_type = PROF_TYPE_JSON,
-        .is_static = true,
-        .summary = "The same as OpenAPI 3.",
-        .example_request = "/openapi.json",
-        .example_response = "{\"openapi\": \"3.0.3\", \"paths\": {}}",
     },
     {0},
 };

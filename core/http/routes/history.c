@@ -2,10 +2,9 @@
 #include <strings.h>
 
 #include "base/parse.h"
-#include "capture/captures.h"
 #include "http/listing.h"
-#include "http/report.h"
-#include "profile/load.h"
+#include "http/profile.h"
+#include "worker/start.h"
 
 static bool list(prof_exchange *exchange)
 {
@@ -15,39 +14,24 @@ static bool list(prof_exchange *exchange)
     return prof_respond_json(exchange, document);
 }
 
-static bool find_latest(prof_exchange *exchange)
-{
-    prof_capture_list captures;
-
-    prof_list_captures(&captures);
-    for (size_t i = 0; i < captures.count; i++) {
-        prof_capture *capture = prof_capture_pin(captures.handles[i]);
-        if (capture != NULL && prof_capture_is_kept(capture)) {
-            exchange->capture = capture;
-            return true;
-        }
-        prof_capture_unpin(capture);
-    }
-    prof_fail(&exchange->error, PROF_NOT_FOUND, "there is no capture yet");
-    return prof_hint(&exchange->error, "Make one with %s/top",
-                     prof_buffer_text(&exchange->base_url));
-}
-
 static bool find(prof_exchange *exchange)
 {
     int64_t id;
 
     if (strcasecmp(exchange->argument, "latest") == 0) {
-        return find_latest(exchange);
+        if (prof_pin_latest(exchange, PROF_ANY_EVENT)) {
+            return true;
+        }
+        prof_fail(&exchange->error, PROF_NOT_FOUND, "there is no capture yet");
+        return prof_hint(&exchange->error, "Make one with " PROF_URL "/top");
     }
     if (!prof_parse_integer(exchange->argument, &id)) {
         prof_fail(&exchange->error, PROF_NOT_FOUND, "there is no capture \"%.80s\"",
                   exchange->argument);
-        return prof_hint(&exchange->error, "Use latest, or an id from %s/profiles",
-                         prof_buffer_text(&exchange->base_url));
+        return prof_hint(&exchange->error, "Use latest, or an id from " PROF_URL "/profiles");
     }
     prof_captures_tidy();
-    return prof_find_capture(exchange, id, &exchange->capture);
+    return prof_find_capture(id, &exchange->capture, &exchange->error);
 }
 
 static bool drop(prof_exchange *exchange)
@@ -62,18 +46,9 @@ static bool drop(prof_exchange *exchange)
 
 static bool read_or_drop(prof_exchange *exchange)
 {
-    prof_settings settings;
-
-    if (!find(exchange)) {
-        return false;
-    }
-    if (exchange->method == PROF_DELETE) {
-        return drop(exchange);
-    }
-    if (!prof_capture_settings(exchange->capture, &settings)) {
-        return prof_fail_damaged(&exchange->error);
-    }
-    return prof_report_prepare(exchange, settings.event) && prof_report_now(exchange);
+    return find(exchange) && (exchange->method == PROF_DELETE
+                                  ? drop(exchange)
+                                  : prof_read_settings(exchange) && prof_answer_capture(exchange));
 }
 
 const prof_route prof_history_routes[] = {

@@ -3,30 +3,86 @@
 
 #include <inttypes.h>
 
+#include "allocators/allocator.h"
+#include "allocators/setup.h"
+#include "base/clock.h"
 #include "base/memory.h"
-#include "capture/captures.h"
 #include "http/launch.h"
 #include "http/listing.h"
-#include "http/report.h"
+#include "http/profile.h"
 #include "http/start_stop.h"
-#include "profile/load.h"
+#include "worker/start.h"
 
-static void imply_heap(prof_params *params)
+static const char *engine_name(prof_engine_id id)
 {
-    params->event = PROF_EVENT_HEAP;
-    params->given |= PROF_PARAM(EVENT);
+    return id != PROF_ENGINE_END ? prof_engine_at(id)->name : NULL;
+}
+
+/* The allocator's own engine if that accepts `interval`, or else the default if that does. */
+static const char *preferred_engine(int64_t interval)
+{
+    prof_settings heap = {.event = PROF_EVENT_HEAP, .period = interval, .duration_ns = PROF_SECOND};
+    return engine_name(prof_find_engine(heap, false));
+}
+
+static void add_profiling(prof_json object, const prof_allocator *allocator)
+{
+    prof_json_bool(object, "available", allocator->sample_period > 0);
+    prof_json_bool(object, "since_start", allocator->samples_from_start);
+    prof_json_bool(object, "counts_freed", allocator->counts_freed);
+    if (allocator->sample_period > 0) {
+        prof_json_integer(object, "interval", allocator->sample_period);
+    }
+}
+
+static void add_engines(prof_json array)
+{
+    const prof_engine *engine;
+
+    for (uint32_t i = 0; (engine = prof_engine_at(i)) != NULL; i++) {
+        prof_settings settings = {
+            .event = PROF_EVENT_HEAP, .engine = i, .duration_ns = PROF_SECOND};
+        prof_error why_not;
+
+        if (prof_engine_serves(engine, PROF_EVENT_HEAP)) {
+            prof_json object = prof_json_object(array, NULL);
+            bool works = prof_engine_accepts(settings, &why_not);
+            prof_json_text(object, "engine", engine->name);
+            prof_json_bool(object, "available", works);
+            prof_json_text(object, "reason", works ? NULL : why_not.message);
+        }
+    }
+}
+
+static bool state(prof_exchange *exchange)
+{
+    const prof_allocator *allocator = prof_allocator_find();
+    prof_json document = prof_json_begin(&exchange->out);
+    prof_settings snapshot = {.event = PROF_EVENT_HEAP};
+
+    prof_json_text(document, "allocator", allocator->name);
+    prof_json_text(document, "version", allocator->version);
+    prof_json_text(document, "library", allocator->library);
+    prof_json_text(document, "proof", allocator->proof);
+    add_profiling(prof_json_object(document, "profiling"), allocator);
+
+    prof_json settings = prof_json_object(document, "settings");
+    if (allocator->write_settings != NULL) {
+        allocator->write_settings(settings);
+    }
+    prof_json_text(document, "heap_engine", preferred_engine(0));
+    prof_json_text(document, "since_start_engine", engine_name(prof_find_engine(snapshot, true)));
+    add_engines(prof_json_array(document, "engines"));
+    prof_setups_describe(prof_json_array(document, "setups"));
+    return prof_respond_json(exchange, document);
 }
 
 static bool start(prof_exchange *exchange)
 {
-    prof_params *params = &exchange->params;
+    const prof_params *params = &exchange->params;
 
-    imply_heap(params);
-    /* It does not count as given, so that a heap capture of any engine is "already running". */
-    if (params->engine == NULL) {
-        params->engine = prof_memory_preferred_engine(params->interval);
-    }
-    return prof_start_route(exchange);
+    return prof_answer_start(exchange, params->engine != NULL ? params->engine
+                                                              : preferred_engine(params->interval));
 }
 
 static bool answer_stop(prof_exchange *exchange)
@@ -45,63 +101,37 @@ static bool answer_stop(prof_exchange *exchange)
     return prof_respond_json(exchange, document);
 }
 
-static bool await_workers(prof_exchange *exchange)
-{
-    return prof_launch_await(exchange, await_workers, answer_stop);
-}
-
 static bool stop(prof_exchange *exchange)
 {
-    prof_event event;
-
-    imply_heap(&exchange->params);
-    if (!prof_stop_choose(exchange, &event)) {
-        return false;
-    }
-    prof_capture_stop(exchange->capture);
-    return await_workers(exchange);
+    return prof_pin_to_stop(exchange, PROF_EVENT_HEAP) && prof_launch_finish(exchange, answer_stop);
 }
 
-static bool find_latest_heap(prof_exchange *exchange)
+static bool find(prof_exchange *exchange)
 {
-    prof_capture_list captures;
-
-    prof_list_captures(&captures);
-    for (size_t i = 0; i < captures.count; i++) {
-        prof_capture *capture = prof_capture_pin(captures.handles[i]);
-        if (capture != NULL && capture->settings.event == PROF_EVENT_HEAP &&
-            prof_capture_is_kept(capture)) {
-            exchange->capture = capture;
-            return true;
-        }
-        prof_capture_unpin(capture);
+    if (prof_params_have(&exchange->params, PROF_PARAM(ID))) {
+        return prof_find_capture(exchange->params.id, &exchange->capture, &exchange->error);
+    }
+    if (prof_pin_latest(exchange, PROF_EVENT_HEAP)) {
+        return true;
     }
     prof_fail(&exchange->error, PROF_NOT_FOUND, "there is no heap capture yet");
-    return prof_hint(&exchange->error, "Begin one with %s/memory/start",
-                     prof_buffer_text(&exchange->base_url));
+    return prof_hint(&exchange->error, "Begin one with " PROF_URL "/memory/start");
 }
 
 static bool download(prof_exchange *exchange)
 {
-    const prof_params *params = &exchange->params;
-    prof_settings settings;
+    int64_t id = exchange->params.id;
 
-    if (prof_params_have(params, PROF_PARAM(ID))
-            ? !prof_find_capture(exchange, params->id, &exchange->capture)
-            : !find_latest_heap(exchange)) {
+    if (!find(exchange) || !prof_read_settings(exchange)) {
         return false;
     }
-    if (!prof_capture_settings(exchange->capture, &settings)) {
-        return prof_fail_damaged(&exchange->error);
-    }
-    if (prof_events[settings.event].unit != PROF_UNIT_BYTES) {
+    const prof_event_info *event = &prof_events[exchange->settings.event];
+    if (event->unit != PROF_UNIT_BYTES) {
         prof_fail(&exchange->error, PROF_BAD_PARAMETER,
-                  "id %" PRId64 " is a capture of %s, not of memory", params->id,
-                  prof_events[settings.event].name);
-        return prof_hint(&exchange->error, "Read it at %s/profiles/%" PRId64,
-                         prof_buffer_text(&exchange->base_url), params->id);
+                  "id %" PRId64 " is a capture of %s, not of memory", id, event->name);
+        return prof_hint(&exchange->error, "Read it at " PROF_URL "/profiles/%" PRId64, id);
     }
-    return prof_report_prepare(exchange, settings.event) && prof_report_now(exchange);
+    return prof_answer_capture(exchange);
 }
 
 #define DOWNLOAD_PARAMS (PROF_PARAM(ID) | (PROF_VIEW_PARAMS & ~PROF_PARAM(FORMAT)))
@@ -110,7 +140,7 @@ const prof_route prof_memory_routes[] = {
     {
         .path = "/memory/state",
         .methods = PROF_GET,
-        .handle = prof_memory_state,
+        .handle = state,
         .content_type = PROF_TYPE_JSON,
         .summary = "The allocator in use, its settings, and the lines that turn its profiler on.",
         .example_request = "/memory/state",
@@ -133,6 +163,8 @@ const prof_route prof_memory_routes[] = {
         .methods = PROF_GET | PROF_POST,
         .params = PROF_PARAM(SECONDS) | PROF_PARAM(INTERVAL) | PROF_PARAM(ENGINE),
         .handle = start,
+        .default_event = PROF_EVENT_HEAP,
+        .default_seconds = 300,
         .content_type = PROF_TYPE_JSON,
         .has_effects = true,
         .summary = "Starts a heap capture, with jemalloc's or tcmalloc's profiler if that works.",

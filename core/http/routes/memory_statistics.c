@@ -6,10 +6,9 @@
 
 #include "host/host.h"
 #include "http/launch.h"
-#include "http/listing.h"
 #include "profile/load.h"
 #include "stats/memory.h"
-#include "worker/engines.h"
+#include "worker/start.h"
 
 /* The exchange's state: one of these for each zone. */
 typedef struct {
@@ -139,23 +138,13 @@ static bool offload(prof_exchange *exchange)
     return prof_exchange_offload(exchange, render);
 }
 
-static bool await_workers(prof_exchange *exchange)
-{
-    return prof_launch_await(exchange, await_workers, offload);
-}
-
 bool prof_memory_statistics(prof_exchange *exchange)
 {
-    prof_settings settings = {
+    exchange->settings = (prof_settings){
         .event = PROF_EVENT_MEMORY,
         .kind = PROF_KIND_STATS,
         .flags = exchange->params.full_detail ? PROF_STATISTICS_FULL : 0,
     };
-    bool was_running;
-
-    while (prof_engine_at(settings.engine) != &prof_statistics_engine) {
-        settings.engine++;
-    }
-    return prof_statistics_engine.check(&settings, &exchange->error) && copy_zones(exchange) &&
-           prof_launch(exchange, &settings, &was_running) && await_workers(exchange);
+    return prof_choose_engine(&exchange->settings, NULL, &exchange->error) &&
+           copy_zones(exchange) && prof_launch(exchange) && prof_launch_finish(exchange, offload);
 }

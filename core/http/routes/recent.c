@@ -1,10 +1,8 @@
 /* The routes that read the continuous CPU recording. */
-#include "base/parse.h"
+#include "base/clock.h"
 #include "capture/participants.h"
-#include "capture/segments.h"
 #include "host/host.h"
-#include "http/listing.h"
-#include "http/report.h"
+#include "http/profile.h"
 #include "profile/load_recent.h"
 #include "worker/continuous.h"
 
@@ -50,80 +48,11 @@ static bool choose_span(prof_exchange *exchange, int64_t *from, int64_t *until)
     return true;
 }
 
-static bool fail_not_recorded(prof_exchange *exchange, const char *what, int64_t until)
-{
-    int64_t now = prof_clock_read(CLOCK_REALTIME);
-    prof_buffer segments = {0};
-
-    prof_find_segments(&segments, 0, PROF_NEVER);
-    const prof_recent_segment *oldest =
-        segments.length > 0 ? PROF_ITEMS(&segments, prof_recent_segment) : NULL;
-    bool is_too_old = oldest != NULL && until <= oldest->from_unix_ns + PROF_SEGMENT;
-
-    prof_fail(&exchange->error, is_too_old ? PROF_EVICTED : PROF_NOT_FOUND,
-              "there is no recording of %s", what);
-    prof_hint(&exchange->error, "What is kept begins at %s, and it is now %s: see %s/recent/steps",
-              prof_format_time(oldest != NULL ? oldest->from_unix_ns : now).text,
-              prof_format_time(now).text, prof_buffer_text(&exchange->base_url));
-    prof_buffer_free(&segments);
-    return false;
-}
-
-static bool load_time_before(prof_exchange *exchange, prof_profile *profile)
-{
-    int64_t until = profile->started_unix_ns;
-    prof_buffer segments = {0};
-
-    prof_find_segments(&segments, until - profile->duration_ns, until);
-    bool succeeded = segments.failed ? prof_fail_no_memory(&exchange->error)
-                     : segments.length == 0
-                         ? fail_not_recorded(exchange, "the time before that", until)
-                         : prof_load_segments_as_base(profile, &segments, &exchange->error);
-    prof_buffer_free(&segments);
-    return succeeded;
-}
-
-/* The exchange's state is the list of segments. */
-static bool render_segments(prof_exchange *exchange)
-{
-    prof_profile profile;
-
-    prof_profile_init(&profile);
-    bool succeeded = prof_load_segments(&profile, &exchange->state, &exchange->error);
-    if (succeeded && profile.duration_ns == 0) {
-        succeeded = fail_not_recorded(exchange, "that time", 0);
-    }
-    if (succeeded) {
-        prof_profile_note(
-            &profile, "From the continuous recording, %s to %s.",
-            prof_format_time(profile.started_unix_ns).text,
-            prof_format_time(profile.started_unix_ns + profile.duration_ns + PROF_SECOND / 2).text);
-        succeeded =
-            (!exchange->params.base_is_time_before || load_time_before(exchange, &profile)) &&
-            prof_report_profile(exchange, &profile);
-    }
-    prof_profile_free(&profile);
-    return succeeded;
-}
-
 static bool recent(prof_exchange *exchange)
 {
-    int64_t from = 0;
-    int64_t until = 0;
-
-    if (!choose_span(exchange, &from, &until) || !check_recording(exchange) ||
-        (!exchange->params.base_is_time_before && !prof_report_prepare(exchange, PROF_EVENT_CPU))) {
-        return false;
-    }
-    prof_find_segments(&exchange->state, from, until);
-    if (exchange->state.failed) {
-        return prof_fail_no_memory(&exchange->error);
-    }
-    if (exchange->state.length == 0) {
-        return fail_not_recorded(exchange, "that time", until);
-    }
-    prof_host_name_functions();
-    return prof_exchange_offload(exchange, render_segments);
+    return choose_span(exchange, &exchange->report.from_unix_ns, &exchange->report.until_unix_ns) &&
+           check_recording(exchange) && prof_prepare_profile(exchange, NULL) &&
+           prof_answer_profile(exchange);
 }
 
 static bool add_cpu(void *context, const prof_record *sample)
@@ -146,10 +75,8 @@ static bool write_segments(prof_exchange *exchange)
         if (capture != NULL &&
             prof_table_each(&capture->table, PROF_RECORD_SAMPLE, add_cpu, &cpu_seconds)) {
             prof_json object = prof_json_object(list, NULL);
-            prof_json_decimal(object, "from", (double)segment->from_unix_ns / PROF_SECOND, 3);
-            prof_json_decimal(object, "until",
-                              (double)(segment->from_unix_ns + segment->duration_ns) / PROF_SECOND,
-                              3);
+            prof_json_seconds(object, "from", segment->from_unix_ns);
+            prof_json_seconds(object, "until", segment->from_unix_ns + segment->duration_ns);
             prof_json_decimal(object, "cpu_seconds",
                               cpu_seconds * prof_participants_tick_correction(capture), 3);
         }

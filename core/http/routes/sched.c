@@ -185,6 +185,7 @@ const prof_route prof_sched_routes[] = {
         .methods = PROF_GET | PROF_POST,
         .params = PROF_PARAM(SECONDS) | PROF_PARAM(FORMAT),
         .handle = measure,
+        .default_seconds = 5,
         .content_type = PROF_TYPE_JSON,
         .default_format = PROF_FORMAT_JSON,
         .has_effects = true,

@@ -4,7 +4,7 @@
 #include "http/listing.h"
 #include "store/workers.h"
 #include "worker/continuous.h"
-#include "worker/engines.h"
+#include "worker/start.h"
 
 static void add_workers(prof_json workers)
 {
@@ -14,7 +14,7 @@ static void add_workers(prof_json workers)
         if (cpu_ns >= 0) {
             prof_json worker = prof_json_object(workers, NULL);
             prof_json_integer(worker, "pid", pid);
-            prof_json_decimal(worker, "cpu_seconds", (double)cpu_ns / PROF_SECOND, 3);
+            prof_json_seconds(worker, "cpu_seconds", cpu_ns);
         }
     }
 }
@@ -24,7 +24,7 @@ static bool add_engine(prof_json object, prof_event event, uint32_t index)
 {
     prof_settings settings = {.event = event, .engine = index, .duration_ns = PROF_SECOND};
     prof_error why_not;
-    bool works = prof_engine_at(index)->check(&settings, &why_not);
+    bool works = prof_engine_accepts(settings, &why_not);
 
     prof_json_text(object, "engine", prof_engine_at(index)->name);
     prof_json_bool(object, "available", works);
@@ -68,8 +68,7 @@ static void add_limits(prof_json document)
     prof_json_integer(memory, "limit_bytes", (int64_t)prof_region.size);
     prof_json_integer(memory, "used_bytes", (int64_t)prof_chunks_in_use() * PROF_CHUNK_SIZE);
     prof_json_integer(limits, "history", prof_process.config.history);
-    prof_json_decimal(limits, "max_duration_seconds",
-                      (double)prof_process.config.max_duration_ns / PROF_SECOND, 3);
+    prof_json_seconds(limits, "max_duration_seconds", prof_process.config.max_duration_ns);
     prof_json_integer(limits, "captures", PROF_MAX_ACTIVE);
 }
 

@@ -1,9 +1,8 @@
-#include "http/openapi.h"
-
+/* /openapi.json: the route table as OpenAPI 3. */
 #include <string.h>
 
 #include "base/memory.h"
-#include "http/listing.h"
+#include "http/exchange.h"
 
 static prof_json add_schema(prof_json parent, const char *name, const char *type)
 {
@@ -128,7 +127,7 @@ static void add_error_response(prof_json response)
     add_content(content, PROF_TYPE_TEXT);
 }
 
-bool prof_write_openapi(prof_exchange *exchange)
+static bool write_openapi(prof_exchange *exchange)
 {
     prof_json document = prof_json_begin(&exchange->out);
 
@@ -147,3 +146,23 @@ bool prof_write_openapi(prof_exchange *exchange)
     add_error_response(prof_json_object(responses, "Error"));
     return prof_respond_json(exchange, document);
 }
+
+/* It has thousands of nodes, which take milliseconds. */
+static bool openapi(prof_exchange *exchange)
+{
+    return prof_exchange_offload(exchange, write_openapi);
+}
+
+const prof_route prof_openapi_routes[] = {
+    {
+        .path = "/openapi.json",
+        .methods = PROF_GET,
+        .handle = openapi,
+        .content_type = PROF_TYPE_JSON,
+        .is_static = true,
+        .summary = "The same as OpenAPI 3.",
+        .example_request = "/openapi.json",
+        .example_response = "{\"openapi\": \"3.0.3\", \"paths\": {}}",
+    },
+    {0},
+};

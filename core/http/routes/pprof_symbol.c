@@ -1,4 +1,4 @@
-#include "http/symbol.h"
+#include "http/routes/pprof_symbol.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -11,7 +11,6 @@
 #include "profile/load.h"
 #include "render/address.h"
 #include "store/dictionary.h"
-#include "symbols/symbolize.h"
 
 /* Clients only ask whether it is above zero. */
 #define SYMBOL_COUNT "num_symbols: 1\n"
@@ -82,20 +81,15 @@ static uint64_t address_at(const resolver *with, uint32_t index)
 static bool resolve(resolver *with, prof_error *error)
 {
     const prof_table *dictionary = &prof_region.header->dictionary;
-    prof_symbol_options options = {
-        .symbol_path = prof_process.config.symbol_path,
-        .server_started_unix_ns = prof_process.server_started_unix_ns,
-    };
     bool is_sound = prof_table_each(dictionary, PROF_RECORD_OBJECT, visit_object, with);
 
-    if (!prof_load_result(&with->profile, is_sound, error) ||
-        !prof_load_roles(&with->profile, error)) {
+    if (!prof_load_result(&with->profile, is_sound, error)) {
         return false;
     }
     for (uint32_t i = 0; i < with->addresses.count; i++) {
         *(uint32_t *)prof_map_value(&with->addresses, i) = site_at(with, address_at(with, i));
     }
-    return prof_symbolize(&with->profile, &options) || prof_fail_no_memory(error);
+    return prof_name_profile(&with->profile, false, error);
 }
 
 /*

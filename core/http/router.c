@@ -1,18 +1,95 @@
-#include "http/request.h"
+#include "http/router.h"
 
 #include <string.h>
+#include <strings.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "host/host.h"
 #include "http/access.h"
-#include "http/protocols.h"
-#include "profile/load.h"
+#include "http/exchange.h"
 #include "store/workers.h"
-#include "worker/engines.h"
+#include "worker/start.h"
 
 #define PLAIN_IN_URL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
+#define SEE_HELP "The routes are listed at " PROF_URL "/help"
+
+/* clang-format off */
+static const prof_route *const families[] = {
+    prof_capture_routes,
+    prof_history_routes,
+    prof_recent_routes,
+    prof_memory_routes,
+    prof_status_routes,
+    prof_metrics_routes,
+    prof_sched_routes,
+    prof_counters_routes,
+    prof_go_routes,
+    prof_gperftools_routes,
+    prof_help_routes,
+    prof_openapi_routes,
+};
+/* clang-format on */
+
+/* In the order of prof_method's bits. */
+static const char *const method_names[] = {"GET", "HEAD", "POST", "DELETE", "OPTIONS"};
+
+const prof_route *prof_route_at(size_t index)
+{
+    for (size_t family = 0; family < PROF_COUNT_OF(families); family++) {
+        for (const prof_route *route = families[family]; route->path != NULL; route++) {
+            if (index-- == 0) {
+                return route;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* `path` has no trailing or doubled slash. `*argument` points into it if the route has one. */
+static const prof_route *match_route(const char *path, const char **argument)
+{
+    const prof_route *route;
+
+    for (size_t i = 0; (route = prof_route_at(i)) != NULL; i++) {
+        size_t fixed = strcspn(route->path, "{");
+        if (strncasecmp(route->path, path, fixed) != 0) {
+            continue;
+        }
+        const char *rest = path + fixed;
+        if (route->path[fixed] == '\0' ? *rest == '\0'
+                                       : *rest != '\0' && strchr(rest, '/') == NULL) {
+            *argument = *rest != '\0' ? rest : NULL;
+            return route;
+        }
+    }
+    return NULL;
+}
+
+/* 0 for a method that no route has. */
+static prof_method find_method(const char *name)
+{
+    for (size_t i = 0; i < PROF_COUNT_OF(method_names); i++) {
+        if (strcmp(name, method_names[i]) == 0) {
+            return 1U << i;
+        }
+    }
+    return 0;
+}
+
+void prof_methods_list(prof_buffer *out, unsigned methods)
+{
+    const char *separator = "";
+
+    for (size_t i = 0; i < PROF_COUNT_OF(method_names); i++) {
+        if (methods >> i & 1) {
+            prof_buffer_printf(out, "%s%s", separator, method_names[i]);
+            separator = ", ";
+        }
+    }
+}
 
 /* Appends `path` without doubled and trailing slashes. */
 static void append_tidy_path(prof_buffer *out, const char *path)
@@ -62,7 +139,7 @@ static bool find_route(prof_exchange *exchange, const prof_request *request)
     const char *path = prof_buffer_text(&exchange->path);
     if (strncmp(path, prof_buffer_text(&mount), mount.length) == 0) {
         path += mount.length;
-        exchange->route = prof_route_find(*path != '\0' ? path : "/", &exchange->argument);
+        exchange->route = match_route(*path != '\0' ? path : "/", &exchange->argument);
     }
     if (exchange->route != NULL && *path != '\0' &&
         strncmp(path, exchange->route->path, strcspn(exchange->route->path, "{")) != 0) {
@@ -85,6 +162,9 @@ static bool parse_params(prof_exchange *exchange, const char *encoded, size_t le
     if (is_sound && exchange->params.base_is_time_before && !(route->params & PROF_PARAM(FROM))) {
         prof_fail(&exchange->error, PROF_BAD_PARAMETER, "base=before applies only to /recent");
         is_sound = prof_hint(&exchange->error, "Here, base accepts an id from /profiles.");
+    }
+    if (!prof_params_have(&exchange->params, PROF_PARAM(EVENT))) {
+        exchange->params.event = route->default_event;
     }
     if (prof_params_have(&exchange->params, PROF_PARAM(FORMAT))) {
         exchange->format = exchange->params.format;
@@ -121,19 +201,50 @@ static bool check_method(prof_exchange *exchange, const char *name)
     return false;
 }
 
+static bool refuse_path(prof_exchange *exchange, const char *typed)
+{
+    /* Profiles that clients ask for, but only other programs have. */
+    static const struct {
+        const char *ending;
+        const char *reason;
+        const char *instead;
+    } missing[] = {
+        {"/pprof/goroutine", "has no goroutines. For where its threads wait", "debug/pprof/block"},
+        {"/pprof/threadcreate", "is not a Go program. For CPU by thread", "top?group=thread"},
+        {"/pprof/trace", "is not a Go program. For scheduling delays", "sched"},
+        {"/pprof/growth", "keeps no growth profile. For what stays allocated", "pprof/heap"},
+        {"/pprof/contention", "shows contention in Go's protocol only. For it",
+         "debug/pprof/mutex"},
+    };
+    const prof_buffer *path = &exchange->path;
+
+    prof_fail(&exchange->error, PROF_NOT_FOUND, "no such route: %.200s", typed);
+    for (size_t i = 0; i < PROF_COUNT_OF(missing); i++) {
+        size_t length = strlen(missing[i].ending);
+        if (path->length >= length &&
+            strcasecmp(path->data + path->length - length, missing[i].ending) == 0) {
+            return prof_hint(&exchange->error,
+                             "This server %s, use " PROF_URL "/%s\n"
+                             "Turn this profile off in scrapers. " SEE_HELP,
+                             missing[i].reason, missing[i].instead);
+        }
+    }
+    return prof_hint(&exchange->error, SEE_HELP);
+}
+
 bool prof_fail_body_too_large(prof_error *error)
 {
     prof_fail(error, PROF_BODY_TOO_LARGE, "the request's body is over 4 MiB");
     return prof_hint(error, "Send less in each request.");
 }
 
-bool prof_request_accept(prof_exchange *exchange, const prof_request *request)
+bool prof_router_accept(prof_exchange *exchange, const prof_request *request)
 {
     const char *accept = request->header(request->context, "Accept");
     const char *type = request->header(request->context, "Content-Type");
     const char *query = request->query != NULL ? request->query : "";
 
-    exchange->method = prof_method_find(request->method);
+    exchange->method = find_method(request->method);
     exchange->is_from_browser = accept != NULL && strcasestr(accept, "text/html") != NULL;
     exchange->has_form_body = type == NULL || (strcasestr(type, "json") == NULL &&
                                                strcasestr(type, "multipart/") == NULL);
@@ -158,11 +269,7 @@ bool prof_request_accept(prof_exchange *exchange, const prof_request *request)
         return false;
     }
     if (exchange->route == NULL) {
-        prof_fail(&exchange->error, PROF_NOT_FOUND, "no such route: %.200s", request->path);
-        prof_hint(&exchange->error, "The routes are listed at %s/help",
-                  prof_buffer_text(&exchange->base_url));
-        prof_protocol_explain_missing(exchange);
-        return false;
+        return refuse_path(exchange, request->path);
     }
     if (!check_method(exchange, request->method)) {
         return false;
@@ -202,18 +309,12 @@ static bool check_shared_memory(prof_error *error)
 
 static bool handle_when_warm(prof_exchange *exchange)
 {
-    const prof_engine *engine;
-
-    for (uint32_t i = 0; (engine = prof_engine_at(i)) != NULL; i++) {
-        if (engine->warm_up != NULL && exchange->route->has_effects &&
-            prof_engine_serves(engine, exchange->params.event) && !engine->warm_up()) {
-            return prof_exchange_continue(exchange, handle_when_warm, PROF_MILLISECOND);
-        }
-    }
-    return exchange->route->handle(exchange);
+    return !exchange->route->has_effects || prof_warm_up_engines(exchange->params.event)
+               ? exchange->route->handle(exchange)
+               : prof_exchange_continue(exchange, handle_when_warm, PROF_MILLISECOND);
 }
 
-bool prof_request_dispatch(prof_exchange *exchange)
+bool prof_router_dispatch(prof_exchange *exchange)
 {
     const prof_route *route = exchange->route;
 

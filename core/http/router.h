@@ -1,9 +1,12 @@
-/* The route table, which the router, /help and /openapi.json all read. */
-#ifndef PROF_HTTP_ROUTES_H
-#define PROF_HTTP_ROUTES_H
+/* The route table, which /help and /openapi.json read too, and the way from a request to a route.
+ */
+#ifndef PROF_HTTP_ROUTER_H
+#define PROF_HTTP_ROUTER_H
 
 #include "http/params.h"
 #include "profiler.h"
+
+#define PROF_MAX_BODY ((size_t)4 * 1024 * 1024)
 
 typedef enum {
     PROF_GET = 1 << 0,
@@ -14,8 +17,8 @@ typedef enum {
 } prof_method;
 
 /*
- * A step of an answer. It does one of three things: fills in the response, arranges the next step
- * (see exchange.h), or sets the exchange's error and returns false.
+ * Works on an answer, and does one of three things: fills in the response, arranges for another
+ * handler to run (see exchange.h), or fills the exchange's error and returns false.
  */
 typedef bool prof_http_handler(prof_exchange *exchange);
 
@@ -27,6 +30,8 @@ typedef struct {
 
     const char *content_type;   /* NULL for a profile, whose format decides */
     prof_format default_format; /* where `format` is accepted */
+    prof_event default_event;   /* unless `event` is given */
+    int default_seconds;        /* of a capture, unless `seconds` is given */
     bool has_effects;           /* it starts or stops something, so HEAD does not run it */
     bool has_own_body;          /* the body is not a form */
     bool is_static;             /* it works without the shared memory */
@@ -36,8 +41,9 @@ typedef struct {
     const char *example_response;
 } prof_route;
 
-/* Each family has a file of its own, and ends with a zeroed route. */
+/* Each family is in a file in routes/, and ends with a zeroed route. */
 extern const prof_route prof_help_routes[];
+extern const prof_route prof_openapi_routes[];
 extern const prof_route prof_capture_routes[];
 extern const prof_route prof_history_routes[];
 extern const prof_route prof_recent_routes[];
@@ -49,16 +55,19 @@ extern const prof_route prof_go_routes[];
 extern const prof_route prof_gperftools_routes[];
 extern const prof_route prof_metrics_routes[];
 
-/* In the order of /help; NULL beyond the last. */
+/* Returns the route at `index`, in the order of /help, or NULL beyond the last. */
 const prof_route *prof_route_at(size_t index);
 
-/* `path` has no trailing or doubled slash. `*argument` points into it if the route has one. */
-const prof_route *prof_route_find(const char *path, const char **argument);
-
-/* 0 for any other method. */
-prof_method prof_method_find(const char *name);
-
-/* Appends "GET, HEAD, POST". */
+/* Appends the names of `methods` to `out`: "GET, HEAD, POST". */
 void prof_methods_list(prof_buffer *out, unsigned methods);
+
+/* Finds the route for `request`, checks access, method and query, and copies them to `exchange`. */
+bool prof_router_accept(prof_exchange *exchange, const prof_request *request);
+
+/* Reads the body's parameters and runs the route's handler. Call it once the body is in. */
+prof_http_handler prof_router_dispatch;
+
+/* Fills `error` for a body over PROF_MAX_BODY. Returns false. */
+bool prof_fail_body_too_large(prof_error *error);
 
 #endif

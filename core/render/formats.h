@@ -1,6 +1,6 @@
-/* The values of `format`. */
-#ifndef PROF_HTTP_FORMATS_H
-#define PROF_HTTP_FORMATS_H
+/* The table of formats, which the parameter `format` chooses from. */
+#ifndef PROF_RENDER_FORMATS_H
+#define PROF_RENDER_FORMATS_H
 
 #include "render/render.h"
 

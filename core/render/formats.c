@@ -1,4 +1,4 @@
-#include "http/formats.h"
+#include "render/formats.h"
 
 const prof_format_info prof_formats[PROF_FORMAT_ALL_END] = {
     [PROF_FORMAT_PPROF] = {"pprof", PROF_TYPE_BINARY, "pb.gz", prof_render_pprof,

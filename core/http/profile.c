@@ -1,0 +1,76 @@
+#include "http/profile.h"
+
+#include <inttypes.h>
+
+#include "host/host.h"
+#include "http/launch.h"
+#include "worker/engines.h"
+
+/* Profiles are served from a production origin, so their script gets an origin of its own. */
+#define SANDBOX                                                                                    \
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; "   \
+    "sandbox allow-scripts"
+
+bool prof_prepare_profile(prof_exchange *exchange, const prof_settings *settings)
+{
+    const prof_params *params = &exchange->params;
+    prof_report *report = &exchange->report;
+
+    report->has_base = prof_params_have(params, PROF_PARAM(BASE));
+    report->base_is_time_before = params->base_is_time_before;
+    report->base_id = params->base;
+    report->view = params->view;
+    report->format = exchange->format;
+    return prof_report_prepare(report, settings != NULL ? settings->event : PROF_EVENT_CPU,
+                               settings != NULL ? prof_engine_at(settings->engine) : NULL,
+                               &exchange->error);
+}
+
+static bool write_profile(prof_exchange *exchange)
+{
+    prof_report *report = &exchange->report;
+    const prof_format_info *format = &prof_formats[report->format];
+
+    if (!prof_report_write(report, &exchange->out, &exchange->error)) {
+        return false;
+    }
+    prof_respond_header(exchange, "X-Profiler-Id", "%" PRIu64, report->id);
+    prof_respond_header(exchange, "X-Profiler-Workers", "%zu/%zu", report->workers_delivered,
+                        report->workers);
+    prof_respond_header(exchange, "Content-Disposition", "%s; filename=\"%s-%" PRIu64 ".%s\"",
+                        format->is_download ? "attachment" : "inline",
+                        prof_events[report->event].name, report->id, format->extension);
+    if (format->has_script) {
+        prof_respond_header(exchange, "Content-Security-Policy", SANDBOX);
+    }
+    return prof_respond(exchange, format->content_type);
+}
+
+bool prof_answer_profile(prof_exchange *exchange)
+{
+    exchange->report.capture = exchange->capture;
+    prof_host_name_functions();
+    return prof_exchange_offload(exchange, write_profile);
+}
+
+bool prof_answer_capture(prof_exchange *exchange)
+{
+    return prof_prepare_profile(exchange, &exchange->settings) &&
+           (prof_capture_is_running(exchange->capture)
+                ? prof_answer_profile(exchange)
+                : prof_launch_finish(exchange, prof_answer_profile));
+}
+
+bool prof_record_profile(prof_exchange *exchange)
+{
+    return prof_prepare_profile(exchange, &exchange->settings) && prof_launch(exchange) &&
+           prof_launch_finish(exchange, prof_answer_profile);
+}
+
+bool prof_record_route(prof_exchange *exchange, prof_capture_kind kind)
+{
+    const prof_params *params = &exchange->params;
+
+    return prof_launch_settings(exchange, params->event, kind, params->engine) &&
+           prof_record_profile(exchange);
+}

@@ -1,0 +1,96 @@
+#include "report/job.h"
+
+#include <locale.h>
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "store/region.h"
+
+#define STACK_SIZE ((size_t)2 * 1024 * 1024)
+#define MOST_JOBS 16
+#define POLL_INTERVAL (2 * PROF_MILLISECOND)
+
+enum {
+    NOT_SUBMITTED,
+    QUEUED,
+    RUNNING,
+    SUCCEEDED,
+    FAILED,
+    RELEASED,
+};
+
+static atomic_flag is_busy = ATOMIC_FLAG_INIT;
+static _Atomic unsigned jobs; /* queued or running */
+
+static void *run(void *argument)
+{
+    prof_job *job = argument;
+
+    /* PHP and Lua scripts can give the process a decimal comma. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (plain != (locale_t)0) {
+        uselocale(plain);
+    }
+    pthread_setname_np(pthread_self(), "profiler-render");
+    bool succeeded = job->run(job->context);
+    if (plain != (locale_t)0) {
+        uselocale(LC_GLOBAL_LOCALE);
+        freelocale(plain);
+    }
+
+    if (prof_region.header != NULL) {
+        atomic_fetch_add(&prof_region.header->statistics.render_cpu_ns,
+                         prof_clock_read(CLOCK_THREAD_CPUTIME_ID));
+    }
+    jobs--;
+    atomic_flag_clear(&is_busy);
+    if (atomic_exchange(&job->state, succeeded ? SUCCEEDED : FAILED) == RELEASED) {
+        job->destroy(job->context);
+    }
+    return NULL;
+}
+
+bool prof_job_submit(prof_job *job, prof_error *error)
+{
+    if (jobs++ >= MOST_JOBS) {
+        jobs--;
+        prof_fail(error, PROF_TOO_MANY, "this worker already has %d profiles to render", MOST_JOBS);
+        error->retry_seconds = 1;
+        return prof_hint(error, "Try again; captures that were recorded are still there.");
+    }
+    job->state = QUEUED;
+    return true;
+}
+
+bool prof_job_poll(prof_job *job, int64_t *wait_ns, prof_error *error)
+{
+    int state = job->state;
+
+    *wait_ns = state == QUEUED || state == RUNNING ? POLL_INTERVAL : 0;
+    if (state != QUEUED || atomic_flag_test_and_set(&is_busy)) {
+        return state != FAILED;
+    }
+    job->state = RUNNING;
+    if (prof_thread_spawn(run, job, STACK_SIZE)) {
+        return true;
+    }
+    job->state = FAILED;
+    jobs--;
+    atomic_flag_clear(&is_busy);
+    prof_fail(error, PROF_NO_MEMORY, "the worker could not start a thread to answer in");
+    return prof_hint(error, "Raise its limit on processes (TasksMax= in systemd) or memory. "
+                            "Captures that were recorded are still there.");
+}
+
+void prof_job_release(prof_job *job)
+{
+    int state = atomic_exchange(&job->state, RELEASED);
+
+    if (state == QUEUED) {
+        jobs--;
+    }
+    if (state != RUNNING) {
+        job->destroy(job->context);
+    }
+}

@@ -1,0 +1,32 @@
+/*
+ * The render thread, which does slow work off the server's own threads. A worker has one at a time,
+ * started for one job, so that an idle nginx worker has no thread and gets the memory back.
+ */
+#ifndef PROF_REPORT_JOB_H
+#define PROF_REPORT_JOB_H
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+
+typedef struct {
+    bool (*run)(void *context);     /* in the render thread, whose locale is "C" */
+    void (*destroy)(void *context); /* for prof_job_release */
+    void *context;
+    _Atomic int state; /* private; zero it */
+} prof_job;
+
+/* Puts `job` in the queue for the render thread. Fails if the queue is full. */
+bool prof_job_submit(prof_job *job, prof_error *error);
+
+/*
+ * Starts `job` if its turn has come, and sets `*wait_ns` to the time after which to call again, or
+ * to 0 once it has run. Fails if no thread can be started, or without touching `error` if `run`
+ * did.
+ */
+bool prof_job_poll(prof_job *job, int64_t *wait_ns, prof_error *error);
+
+/* Gives `job` up, and calls its `destroy`: now, or from the render thread if it is running. */
+void prof_job_release(prof_job *job);
+
+#endif
