@@ -90,7 +90,7 @@ static const char *set_enabled(cmd_parms *cmd, void *dir_conf, int on)
         conf->mount = apr_pstrdup(cmd->pool, cmd->path);
         profiler_server_conf_of(cmd->server)->enabled = 1;
     }
-    return NULL;
+    return on ? prof_missing_library() : NULL;
 }
 
 static const char *set_access(cmd_parms *cmd, void *dir_conf, const char *value)

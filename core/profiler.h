@@ -49,6 +49,9 @@ typedef enum {
     PROF_SET_CONTINUOUS, /* once for each of its values */
 } prof_setting;
 
+/* Returns why a library of the core could not be loaded, or NULL. If so, do not use the core. */
+const char *prof_missing_library(void);
+
 void prof_config_init(prof_config *config);
 
 /* NULL on success; otherwise what the directive accepts, as static text. Borrows `value`. */

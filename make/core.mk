@@ -10,7 +10,9 @@ COMPILE = $(CC) $(CORE_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CODE_FLAGS) $(CFLAGS)
 CORE_SOURCES := $(sort $(shell find core -name '*.c'))
 CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o)
 CORE := $(BUILD)/libcore.a
-CORE_LIBS := -ldw -lelf -llzma -lcjson -lz -lm -ldl -pthread
+
+# The core opens its other libraries itself: see core/base/imports.h.
+CORE_LIBS := -lm -ldl -pthread
 
 .PHONY: core
 core: $(CORE)

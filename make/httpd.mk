@@ -28,7 +28,8 @@ $(BUILD)/apache_module/%.o: apache_module/%.c $(BUILD)/httpd-release
 
 # nodelete: httpd unloads modules at each restart, and each new load would take static TLS.
 # now: a signal handler must not enter the loader to bind a call.
-$(HTTPD_MODULE): $(HTTPD_OBJECTS) $(CORE)
-	$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,nodelete,-z,now,-z,relro -o $@ $^ $(CORE_LIBS)
+$(HTTPD_MODULE): apache_module/exports.map $(HTTPD_OBJECTS) $(CORE)
+	$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,nodelete,-z,now,-z,relro -o $@ \
+		-Wl,--version-script=$^ $(CORE_LIBS)
 
 -include $(HTTPD_OBJECTS:.o=.d)

@@ -109,6 +109,11 @@ ngx_http_profiler_enable(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
                "below; not a regex, named or exact one";
     }
 
+    if (prof_missing_library() != NULL) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "%s", prof_missing_library());
+        return NGX_CONF_ERROR;
+    }
+
     plcf->mount = ngx_http_profiler_cstring(cf->pool, &clcf->name);
     if (plcf->mount == NULL) {
         return NGX_CONF_ERROR;

@@ -1,11 +1,11 @@
 #include "base/json.h"
 
-#include <cjson/cJSON.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/imports.h"
 #include "base/text.h"
 
 static prof_json begin(prof_buffer *out, cJSON *root)
@@ -16,10 +16,10 @@ static prof_json begin(prof_buffer *out, cJSON *root)
 
 static prof_json add(prof_json parent, const char *name, cJSON *item)
 {
-    bool added = name != NULL ? cJSON_AddItemToObject(parent.node, name, item)
-                              : cJSON_AddItemToArray(parent.node, item);
+    bool added = name != NULL ? prof_import.cJSON_AddItemToObject(parent.node, name, item)
+                              : prof_import.cJSON_AddItemToArray(parent.node, item);
     if (!added) {
-        cJSON_Delete(item);
+        prof_import.cJSON_Delete(item);
         item = NULL;
     }
     return begin(parent.out, item);
@@ -27,28 +27,28 @@ static prof_json add(prof_json parent, const char *name, cJSON *item)
 
 prof_json prof_json_begin(prof_buffer *out)
 {
-    return begin(out, cJSON_CreateObject());
+    return begin(out, prof_import.cJSON_CreateObject());
 }
 
 prof_json prof_json_begin_array(prof_buffer *out)
 {
-    return begin(out, cJSON_CreateArray());
+    return begin(out, prof_import.cJSON_CreateArray());
 }
 
 prof_json prof_json_object(prof_json parent, const char *name)
 {
-    return add(parent, name, cJSON_CreateObject());
+    return add(parent, name, prof_import.cJSON_CreateObject());
 }
 
 prof_json prof_json_array(prof_json parent, const char *name)
 {
-    return add(parent, name, cJSON_CreateArray());
+    return add(parent, name, prof_import.cJSON_CreateArray());
 }
 
 void prof_json_text(prof_json parent, const char *name, const char *text)
 {
     if (text == NULL) {
-        add(parent, name, cJSON_CreateNull());
+        add(parent, name, prof_import.cJSON_CreateNull());
         return;
     }
     prof_buffer clean = {0};
@@ -62,7 +62,8 @@ void prof_json_text(prof_json parent, const char *name, const char *text)
         prof_buffer_putc(&clean, '\n');
         text += line + 1;
     }
-    add(parent, name, clean.failed ? NULL : cJSON_CreateString(prof_buffer_text(&clean)));
+    add(parent, name,
+        clean.failed ? NULL : prof_import.cJSON_CreateString(prof_buffer_text(&clean)));
     prof_buffer_free(&clean);
 }
 
@@ -83,18 +84,18 @@ void prof_json_integer(prof_json parent, const char *name, int64_t value)
 {
     char digits[24];
     snprintf(digits, sizeof(digits), "%" PRId64, value);
-    add(parent, name, cJSON_CreateRaw(digits));
+    add(parent, name, prof_import.cJSON_CreateRaw(digits));
 }
 
 void prof_json_bool(prof_json parent, const char *name, bool value)
 {
-    add(parent, name, cJSON_CreateBool(value));
+    add(parent, name, prof_import.cJSON_CreateBool(value));
 }
 
 void prof_json_decimal(prof_json parent, const char *name, double value, int decimals)
 {
     double scale = pow(10, decimals);
-    add(parent, name, cJSON_CreateNumber(round(value * scale) / scale));
+    add(parent, name, prof_import.cJSON_CreateNumber(round(value * scale) / scale));
 }
 
 void prof_json_seconds(prof_json parent, const char *name, int64_t ns)
@@ -104,15 +105,15 @@ void prof_json_seconds(prof_json parent, const char *name, int64_t ns)
 
 bool prof_json_finish(prof_json document)
 {
-    char *text = document.out->failed ? NULL : cJSON_Print(document.node);
+    char *text = document.out->failed ? NULL : prof_import.cJSON_Print(document.node);
 
-    cJSON_Delete(document.node);
+    prof_import.cJSON_Delete(document.node);
     if (text == NULL) {
         document.out->failed = true;
         return false;
     }
     prof_buffer_puts(document.out, text);
     prof_buffer_putc(document.out, '\n');
-    cJSON_free(text);
+    prof_import.cJSON_free(text);
     return !document.out->failed;
 }

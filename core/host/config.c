@@ -5,12 +5,18 @@
 
 #include "base/clock.h"
 #include "base/event.h"
+#include "base/imports.h"
 #include "base/parse.h"
 
 #define MEBIBYTE (INT64_C(1) << 20)
 #define HOUR (3600 * PROF_SECOND)
 
 prof_process_info prof_process;
+
+const char *prof_missing_library(void)
+{
+    return prof_import.failure[0] != '\0' ? prof_import.failure : NULL;
+}
 
 void prof_config_init(prof_config *config)
 {

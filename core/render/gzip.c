@@ -1,8 +1,8 @@
 #include "render/gzip.h"
 
 #include <limits.h>
-#include <zlib.h>
 
+#include "base/imports.h"
 #include "base/memory.h"
 
 #define GZIP_WRAPPER 16
@@ -27,8 +27,8 @@ bool prof_gzip(prof_buffer *out, const prof_buffer *plain)
     int status = Z_OK;
 
     if (plain->failed || plain->length > UINT_MAX ||
-        deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER, MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK) {
+        prof_import.deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER,
+                                 MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK) {
         return false;
     }
     stream.next_in = (unsigned char *)plain->data;
@@ -36,9 +36,9 @@ bool prof_gzip(prof_buffer *out, const prof_buffer *plain)
     while (status == Z_OK && !out->failed) {
         stream.next_out = chunk;
         stream.avail_out = sizeof(chunk);
-        status = deflate(&stream, Z_FINISH);
+        status = prof_import.deflate(&stream, Z_FINISH);
         prof_buffer_append(out, chunk, sizeof(chunk) - stream.avail_out);
     }
-    deflateEnd(&stream);
+    prof_import.deflateEnd(&stream);
     return status == Z_STREAM_END && !out->failed;
 }

@@ -1,8 +1,7 @@
 #include "symbols/dwarf_image.h"
 
-#include <zlib.h>
-
 #include "base/clock.h"
+#include "base/imports.h"
 #include "base/memory.h"
 
 #define PIECE_SIZE 65536
@@ -86,7 +85,7 @@ static bool inflate_section(const prof_elf *elf, const Elf64_Shdr *section, prof
                        .zfree = release,
                        .opaque = (void *)elf};
     uint8_t *piece = prof_elf_alloc(elf, PIECE_SIZE, 1);
-    int status = piece != NULL ? inflateInit(&stream) : Z_MEM_ERROR;
+    int status = piece != NULL ? prof_import.inflateInit(&stream) : Z_MEM_ERROR;
 
     for (uint64_t done = sizeof(Elf64_Chdr);
          status == Z_OK && done < section->sh_size && prof_now() < deadline; done += PIECE_SIZE) {
@@ -95,10 +94,10 @@ static bool inflate_section(const prof_elf *elf, const Elf64_Shdr *section, prof
         stream.next_in = piece;
         stream.avail_in = left < PIECE_SIZE ? (uInt)left : PIECE_SIZE;
         status = prof_elf_copy(elf, section->sh_offset + done, piece, stream.avail_in)
-                     ? inflate(&stream, Z_NO_FLUSH)
+                     ? prof_import.inflate(&stream, Z_NO_FLUSH)
                      : Z_ERRNO;
     }
-    inflateEnd(&stream);
+    prof_import.inflateEnd(&stream);
     prof_free(piece);
     return status == Z_STREAM_END && stream.avail_out == 0;
 }

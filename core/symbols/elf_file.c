@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <gelf.h>
 #include <unistd.h>
 
+#include "base/imports.h"
 #include "base/loader.h"
 #include "base/memory.h"
 #include "symbols/loaded.h"
@@ -54,12 +54,13 @@ static bool copy_headers(prof_elf *elf, Elf *parsed)
         return false;
     }
     while (elf->segment_count < elf->header.e_phnum &&
-           gelf_getphdr(parsed, (int)elf->segment_count, &elf->segments[elf->segment_count])) {
+           prof_import.gelf_getphdr(parsed, (int)elf->segment_count,
+                                    &elf->segments[elf->segment_count])) {
         elf->segment_count++;
     }
-    while (
-        elf->section_count < elf->header.e_shnum &&
-        gelf_getshdr(elf_getscn(parsed, elf->section_count), &elf->sections[elf->section_count])) {
+    while (elf->section_count < elf->header.e_shnum &&
+           prof_import.gelf_getshdr(prof_import.elf_getscn(parsed, elf->section_count),
+                                    &elf->sections[elf->section_count])) {
         elf->section_count++;
     }
     if (elf->header.e_shstrndx < elf->section_count) {
@@ -73,14 +74,14 @@ static bool read_headers(prof_elf *elf)
     bool read = false;
 
     if (prof_elf_copy(elf, 0, &elf->header, sizeof(elf->header)) && is_supported(&elf->header)) {
-        elf_version(EV_CURRENT);
+        prof_import.elf_version(EV_CURRENT);
         errno = 0;
         Elf *parsed = elf->kind == PROF_ELF_FILE
-                          ? elf_begin(elf->descriptor, ELF_C_READ, NULL)
-                          : elf_memory(elf->contents.data, elf->contents.size);
+                          ? prof_import.elf_begin(elf->descriptor, ELF_C_READ, NULL)
+                          : prof_import.elf_memory(elf->contents.data, elf->contents.size);
         read = parsed != NULL && copy_headers(elf, parsed);
         *elf->out_of_memory |= errno == ENOMEM;
-        elf_end(parsed);
+        prof_import.elf_end(parsed);
     }
     if (!read) {
         prof_elf_close(elf);

@@ -1,7 +1,6 @@
 #include "symbols/identity.h"
 
-#include <zlib.h>
-
+#include "base/imports.h"
 #include "base/memory.h"
 #include "unwind/cursor.h"
 
@@ -107,7 +106,7 @@ bool prof_elf_has_checksum(const prof_elf *elf, uint32_t checksum)
         uInt length = size - offset < CHECKSUM_PIECE_SIZE ? size - offset : CHECKSUM_PIECE_SIZE;
 
         readable = prof_elf_copy(elf, offset, piece, length);
-        sum = crc32(sum, piece, length);
+        sum = prof_import.crc32(sum, piece, length);
     }
     prof_free(piece);
     return readable && sum == checksum;

@@ -1,12 +1,12 @@
 #include "symbols/lines.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <errno.h>
 #include <setjmp.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/imports.h"
 #include "base/memory.h"
 #include "symbols/dwarf_image.h"
 #include "unwind/cursor.h"
@@ -67,8 +67,8 @@ static const prof_query *next_covered(const prof_lookup *lookup, Dwarf_Die *entr
            covered->next->address >= covered->end) {
         Dwarf_Addr start;
 
-        covered->next_range =
-            dwarf_ranges(entry, covered->next_range, &covered->base, &start, &covered->end);
+        covered->next_range = prof_import.dwarf_ranges(entry, covered->next_range, &covered->base,
+                                                       &start, &covered->end);
         if (covered->next_range <= 0) {
             return NULL;
         }
@@ -94,7 +94,7 @@ static void set_position(line_search *search, const prof_query *query, const cha
 static bool read_number(Dwarf_Die *entry, unsigned name, Dwarf_Word *value)
 {
     Dwarf_Attribute attribute;
-    return dwarf_formudata(dwarf_attr(entry, name, &attribute), value) == 0;
+    return prof_import.dwarf_formudata(prof_import.dwarf_attr(entry, name, &attribute), value) == 0;
 }
 
 static void place_at_call(line_search *search, Dwarf_Die *call)
@@ -105,7 +105,8 @@ static void place_at_call(line_search *search, Dwarf_Die *call)
     for (const prof_query *query; (query = next_covered(search->lookup, call, &covered)) != NULL;) {
         if (read_number(call, DW_AT_call_file, &file) &&
             read_number(call, DW_AT_call_line, &line)) {
-            set_position(search, query, dwarf_filesrc(search->files, file, NULL, NULL), line);
+            set_position(search, query, prof_import.dwarf_filesrc(search->files, file, NULL, NULL),
+                         line);
         }
     }
 }
@@ -122,10 +123,12 @@ static void search_calls(line_search *search, Dwarf_Die *parent, int depth)
 {
     Dwarf_Die child;
 
-    for (int status = depth < MAX_NESTING && within_budget(search) ? dwarf_child(parent, &child)
-                                                                   : 1;
-         status == 0 && !search->over_budget; status = dwarf_siblingof(&child, &child)) {
-        int tag = dwarf_tag(&child);
+    for (int status = depth < MAX_NESTING && within_budget(search)
+                          ? prof_import.dwarf_child(parent, &child)
+                          : 1;
+         status == 0 && !search->over_budget;
+         status = prof_import.dwarf_siblingof(&child, &child)) {
+        int tag = prof_import.dwarf_tag(&child);
 
         if (tag == DW_TAG_inlined_subroutine) {
             place_at_call(search, &child);
@@ -160,18 +163,19 @@ static void search_unit(line_search *search, Dwarf_Die *unit)
     size_t row_count;
 
     if (query == NULL || !has_small_program(search, unit) ||
-        dwarf_getsrclines(unit, &rows, &row_count) != 0 ||
-        dwarf_getsrcfiles(unit, &search->files, NULL) != 0) {
+        prof_import.dwarf_getsrclines(unit, &rows, &row_count) != 0 ||
+        prof_import.dwarf_getsrcfiles(unit, &search->files, NULL) != 0) {
         return;
     }
     search_calls(search, unit, 0);
     for (; query != NULL && within_budget(search);
          query = next_covered(search->lookup, unit, &covered)) {
-        Dwarf_Line *row = dwarf_getsrc_die(unit, query->address);
+        Dwarf_Line *row = prof_import.dwarf_getsrc_die(unit, query->address);
         int line;
 
-        if (row != NULL && dwarf_lineno(row, &line) == 0) {
-            set_position(search, query, dwarf_linesrc(row, NULL, NULL), (Dwarf_Word)line);
+        if (row != NULL && prof_import.dwarf_lineno(row, &line) == 0) {
+            set_position(search, query, prof_import.dwarf_linesrc(row, NULL, NULL),
+                         (Dwarf_Word)line);
         }
     }
     search->rows += row_count;
@@ -185,10 +189,11 @@ static void search_units(Dwarf *dwarf, line_search *search)
     size_t header_size;
 
     for (Dwarf_Off offset = 0;
-         dwarf_nextcu(dwarf, offset, &next, &header_size, NULL, NULL, NULL) == 0 &&
+         prof_import.dwarf_nextcu(dwarf, offset, &next, &header_size, NULL, NULL, NULL) == 0 &&
          within_budget(search);
          offset = next) {
-        if (dwarf_offdie(dwarf, offset + header_size, &unit) != NULL && within_budget(search)) {
+        if (prof_import.dwarf_offdie(dwarf, offset + header_size, &unit) != NULL &&
+            within_budget(search)) {
             search_unit(search, &unit);
         }
     }
@@ -203,7 +208,7 @@ static bool search_guarded(Dwarf *dwarf, line_search *search)
         return false;
     }
     out_of_memory_exit = &landing;
-    dwarf_new_oom_handler(dwarf, on_out_of_memory);
+    prof_import.dwarf_new_oom_handler(dwarf, on_out_of_memory);
     search_units(dwarf, search);
     out_of_memory_exit = NULL;
     return true;
@@ -226,13 +231,13 @@ prof_lines_result prof_find_lines(const prof_elf *elf, prof_lookup *lookup, int6
         return within_budget(&search) ? PROF_LINES_ABSENT : PROF_LINES_OVER_BUDGET;
     }
     search.programs = prof_dwarf_image_lines(image);
-    Elf *parsed = has_headroom() ? elf_memory(image.data, image.size) : NULL;
-    Dwarf *dwarf = parsed != NULL ? dwarf_begin_elf(parsed, DWARF_C_READ, NULL) : NULL;
+    Elf *parsed = has_headroom() ? prof_import.elf_memory(image.data, image.size) : NULL;
+    Dwarf *dwarf = parsed != NULL ? prof_import.dwarf_begin_elf(parsed, DWARF_C_READ, NULL) : NULL;
     bool finished = dwarf == NULL || search_guarded(dwarf, &search);
 
     search.over_budget |= !finished || errno == ENOMEM;
-    dwarf_end(dwarf);
-    elf_end(parsed);
+    prof_import.dwarf_end(dwarf);
+    prof_import.elf_end(parsed);
     prof_free(image.data);
     return search.over_budget || search.skipped_unit ? PROF_LINES_OVER_BUDGET : PROF_LINES_READ;
 }

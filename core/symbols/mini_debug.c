@@ -1,7 +1,6 @@
 #include "symbols/mini_debug.h"
 
-#include <lzma.h>
-
+#include "base/imports.h"
 #include "base/memory.h"
 #include "symbols/symbol_table.h"
 
@@ -26,9 +25,9 @@ static prof_bytes unpack(const prof_elf *elf, prof_bytes packed)
     uint64_t limit = MAX_DECODER_SIZE;
     size_t consumed = 0;
 
-    if (unpacked.data != NULL &&
-        lzma_stream_buffer_decode(&limit, 0, &allocator, packed.data, &consumed, packed.size,
-                                  unpacked.data, &unpacked.size, MAX_UNPACKED_SIZE) != LZMA_OK) {
+    if (unpacked.data != NULL && prof_import.lzma_stream_buffer_decode(
+                                     &limit, 0, &allocator, packed.data, &consumed, packed.size,
+                                     unpacked.data, &unpacked.size, MAX_UNPACKED_SIZE) != LZMA_OK) {
         unpacked.size = 0;
     }
     return unpacked;

@@ -21,7 +21,8 @@ $(UNIT_SUPPORT): $(UNIT_SUPPORT_OBJECTS)
 	$(AR) qcs $@ $^
 
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT) $(CORE)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(UNIT_SUPPORT) $(CORE) $(UNIT_LIBS) $(CORE_LIBS) -lcmocka
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(UNIT_SUPPORT) $(CORE) $(UNIT_LIBS) $(CORE_LIBS) \
+		-lcjson -lz -lcmocka
 
 -include $(wildcard $(BUILD)/tests/unit/*.d $(BUILD)/tests/unit/support/*.d)
 
