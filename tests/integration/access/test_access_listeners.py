@@ -1,6 +1,7 @@
 """Access rules that need a listener, a peer or a directory of their own."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 from harness.contract import complaint
 from harness.features import has_http3
+from harness.server import ROOT
 
 # These addresses exist only in the network namespace that the server is started in.
 REMOTE, REMOTE_6 = "192.0.2.1", "2001:db8::1"
@@ -141,6 +143,26 @@ def test_tls_and_http_2_follow_the_same_rules(kind, serve):
     for header, status in (("X-Other: 1", 200), ("Host: example.test", 403), ("Via: 2 a", 403)):
         output = subprocess.check_output([*command, "--header", header], text=True, timeout=60)
         assert output == f"{version} {status}", header
+
+
+def first_example(kind):
+    if kind == "nginx":
+        return re.search(r"(?m)^    (.*profiler on;.*)", (ROOT / "README.md").read_text())[1]
+    return (ROOT / "examples/httpd.conf").read_text()
+
+
+@pytest.mark.parametrize("kind", ["nginx", "event"])
+@pytest.mark.parametrize("front", ["nginx", "event"])
+def test_the_readmes_example_is_safe_behind_a_bare_proxy(front, kind, serve):
+    example = re.sub(r":606[01]\b", ":@SPARE_PORT@", first_example(kind))
+    site = serve(kind, mount="/exposed", http=example, workers=1)
+    bare = {"nginx": "proxy_http_version 1.1;", "httpd": "ProxyAddHeaders Off"}
+    proxy = serve(front, proxy=site.url(), server=bare, load_profiler=False, workers=1)
+
+    assert site.request("GET", "/profiler/status", port=site.spare_port).status == 200
+    assert proxy.get("/proxy/profiler/status").status == 404
+    # What docs/security.md warns of: a location on the port that the proxy uses.
+    assert proxy.get("/proxy/exposed/status").status == 200
 
 
 def test_a_unix_socket_takes_any_host_but_no_forwarded_request(serve):
