@@ -1,21 +1,17 @@
-"""Comparing sampled figures with true ones, without flaking and without long runs."""
+"""Comparing sampled figures with true ones, on an amount of data that is fixed in advance."""
 
 from collections import Counter
 
 
-def check_pooled(measure, check, least=1, most=8):
-    """Adds up rounds of `measure`, a dict of numbers, until `check` accepts the sums.
+def check_pooled(measure, check, rounds):
+    """Adds up `rounds` results of `measure`, a dict of numbers, and calls `check` once on the sums.
 
-    More rounds shrink sampling noise but not a bias, so a real error still fails the last check.
+    Choose `rounds` so that each tolerance is four standard deviations beyond any known bias: the
+    deviation of one round, measured on a busy machine, divided by the root of `rounds`.
     """
     sums = Counter()
-    for rounds in range(1, most + 1):
-        sums.update(measure())
-        print(f"after {rounds} rounds: {dict(sums)}")
-        if rounds >= least:
-            try:
-                check(sums)
-                return
-            except AssertionError:
-                if rounds == most:
-                    raise
+    for _ in range(rounds):
+        measured = measure()
+        print(measured)
+        sums.update(measured)
+    check(sums)

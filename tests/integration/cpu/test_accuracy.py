@@ -52,7 +52,8 @@ def test_busy_workers_split_and_total(server):
         for pid in pids:
             assert sums["sampled", pid] == approx(sums["kernel", pid], rel=0.05)
 
-    check_pooled(measure, check, most=4)
+    # In one round a share deviates by 1.5 points, around a bias of up to 2 on a busy machine.
+    check_pooled(measure, check, rounds=4)
 
 
 def test_long_system_calls_are_charged_to_their_caller(server):
@@ -66,7 +67,7 @@ def test_long_system_calls_are_charged_to_their_caller(server):
         check_totals(sums)
         assert sums["caller"] == approx(sums["kernel"], rel=0.05)
 
-    check_pooled(measure, check, most=4)
+    check_pooled(measure, check, rounds=1)  # it deviates by 0.4%
 
 
 def test_150_lightly_loaded_threads(httpd_kind, serve):
@@ -85,7 +86,7 @@ def test_150_lightly_loaded_threads(httpd_kind, serve):
         for _ in range(150):
             connections.append(stack.enter_context(server.connect()))
             connections[-1].work()
-        check_pooled(measure, check_totals)
+        check_pooled(measure, check_totals, rounds=6)  # one deviates by 3%
 
 
 def test_two_captures_at_different_rates(server):
@@ -121,7 +122,7 @@ def test_two_captures_at_different_rates(server):
         fast_hz = min(250, 1 / time.clock_getres(CLOCK_MONOTONIC_COARSE))
         assert sums["fast samples"] / sums["slow samples"] == approx(fast_hz / 50, rel=0.15)
 
-    check_pooled(measure, check, most=4)
+    check_pooled(measure, check, rounds=1)  # it deviates by 1%
 
 
 def test_threads_that_cannot_be_sampled_are_reported(serve):
@@ -151,4 +152,4 @@ def test_threads_that_cannot_be_sampled_are_reported(serve):
         assert sums["reported"] == approx(sums["kernel"], rel=0.05)
         assert sums["shown"] == approx(sums["pool"], rel=0.15)
 
-    check_pooled(measure, check)
+    check_pooled(measure, check, rounds=2)  # in one, the pool's time deviates by 3.5%

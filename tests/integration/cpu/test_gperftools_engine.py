@@ -74,7 +74,7 @@ def test_both_engines_agree_side_by_side(nginx):
                     share, abs=0.04
                 )
 
-    check_pooled(measure, check)
+    check_pooled(measure, check, rounds=3)  # in one, a share deviates by 1.5 points
 
 
 def test_stacks_are_whole_and_the_profile_says_that_it_has_no_labels(nginx):

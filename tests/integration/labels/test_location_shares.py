@@ -39,8 +39,10 @@ def cost(server, load, *arguments):
     return meter.total()
 
 
-@pytest.mark.parametrize("protocol, points", [("http1", 5), ("http2", 10)])
-def test_shares_match_the_cost_of_each_location_alone(kind, serve, protocol, points):
+# A round has about 85 samples, so a share deviates by 5.5 points. On a busy machine the mean is
+# also 2.5 points from the twins'. The tolerance is 2.5 + 4 * 5.5 / sqrt(rounds).
+@pytest.mark.parametrize("protocol, rounds, points", [("http1", 16, 8), ("http2", 9, 10)])
+def test_shares_match_the_cost_of_each_location_alone(kind, serve, protocol, rounds, points):
     """Twins serve one location each meanwhile, so that the machine's moods affect all alike."""
     http2 = protocol == "http2"
     if http2 and kind == "prefork":
@@ -80,7 +82,7 @@ def test_shares_match_the_cost_of_each_location_alone(kind, serve, protocol, poi
         assert sums["/plain/"] / total == pytest.approx(1 - expected, abs=points / 100)
         assert sums["[none]"] / total < 0.05
 
-    check_pooled(measure, check, least=5, most=40)
+    check_pooled(measure, check, rounds)
 
 
 def test_reading_from_an_upstream_is_charged_to_the_request(kind, serve):
@@ -102,4 +104,4 @@ def test_reading_from_an_upstream_is_charged_to_the_request(kind, serve):
         assert sums["all"] > 100e6
         assert sums["charged"] / sums["all"] > 0.95
 
-    check_pooled(measure, check)
+    check_pooled(measure, check, rounds=1)
