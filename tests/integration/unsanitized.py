@@ -13,7 +13,10 @@ LEFT_OUT = {
     r"test_demo\.py": "it builds and starts servers of its own",
     r"test_a_crash_fails_the_test": "ASan reports the crash that it causes",
     r"test_no_proc": "ASan reads its options and the address space from /proc",
-    r"test_every_route_works_with_every_allocator": "ASan is the allocator",
+    r"test_every_route_works_with_every_allocator|test_a_fragmented": "ASan is the allocator",
+    r"test_prefork_stops_while_its_children_are_in_malloc": (
+        "ASan's malloc locks even in one thread, so such a child can hang without the module too"
+    ),
     r"test_the_whole_family": "ASan's operator new aborts where it should throw",
     r"test_frees_by_stored_pointers": "it relies on freed addresses being used again",
     r"test_200_cycles_under_load_with_forks": "ASan's locks do not survive a fork among threads",

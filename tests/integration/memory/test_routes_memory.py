@@ -180,8 +180,6 @@ def test_zero_seconds_takes_the_continuous_recording(serve):
 
 def test_a_fragmented_worker_is_not_paused_again_at_once(serve):
     server = serve("nginx", workers=1)
-    if server.profiler("memory/state").json()["allocator"] != "glibc":
-        pytest.skip("a sanitizer has replaced glibc's allocator")
     for doublings in range(6):  # until counting takes long enough on this machine
         server.work(fragment=8 * MB << doublings)
         answer = server.profiler("memory/statistics").json()
