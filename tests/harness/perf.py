@@ -23,16 +23,25 @@ def without_perf(action):
 
 
 @functools.cache
-def host_refusal():
-    """Why this machine allows no perf events, or None. Asked of Perl, not of the profiler."""
+def host_counts(event, cgroup=None):
+    """Whether a worker may open this perf event, or root may for a cgroup's directory.
+
+    Asked of Perl, so that no test is skipped on the profiler's own word.
+    """
     number = {"x86_64": 298, "aarch64": 241}[os.uname().machine]
-    script = f"$a = pack('LLQx24Qx16', 1, 64, 9, 96); exit(syscall({number}, $a, 0, -1, -1, 0) < 0)"
-    user = {"user": "nobody"} if os.geteuid() == 0 else {}
-    is_allowed = subprocess.run(["perl", "-e", script], **user).returncode == 0
-    return None if is_allowed else "this machine forbids perf_event_open"
+    kind, config = {"cycles": (0, 0), "instructions": (0, 1), "dummy": (1, 9)}[event]
+    script = f"$a = pack('LLQx24Qx16', {kind}, 64, {config}, 96);"
+    if cgroup:
+        cpu = min(os.sched_getaffinity(0))
+        script += f"open(D, '<', shift); exit(syscall({number}, $a, fileno(D), {cpu}, -1, 4) < 0)"
+    else:
+        script += f"exit(syscall({number}, $a, 0, -1, -1, 0) < 0)"
+    user = {"user": "nobody"} if os.geteuid() == 0 and not cgroup else {}
+    return subprocess.run(["perl", "-e", script, cgroup or ""], **user).returncode == 0
 
 
-needs_perf = pytest.mark.skipif(bool(host_refusal()), reason=host_refusal() or "")
+HAS_PERF = host_counts("dummy")
+needs_perf = pytest.mark.skipif(not HAS_PERF, reason="this machine forbids perf_event_open")
 
 
 @contextlib.contextmanager

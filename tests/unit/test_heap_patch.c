@@ -20,14 +20,13 @@
 
 static const char *const bindings[] = {"lazy", "now", "noplt", "sysv"};
 
-/* A sanitizer's allocator may be part of the program. */
 static void need_hooks(void)
 {
     prof_error error;
 
     prof_stack_init();
     if (!prof_hooks_are_possible(&error)) {
-        skip();
+        fail_msg("%s", error.message);
     }
 }
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 from harness import Capture, Clients, wait_for
-from harness.perf import HARDWARE, is_asleep, needs_perf, perf_resources, without_perf
+from harness.perf import HARDWARE, host_counts, is_asleep, needs_perf, perf_resources, without_perf
 from pytest import approx
 
 ROUTES = ("sched?", "counters?", "profile?event=page-faults&format=json&")
@@ -108,9 +108,8 @@ def test_threads_without_a_descriptor_are_mentioned(serve):
 def test_hardware_events(serve, event):
     server = serve("nginx")
     assert "1000000 or more" in server.profiler("top", expect=400, event=event, interval=9).text
-    probe = server.profiler("top", expect=None, event=event, seconds=0.01)
-    if probe.status != 200:
-        assert probe.status == 501 and "no such hardware counter" in probe.text
+    if not host_counts(event):
+        assert "no such hardware counter" in server.profiler("top", expect=501, event=event).text
         pytest.skip(f"this machine has no counter for {event}")
     with capture_of(server, event, interval=1000000) as capture:
         server.work(burn=300)

@@ -152,8 +152,6 @@ def test_stop_touches_only_what_start_began(kind, serve):
 @pytest.mark.parametrize("by", ["id", "event"])
 def test_stop_chooses_among_several(server, by):
     events = [e["event"] for e in server.profiler("status").json()["events"] if e["available"]]
-    if len(events) < 2:
-        pytest.skip("only one event can be recorded here")
     cpu, other = (server.profiler("start", event=event).json() for event in events[:2])
     said = complaint(server.profiler("stop", expect=None), 409)
     assert str(cpu["id"]) in said and str(other["id"]) in said

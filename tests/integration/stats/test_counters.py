@@ -11,6 +11,7 @@ from harness.perf import (
     SOFTWARE,
     by_pid,
     cgroup_mounts,
+    host_counts,
     inside,
     measuring,
     needs_perf,
@@ -74,11 +75,10 @@ def test_what_the_host_lacks_is_never_zero(counted):
                 assert counts["counters"][name] is None and "counter" in details["reason"]
 
 
+@pytest.mark.skipif(not host_counts("cycles"), reason="this machine has no hardware counters")
 def test_hardware_counters(counted):
     _, worker, used = counted
     counters = worker["counters"]
-    if counters["ipc"] is None:
-        pytest.skip(worker["details"]["ipc"]["reason"])
     assert 0.2 < counters["cycles"] / used < 7
     assert counters["ipc"] == approx(counters["instructions"] / counters["cycles"], abs=0.001)
 
@@ -116,11 +116,10 @@ def test_cgroup_scope_counts_every_process_in_it_and_no_other():
         pytest.skip("needs root and a cgroup hierarchy")
     touch = ["/usr/bin/python3", "-Sc", TOUCH]
     with new_cgroup(mounts[0][1]) as cgroup:
+        if not host_counts("dummy", cgroup):
+            pytest.skip("this machine lets not even root count a cgroup")
         wrapper = inside(cgroup) + KEEP_CAPABILITIES
         with make_server("nginx", wrapper=wrapper, workers=1) as server:
-            probe = server.profiler("counters", expect=None, scope="cgroup", seconds=0.01)
-            if probe.status == 501:
-                pytest.skip(probe.json()["message"])
             with measuring(server, "counters", scope="cgroup") as answer:
                 pid = server.work(fresh_pages=10000, burn=100)
                 subprocess.run(inside(cgroup) + touch, check=True)

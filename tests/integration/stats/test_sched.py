@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 from harness import Clients, make_server, wait_for
 from harness.perf import (
+    HAS_PERF,
     by_pid,
     cgroup_mounts,
     inside,
@@ -90,7 +91,9 @@ def test_wait_behind_a_hog_agrees_with_schedstat(server):
     for name in ("runqueue_wait_ns", "cpu_ns", "voluntary_switches"):
         assert answer["total"][name] == sum(each[name] for each in answer["workers"])
 
-    if waits := worker["preemptions"]:
+    waits = worker["preemptions"]
+    assert (waits is not None) == HAS_PERF
+    if HAS_PERF:
         # The rest of the wait follows wake-ups, of which there were few.
         assert 0.7 * least < waits["total_ns"] < 1.1 * most
         assert 0.5 * worker["involuntary_switches"] < waits["count"]
@@ -153,6 +156,9 @@ def test_handlers_that_hold_the_loop_are_found_by_location(serve):
 def test_a_handler_that_spins_beyond_the_end_is_reported(serve):
     server = serve("nginx")
     spinner, other = server.worker_pids()
+    # It looks up after 100 ms of CPU and has 750 ms to do so, which other tests must not take away.
+    with contextlib.suppress(PermissionError):
+        os.setpriority(os.PRIO_PROCESS, spinner, -10)
     with server.connect_to(spinner) as spinning, server.connect_to(other) as asking:
         asking.send("GET", "/profiler/sched?seconds=1.5")
         wait_for(lambda: server.profiler("status").json()["running"], "the capture")
@@ -162,9 +168,7 @@ def test_a_handler_that_spins_beyond_the_end_is_reported(serve):
         server.write("release", "")
         spinning.receive()
     worker = by_pid(answer)[spinner]
-    assert worker["cpu_ns"] > 0
-    if worker["state"] == "unresponsive":
-        pytest.skip("the machine is too busy for the worker to look up within the time allowed")
+    assert worker["state"] == "complete" and worker["cpu_ns"] > 0
     assert answer["handlers"][0]["location"] == "/work" and answer["handlers"][0]["max_ns"] > 5e8
 
 
