@@ -2,6 +2,11 @@
 #ifndef PROF_BASE_EVENT_H
 #define PROF_BASE_EVENT_H
 
+#include <stdint.h>
+
+/* A larger amount, in any unit, is garbage. In nanoseconds it is over two years. */
+#define PROF_MAX_AMOUNT (INT64_C(1) << 56)
+
 typedef enum {
     PROF_UNIT_NANOSECONDS,
     PROF_UNIT_BYTES,

@@ -41,7 +41,7 @@ static void *finish_mapped(void *block, size_t size)
     return finish(block != MAP_FAILED ? block : NULL, size);
 }
 
-void *prof_alloc(size_t count, size_t size)
+PROF_OWN_WORK void *prof_alloc(size_t count, size_t size)
 {
     size_t total;
     if (__builtin_mul_overflow(count, size, &total) || total > SIZE_MAX / 2) {

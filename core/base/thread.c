@@ -17,7 +17,15 @@ void (*_Atomic prof_thread_prepare)(void);
 
 static PROF_THREAD_LOCAL pid_t own_id;
 
-void *prof_thread_main(void *allocated)
+extern const char __start_prof_own_code[] __attribute__((visibility("hidden")));
+extern const char __stop_prof_own_code[] __attribute__((visibility("hidden")));
+
+bool prof_is_own_work(uintptr_t address)
+{
+    return address >= (uintptr_t)__start_prof_own_code && address < (uintptr_t)__stop_prof_own_code;
+}
+
+PROF_OWN_WORK static void *prof_thread_main(void *allocated)
 {
     task given = *(task *)allocated;
     void (*prepare)(void) = prof_thread_prepare;

@@ -28,6 +28,15 @@ static inline void prof_own_work_end(void)
 }
 
 /*
+ * Marks a function below which all is the profiler's own work. An allocator's own profile has
+ * only stacks to tell that by, and the module's other frames also stand above the server's work.
+ */
+#define PROF_OWN_WORK __attribute__((section("prof_own_code"), noinline))
+
+/* Tells whether the code at `address` is in such a function. */
+bool prof_is_own_work(uintptr_t address);
+
+/*
  * Starts a detached thread with every signal blocked, so that it takes none of the server's. All
  * that it does is the profiler's own work.
  */
@@ -35,9 +44,6 @@ bool prof_thread_spawn(void *(*run)(void *), void *argument, size_t stack_size);
 
 /* If set, such a thread calls it before anything else. */
 extern void (*_Atomic prof_thread_prepare)(void);
-
-/* In every stack of such a thread, which is how an allocator's own profile tells them. */
-void *prof_thread_main(void *allocated);
 
 /* The kernel's id of the calling thread. Signal-safe. */
 pid_t prof_thread_id(void);

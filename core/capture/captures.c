@@ -79,8 +79,7 @@ void prof_capture_delete(prof_capture *capture)
     prof_capture_stop(capture);
 }
 
-/* The capture, pinned, if it is still running. */
-static prof_capture *pin_running(prof_handle handle)
+prof_capture *prof_capture_pin_running(prof_handle handle)
 {
     prof_capture *capture = prof_capture_pin(handle);
     if (capture != NULL && !prof_capture_is_running(capture)) {
@@ -199,7 +198,8 @@ prof_begin_result prof_capture_begin(const prof_settings *settings, prof_capture
 {
     prof_handle last_started = prof_region.header->started[settings->event];
 
-    if (settings->kind == PROF_KIND_START_STOP && (*capture = pin_running(last_started)) != NULL) {
+    if (settings->kind == PROF_KIND_START_STOP &&
+        (*capture = prof_capture_pin_running(last_started)) != NULL) {
         return PROF_BEGIN_ALREADY_RUNNING;
     }
     prof_begin_result result = find_obstacle(settings, 0, capture);
@@ -228,7 +228,7 @@ prof_capture *prof_capture_continue(size_t entry, const prof_settings *settings,
 {
     _Atomic prof_handle *cell = &prof_region.header->active[entry];
     prof_handle holder = *cell;
-    prof_capture *capture = pin_running(holder);
+    prof_capture *capture = prof_capture_pin_running(holder);
 
     if (capture != NULL || settings == NULL ||
         (capture = prof_capture_create(settings, chunk_quota)) == NULL) {
@@ -276,7 +276,7 @@ int64_t prof_captures_next_stop(void)
     int64_t first = PROF_NEVER;
 
     for (size_t i = 0; i < PROF_MAX_ACTIVE; i++) {
-        prof_capture *capture = pin_running(prof_region.header->active[i]);
+        prof_capture *capture = prof_capture_pin_running(prof_region.header->active[i]);
         if (capture != NULL && capture->stop_ns < first) {
             first = capture->stop_ns;
         }

@@ -63,6 +63,9 @@ int64_t prof_capture_elapsed(const prof_capture *capture);
 /* Copies the settings, and returns false if they are garbage. */
 bool prof_capture_settings(const prof_capture *capture, prof_settings *settings);
 
+/* Returns the capture of `handle`, pinned, or NULL unless it is running. */
+prof_capture *prof_capture_pin_running(prof_handle handle);
+
 /* The capture with this id, pinned, or NULL. */
 prof_capture *prof_capture_find(uint64_t id);
 

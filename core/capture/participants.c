@@ -8,7 +8,6 @@
 #include "capture/record.h"
 #include "store/workers.h"
 
-#define IMPLAUSIBLE (INT64_C(1) << 56)
 #define NEGLIGIBLE_CORRECTION 0.02
 #define LARGEST_CORRECTION 4
 
@@ -95,8 +94,8 @@ prof_usage prof_participant_usage(prof_ref ref, pid_t pid)
         before[i] = participant[PROF_PARTICIPANT_CPU_BEFORE + i];
         after[i] = is_alive && before[i] >= 0 ? reading(i, pid)
                                               : participant[PROF_PARTICIPANT_CPU_AFTER + i];
-        if (before[i] < 0 || after[i] < 0 || before[i] > IMPLAUSIBLE || after[i] > IMPLAUSIBLE ||
-            (i != RSS && after[i] < before[i])) {
+        if (before[i] < 0 || after[i] < 0 || before[i] > PROF_MAX_AMOUNT ||
+            after[i] > PROF_MAX_AMOUNT || (i != RSS && after[i] < before[i])) {
             before[i] = i == RSS ? -1 : 0;
             after[i] = -1;
         }

@@ -48,7 +48,7 @@ static bool visit_sample(void *context, const prof_record *record)
 
     memcpy(&key, record->key, sizeof(key));
     add_to_total(key.label, PROF_TOTAL_CPU,
-                 value > 0 && value < (double)PROF_FOR_EVER ? (int64_t)value : 0);
+                 value > 0 && value < (double)PROF_MAX_AMOUNT ? (int64_t)value : 0);
     return true;
 }
 

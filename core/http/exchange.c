@@ -87,7 +87,7 @@ static bool run_offloaded(void *context)
     return succeeded;
 }
 
-prof_exchange *prof_exchange_begin(const prof_request *request)
+PROF_OWN_WORK prof_exchange *prof_exchange_begin(const prof_request *request)
 {
     prof_exchange *exchange = prof_alloc(1, sizeof(*exchange));
 
@@ -148,7 +148,7 @@ bool prof_exchange_offload(prof_exchange *exchange, prof_http_handler *handler)
     return prof_job_submit(&exchange->job, &exchange->error) && await_job(exchange);
 }
 
-int prof_exchange_poll(prof_exchange *exchange)
+PROF_OWN_WORK int prof_exchange_poll(prof_exchange *exchange)
 {
     while (!exchange->is_answered) {
         int64_t wait_ns = exchange->next_at_ns - prof_now();

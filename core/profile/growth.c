@@ -1,6 +1,7 @@
 #include "profile/growth.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Less than this is what allocators and sampling always leave over. */
@@ -11,9 +12,6 @@
 /* A worker's first capture touches the profiler's code and tables. */
 #define OWN_BYTES_A_WORKER (512.0 * 1024)
 
-/* A larger size is garbage, and adding it up could overflow. */
-#define LARGEST_RSS (INT64_C(1) << 44)
-
 /* Both figures cover the same workers: those that delivered and whose size is known. */
 static size_t measure(prof_profile *profile)
 {
@@ -23,7 +21,7 @@ static size_t measure(prof_profile *profile)
 
     for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->workers, prof_worker); i++) {
         if (workers[i].delivered && workers[i].rss_after > 0 &&
-            workers[i].rss_after < LARGEST_RSS && workers[i].rss_before < LARGEST_RSS) {
+            llabs(profile->growth.rss) < PROF_MAX_AMOUNT) {
             prof_map_put(&counted, &workers[i].pid, sizeof(workers[i].pid), NULL);
             profile->growth.rss += workers[i].rss_after - (is_snapshot ? 0 : workers[i].rss_before);
         }

@@ -12,8 +12,7 @@
 #include "store/dictionary.h"
 
 /* Larger amounts are garbage, and adding them up could overflow. */
-#define LARGEST_AMOUNT (INT64_C(1) << 56)
-#define LARGEST_TOTAL (INT64_C(1) << 61)
+#define LARGEST_TOTAL (32 * PROF_MAX_AMOUNT)
 
 #define RECENT_SITES 8192
 
@@ -136,7 +135,7 @@ static bool weigh(loader *load, int64_t *amount, double *remainder)
 {
     double scaled = (double)*amount * load->scale;
 
-    if (fabs(scaled) > (double)LARGEST_AMOUNT || load->total > LARGEST_TOTAL) {
+    if (fabs(scaled) > (double)PROF_MAX_AMOUNT || load->total > LARGEST_TOTAL) {
         return false;
     }
     if (load->scale != 1 && *amount > 0) {

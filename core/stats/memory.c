@@ -11,7 +11,6 @@
 #include "host/host.h"
 #include "store/workers.h"
 
-#define LARGEST_VALUE (INT64_C(1) << 50)
 #define PIECE_SIZE PROF_MAX_KEY
 #define MOST_PIECES 128
 
@@ -176,7 +175,7 @@ void prof_statistics_read(const prof_capture *capture, int32_t pid, int64_t valu
         measure_pages(pid, values);
     }
     for (size_t i = 0; i < PROF_STATISTICS; i++) {
-        values[i] = values[i] >= 0 && values[i] <= LARGEST_VALUE ? values[i] : -1;
+        values[i] = values[i] >= 0 && values[i] <= PROF_MAX_AMOUNT ? values[i] : -1;
     }
 }
 

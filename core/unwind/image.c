@@ -47,10 +47,10 @@ static prof_cursor contents_of(const prof_image *image, const Elf64_Phdr *header
     return prof_cursor_split(&bytes, header->p_filesz);
 }
 
-static const Elf64_Phdr *frame_index_of(const prof_image *image)
+const Elf64_Phdr *prof_image_header(const prof_image *image, uint32_t type)
 {
     for (size_t i = 0; i < image->header_count; i++) {
-        if (image->headers[i].p_type == PT_GNU_EH_FRAME) {
+        if (image->headers[i].p_type == type) {
             return &image->headers[i];
         }
     }
@@ -59,7 +59,7 @@ static const Elf64_Phdr *frame_index_of(const prof_image *image)
 
 prof_frame_tables prof_image_tables(const prof_image *image)
 {
-    const Elf64_Phdr *index = frame_index_of(image);
+    const Elf64_Phdr *index = prof_image_header(image, PT_GNU_EH_FRAME);
     const Elf64_Phdr *segment = index != NULL ? segment_holding(image, index->p_vaddr) : NULL;
 
     if (segment == NULL) {
@@ -120,7 +120,7 @@ const uint8_t *prof_image_identify(const prof_image *image, prof_object_identity
         return build_id;
     }
 
-    const Elf64_Phdr *header = frame_index_of(image);
+    const Elf64_Phdr *header = prof_image_header(image, PT_GNU_EH_FRAME);
     prof_cursor index = header != NULL ? contents_of(image, header) : (prof_cursor){0};
     identity->fingerprint = prof_object_fingerprint(
         image->headers, image->header_count * sizeof(Elf64_Phdr), index.next, index.left);

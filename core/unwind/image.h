@@ -2,7 +2,7 @@
 #ifndef PROF_UNWIND_IMAGE_H
 #define PROF_UNWIND_IMAGE_H
 
-#include <elf.h>
+#include <link.h>
 
 #include "unwind/frame.h"
 #include "unwind/frame_index.h"
@@ -12,6 +12,14 @@ typedef struct {
     size_t header_count;
     uintptr_t bias; /* an address in memory minus its ELF virtual address */
 } prof_image;
+
+static inline prof_image prof_image_of(const struct dl_phdr_info *info)
+{
+    return (prof_image){info->dlpi_phdr, info->dlpi_phnum, info->dlpi_addr};
+}
+
+/* Returns the first program header of `type`, or NULL. */
+const Elf64_Phdr *prof_image_header(const prof_image *image, uint32_t type);
 
 /* False if no readable ELF header is at `address`. */
 bool prof_image_at(uintptr_t address, uintptr_t bias, prof_image *image);

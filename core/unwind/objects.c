@@ -222,15 +222,9 @@ bool prof_objects_may_hold(uintptr_t address)
     return false;
 }
 
-static prof_image image_of(const struct dl_phdr_info *info)
-{
-    return (prof_image){
-        .headers = info->dlpi_phdr, .header_count = info->dlpi_phnum, .bias = info->dlpi_addr};
-}
-
 static int add_if_new(struct dl_phdr_info *info, size_t size, void *unused)
 {
-    prof_image image = image_of(info);
+    prof_image image = prof_image_of(info);
     prof_object_identity identity;
     prof_loaded_object object;
 
@@ -253,7 +247,7 @@ void prof_objects_refresh(void)
 static int take_first(struct dl_phdr_info *info, size_t size, void *image)
 {
     (void)size;
-    *(prof_image *)image = image_of(info);
+    *(prof_image *)image = prof_image_of(info);
     return 1;
 }
 

@@ -1,9 +1,6 @@
 #include "worker/engines.h"
 
-#include "engines/gperftools/gperftools.h"
-#include "engines/heap/builtin/builtin.h"
-#include "engines/heap/jemalloc/jemalloc.h"
-#include "engines/heap/tcmalloc/tcmalloc.h"
+#include "engines/engines.h"
 #include "engines/perf/perf.h"
 #include "engines/timer/timer.h"
 #include "engines/wait/wait.h"

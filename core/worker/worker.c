@@ -29,7 +29,7 @@ static _Atomic bool helper_is_running;
 static _Atomic pid_t helper_id;
 static PROF_THREAD_LOCAL bool has_entered;
 
-static int64_t sync_sessions(void)
+PROF_OWN_WORK static int64_t sync_sessions(void)
 {
     prof_own_work_begin();
     prof_unwind_refresh();
@@ -106,8 +106,8 @@ static const char *start_watching(void)
     return NULL;
 }
 
-const char *prof_worker_start(const prof_memory *memory, const prof_config *config,
-                              const prof_host *host)
+PROF_OWN_WORK const char *prof_worker_start(const prof_memory *memory, const prof_config *config,
+                                            const prof_host *host)
 {
     prof_process = (prof_process_info){*host, *config, memory->mapped_unix_ns};
     if (memory->base == NULL) {

@@ -1,6 +1,6 @@
 /* jemalloc's heap_v2 text. */
 #include "dumps.h"
-#include "engines/heap/jemalloc/parse.h"
+#include "engines/heap/allocator_profile/dump.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,6 +1,6 @@
 /* The period, then the list of tcmalloc's heap sampler. */
 #include "dumps.h"
-#include "engines/heap/tcmalloc/parse.h"
+#include "engines/heap/allocator_profile/dump.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "engines/heap/jemalloc/parse.h"
-#include "engines/heap/tcmalloc/parse.h"
+#include "engines/heap/allocator_profile/dump.h"
 
 #define assert_near(value, expected) assert_true(fabs((value) - (expected)) <= 1e-4 * (expected))
 

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define LARGEST_AMOUNT 0x1p62
+#include "base/event.h"
 
 static _Atomic rlim_t held;
 
@@ -96,7 +96,7 @@ int64_t prof_perf_scale(uint64_t amount, const prof_perf_count *count)
     if (count->running_ns > 0 && count->running_ns < count->enabled_ns) {
         scaled *= (double)count->enabled_ns / (double)count->running_ns;
     }
-    return (int64_t)(scaled < LARGEST_AMOUNT ? scaled : LARGEST_AMOUNT);
+    return scaled < (double)PROF_MAX_AMOUNT ? (int64_t)scaled : PROF_MAX_AMOUNT;
 }
 
 /* The kernel looks at the group's descriptor after it has checked the caller's rights. */

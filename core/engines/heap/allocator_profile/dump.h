@@ -29,11 +29,17 @@ typedef prof_map prof_dump;
 
 #define PROF_EMPTY_DUMP PROF_MAP_OF(prof_dump_entry)
 
-/* What samples stand for, given the mean bytes between two samples. */
+/* Estimates what sampled `objects` and `bytes` stand for, at one sample in `period` bytes. */
 prof_estimate prof_estimate_from_samples(uint64_t objects, uint64_t bytes, uint64_t period);
 
-/* Adds to the stack's entry. False when out of memory. */
+/* Adds `entry` to that of `key`, which has `depth` addresses. False when out of memory. */
 bool prof_dump_add(prof_dump *dump, const prof_dump_key *key, size_t depth, prof_dump_entry entry);
+
+/* Adds the stacks of jemalloc's heap_v2 text to `dump`. False if malformed, or out of memory. */
+bool prof_jemalloc_parse(const char *bytes, size_t length, prof_dump *dump);
+
+/* The same for the `words` of a prof_tcmalloc_samples. */
+bool prof_tcmalloc_parse(const uintptr_t *words, size_t length, uint64_t period, prof_dump *dump);
 
 static inline size_t prof_dump_depth(const prof_dump *dump, uint32_t index)
 {
@@ -46,8 +52,8 @@ static inline const uintptr_t *prof_dump_addresses(const prof_dump *dump, uint32
 }
 
 /*
- * By how much an entry exceeds the same stack's in `earlier`. A stack that has shrunk gives zero,
- * so that it cannot hide another's growth.
+ * Returns by how much entry `index` exceeds the same stack's in `earlier`. A stack that has shrunk
+ * gives zero, so that it cannot hide another's growth.
  */
 prof_dump_entry prof_dump_growth(const prof_dump *dump, uint32_t index, const prof_dump *earlier);
 

@@ -8,26 +8,8 @@
 
 #include "allocators/allocator.h"
 #include "base/loader.h"
-#include "base/memory.h"
 #include "base/thread.h"
-#include "profiler.h"
-#include "unwind/objects.h"
-
-/*
- * Whatever these allocate is the profiler's. Its object alone does not tell, because the adapter's
- * frames also stand above the server's own work.
- */
-typedef void entry_point(void);
-static entry_point *const entry_points[] = {
-    (entry_point *)prof_alloc,         (entry_point *)prof_worker_start,
-    (entry_point *)prof_worker_sync,   (entry_point *)prof_exchange_begin,
-    (entry_point *)prof_exchange_poll, (entry_point *)prof_thread_main,
-};
-
-static struct {
-    prof_frame start;
-    prof_frame end;
-} entry_ranges[PROF_COUNT_OF(entry_points)];
+#include "unwind/unwind.h"
 
 /* Object ids. A library that is linked into the program has 0, or it would match the server too. */
 static uint32_t allocator_object;
@@ -41,6 +23,7 @@ typedef struct {
     size_t length;
     prof_frame *frames;
     size_t depth;
+    bool is_own_work;
 } conversion;
 
 static uint32_t library_at(uintptr_t address)
@@ -51,18 +34,6 @@ static uint32_t library_at(uintptr_t address)
 
 static void prepare(void)
 {
-    for (size_t i = 0; i < PROF_COUNT_OF(entry_points); i++) {
-        uintptr_t address = (uintptr_t)entry_points[i];
-        prof_loaded_object object;
-        uint64_t start;
-        uint64_t end;
-
-        if (prof_objects_find(address, &object) &&
-            prof_find_function(&object.tables, address - object.image.bias, &start, &end)) {
-            entry_ranges[i].start = prof_frame_make(object.id, (uint32_t)start);
-            entry_ranges[i].end = prof_frame_make(object.id, (uint32_t)end);
-        }
-    }
     program = prof_frame_object(prof_unwind_locate(getauxval(AT_ENTRY)));
     loader = library_at((uintptr_t)dlsym(RTLD_DEFAULT, "__tls_get_addr"));
     thread_library = library_at((uintptr_t)pthread_create);
@@ -82,6 +53,7 @@ static int locate_all(struct dl_phdr_info *info, size_t size, void *context)
     (void)size;
     for (size_t i = 0; i < work->length; i++) {
         uintptr_t call = work->addresses[i] - 1;
+        work->is_own_work |= prof_is_own_work(call);
         if (!prof_unwind_is_transparent(call)) {
             work->frames[work->depth++] = prof_unwind_locate(call);
         }
@@ -94,18 +66,6 @@ static bool is_in(prof_frame frame, uint32_t object)
     return object != 0 && prof_frame_object(frame) == object;
 }
 
-static bool has_entry_point(const prof_frame *frames, size_t depth)
-{
-    for (size_t i = 0; i < depth; i++) {
-        for (size_t j = 0; j < PROF_COUNT_OF(entry_ranges); j++) {
-            if (frames[i] >= entry_ranges[j].start && frames[i] < entry_ranges[j].end) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
 /* A whole stack ends where the program or a thread starts, or in the loader for a constructor. */
 static bool is_outermost(prof_frame frame)
 {
@@ -116,14 +76,14 @@ size_t prof_dump_frames(const uintptr_t *addresses, size_t depth, size_t depth_l
                         prof_frame frames[PROF_MAX_DEPTH])
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    conversion work = {addresses, depth, frames, 0};
+    conversion work = {addresses, depth, frames, 0, false};
     bool is_truncated = depth >= depth_limit;
     size_t first = 0;
 
     pthread_once(&once, prepare);
     prof_loader_each(locate_all, &work);
     depth = work.depth;
-    if (has_entry_point(frames, depth)) {
+    if (work.is_own_work) {
         return 0;
     }
     /* The profiler's frames here are the hooks of a builtin capture that runs alongside. */

@@ -1,4 +1,4 @@
-/* From an allocator's stack of return addresses to frames. For one thread at a time. */
+/* Turns an allocator's stacks into frames. For one thread at a time. */
 #ifndef PROF_ENGINES_HEAP_ALLOCATOR_PROFILE_FRAMES_H
 #define PROF_ENGINES_HEAP_ALLOCATOR_PROFILE_FRAMES_H
 

@@ -7,28 +7,40 @@
 #include "base/loader.h"
 #include "capture/captures.h"
 #include "capture/participants.h"
+#include "capture/record.h"
 #include "capture/stats.h"
 #include "engines/heap/allocator_profile/frames.h"
-#include "engines/heap/allocator_profile/totals.h"
 #include "store/workers.h"
 
-#define LARGEST_AMOUNT 0x1p55
+/* What a later dump is compared with. It is a session's state. */
+typedef struct {
+    prof_dump dump;
+    uint64_t unloads;
+} baseline;
 
-typedef void recording(prof_capture *capture, const prof_observation *seen);
+/* What this worker has allocated with one stack since it started. */
+typedef struct {
+    int64_t dumped[PROF_SAMPLE_VALUES];
+    int64_t delivered[PROF_SAMPLE_VALUES];
+} total;
 
 static const prof_dump nothing;
-static prof_dump inherited;
-static prof_dump at_start[PROF_SESSIONS];
-static uint64_t unloads_inherited;
-static uint64_t unloads_at_start[PROF_SESSIONS];
+static baseline inherited;
+static prof_map totals = {.value_size = sizeof(total)}; /* by prof_ref in the continuous heap */
 
-bool prof_dumps_can_sample(const prof_dump_source *source)
+/* NULL unless the allocator has a sampler that is set up. */
+static const prof_dump_source *source(void)
 {
     const prof_allocator *allocator = prof_allocator_find();
-    return allocator->kind == source->allocator && allocator->sample_period > 0;
+
+    if (allocator->sample_period == 0) {
+        return NULL;
+    }
+    return allocator->kind == PROF_ALLOCATOR_JEMALLOC ? &prof_jemalloc_source
+                                                      : &prof_tcmalloc_source;
 }
 
-bool prof_dumps_check_period(prof_settings *settings, const char *setting, prof_error *error)
+bool prof_dumps_check(prof_settings *settings, prof_error *error)
 {
     const prof_allocator *allocator = prof_allocator_find();
 
@@ -37,8 +49,9 @@ bool prof_dumps_check_period(prof_settings *settings, const char *setting, prof_
                   "engine %s cannot honour interval=%" PRId64 ": it samples every %" PRId64
                   " bytes",
                   allocator->name, settings->period, allocator->sample_period);
-        return prof_hint(
-            error, "Leave interval out, use engine=builtin, or restart with another %s.", setting);
+        return prof_hint(error,
+                         "Leave interval out, use engine=builtin, or restart with another %s.",
+                         source()->period_setting);
     }
     settings->period = allocator->sample_period;
     settings->delivers_at_stop = true;
@@ -46,12 +59,12 @@ bool prof_dumps_check_period(prof_settings *settings, const char *setting, prof_
 }
 
 /* On failure the dump is empty, and the capture, if any, says why. */
-static bool take(const prof_dump_source *source, prof_dump *dump, prof_capture *capture)
+static bool take(prof_dump *dump, prof_capture *capture)
 {
     prof_error error;
 
     *dump = PROF_EMPTY_DUMP;
-    if (source->read(dump, &error)) {
+    if (source()->read(dump, &error)) {
         return true;
     }
     prof_map_free(dump);
@@ -61,16 +74,13 @@ static bool take(const prof_dump_source *source, prof_dump *dump, prof_capture *
     return false;
 }
 
-void prof_dumps_inherit(const prof_dump_source *source)
+void prof_dumps_add_thread(void)
 {
     static bool is_known;
 
-    if (!prof_dumps_can_sample(source)) {
-        return;
-    }
     if (!is_known && prof_allocator_find()->samples_from_start) {
-        unloads_inherited = prof_loader_unloads();
-        take(source, &inherited, NULL);
+        inherited.unloads = prof_loader_unloads();
+        take(&inherited.dump, NULL);
     }
     is_known = true;
 }
@@ -86,17 +96,26 @@ static const prof_dump *reported_by_others(prof_capture *capture)
     bool is_ours =
         reporter != NULL && (atomic_compare_exchange_strong(reporter, &holder, prof_self.pid) ||
                              holder == prof_self.pid);
-    return is_ours ? &nothing : &inherited;
+    return is_ours ? &nothing : &inherited.dump;
 }
 
-static void record_sample(prof_capture *capture, const prof_observation *seen)
+/* Several of a dump's stacks can become the same frames, so they are added up first. */
+static prof_ref add_to_total(prof_capture *continuous, const prof_observation *seen)
 {
-    prof_record_sample(capture, seen);
+    prof_observation stack = {.frames = seen->frames, .depth = seen->depth};
+    prof_ref sample = prof_record_allocation(continuous, &stack);
+    total *sum = prof_map_slot(&totals, &sample, sizeof(sample), NULL);
+
+    if (sum != NULL) {
+        sum->dumped[PROF_SAMPLE_COUNT] += seen->count;
+        sum->dumped[PROF_SAMPLE_VALUE] += seen->value;
+    }
+    return sample;
 }
 
-static void record_growth(const prof_dump_source *source, const prof_dump *now,
-                          const prof_dump *before, prof_event event, prof_capture *capture,
-                          recording *record)
+static void record_growth(const prof_dump *now, const prof_dump *before, prof_event event,
+                          prof_capture *capture,
+                          prof_ref (*record)(prof_capture *, const prof_observation *))
 {
     prof_frame frames[PROF_MAX_DEPTH];
 
@@ -109,9 +128,9 @@ static void record_growth(const prof_dump_source *source, const prof_dump *now,
         prof_observation seen = {
             .frames = frames,
             .depth = prof_dump_frames(prof_dump_addresses(now, i), prof_dump_depth(now, i),
-                                      source->depth_limit, frames),
-            .count = llround(fmin(amount.objects, LARGEST_AMOUNT)),
-            .value = llround(fmin(amount.bytes, LARGEST_AMOUNT)),
+                                      source()->depth_limit, frames),
+            .count = llround(fmin(amount.objects, (double)PROF_MAX_AMOUNT)),
+            .value = llround(fmin(amount.bytes, (double)PROF_MAX_AMOUNT)),
         };
         if (seen.depth > 0) {
             record(capture, &seen);
@@ -119,12 +138,30 @@ static void record_growth(const prof_dump_source *source, const prof_dump *now,
     }
 }
 
-static void update_accounting(const prof_dump_source *source, const prof_dump *now,
-                              prof_capture *ledger)
+/* Adds what this worker has not delivered before, so that the continuous heap never falls. */
+static void update_continuous(const prof_dump *now, prof_capture *continuous)
 {
-    record_growth(source, now, reported_by_others(ledger), PROF_EVENT_ALLOC, ledger,
-                  prof_record_total);
-    prof_record_totals_commit(ledger);
+    static prof_handle owner; /* of the totals */
+    prof_counter *lost[PROF_SAMPLE_VALUES] = {&continuous->lost_count, &continuous->lost_value};
+
+    if (continuous->handle != owner) {
+        prof_map_free(&totals);
+        owner = continuous->handle;
+    }
+    record_growth(now, reported_by_others(continuous), PROF_EVENT_ALLOC, continuous, add_to_total);
+    for (uint32_t i = 0; i < totals.count; i++) {
+        prof_counter *values = prof_record_counters(*(const prof_ref *)prof_map_key(&totals, i));
+        total *sum = prof_map_value(&totals, i);
+
+        for (size_t value = 0; value < PROF_SAMPLE_VALUES; value++) {
+            int64_t growth = sum->dumped[value] - sum->delivered[value];
+            if (growth > 0) {
+                atomic_fetch_add(values != NULL ? &values[value] : lost[value], growth);
+                sum->delivered[value] += growth;
+            }
+            sum->dumped[value] = 0;
+        }
+    }
 }
 
 static void note_lack_of_labels(const prof_session *session)
@@ -145,61 +182,68 @@ static void note_unloads(const prof_session *session, uint64_t before)
     }
 }
 
-bool prof_dumps_start(const prof_dump_source *source, prof_session *session)
+static bool can_record(const prof_session *session)
 {
-    if (!prof_dumps_can_sample(source)) {
+    return source() != NULL && source()->engine == session->settings.engine;
+}
+
+bool prof_dumps_start(prof_session *session)
+{
+    baseline *at_start = session->state;
+
+    if (!can_record(session)) {
         return false;
     }
-    /* A worker joins the ledger only so that it brings it up to date when it exits. */
+    /* A worker joins the continuous heap only so that it updates it when it exits. */
     if (prof_capture_is_continuous_heap(session->capture)) {
         return true;
     }
     note_lack_of_labels(session);
-    unloads_at_start[session->index] = prof_loader_unloads();
-    return take(source, &at_start[session->index], session->capture);
+    at_start->unloads = prof_loader_unloads();
+    return take(&at_start->dump, session->capture);
 }
 
-void prof_dumps_stop(const prof_dump_source *source, prof_session *session)
+void prof_dumps_stop(prof_session *session)
 {
     prof_capture *capture = session->capture;
+    baseline *at_start = session->state;
     prof_dump now = PROF_EMPTY_DUMP;
 
     if (!prof_handle_is_live(capture->handle) || !prof_capture_accepts_records(capture) ||
-        !take(source, &now, capture)) {
+        !take(&now, capture)) {
         prof_participant_end(capture, PROF_PARTICIPANT_SILENT);
     } else if (prof_capture_is_continuous_heap(capture)) {
-        update_accounting(source, &now, capture);
+        update_continuous(&now, capture);
     } else {
-        record_growth(source, &now, &at_start[session->index], session->settings.event, capture,
-                      record_sample);
-        note_unloads(session, unloads_at_start[session->index]);
+        record_growth(&now, &at_start->dump, session->settings.event, capture, prof_record_sample);
+        note_unloads(session, at_start->unloads);
     }
     prof_map_free(&now);
-    prof_map_free(&at_start[session->index]);
+    prof_map_free(&at_start->dump);
 }
 
-bool prof_dumps_snapshot(const prof_dump_source *source, prof_session *session)
+bool prof_dumps_snapshot(prof_session *session)
 {
     prof_dump now;
 
-    if (!prof_dumps_can_sample(source) || !take(source, &now, session->capture)) {
+    if (!can_record(session) || !take(&now, session->capture)) {
         return false;
     }
     note_lack_of_labels(session);
-    if (inherited.count > 0) {
+    if (inherited.dump.count > 0) {
         prof_record_note(session->capture,
                          "What workers inherited from the master counts once, under one of them.");
     }
-    record_growth(source, &now, reported_by_others(session->capture), PROF_EVENT_HEAP,
-                  session->capture, record_sample);
-    note_unloads(session, unloads_inherited);
+    record_growth(&now, reported_by_others(session->capture), PROF_EVENT_HEAP, session->capture,
+                  prof_record_sample);
+    note_unloads(session, inherited.unloads);
 
-    prof_capture *ledger =
+    prof_capture *continuous =
         prof_allocator_find()->counts_freed ? prof_continuous_heap(&session->settings) : NULL;
-    if (ledger != NULL && ledger->settings.engine == session->settings.engine) {
-        update_accounting(source, &now, ledger);
+    if (continuous != NULL && continuous->settings.engine == session->settings.engine) {
+        update_continuous(&now, continuous);
     }
-    prof_capture_unpin(ledger);
+    prof_capture_unpin(continuous);
     prof_map_free(&now);
     return true;
 }

@@ -25,6 +25,6 @@ typedef struct {
 } prof_adaptive_interval;
 
 /* The interval from now on, given all the samples so far. */
-int64_t prof_adaptive_interval_next(prof_adaptive_interval *pace, int64_t samples, int64_t now_ns);
+int64_t prof_adaptive_interval_next(prof_adaptive_interval *state, int64_t samples, int64_t now_ns);
 
 #endif

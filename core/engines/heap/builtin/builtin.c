@@ -1,4 +1,5 @@
-#include "engines/heap/builtin/builtin.h"
+/* Samples allocations through hooks that it installs in the running worker, with any allocator. */
+#include "engines/engines.h"
 
 #include "base/clock.h"
 #include "base/thread.h"
@@ -23,7 +24,6 @@
 static prof_install_result installed;
 static bool needs_second_look;
 static bool continuous_has_failed;
-static prof_adaptive_interval paces[PROF_SESSIONS];
 
 static prof_install_result install(void)
 {
@@ -65,15 +65,15 @@ static bool start(prof_session *session)
     }
     note_limits(session->capture);
     prof_accounting_open(session);
-    paces[session->index] =
+    *(prof_adaptive_interval *)session->state =
         (prof_adaptive_interval){.interval = session->settings.period, .since_ns = prof_now()};
     return true;
 }
 
 static void adapt_interval(prof_session *session)
 {
-    int64_t interval = prof_adaptive_interval_next(&paces[session->index],
-                                                   prof_accounting_samples(session), prof_now());
+    int64_t interval =
+        prof_adaptive_interval_next(session->state, prof_accounting_samples(session), prof_now());
 
     if (interval > session->settings.period) {
         prof_capture_report_period(session->capture, interval);

@@ -46,7 +46,7 @@ static void define(size_t index, const prof_image *library)
  */
 static int search_library(struct dl_phdr_info *info, size_t size, void *searched)
 {
-    prof_image library = prof_library_image(info);
+    prof_image library = prof_image_of(info);
     bool is_libc = prof_library_function(&library, "__libc_start_main") != NULL;
 
     (void)size;

@@ -16,21 +16,6 @@ typedef struct {
     size_t needed;
 } name_list;
 
-prof_image prof_library_image(const struct dl_phdr_info *info)
-{
-    return (prof_image){info->dlpi_phdr, info->dlpi_phnum, info->dlpi_addr};
-}
-
-const Elf64_Phdr *prof_library_header(const prof_image *library, uint32_t type)
-{
-    for (size_t i = 0; i < library->header_count; i++) {
-        if (library->headers[i].p_type == type) {
-            return &library->headers[i];
-        }
-    }
-    return NULL;
-}
-
 const Elf64_Phdr *prof_library_segment(const prof_image *library, uintptr_t address)
 {
     for (size_t i = 0; i < library->header_count; i++) {
@@ -46,7 +31,7 @@ const Elf64_Phdr *prof_library_segment(const prof_image *library, uintptr_t addr
 /* 0 if there is no such entry. */
 static uint64_t dynamic_value(const prof_image *library, int64_t tag)
 {
-    const Elf64_Phdr *header = prof_library_header(library, PT_DYNAMIC);
+    const Elf64_Phdr *header = prof_image_header(library, PT_DYNAMIC);
     if (header == NULL) {
         return 0;
     }
@@ -189,8 +174,8 @@ static void list_names(prof_buffer *out)
 static int add_image(struct dl_phdr_info *info, size_t size, void *context)
 {
     prof_buffer *pinned = context;
-    prof_image image = prof_library_image(info);
-    const Elf64_Phdr *dynamic = prof_library_header(&image, PT_DYNAMIC);
+    prof_image image = prof_image_of(info);
+    const Elf64_Phdr *dynamic = prof_image_header(&image, PT_DYNAMIC);
 
     (void)size;
     for (size_t i = 0; dynamic != NULL && i < PROF_ITEM_COUNT(pinned, pinned_library); i++) {

@@ -2,15 +2,8 @@
 #ifndef PROF_ENGINES_HEAP_BUILTIN_LIBRARIES_H
 #define PROF_ENGINES_HEAP_BUILTIN_LIBRARIES_H
 
-#include <link.h>
-
 #include "base/buffer.h"
 #include "unwind/image.h"
-
-prof_image prof_library_image(const struct dl_phdr_info *info);
-
-/* The first program header of this type, or NULL. */
-const Elf64_Phdr *prof_library_header(const prof_image *library, uint32_t type);
 
 /* The loaded segment that holds an address in memory, or NULL. */
 const Elf64_Phdr *prof_library_segment(const prof_image *library, uintptr_t address);

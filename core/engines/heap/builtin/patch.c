@@ -131,7 +131,7 @@ static void patch_variables(patcher *with, uintptr_t start, uintptr_t end)
 
 static patcher prepare(const prof_image *library, const prof_patch *patch)
 {
-    const Elf64_Phdr *relro = prof_library_header(library, PT_GNU_RELRO);
+    const Elf64_Phdr *relro = prof_image_header(library, PT_GNU_RELRO);
     patcher with = {.library = library, .patch = patch, .lowest = UINTPTR_MAX};
     uintptr_t highest = 0;
 

@@ -1,4 +1,5 @@
-#include "engines/heap/jemalloc/jemalloc.h"
+/* Heap profiles from jemalloc's own sampler, where it is the allocator. Patches nothing. */
+#include "engines/engines.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -12,7 +13,6 @@
 #include "allocators/setup.h"
 #include "base/seccomp.h"
 #include "engines/heap/allocator_profile/recorder.h"
-#include "engines/heap/jemalloc/parse.h"
 
 #define DEPTH_LIMIT 128
 
@@ -72,7 +72,8 @@ static bool read_dump(prof_dump *dump, prof_error *error)
     return succeeded;
 }
 
-static const prof_dump_source source = {PROF_ALLOCATOR_JEMALLOC, read_dump, DEPTH_LIMIT};
+const prof_dump_source prof_jemalloc_source = {PROF_ENGINE_JEMALLOC, read_dump, DEPTH_LIMIT,
+                                               "lg_prof_sample in MALLOC_CONF"};
 
 static bool check_allocator(const prof_setup *setup, prof_error *error)
 {
@@ -115,12 +116,12 @@ static bool check(prof_settings *settings, prof_error *error)
         return prof_setup_hint(error,
                                "seconds=60 shows the next minute. To sample from start:", setup);
     }
-    return prof_dumps_check_period(settings, "lg_prof_sample in MALLOC_CONF", error);
+    return prof_dumps_check(settings, error);
 }
 
 static bool start(prof_session *session)
 {
-    if (!prof_dumps_start(&source, session)) {
+    if (!prof_dumps_start(session)) {
         return false;
     }
     if (running_sessions++ == 0) {
@@ -136,17 +137,7 @@ static void stop(prof_session *session)
     if (--running_sessions == 0) {
         prof_jemalloc_set_sampling(was_sampling, &unused);
     }
-    prof_dumps_stop(&source, session);
-}
-
-static bool snapshot(prof_session *session)
-{
-    return prof_dumps_snapshot(&source, session);
-}
-
-static void add_thread(void)
-{
-    prof_dumps_inherit(&source);
+    prof_dumps_stop(session);
 }
 
 const prof_engine prof_jemalloc_engine = {
@@ -156,6 +147,6 @@ const prof_engine prof_jemalloc_engine = {
     .check = check,
     .start = start,
     .stop = stop,
-    .add_thread = add_thread,
-    .snapshot = snapshot,
+    .add_thread = prof_dumps_add_thread,
+    .snapshot = prof_dumps_snapshot,
 };

@@ -10,7 +10,7 @@
  * The numbers always need unbiasing. With prof_unbias, jemalloc works out the exact estimates and
  * then prints whatever gives those back under the usual formula.
  */
-#include "engines/heap/jemalloc/parse.h"
+#include "engines/heap/allocator_profile/dump.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "engines/heap/tcmalloc/parse.h"
+#include "engines/heap/allocator_profile/dump.h"
 
 #include <string.h>
 

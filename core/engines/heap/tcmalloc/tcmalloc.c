@@ -1,11 +1,11 @@
-#include "engines/heap/tcmalloc/tcmalloc.h"
+/* Heap profiles from tcmalloc's own sampler, where it is the allocator. Patches nothing. */
+#include "engines/engines.h"
 
 #include "allocators/allocator.h"
 #include "allocators/setup.h"
 #include "allocators/tcmalloc.h"
 #include "capture/record.h"
 #include "engines/heap/allocator_profile/recorder.h"
-#include "engines/heap/tcmalloc/parse.h"
 
 #define DEPTH_LIMIT 31
 
@@ -22,14 +22,15 @@ static bool read_dump(prof_dump *dump, prof_error *error)
                      !has_memory || dump->failed ? "out of memory" : "unknown format");
 }
 
-static const prof_dump_source source = {PROF_ALLOCATOR_TCMALLOC, read_dump, DEPTH_LIMIT};
+const prof_dump_source prof_tcmalloc_source = {PROF_ENGINE_TCMALLOC, read_dump, DEPTH_LIMIT,
+                                               "TCMALLOC_SAMPLE_PARAMETER"};
 
 static bool check(prof_settings *settings, prof_error *error)
 {
     const prof_allocator *allocator = prof_allocator_find();
 
-    if (prof_dumps_can_sample(&source)) {
-        return prof_dumps_check_period(settings, "TCMALLOC_SAMPLE_PARAMETER", error);
+    if (allocator->kind == PROF_ALLOCATOR_TCMALLOC && allocator->sample_period > 0) {
+        return prof_dumps_check(settings, error);
     }
     if (allocator->kind == PROF_ALLOCATOR_TCMALLOC_MINIMAL) {
         prof_fail(error, PROF_NOT_POSSIBLE, "tcmalloc_minimal has no heap sampler");
@@ -46,27 +47,12 @@ static bool check(prof_settings *settings, prof_error *error)
                            "engine=builtin needs no restart. For tcmalloc:", &prof_setup_tcmalloc);
 }
 
-static bool start(prof_session *session)
-{
-    return prof_dumps_start(&source, session);
-}
-
-static void stop(prof_session *session)
-{
-    prof_dumps_stop(&source, session);
-}
-
 static bool snapshot(prof_session *session)
 {
     prof_record_note(session->capture,
                      "tcmalloc does not sample the first 16 MiB that the master "
                      "allocates, so some of the configuration's memory is missing.");
-    return prof_dumps_snapshot(&source, session);
-}
-
-static void add_thread(void)
-{
-    prof_dumps_inherit(&source);
+    return prof_dumps_snapshot(session);
 }
 
 const prof_engine prof_tcmalloc_engine = {
@@ -74,8 +60,8 @@ const prof_engine prof_tcmalloc_engine = {
     .events = PROF_EVENT_BIT(PROF_EVENT_HEAP),
     .lacks_labels = true,
     .check = check,
-    .start = start,
-    .stop = stop,
-    .add_thread = add_thread,
+    .start = prof_dumps_start,
+    .stop = prof_dumps_stop,
+    .add_thread = prof_dumps_add_thread,
     .snapshot = snapshot,
 };
