@@ -1,5 +1,5 @@
 /*
- * Which allocator serves malloc in this process, and what it says about itself. None is linked:
+ * Finds the allocator that serves malloc in this process, and asks it about itself. None is linked:
  * each is looked up at run time. Any thread may call these; no signal handler may.
  */
 #ifndef PROF_ALLOCATORS_ALLOCATOR_H
@@ -44,15 +44,18 @@ typedef struct {
     void (*write_settings)(prof_json object);
 } prof_allocator;
 
-/* Never NULL, and never changes. The main thread calls it first, before anything hooks malloc. */
+/*
+ * Returns the allocator, which is never NULL and never changes. The main thread calls it first,
+ * before anything hooks malloc.
+ */
 const prof_allocator *prof_allocator_find(void);
 
-/* For the files of this folder. Each fills in `allocator` only if it serves malloc. */
+/* Each fills in `allocator` and returns true if its allocator serves malloc. */
 bool prof_jemalloc_detect(prof_allocator *allocator);
 bool prof_tcmalloc_detect(prof_allocator *allocator);
 bool prof_glibc_detect(prof_allocator *allocator);
 
-/* Whether the loader binds malloc to the library that holds this address. */
+/* Tells whether the loader binds malloc to the library that holds the address `code`. */
 bool prof_library_has_malloc(const void *code);
 
 #endif

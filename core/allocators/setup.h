@@ -1,4 +1,4 @@
-/* What to change so that the server starts with an allocator that profiles. */
+/* Tells the user how to start the server with an allocator that profiles. */
 #ifndef PROF_ALLOCATORS_SETUP_H
 #define PROF_ALLOCATORS_SETUP_H
 
@@ -19,10 +19,10 @@ extern const prof_setup prof_setup_jemalloc_with_alloc;
 extern const prof_setup prof_setup_jemalloc_from_start;
 extern const prof_setup prof_setup_tcmalloc;
 
-/* Makes the set-up the error's hint, after the words `first`. Returns false. */
+/* Sets the hint of `error` to the words `first`, then the steps of `setup`. Returns false. */
 bool prof_setup_hint(prof_error *error, const char *first, const prof_setup *setup);
 
-/* Adds an object to the array for each set-up. */
+/* Adds an object to `array` for each set-up. */
 void prof_setups_describe(prof_json array);
 
 #endif

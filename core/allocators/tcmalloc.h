@@ -1,4 +1,4 @@
-/* tcmalloc's heap sampler. Only once prof_allocator_find has said that it serves malloc. */
+/* Reads tcmalloc's heap sampler. Call these only if prof_allocator_find has found tcmalloc. */
 #ifndef PROF_ALLOCATORS_TCMALLOC_H
 #define PROF_ALLOCATORS_TCMALLOC_H
 
@@ -13,7 +13,7 @@ typedef struct {
     int period;
 } prof_tcmalloc_samples;
 
-/* Whether this build lets us call it, be it on or off. The rest needs that. */
+/* Tells whether this build exposes its sampler, on or off. The functions below need that. */
 bool prof_tcmalloc_has_sampler(void);
 
 prof_tcmalloc_samples prof_tcmalloc_read_samples(void);

@@ -89,7 +89,7 @@ prof_capture *prof_capture_pin_running(prof_handle handle)
     return capture;
 }
 
-/* A capture keeps its place until it has settled, so that every worker gets to see it. */
+/* A capture stays active until it has settled, so that every worker gets to see it. */
 static prof_capture *pin_unsettled(prof_handle handle)
 {
     prof_capture *capture = prof_capture_pin(handle);
@@ -119,9 +119,9 @@ static unsigned count_free_entries(void)
 static bool activate(prof_handle handle)
 {
     for (size_t i = 0; i < PROF_MAX_ACTIVE; i++) {
-        _Atomic prof_handle *place = &prof_region.header->active[i];
-        prof_handle holder = *place;
-        if (!is_active(holder) && atomic_compare_exchange_strong(place, &holder, handle)) {
+        _Atomic prof_handle *entry = &prof_region.header->active[i];
+        prof_handle holder = *entry;
+        if (!is_active(holder) && atomic_compare_exchange_strong(entry, &holder, handle)) {
             return true;
         }
     }
@@ -159,11 +159,11 @@ prof_capture *prof_capture_create(const prof_settings *settings, uint32_t chunk_
     return capture;
 }
 
-/* What keeps a capture from running, given that it has `own` as its place, or needs one if 0. */
+/* Finds what keeps a capture from running. `own` is its handle if it is active already, or 0. */
 static prof_begin_result find_obstacle(const prof_settings *settings, prof_handle own,
                                        prof_capture **other)
 {
-    /* A scraper must leave a place for a person. */
+    /* A scraper must leave room for a person. */
     unsigned needed = (own == 0) + (settings->kind == PROF_KIND_SCRAPE);
 
     if ((*other = find_rival(settings, own)) != NULL) {
@@ -173,7 +173,7 @@ static prof_begin_result find_obstacle(const prof_settings *settings, prof_handl
 }
 
 /*
- * Two workers may begin captures at the same moment. Each takes its place first and then looks for
+ * Two workers may begin captures at the same moment. Each makes its own active and then looks for
  * obstacles again, so that at least one of them sees the other.
  */
 static prof_begin_result admit(const prof_settings *settings, prof_handle handle,

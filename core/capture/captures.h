@@ -1,6 +1,6 @@
 /*
- * Starting, stopping and keeping captures. No process owns one: it runs while it is in one of the
- * region's places and its deadline has not passed.
+ * Begins, stops and keeps captures. No process owns one: it runs while it is in the region's list
+ * of active captures and its deadline has not passed. A `capture` that is passed must be pinned.
  *
  *     running -> stopped -> settled: every worker has finished its part, or their time is up
  */
@@ -20,10 +20,13 @@ typedef enum {
     PROF_BEGIN_NO_MEMORY,
 } prof_begin_result;
 
-/* Sets `*capture` to the new capture, or to the one in the way, pinned; otherwise to NULL. */
+/*
+ * Begins a capture with `settings` and wakes the workers. Sets `*capture` to the new capture, or to
+ * the one that is in the way, pinned; otherwise to NULL.
+ */
 prof_begin_result prof_capture_begin(const prof_settings *settings, prof_capture **capture);
 
-/* A live, pinned capture that has no place, so no worker records into it; NULL if no room. */
+/* Creates a pinned capture that is not active, so no worker joins it. NULL if there is no room. */
 prof_capture *prof_capture_create(const prof_settings *settings, uint32_t chunk_quota);
 
 void prof_capture_stop(prof_capture *capture);
@@ -41,10 +44,10 @@ prof_capture *prof_capture_continue(size_t entry, const prof_settings *settings,
  */
 prof_capture *prof_continuous_heap(const prof_settings *settings);
 
-/* Stops it and drops it. */
+/* Stops `capture` and drops it. Its memory is freed when the last pin is gone. */
 void prof_capture_delete(prof_capture *capture);
 
-/* The period of the settings, or a longer one that some worker has reported. */
+/* Returns the period of `settings`, or the longest that a worker has reported, if longer. */
 int64_t prof_capture_longest_period(const prof_capture *capture, const prof_settings *settings);
 void prof_capture_report_period(prof_capture *capture, int64_t period);
 
@@ -54,32 +57,31 @@ bool prof_capture_is_settled(prof_capture *capture);
 /* Returns how long workers have to deliver after `capture` stops. */
 int64_t prof_capture_grace(const prof_capture *capture);
 
-/* Whether workers may still deliver. */
+/* Tells whether workers may still deliver: `capture` has not settled, and its grace is not over. */
 bool prof_capture_accepts_records(const prof_capture *capture);
 
-/* How long it has run. */
+/* Returns how long `capture` has run. */
 int64_t prof_capture_elapsed(const prof_capture *capture);
 
-/* Copies the settings, and returns false if they are garbage. */
+/* Copies the settings of `capture` out of the region. False if they are garbage. */
 bool prof_capture_settings(const prof_capture *capture, prof_settings *settings);
 
 /* Returns the capture of `handle`, pinned, or NULL unless it is running. */
 prof_capture *prof_capture_pin_running(prof_handle handle);
 
-/* The capture with this id, pinned, or NULL. */
+/* Returns the capture with `id`, pinned, or NULL. It finds no continuous capture. */
 prof_capture *prof_capture_find(uint64_t id);
 
-/* Whether the id was ever given out. */
+/* Tells whether a capture has ever had `id`. */
 bool prof_capture_once_existed(uint64_t id);
 
-/* When the first of the running captures will stop. */
+/* Returns the earliest deadline of the running captures that were asked for, or PROF_NEVER. */
 int64_t prof_captures_next_stop(void);
 
 /* Drops the oldest captures beyond the history, and more if running ones are short of memory. */
 void prof_captures_tidy(void);
 
-/* Tidies, and forgets the workers that have died, before a capture is created. Reads /proc for
- * each. */
+/* Frees the slots of dead workers and tidies, before a capture is created. It is slow. */
 void prof_captures_make_room(void);
 
 static inline bool prof_capture_is_continuous(const prof_capture *capture)

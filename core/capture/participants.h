@@ -1,4 +1,4 @@
-/* How far each worker has got with a capture. The capture must be pinned. */
+/* Tracks each worker's progress in a capture, which must be pinned. */
 #ifndef PROF_CAPTURE_PARTICIPANTS_H
 #define PROF_CAPTURE_PARTICIPANTS_H
 
@@ -7,25 +7,26 @@
 #include "base/clock.h"
 #include "capture/records.h"
 
-/* Enters every living worker as expected, before the capture is published. */
+/* Enters every registered worker as expected. Call it before `capture` is published. */
 void prof_participants_expect_all(prof_capture *capture);
 
-/* This worker begins. Returns the CPU time that it has used since the capture did. */
+/* Marks this worker as recording. Returns the CPU time that it has used since `capture` began. */
 int64_t prof_participant_begin(prof_capture *capture);
 
-/* This worker's part ends in a final state, unless others have given up on it. */
+/* Gives this worker the final `state`, unless it has a final state already. */
 void prof_participant_end(prof_capture *capture, prof_participant_state state);
 
-/* True if no living worker is in a state before `state`. */
+/* Tells whether every living participant has reached `state`. */
 bool prof_participants_reached(const prof_capture *capture, prof_participant_state state);
 
-/* Gives a final state to a worker that has not ended its part, and returns its state. */
+/* Marks worker `pid` as silent or dead, unless it has a final state. Returns its state. */
 prof_participant_state prof_participant_give_up(prof_ref participant, pid_t pid);
 
-/* With less CPU time than this, the ratio of the two clocks is mostly chance. */
+/* With less CPU time than this, the ratio of the tick's clock to the scheduler's is mostly chance.
+ */
 #define PROF_ENOUGH_TICKS (100 * PROF_MILLISECOND)
 
-/* The kernel's own figures for a worker's part; each is -1 if unknown. */
+/* The kernel's own counts for a worker's part; each is -1 if unknown. */
 typedef struct {
     int64_t cpu_ns;
     int64_t ticks_ns;   /* the same CPU time, as the tick charged it */
@@ -33,10 +34,10 @@ typedef struct {
     int64_t rss_after;
 } prof_usage;
 
-/* Up to now, if the worker's part has not ended. */
+/* Returns what worker `pid` used during its part, or so far if that has not ended. */
 prof_usage prof_participant_usage(prof_ref participant, pid_t pid);
 
-/* What turns time by the tick into time by the scheduler: see profile/calibrate.h. */
+/* Returns the factor from CPU time by the tick to that by the scheduler (profile/calibrate.h). */
 double prof_tick_correction(double cpu_ns, double ticks_ns);
 
 /* The same for all of a capture's workers together. */

@@ -1,4 +1,4 @@
-/* Which finished captures are kept. */
+/* Drops the finished captures that need not or cannot be kept. */
 #include "capture/captures.h"
 
 #include "base/clock.h"
@@ -11,7 +11,7 @@ typedef struct {
     int64_t oldest_stop_ns;
 } survey;
 
-/* The request that waited for it has gone with its worker. */
+/* Stops a capture whose request has gone with its worker. */
 static void stop_if_orphaned(prof_capture *capture)
 {
     if (capture->settings.kind != PROF_KIND_START_STOP && !prof_capture_is_continuous(capture) &&
@@ -20,7 +20,7 @@ static void stop_if_orphaned(prof_capture *capture)
     }
 }
 
-/* Also drops what is never kept. A request that still waits for it holds a pin. */
+/* Counts the kept captures, and drops the others. A request that waits for one holds a pin. */
 static survey survey_finished(void)
 {
     survey found = {.oldest_stop_ns = PROF_NEVER};

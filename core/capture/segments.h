@@ -1,4 +1,4 @@
-/* The segments of the continuous CPU recording, once they have ended. */
+/* Keeps the segments of the continuous CPU recording, and their totals, once they have ended. */
 #ifndef PROF_CAPTURE_SEGMENTS_H
 #define PROF_CAPTURE_SEGMENTS_H
 
@@ -15,7 +15,7 @@ enum {
     PROF_TOTAL_VALUES,
 };
 
-/* The chunks that one segment may take, so that a whole window of them fits. */
+/* Returns the chunks that one segment may take, so that a whole window of them fits. */
 uint32_t prof_segment_quota(void);
 
 /* Adds finished segments to the totals, and drops those that are too old or too many. */

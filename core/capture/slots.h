@@ -1,5 +1,5 @@
 /*
- * The life of a capture's memory. Everything in this folder is signal-safe.
+ * Hands out and frees the slots that hold captures. Everything in this folder is signal-safe.
  *
  * A slot's tag moves by compare-and-swap:
  *
@@ -19,22 +19,25 @@ static inline uint64_t prof_handle_id(prof_handle handle)
     return handle >> PROF_SLOT_BITS;
 }
 
-/* A capture that only the caller can see, with a new id and an empty table; NULL if no room. */
+/*
+ * Claims a free slot from `first_slot` on, with a new id and an empty table. Only the caller can
+ * see that capture. NULL if there is no room.
+ */
 prof_capture *prof_slot_claim(uint32_t first_slot, uint32_t chunk_quota);
 
 /* Makes a claimed capture live, and leaves it pinned. */
 void prof_slot_publish(prof_capture *capture);
 
-/* The capture, which stays readable until it is unpinned; NULL if the handle is stale. */
+/* Returns the capture of `handle`, which stays readable until it is unpinned; NULL if stale. */
 prof_capture *prof_capture_pin(prof_handle handle);
 void prof_capture_unpin(prof_capture *capture);
 
-/* The live capture in a slot, or 0. */
+/* Returns the handle of the live capture in `slot`, or 0. */
 prof_handle prof_slot_handle(uint32_t slot);
 
 bool prof_handle_is_live(prof_handle handle);
 
-/* The handle goes stale at once; prof_slots_collect frees the memory when it is safe. */
+/* Makes `handle` stale at once. prof_slots_collect frees the memory when no worker pins it. */
 void prof_slot_drop(prof_handle handle);
 void prof_slots_collect(void);
 

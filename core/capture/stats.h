@@ -1,4 +1,4 @@
-/* Numbers that a worker reports beside stacks, or in place of them. The capture must be pinned. */
+/* Stores stats: numbers that a worker reports without a stack. The capture must be pinned. */
 #ifndef PROF_CAPTURE_STATS_H
 #define PROF_CAPTURE_STATS_H
 
@@ -12,12 +12,12 @@ typedef struct {
     uint16_t index; /* a histogram's bucket, say */
 } prof_stat_key;
 
-/* This worker's counters for a stat, zero at first; NULL if there is no room. */
+/* Returns this worker's counters for a stat, which start at zero, or NULL if there is no room. */
 prof_counter *prof_stat(prof_capture *capture, uint16_t name, uint16_t index, uint64_t label);
 
 typedef bool prof_stat_visitor(void *context, const prof_stat_key *key, const int64_t *values);
 
-/* Visits every worker's stats. Keys and values may be garbage. False as prof_table_each is. */
+/* Visits every worker's stats, which may be garbage. Returns what prof_table_each does. */
 bool prof_stats_each(const prof_capture *capture, prof_stat_visitor *visit, void *context);
 
 #endif

@@ -1,6 +1,7 @@
 /*
- * What all captures refer to: objects, configured names and the roles of functions. An id means the
- * same in every worker and lasts as long as the region. Functions that add return 0 if it is full.
+ * Stores what all captures refer to: objects, configured names and the roles of functions. Each
+ * function returns the id of its argument, or 0 if the dictionary is full. An id means the same in
+ * every worker and lasts as long as the region.
  */
 #ifndef PROF_STORE_DICTIONARY_H
 #define PROF_STORE_DICTIONARY_H

@@ -1,4 +1,4 @@
-/* What lies in the shared region. Change PROF_LAYOUT with any of it, or with a record's shape. */
+/* The types in the shared region. Raise PROF_LAYOUT with any of them, or with a record's shape. */
 #ifndef PROF_STORE_LAYOUT_H
 #define PROF_STORE_LAYOUT_H
 
@@ -15,14 +15,14 @@
 #define PROF_SLOTS_WITH_OWN_PIN 64
 #define PROF_PIN_CLASSES (2 * PROF_SLOTS_WITH_OWN_PIN)
 
-/* Captures that can run side by side. */
+/* How many captures that were asked for can be active at once. */
 #define PROF_MAX_ACTIVE 8
 
-/* After those come the places of the continuous captures, which nobody has to ask for. */
+/* In the list of active captures, the two continuous ones follow those. */
 enum {
     PROF_ACTIVE_SEGMENT = PROF_MAX_ACTIVE, /* the current segment of the continuous CPU recording */
     PROF_ACTIVE_HEAP,                      /* the heap since start */
-    PROF_SESSIONS,
+    PROF_SESSIONS,                         /* a worker has a session for each entry */
 };
 
 /* A record's position in the chunks, in 8-byte words. 0 is none. */
@@ -114,13 +114,13 @@ typedef struct {
 
 typedef struct {
     _Alignas(64) uint64_t magic;
-    _Atomic uint32_t version; /* of the wanted state; also a futex */
+    _Atomic uint32_t version; /* grows when a capture begins or stops; also a futex */
     _Atomic uint32_t worker_slots_used;
     _Atomic uint32_t history;
     _Atomic uint32_t continuous; /* bits of prof_event */
     uint64_t first_id;
     _Atomic uint64_t next_id;
-    _Atomic prof_handle active[PROF_SESSIONS];       /* the wanted state */
+    _Atomic prof_handle active[PROF_SESSIONS];       /* the captures that workers should join */
     _Atomic prof_handle started[PROF_EVENT_ALL_END]; /* the last that /start began */
     _Atomic int64_t creating_segment_until_ns;       /* see worker/continuous.c */
     prof_table dictionary;

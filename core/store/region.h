@@ -28,7 +28,7 @@ typedef struct {
     uint32_t dictionary_reserve; /* the last chunks, which no capture may take */
 } prof_budget;
 
-/* Where things are, in this process. All zero until prof_region_attach. */
+/* Where the parts of the region are in this process. All zero until prof_region_attach. */
 typedef struct {
     prof_region_header *header;
     prof_capture *captures;
@@ -44,28 +44,28 @@ typedef struct {
 
 extern prof_region_map prof_region;
 
-/* Prepares fresh, zeroed memory. Ids count up from `first_id`. */
+/* Writes an empty region into zeroed memory at `base`. Capture ids count up from `first_id`. */
 void prof_region_format(void *base, size_t size, uint64_t first_id);
 
-/* `wake_fd` is an eventfd for workers that sleep in an event loop, or -1. */
+/* Fills in prof_region. `wake_fd` is an eventfd for workers in an event loop, or -1. */
 void prof_region_attach(void *base, size_t size, int wake_fd);
 
-/* False if there is no region, or something has overwritten its header. */
+/* Tells whether there is a region, and nothing has overwritten its header. */
 bool prof_region_is_intact(void);
 
-/* Tells every worker that the wanted state has changed. */
+/* Wakes every worker, because a capture has begun or stopped. */
 void prof_region_announce(void);
 
 /* Sleeps until the version differs from `seen`, `until_ns` passes, or prof_region_nudge. */
 void prof_region_wait(uint32_t seen, int64_t until_ns);
 
-/* Wakes this process's own waiter. */
+/* Wakes the thread of this process that is in prof_region_wait. */
 void prof_region_nudge(void);
 
 #define PROF_NO_CHUNK UINT32_MAX
 #define PROF_DICTIONARY_OWNER UINT16_MAX
 
-/* A chunk that now belongs to `owner` (nonzero), or PROF_NO_CHUNK. It is not zeroed. */
+/* Gives a free chunk to `owner` (nonzero) and returns it, not zeroed, or PROF_NO_CHUNK. */
 uint32_t prof_chunk_take(uint16_t owner);
 void prof_chunk_release(uint32_t chunk);
 void prof_chunk_release_all(uint16_t owner);

@@ -52,20 +52,20 @@ typedef struct {
     _Alignas(8) char key[PROF_MAX_KEY + 1]; /* followed by a NUL */
 } prof_record;
 
-/* Sets a table up in a chunk that its owner has, and whose start is zero. */
+/* Sets `table` up in `chunk`, which `owner` has taken, and whose start is zero. */
 void prof_table_place(prof_table *table, uint32_t chunk, uint16_t owner, uint32_t chunk_quota);
 
-/* False if no chunk is free. */
+/* Sets `table` up in a chunk that it takes for `owner`. False if none is free. */
 bool prof_table_create(prof_table *table, uint16_t owner, uint32_t chunk_quota);
 
-/* The record with this key, added with zero counters if it is new; 0 if there is no room. */
+/* Finds the record of `spec`, or adds it with zero counters. Returns 0 if there is no room. */
 prof_ref prof_table_put(prof_table *table, const prof_record_spec *spec);
 prof_ref prof_table_find(const prof_table *table, const prof_record_spec *spec);
 
-/* A record's counters, with room for PROF_MAX_VALUES; NULL if `ref` is 0 or out of bounds. */
+/* Returns the counters of `ref`, with room for PROF_MAX_VALUES; NULL if 0 or out of bounds. */
 prof_counter *prof_record_counters(prof_ref ref);
 
-/* False unless `ref` is a sound record of this kind. */
+/* Copies `ref` into `record`. False unless it is a sound record of `kind`. */
 bool prof_record_read(prof_ref ref, prof_record_kind kind, prof_record *record);
 
 /* Visits the records of one kind until `visit` returns false. False then, or if it is damaged. */

@@ -1,4 +1,4 @@
-/* Which processes serve, and which captures each is touching right now. */
+/* Registers the workers, and counts the pins that each holds on captures. */
 #ifndef PROF_STORE_WORKERS_H
 #define PROF_STORE_WORKERS_H
 
@@ -13,17 +13,19 @@ typedef struct {
 
 extern prof_worker_self prof_self;
 
-/* Takes a slot for the rest of the process's life. False if every slot is taken. */
+/* Registers this process for the rest of its life. False if every slot is taken. */
 bool prof_workers_join(void);
 
-/* Slots to look at, and the pid in one: 0 if it is free. The process may have died. */
+/* Returns a count of slots that covers all that are in use. */
 uint32_t prof_workers_span(void);
+
+/* Returns the pid in slot `index`, or 0 if it is free. The process may have died. */
 pid_t prof_workers_pid(uint32_t index);
 
 /* Frees the slots of workers that have died. */
 void prof_workers_reap(void);
 
-/* True if the process is a registered worker and has not died. */
+/* Tells whether `pid` is a registered worker that has not died. Reads /proc for another's. */
 bool prof_worker_is_alive(pid_t pid);
 
 /*

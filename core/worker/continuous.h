@@ -1,5 +1,5 @@
 /*
- * Captures that run without being asked for. Whichever worker first sees that one is due creates
+ * Keeps the continuous captures running. Whichever worker first sees that one is due creates
  * it, and they all join it as they join any other.
  *
  * The recent past is a chain of short CPU captures, its segments. The heap since start is one
@@ -10,12 +10,12 @@
 
 #include "capture/slots.h"
 
-/* `events` has the bits of the events to record from now on. */
+/* Sets, for all workers, the `events` (as bits) to record from now on. */
 void prof_continuous_configure(unsigned events);
 
 bool prof_continuous_is_wanted(prof_event event);
 
-/* Creates and stops them as configured. Returns when to call it again. */
+/* Begins and stops continuous captures as configured. Returns when to call it again. */
 int64_t prof_continuous_renew(bool in_signal_handler);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * This worker's part in the running captures: one session for each of the region's places.
+ * Runs this worker's sessions: one for each active capture, with the engine that records it.
  *
  * Sessions change only in prof_sessions_sync and its siblings, under a flag that is tried and never
  * waited for. Engines are therefore started, ticked and stopped by one thread at a time.
@@ -10,15 +10,16 @@
 #include "sampling/engine.h"
 
 /*
- * Starts and stops engines to match the region, and returns when to call it again (PROF_NEVER:
- * when the region's version changes). In a signal handler it touches only engines that allow that.
+ * Starts, ticks and stops engines to match the active captures. Returns when to call it again;
+ * PROF_NEVER means when the region's version changes. If `in_signal_handler`, it touches only
+ * signal-safe engines, and leaves the rest to the next call from outside a handler.
  */
 int64_t prof_sessions_sync(bool in_signal_handler);
 
-/* Whether prof_sessions_sync would have anything to do in a signal handler. */
+/* Tells whether prof_sessions_sync would have anything to do in a signal handler. */
 bool prof_sessions_are_stale(void);
 
-/* Offers the calling thread to each running engine. False if it has to be tried again. */
+/* Offers the calling thread to every engine. False if it has to be tried again. */
 bool prof_sessions_add_thread(void);
 
 /* Stops every session for good, because the worker exits. False if it has to be tried again. */
@@ -26,10 +27,10 @@ bool prof_sessions_close(void);
 
 bool prof_sessions_are_idle(void);
 
-/* Adds to every running capture. Any thread may call it at any time. */
+/* Adds `count` requests for `label` to every running capture. Any thread may call it. */
 void prof_sessions_count_requests(uint64_t label, int64_t count);
 
-/* For the child of a fork: it has no timers, and it is no worker. */
+/* Drops the sessions without stopping them, in the child of a fork, which is no worker. */
 void prof_sessions_forget(void);
 
 #endif

@@ -1,4 +1,4 @@
-/* libprofiler in this worker: whether it is safe here, and opening it. Not for signal handlers. */
+/* Checks that libprofiler is safe in this worker, and loads it. Not for signal handlers. */
 #ifndef PROF_ENGINES_GPERFTOOLS_LIBRARY_H
 #define PROF_ENGINES_GPERFTOOLS_LIBRARY_H
 
@@ -9,13 +9,15 @@ typedef struct {
     void (*stop)(void);
 } prof_libprofiler;
 
-/* Whether it could run here without harm. This loads and changes nothing. */
+/* Tells whether libprofiler could run here without harm. Loads and changes nothing. */
 bool prof_libprofiler_check(prof_error *error);
 
-/* Checks, then loads it for good, which gives it SIGPROF. Call it in the thread to be sampled. */
+/*
+ * Checks, then loads libprofiler for good, which gives it SIGPROF. Call it in the sampled thread.
+ */
 bool prof_libprofiler_open(prof_libprofiler *library, prof_error *error);
 
-/* False once other code has taken SIGPROF from the opened library. */
+/* Tells whether the opened libprofiler still handles SIGPROF. */
 bool prof_libprofiler_has_signal(void);
 
 #endif

@@ -5,8 +5,8 @@
 #include "unwind/frame.h"
 
 /*
- * Writes the frames, from the allocator's caller outwards, and returns how many: 0 if the profiler
- * itself allocated. A stack of `depth_limit` addresses is marked as truncated.
+ * Converts `depth` return `addresses` to `frames`, from the allocator's caller outwards. Returns
+ * how many: 0 if the profiler itself allocated. A stack of `depth_limit` is marked as truncated.
  */
 size_t prof_dump_frames(const uintptr_t *addresses, size_t depth, size_t depth_limit,
                         prof_frame frames[PROF_MAX_DEPTH]);

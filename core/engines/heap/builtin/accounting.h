@@ -21,23 +21,23 @@ void prof_accounting_open(const prof_session *session);
 void prof_accounting_close(const prof_session *session);
 bool prof_accounting_is_empty(void);
 
-/* How many samples the session has taken, and how far apart it takes those to come. */
+/* Returns how many samples `session` has taken. */
 int64_t prof_accounting_samples(const prof_session *session);
 void prof_accounting_set_interval(const prof_session *session, int64_t interval);
 
-/* Writes what is live in the heap since start into another capture. */
+/* Records the live samples of the continuous heap in `capture`. */
 void prof_accounting_snapshot(prof_capture *capture);
 
-/* For hooks, after prof_poisson_confirm. */
+/* Records `allocation` in each capture that keeps it. For hooks, after prof_poisson_confirm. */
 void prof_accounting_charge(const prof_allocation *allocation);
 
-/* For hooks: takes the amounts of an item that was removed from the table off its capture. */
+/* Records `item`, which a hook has removed from the live table, as freed in its capture. */
 void prof_accounting_credit(const prof_live_item *item);
 
-/* For hooks: puts an item in the table. If that is full, credits it, says so, and returns 0. */
+/* Puts `item` in the live table. If that is full, records it as freed, notes why, and returns 0. */
 prof_live_ticket prof_accounting_follow(uintptr_t key, const prof_live_item *item);
 
-/* For hooks: the allocator's block at this address is gone. */
+/* Removes and credits the samples of the allocator's block at `address`, which is gone. */
 void prof_accounting_release_block(uintptr_t address);
 
 #endif

@@ -1,7 +1,7 @@
 /*
- * The interval of a capture that was given none. A short one finds a slow leak, but costs a busy
- * worker several percent. Each sample is weighed by the interval of its time, so a change adds no
- * bias.
+ * Adapts the sampling interval of a capture that was given none. A short one finds a slow leak, but
+ * costs a busy worker several percent. Each sample is weighed by the interval of its time, so a
+ * change adds no bias.
  */
 #ifndef PROF_ENGINES_HEAP_BUILTIN_ADAPTIVE_INTERVAL_H
 #define PROF_ENGINES_HEAP_BUILTIN_ADAPTIVE_INTERVAL_H
@@ -24,7 +24,7 @@ typedef struct {
     int64_t samples_before;
 } prof_adaptive_interval;
 
-/* The interval from now on, given all the samples so far. */
+/* Returns the interval to use from `now_ns` on, given the number of `samples` so far. */
 int64_t prof_adaptive_interval_next(prof_adaptive_interval *state, int64_t samples, int64_t now_ns);
 
 #endif

@@ -1,7 +1,7 @@
 /*
- * What runs in place of the allocator's functions and of mmap. A hook calls the original, keeps its
- * errno, and neither allocates, locks nor logs. Code may keep a hook's address, so hooks work for
- * ever, whether or not they are installed.
+ * The hooks, which run in place of the allocator's functions and of mmap. A hook calls the
+ * original, keeps its errno, and neither allocates, locks nor logs. Code may keep a hook's address,
+ * so hooks work for ever, whether or not they are installed.
  */
 #ifndef PROF_ENGINES_HEAP_BUILTIN_HOOKS_H
 #define PROF_ENGINES_HEAP_BUILTIN_HOOKS_H

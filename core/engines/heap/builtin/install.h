@@ -13,7 +13,7 @@ typedef enum {
 /* Finds the originals. False, with the reason, if their calls cannot be redirected. Any thread. */
 bool prof_hooks_are_possible(prof_error *error);
 
-/* These need the above, and one thread at a time. Repeating them is harmless. */
+/* Both need prof_hooks_are_possible, and one thread at a time. Repeating them is harmless. */
 prof_install_result prof_hooks_install(void);
 void prof_hooks_remove(void);
 

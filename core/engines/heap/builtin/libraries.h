@@ -1,14 +1,14 @@
-/* The program and its libraries, as the dynamic loader sees them. Not signal-safe. */
+/* Reads the program and its libraries as the dynamic loader sees them. Not signal-safe. */
 #ifndef PROF_ENGINES_HEAP_BUILTIN_LIBRARIES_H
 #define PROF_ENGINES_HEAP_BUILTIN_LIBRARIES_H
 
 #include "base/buffer.h"
 #include "unwind/image.h"
 
-/* The loaded segment that holds an address in memory, or NULL. */
+/* Returns the loaded segment of `library` that holds `address` in memory, or NULL. */
 const Elf64_Phdr *prof_library_segment(const prof_image *library, uintptr_t address);
 
-/* The dynamic symbol by which the library defines a function, or NULL. */
+/* Returns the dynamic symbol by which `library` defines the function `name`, or NULL. */
 const Elf64_Sym *prof_library_function(const prof_image *library, const char *name);
 
 /* Visits the address of each word that the loader fills with a symbol's value. */

@@ -1,5 +1,5 @@
 /*
- * The sampled allocations of this process that have not been freed. All but prof_live_open is
+ * The table of this process's sampled allocations that are not yet freed. All but prof_live_open is
  * signal-safe and never waits.
  *
  * A key's hash chooses a bucket, whose mask says which of its slots name an entry. So a free that
@@ -36,8 +36,7 @@ typedef uint64_t prof_live_ticket;
 
 typedef void prof_live_visitor(void *context, prof_live_ticket ticket, const prof_live_item *item);
 
-/* The masks are too many to stay in the cache, so the items of each group of buckets are counted.
- */
+/* The masks are too many to stay in the cache, so each group of buckets counts its items. */
 typedef struct {
     _Atomic uint8_t in_group[PROF_LIVE_BUCKETS / PROF_LIVE_GROUP];
     _Atomic uint16_t masks[PROF_LIVE_BUCKETS];
@@ -45,10 +44,10 @@ typedef struct {
 
 extern PROF_INTERNAL prof_live_index *prof_live;
 
-/* Call before all else, as often as you like. False when out of memory. */
+/* Maps the table, unless that is done. Call it before the others. False when out of memory. */
 bool prof_live_open(void);
 
-/* False in the child of a fork, whose allocations and frees are not the worker's. */
+/* Tells whether this is the worker, and no child of a fork, whose allocations do not count. */
 bool prof_live_is_ours(void);
 
 /* Blocks in one page get neighbouring buckets, so that a busy heap reads few cache lines here. */
@@ -67,13 +66,13 @@ static inline bool prof_live_may_hold(uintptr_t key)
            atomic_load_explicit(&prof_live->masks[bucket], memory_order_relaxed) != 0;
 }
 
-/* 0 if there is no room. */
+/* Adds `item` under `key` and returns its ticket, or 0 if there is no room. */
 prof_live_ticket prof_live_add(uintptr_t key, const prof_live_item *item);
 
-/* True for one caller only, who learns the record that the item has by now. */
+/* Removes the item of `ticket`. True for one caller only, who gets its record in `*sample`. */
 bool prof_live_remove(prof_live_ticket ticket, prof_ref *sample);
 
-/* Gives the item another record. False if it has been removed. */
+/* Sets the record of the item of `ticket` to `sample`. False if the item has been removed. */
 bool prof_live_move(prof_live_ticket ticket, prof_ref sample);
 
 /* Visits the items that have this key, and perhaps others. */

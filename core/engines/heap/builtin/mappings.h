@@ -10,13 +10,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The key under which prof_mappings_release will look for this mapping from now on. */
+/* Returns the key under which prof_mappings_release will look for this mapping from now on. */
 uintptr_t prof_mappings_key(uintptr_t address, size_t length);
 
-/* Credits what was sampled in these whole pages. True if there was any. */
+/* Records the samples in the whole pages at `address` as freed. True if there were any. */
 bool prof_mappings_release(uintptr_t address, size_t length);
 
-/* False for files and reservations. Asks /proc, which is slow; false if that is absent. */
+/* Tells whether `address` is neither in a file nor only reserved. Slow; false without /proc. */
 bool prof_mapping_is_anonymous(uintptr_t address);
 
 #endif

@@ -17,20 +17,23 @@
 /* Points per byte; 0 while nothing is sampled. */
 extern PROF_INTERNAL _Atomic double prof_poisson_rate;
 
-/* The way to the next point. It is in intervals, not bytes, so a new rate holds at once. */
+/* How far the thread's next point is. In intervals, not bytes, so a new rate holds at once. */
 extern PROF_THREAD_LOCAL double prof_poisson_distance;
 
-/* If this is true, ask prof_poisson_confirm. `size` is that of something that was allocated. */
+/* Counts an allocation of `size`. True if it passes a point: then call prof_poisson_confirm. */
 static inline bool prof_poisson_spend(size_t size)
 {
     double rate = atomic_load_explicit(&prof_poisson_rate, memory_order_relaxed);
     return (prof_poisson_distance -= (double)(int64_t)size * rate) < 0;
 }
 
-/* Draws the next point. False if the thread only had none yet, and its first lies further on. */
+/* Draws the next point. False if the sample was not real, because the thread had no point yet. */
 bool prof_poisson_confirm(void);
 
-/* Whether a capture keeps a confirmed sample; if so, the objects and bytes that it stands for. */
+/*
+ * Decides whether a capture with `interval` keeps a confirmed sample of `size` bytes. If so, sets
+ * the objects (`*count`) and bytes (`*value`) that it stands for.
+ */
 bool prof_poisson_weigh(size_t size, int64_t interval, int64_t *count, int64_t *value);
 
 #endif
