@@ -1,48 +1,49 @@
 #include "http/listing.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/parse.h"
 #include "worker/engines.h"
 
-static int newest_first(const void *left, const void *right)
+/* Returns the newest handle before `limit`, or 0. Continuous captures are never listed. */
+static prof_handle newest_before(prof_handle limit)
 {
-    prof_handle a = *(const prof_handle *)left;
-    prof_handle b = *(const prof_handle *)right;
-    return (a < b) - (a > b);
-}
+    prof_handle newest = 0;
 
-void prof_list_captures(prof_capture_list *list)
-{
-    prof_captures_tidy();
-    list->count = 0;
     for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
         prof_handle handle = prof_slot_handle(slot);
-        prof_capture *capture = prof_capture_pin(handle);
-        if (capture != NULL && !prof_capture_is_continuous(capture) &&
-            (prof_capture_is_kept(capture) || prof_capture_is_running(capture))) {
-            list->handles[list->count++] = handle;
+        if (handle > newest && handle < limit &&
+            !prof_capture_is_continuous(&prof_region.captures[slot])) {
+            newest = handle;
         }
-        prof_capture_unpin(capture);
     }
-    qsort(list->handles, list->count, sizeof(list->handles[0]), newest_first);
+    return newest;
+}
+
+bool prof_listing_next(prof_listing *at)
+{
+    if (at->handle == 0) {
+        prof_captures_tidy();
+        at->handle = UINT64_MAX;
+    }
+    do {
+        prof_capture_unpin(at->capture);
+        at->handle = newest_before(at->handle);
+        at->capture = prof_capture_pin(at->handle);
+    } while (at->handle != 0 && (at->capture == NULL || !(prof_capture_is_kept(at->capture) ||
+                                                          prof_capture_is_running(at->capture))));
+    return at->handle != 0;
 }
 
 bool prof_pin_latest(prof_exchange *exchange, prof_event event)
 {
-    prof_capture_list list;
-
-    prof_list_captures(&list);
-    for (size_t i = 0; i < list.count; i++) {
-        prof_capture *capture = prof_capture_pin(list.handles[i]);
-        if (capture != NULL && prof_capture_is_kept(capture) &&
-            (event == PROF_ANY_EVENT || capture->settings.event == event)) {
-            exchange->capture = capture;
+    for (prof_listing at = {0}; prof_listing_next(&at);) {
+        if (prof_capture_is_kept(at.capture) &&
+            (event == PROF_ANY_EVENT || at.capture->settings.event == event)) {
+            exchange->capture = at.capture;
             return true;
         }
-        prof_capture_unpin(capture);
     }
     return false;
 }
@@ -102,14 +103,9 @@ void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof
 
 void prof_describe_captures(prof_json array, const prof_exchange *exchange, bool only_running)
 {
-    prof_capture_list list;
-
-    prof_list_captures(&list);
-    for (size_t i = 0; i < list.count; i++) {
-        prof_capture *capture = prof_capture_pin(list.handles[i]);
-        if (capture != NULL && (!only_running || prof_capture_is_running(capture))) {
-            prof_describe_capture(prof_json_object(array, NULL), exchange, capture);
+    for (prof_listing at = {0}; prof_listing_next(&at);) {
+        if (!only_running || prof_capture_is_running(at.capture)) {
+            prof_describe_capture(prof_json_object(array, NULL), exchange, at.capture);
         }
-        prof_capture_unpin(capture);
     }
 }

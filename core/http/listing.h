@@ -7,12 +7,15 @@
 #define PROF_ANY_EVENT PROF_EVENT_END
 
 typedef struct {
-    prof_handle handles[PROF_CAPTURE_SLOTS];
-    size_t count;
-} prof_capture_list;
+    prof_handle handle;
+    prof_capture *capture;
+} prof_listing;
 
-/* Fills `list` with the running and kept captures, newest first. */
-void prof_list_captures(prof_capture_list *list);
+/*
+ * Moves `at`, zeroed at first, to the next running or kept capture, newest first. The capture stays
+ * pinned until the next call. Returns false after the last.
+ */
+bool prof_listing_next(prof_listing *at);
 
 /* Pins the newest kept capture of `event` in `exchange->capture`. False, with no error, if none. */
 bool prof_pin_latest(prof_exchange *exchange, prof_event event);

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "profile/view.h"
-#include "render/formats.h"
+#include "render/render.h"
 
 typedef enum {
     PROF_PARAM_ID,
@@ -90,15 +90,18 @@ static inline bool prof_params_have(const prof_params *params, prof_param_set an
     return (params->given & any_of) != 0;
 }
 
-/* Reads `a=1&b=2`. It reports the first fault, but reads on, so that `format` shapes the error. */
+/*
+ * Adds the parameters in `encoded` (`a=1&b=2`) to `params`, and refuses any that is not `accepted`.
+ * It reports the first fault, but reads on, so that `format` shapes the error.
+ */
 bool prof_params_parse(prof_params *params, const char *encoded, size_t length,
                        prof_param_set accepted, prof_error *error);
 void prof_params_free(prof_params *params);
 
-/* Appends "event, seconds, hz". */
+/* Appends the names in `set` to `out`: "event, seconds, hz". */
 void prof_params_list(prof_buffer *out, prof_param_set set);
 
-/* Appends what one parameter accepts. */
+/* Appends the values that `param` accepts to `out`. */
 void prof_param_describe(prof_buffer *out, prof_param param);
 
 #endif

@@ -1,5 +1,4 @@
-/* The route table, which /help and /openapi.json read too, and the way from a request to a route.
- */
+/* The route table, which /help and /openapi.json read too, and finding a request's route. */
 #ifndef PROF_HTTP_ROUTER_H
 #define PROF_HTTP_ROUTER_H
 

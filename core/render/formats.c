@@ -1,4 +1,5 @@
-#include "render/formats.h"
+/* The table of formats, which the parameter `format` chooses from. */
+#include "render/render.h"
 
 const prof_format_info prof_formats[PROF_FORMAT_ALL_END] = {
     [PROF_FORMAT_PPROF] = {"pprof", PROF_TYPE_BINARY, "pb.gz", prof_render_pprof,

@@ -3,7 +3,7 @@
 #define PROF_REPORT_REPORT_H
 
 #include "base/error.h"
-#include "render/formats.h"
+#include "render/render.h"
 #include "sampling/engine.h"
 
 typedef struct {

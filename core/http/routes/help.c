@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "host/host.h"
 #include "http/exchange.h"
+#include "render/columns.h"
 #include "web/console.h"
 
 #define WIDTH 100
@@ -17,21 +18,10 @@
 /* Writes `text` after a heading of INDENT columns, folding it at spaces. */
 static void write_folded(prof_buffer *out, const char *heading, const char *text)
 {
-    size_t column = INDENT;
+    char prefix[INDENT + 1];
 
-    prof_buffer_printf(out, "    %-*s", INDENT - 4, heading);
-    while (*text != '\0') {
-        size_t word = strcspn(text, " ");
-        if (column > INDENT) {
-            bool fits = column + 1 + word <= WIDTH;
-            prof_buffer_printf(out, fits ? "%*s" : "\n%*s", fits ? 1 : INDENT, "");
-            column = fits ? column + 1 : INDENT;
-        }
-        prof_buffer_append(out, text, word);
-        column += word;
-        text += word + strspn(text + word, " ");
-    }
-    prof_buffer_putc(out, '\n');
+    snprintf(prefix, sizeof(prefix), "    %-*s", INDENT - 4, heading);
+    prof_columns_wrap(out, prefix, text, WIDTH, SIZE_MAX);
 }
 
 /* The same for the contents of `text`, which it frees. */

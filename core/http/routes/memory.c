@@ -10,7 +10,7 @@
 #include "http/launch.h"
 #include "http/listing.h"
 #include "http/profile.h"
-#include "http/start_stop.h"
+#include "http/routes/capture.h"
 #include "worker/start.h"
 
 static const char *engine_name(prof_engine_id id)

@@ -134,18 +134,15 @@ static void write_per_location(prof_buffer *out, const char *name, const char *h
 
 static void write_captures(prof_buffer *out)
 {
-    prof_capture_list captures;
+    unsigned listed = 0;
     unsigned running = 0;
 
-    prof_list_captures(&captures);
-    for (size_t i = 0; i < captures.count; i++) {
-        prof_capture *capture = prof_capture_pin(captures.handles[i]);
-        running += capture != NULL && prof_capture_is_running(capture);
-        prof_capture_unpin(capture);
+    for (prof_listing at = {0}; prof_listing_next(&at); listed++) {
+        running += prof_capture_is_running(at.capture);
     }
     write_single(out, "captures_running", "gauge", "Captures that are running.", running);
     write_single(out, "captures_kept", "gauge", "Finished captures in the history.",
-                 (double)(captures.count - running));
+                 listed - running);
     declare(out, "captures_total", "counter", "Captures that requests have started.");
     for (prof_event event = 0; event < PROF_EVENT_ALL_END; event++) {
         int64_t count = prof_region.header->statistics.captures[event];

@@ -70,6 +70,7 @@ def test_a_spike_is_compared_with_the_time_before(past):
     view = {"from": start, "until": end, "base": "before", "format": "collapsed"}
     before, after = parse_collapsed(server.profiler("recent", **view).text, columns=2)
     assert before.under("workload_burn") == 0
+    assert "cannot show base" in server.profiler("recent", 400, **{**view, "format": "raw"}).text
     assert after.under("workload_burn") == approx(2e9, abs=0.4e9)
 
 

@@ -1,6 +1,6 @@
-/* Captures that one request starts and another stops. */
-#ifndef PROF_HTTP_START_STOP_H
-#define PROF_HTTP_START_STOP_H
+/* What /start and /stop share with /memory/start and /memory/stop. */
+#ifndef PROF_HTTP_ROUTES_CAPTURE_H
+#define PROF_HTTP_ROUTES_CAPTURE_H
 
 #include "http/exchange.h"
 
