@@ -33,10 +33,10 @@ void prof_buffer_vprintf(prof_buffer *buffer, const char *format, va_list argume
 /* Shortens the contents to `length` and keeps the memory. */
 void prof_buffer_truncate(prof_buffer *buffer, size_t length);
 
-/* The contents as a C string; never NULL. */
+/* Returns the contents as a C string, never NULL. */
 const char *prof_buffer_text(const prof_buffer *buffer);
 
-/* Leaves an empty buffer that can be used again. */
+/* Frees the contents, and leaves an empty buffer that can be used again. */
 void prof_buffer_free(prof_buffer *buffer);
 
 /* A buffer as an array of `type`. */

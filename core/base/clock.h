@@ -10,14 +10,14 @@
 #define PROF_SECOND INT64_C(1000000000)
 #define PROF_NEVER INT64_MAX
 
-/* -1 if the clock is gone, as that of a thread or process that has exited is. */
+/* Returns the time of `clock`, or -1 if its thread or process has exited. */
 static inline int64_t prof_clock_read(clockid_t clock)
 {
     struct timespec now;
     return clock_gettime(clock, &now) == 0 ? now.tv_sec * PROF_SECOND + now.tv_nsec : -1;
 }
 
-/* Monotonic, and the same in every worker. */
+/* Returns the monotonic time, which is the same in every worker. */
 static inline int64_t prof_now(void)
 {
     return prof_clock_read(CLOCK_MONOTONIC);
@@ -28,25 +28,25 @@ static inline struct timespec prof_timespec(int64_t ns)
     return (struct timespec){.tv_sec = ns / PROF_SECOND, .tv_nsec = ns % PROF_SECOND};
 }
 
-/* The CPU time of any process, as the scheduler counts it. Needs neither /proc nor privilege. */
+/* Returns the clock of process `pid`'s exact CPU time. It needs neither /proc nor privilege. */
 static inline clockid_t prof_process_cpu_clock(pid_t pid)
 {
     return (clockid_t)(~(unsigned)pid << 3 | 2);
 }
 
-/* The same, as the kernel's tick charges it. */
+/* Returns the clock of process `pid`'s CPU time as the kernel's tick charges it. */
 static inline clockid_t prof_process_tick_clock(pid_t pid)
 {
     return (clockid_t)(~(unsigned)pid << 3);
 }
 
-/* The CPU time of one of our threads, as the scheduler counts it. */
+/* Returns the clock of the exact CPU time of `thread`, which is in this process. */
 static inline clockid_t prof_thread_cpu_clock(pid_t thread)
 {
     return (clockid_t)(~(unsigned)thread << 3 | 6);
 }
 
-/* The CPU time of one of our threads, as the kernel's tick charges it. */
+/* Returns the clock of `thread`'s CPU time as the kernel's tick charges it. */
 static inline clockid_t prof_thread_tick_clock(pid_t thread)
 {
     return (clockid_t)(~(unsigned)thread << 3 | 4);

@@ -50,10 +50,10 @@ typedef struct {
 
 extern const prof_event_info prof_events[PROF_EVENT_ALL_END];
 
-/* What a sample's count counts: "sample", "object" or "wait". */
+/* Returns what a sample's count counts for `event`: "sample", "object" or "wait". */
 const char *prof_event_counts(prof_event event);
 
-/* "nanoseconds", "bytes" or "count". */
+/* Returns "nanoseconds", "bytes" or "count". */
 const char *prof_unit_name(prof_unit unit);
 
 #endif

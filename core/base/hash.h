@@ -12,7 +12,7 @@ static inline uint64_t prof_hash_word(uint64_t hash, uint64_t word)
     return hash ^ (hash >> 32);
 }
 
-/* A place in a table of 2^bits. Consecutive words get different places. */
+/* Maps `word` to an index below 2^bits. Consecutive words get different indices. */
 static inline size_t prof_hash_index(uint64_t word, unsigned bits)
 {
     return (size_t)(word * 0x9e3779b97f4a7c15U >> (64 - bits));

@@ -23,13 +23,13 @@ prof_json prof_json_begin_array(prof_buffer *out);
 prof_json prof_json_object(prof_json parent, const char *name);
 prof_json prof_json_array(prof_json parent, const char *name);
 
-/* A NULL `text` is written as null. */
+/* Adds a string to `parent`, or null if `text` is NULL. */
 void prof_json_text(prof_json parent, const char *name, const char *text);
 void prof_json_printf(prof_json parent, const char *name, const char *format, ...) PROF_PRINTF(3);
 void prof_json_integer(prof_json parent, const char *name, int64_t value);
 void prof_json_bool(prof_json parent, const char *name, bool value);
 
-/* At most `decimals` places, whatever the locale. */
+/* Adds a number to `parent`, rounded to `decimals` places, in any locale. */
 void prof_json_decimal(prof_json parent, const char *name, double value, int decimals);
 
 /* Adds `ns` nanoseconds as seconds, to the millisecond. */

@@ -8,13 +8,13 @@
 typedef int prof_loader_visitor(struct dl_phdr_info *info, size_t size, void *context);
 
 /*
- * dl_iterate_phdr, during which a fork waits: its child would inherit the loader's lock, and hang
- * in dlopen. The visitor must neither call this again nor allocate: a sampled malloc unwinds, and
- * libunwind takes its own lock before the loader's.
+ * Calls `visit` for each loaded object, as dl_iterate_phdr does. A fork waits meanwhile, since its
+ * child would inherit the loader's lock and hang in dlopen. `visit` must neither call this again
+ * nor allocate: a sampled malloc unwinds, and libunwind takes its own lock before the loader's.
  */
 int prof_loader_each(prof_loader_visitor *visit, void *context);
 
-/* How often a library has been unloaded: if it has not changed, no address has a new owner. */
+/* Returns how many libraries have been unloaded. Until that changes, no address has a new owner. */
 uint64_t prof_loader_unloads(void);
 
 #endif

@@ -29,25 +29,25 @@ typedef struct {
 } prof_map;
 
 /*
- * The key's index, or PROF_NO_INDEX when out of memory. A new key gets a zeroed value and sets
- * `*added`, which may be NULL. A struct used as a key must have no padding.
+ * Adds `key` unless it is there, and returns its index: PROF_NO_INDEX when out of memory. A new key
+ * gets a zeroed value and sets `*added`, which may be NULL. A key must have no padding.
  */
 uint32_t prof_map_put(prof_map *map, const void *key, size_t length, bool *added);
 
-/* The key's index, or PROF_NO_INDEX. */
+/* Returns the index of `key`, or PROF_NO_INDEX if it is absent. */
 uint32_t prof_map_find(const prof_map *map, const void *key, size_t length);
 
-/* The map's copy of a key: 8-byte aligned, followed by a NUL, and valid until the map is freed. */
+/* Returns the key at `index`: 8-byte aligned, followed by a NUL, and valid as long as the map. */
 const void *prof_map_key(const prof_map *map, uint32_t index);
 size_t prof_map_key_length(const prof_map *map, uint32_t index);
 
-/* Valid until the next put. */
+/* Returns the value at `index`. The next put may move it. */
 void *prof_map_value(const prof_map *map, uint32_t index);
 
-/* Put, then value: NULL when out of memory. */
+/* Adds `key` as prof_map_put does, and returns its value: NULL when out of memory. */
 void *prof_map_slot(prof_map *map, const void *key, size_t length, bool *added);
 
-/* Leaves an empty map with the same value size. */
+/* Frees the contents, and leaves an empty map with the same value size. */
 void prof_map_free(prof_map *map);
 
 #endif

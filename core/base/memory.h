@@ -9,10 +9,10 @@
 
 #define PROF_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Zeroed memory for `count` items, or NULL. A count of zero is valid. */
+/* Allocates `count` zeroed items of `size` bytes, or returns NULL. A count of zero is valid. */
 void *prof_alloc(size_t count, size_t size);
 
-/* Like realloc: the added part is not zeroed, and `block` stays valid on failure. */
+/* Resizes `block` as realloc does: the added part is not zeroed, and a failure leaves it valid. */
 void *prof_realloc(void *block, size_t size);
 
 void prof_free(void *block);

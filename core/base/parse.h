@@ -5,26 +5,26 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Digits only. */
+/* Parses digits, with no sign. Like the parsers below, it returns false for any other text. */
 bool prof_parse_integer(const char *text, int64_t *value);
 
-/* Seconds, or units from ms to days: "30", "0.5", "500ms", "5 mins", "1h30m". */
+/* Parses seconds, or units from ms to days: "30", "0.5", "500ms", "5 mins", "1h30m". */
 bool prof_parse_duration(const char *text, int64_t *nanoseconds);
 
-/* Bytes, or powers of 1024: "4096", "512k", "64m", "1.5GiB". */
+/* Parses bytes, or powers of 1024: "4096", "512k", "64m", "1.5GiB". */
 bool prof_parse_size(const char *text, int64_t *bytes);
 
-/* Unix seconds or RFC 3339, with a fraction or not: "1767225600", "2026-01-01T01:00:00+01:00". */
+/* Parses Unix seconds or RFC 3339, with any fraction: "1767225600", "2026-01-01T01:00:00Z". */
 bool prof_parse_time(const char *text, int64_t *unix_ns);
 
-/* The inverse of prof_parse_duration, for messages: "1h", "90s", "500ms". */
+/* Text that is returned by value, so that it can be an argument of printf. */
 typedef struct {
     char text[32];
 } prof_time_text;
 
 prof_time_text prof_format_duration(int64_t nanoseconds);
 
-/* RFC 3339 in UTC, to the second. */
+/* Formats a time as RFC 3339 in UTC, to the second. */
 prof_time_text prof_format_time(int64_t unix_ns);
 
 #endif

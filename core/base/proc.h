@@ -10,10 +10,10 @@
 /* Opens /proc/PID/NAME, or /proc/PID/task/THREAD/NAME. A `pid` of 0 is this process. */
 int prof_proc_open(pid_t pid, pid_t thread, const char *name);
 
-/* Reads as much of that file as fits, and ends it with a NUL. */
+/* Reads as much of such a file as fits in `text`, and ends it with a NUL. False if it is empty. */
 bool prof_proc_read(pid_t pid, pid_t thread, const char *name, char *text, size_t size);
 
-/* Resident memory in bytes, or -1. */
+/* Returns the resident memory of `pid` in bytes, or -1. */
 int64_t prof_proc_rss(pid_t pid);
 
 /* Visits every thread of this process. False if they cannot be listed. */

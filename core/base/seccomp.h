@@ -15,10 +15,10 @@ typedef enum {
     PROF_SECCOMP_RETURNS, /* though perhaps with an error */
 } prof_seccomp_verdict;
 
-/* Under a filter, a short-lived child tries each call once. */
+/* Tells whether system call `number` would kill us. Under a filter, a child tries it once. */
 prof_seccomp_verdict prof_seccomp_try(long number);
 
-/* False, with the cause and the fix, unless the call is known to return. */
+/* Fails, with the cause and the fix, unless the system call is known to return. */
 #define PROF_SECCOMP_CHECK(call, error) prof_seccomp_check(SYS_##call, #call, error)
 bool prof_seccomp_check(long number, const char *name, prof_error *error);
 

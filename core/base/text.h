@@ -11,7 +11,7 @@
  */
 void prof_text_clean(prof_buffer *out, const char *bytes, size_t length);
 
-/* What follows the last slash. */
+/* Returns the part of `path` after its last slash. */
 const char *prof_text_file_name(const char *path);
 
 #endif

@@ -42,13 +42,13 @@ bool prof_is_own_work(uintptr_t address);
  */
 bool prof_thread_spawn(void *(*run)(void *), void *argument, size_t stack_size);
 
-/* If set, such a thread calls it before anything else. */
+/* If set, each thread from prof_thread_spawn calls it before anything else. */
 extern void (*_Atomic prof_thread_prepare)(void);
 
-/* The kernel's id of the calling thread. Signal-safe. */
+/* Returns the kernel's id of the calling thread. Signal-safe. */
 pid_t prof_thread_id(void);
 
-/* Call in the child of a fork, where the one thread has a new id. */
+/* Drops the cached id. Call it in the child of a fork, where the thread has a new one. */
 void prof_thread_forget_id(void);
 
 #endif

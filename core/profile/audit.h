@@ -7,7 +7,7 @@
 /* Adds notes for missing workers, lost samples, and CPU totals that the kernel disagrees with. */
 void prof_audit(prof_profile *profile);
 
-/* Whether the capture still runs, and some worker keeps its samples until it stops. */
+/* Tells whether the capture still runs, and some worker keeps its samples until it stops. */
 bool prof_awaits_delivery(const prof_profile *profile);
 
 #endif

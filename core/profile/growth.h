@@ -4,10 +4,10 @@
 
 #include "profile/profile.h"
 
-/* Fills `profile->growth` and says what is left and what could see it. Call it before filtering. */
+/* Fills `profile->growth`, and notes what is unexplained. Call it before filtering. */
 void prof_explain_growth(prof_profile *profile);
 
-/* Afterwards: whether more is left than sampling, allocators and the profiler account for. */
+/* Tells whether `profile->growth` exceeds what sampling, allocators and the profiler explain. */
 bool prof_growth_is_unexplained(const prof_profile *profile);
 
 #endif

@@ -6,26 +6,26 @@
 #include "profile/profile.h"
 #include "store/layout.h"
 
-/* Describes the profile by this capture: its id, event, times, workers and notes. */
+/* Copies the id, event, times, workers and notes of `capture` into `profile`. */
 bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_error *error);
 
 /* Adds a capture's samples and request counts. */
 bool prof_load_samples(prof_profile *profile, prof_capture *capture, prof_error *error);
 
 /*
- * For formats that show it beside a live heap: adds what was allocated, freed or not, as samples
- * that have only `allocated`, and sets `has_allocated` if the engine recorded any. For a snapshot
- * that is everything since start, which never falls. Does nothing for other events.
+ * Adds what a heap capture allocated, freed or not, as samples that have only `allocated`, and sets
+ * `has_allocated` if the engine recorded any. For a snapshot that is everything since start, which
+ * never falls. Does nothing for other events.
  */
 bool prof_load_allocated(prof_profile *profile, prof_capture *capture, prof_error *error);
 
 /* Adds samples and request counts as the base of a difference, multiplied by `scale`. */
 bool prof_load_base(prof_profile *profile, prof_capture *capture, double scale, prof_error *error);
 
-/* Adds what the server calls the functions of the objects loaded so far. */
+/* Adds the roles, such as `[module: role]`, of functions in the objects loaded so far. */
 bool prof_load_roles(prof_profile *profile, prof_error *error);
 
-/* Why reading stopped, unless it `succeeded`. */
+/* Returns a read's result: out of memory, else a damaged region unless it `succeeded`. */
 bool prof_load_result(const prof_profile *profile, bool succeeded, prof_error *error);
 
 #endif

@@ -15,10 +15,10 @@ typedef struct {
 /* Fills an empty array with the prof_recent_segments that overlap [from, until), oldest first. */
 void prof_find_segments(prof_buffer *segments, int64_t from_unix_ns, int64_t until_unix_ns);
 
-/* Describes the profile by these segments, and adds their samples. Some may have gone meanwhile. */
+/* Loads the description and the samples of `segments`, skipping any that have been evicted. */
 bool prof_load_segments(prof_profile *profile, const prof_buffer *segments, prof_error *error);
 
-/* Adds them as the base of a difference, scaled to the profile's duration. */
+/* Adds `segments` as the base of a difference, scaled to the profile's duration. */
 bool prof_load_segments_as_base(prof_profile *profile, const prof_buffer *segments,
                                 prof_error *error);
 

@@ -26,10 +26,10 @@ typedef struct {
     uint32_t *rank_of_function;
 } prof_paths;
 
-/* Adds the root frames to the profile as markers. Free the paths whether or not this succeeds. */
+/* Builds `paths`, adding the groups' root frames to `profile`. Free `paths` even if this fails. */
 bool prof_paths_build(prof_paths *paths, prof_profile *profile, const prof_view *view);
 
-/* The same, but samples with equal paths stay apart. */
+/* Builds `paths` likewise, but keeps samples with equal paths apart. */
 bool prof_paths_build_unmerged(prof_paths *paths, prof_profile *profile, const prof_view *view);
 
 void prof_paths_free(prof_paths *paths);
@@ -44,7 +44,7 @@ static inline uint32_t prof_path_function(const prof_paths *paths, const prof_pa
     return paths->function_of_site[path->sites[at]];
 }
 
-/* How many frames, from the root, two paths have in common. */
+/* Returns how many frames, from the root, paths `a` and `b` have in common. */
 uint32_t prof_paths_shared(const prof_paths *paths, const prof_path *a, const prof_path *b);
 
 #endif

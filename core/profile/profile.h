@@ -136,11 +136,11 @@ void prof_profile_init(prof_profile *profile);
 void prof_profile_free(prof_profile *profile);
 bool prof_profile_failed(const prof_profile *profile);
 
-/* The profile's own, cleaned copy of some text. */
+/* Return the profile's own copy of some text, cleaned by prof_text_clean. */
 const char *prof_profile_text(prof_profile *profile, const char *text);
 const char *prof_profile_printf(prof_profile *profile, const char *format, ...) PROF_PRINTF(2);
 
-/* These return the index of the item, which is added unless it is there. */
+/* Add an item unless it is there, and return its index. */
 uint32_t prof_profile_add_object(prof_profile *profile, const prof_object_identity *identity,
                                  const char *path);
 uint32_t prof_profile_add_function(prof_profile *profile, const char *name, const char *linker_name,
@@ -153,14 +153,14 @@ prof_sample *prof_profile_add_sample(prof_profile *profile, const uint32_t *site
                                      const prof_labels *labels);
 prof_requests *prof_profile_add_requests(prof_profile *profile, const prof_labels *labels);
 
-/* What the server's tables call the function that starts at `address`: `[module: role]`. */
+/* Set and find the role, `[module: role]`, of the function that starts at `address`. */
 void prof_profile_add_role(prof_profile *profile, uint32_t object, uint32_t address,
                            const char *name);
 const char *prof_profile_find_role(const prof_profile *profile, uint32_t object, uint32_t address);
 
 void prof_profile_note(prof_profile *profile, const char *format, ...) PROF_PRINTF(2);
 
-/* "[jit]" for PROF_FRAME_JIT, and so on. */
+/* Returns the name of `marker`: "[jit]" for PROF_FRAME_JIT, and so on. */
 const char *prof_marker_name(prof_frame marker);
 const char *prof_worker_state_name(prof_worker_state state);
 
@@ -189,7 +189,7 @@ static inline size_t prof_profile_sample_count(const prof_profile *profile)
     return PROF_ITEM_COUNT(&profile->samples, prof_sample);
 }
 
-/* Where an object's addresses start in every output. It depends on the build alone. */
+/* Returns where an object's addresses start in every output. It depends on the build alone. */
 uint64_t prof_object_base(const prof_object_identity *identity);
 
 #endif

@@ -55,7 +55,7 @@ typedef struct {
     prof_buffer workers;   /* of prof_worker_total, in the profile's order */
 } prof_summary;
 
-/* Free the summary whether or not this succeeds. */
+/* Sums `profile` as `view` weighs and groups it. Free `summary` even if this fails. */
 bool prof_summary_build(prof_summary *summary, prof_profile *profile, const prof_view *view);
 void prof_summary_free(prof_summary *summary);
 

@@ -21,8 +21,9 @@ typedef struct {
 } prof_tree;
 
 /*
- * Honours the view's groups, reverse and weight. A group's root frames (`location=/api/`) are added
- * to the profile as marker functions. Free the tree whether or not this succeeds.
+ * Builds the call tree of `profile`, with the groups, direction and weight of `view`. A group's
+ * root frames (`location=/api/`) are added to the profile as markers. Free `tree` even if this
+ * fails.
  *
  * It leaves out the nodes whose stacks weigh less than `min_share` (0 to 1) of the profile, both
  * before and after. Their weight stays in the parent's `total`, and does not become its `self`.

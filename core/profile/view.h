@@ -33,15 +33,15 @@ extern const char *const prof_group_names[PROF_GROUP_END];
  */
 bool prof_view_filter(prof_profile *profile, const prof_view *view);
 
-/* One label's value, as the profile's text. An unknown pid or thread is PROF_NO_LABEL. */
+/* Returns the value of `group` in `labels`. An unknown pid or thread is PROF_NO_LABEL. */
 const char *prof_label_text(prof_profile *profile, const prof_labels *labels, prof_group group);
 
-/* `labels` with only those that the view groups by; the rest are "" or 0. */
+/* Returns `labels` with only those that `view` groups by; the rest are "" or 0. */
 prof_labels prof_labels_keep(const prof_labels *labels, const prof_view *view);
 
 bool prof_view_groups_by(const prof_view *view, prof_group group);
 
-/* True if a worker's samples may be only part of what it did, unlike the kernel's count. */
+/* Tells whether `view` may drop some of a worker's samples, which the kernel's count includes. */
 static inline bool prof_view_is_partial(const prof_view *view)
 {
     return view->server != NULL || view->location != NULL || view->focus != NULL ||

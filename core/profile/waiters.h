@@ -17,7 +17,7 @@ typedef struct {
     int64_t base_total;
 } prof_waiter_total;
 
-/* Appends prof_waiter_total: the largest first, and in a difference only those that changed. */
+/* Sums the waits into `rows` of prof_waiter_total, largest first; in a difference, if changed. */
 bool prof_waiters_sum(prof_buffer *rows, const prof_profile *profile, const prof_view *view);
 
 #endif

@@ -4,13 +4,13 @@
 
 #include "base/buffer.h"
 
-/* An estimate that needs no locale: East Asian characters and emoji take two, accents none. */
+/* Estimates the columns of `text`, in any locale: East Asian and emoji take two, accents none. */
 size_t prof_columns_width(const char *text);
 
 /* Appends `text`, with "..." for its middle if it is wider than `width`, which is at least 4. */
 void prof_columns_fit(prof_buffer *out, const char *text, size_t width);
 
-/* The same for a function. A C++ name first gives up its parameters, then template arguments. */
+/* Appends a function's `name` in `width` columns. C++ drops parameters, then template arguments. */
 void prof_columns_fit_function(prof_buffer *out, const char *name, size_t width);
 
 /*

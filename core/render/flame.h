@@ -24,11 +24,11 @@ typedef struct {
     prof_buffer ranked; /* of const prof_flame_library * */
 } prof_flame;
 
-/* Free it whether or not this succeeds. */
+/* Works out the heading and the libraries' colours. Free `flame` even if this fails. */
 bool prof_flame_init(prof_flame *flame, prof_profile *profile, const prof_view *view);
 void prof_flame_free(prof_flame *flame);
 
-/* NULL for a marker, and for a function that is in no sample. */
+/* Returns the library of `function`: NULL for a marker, or for a function in no sample. */
 const prof_flame_library *prof_flame_library_of(const prof_flame *flame,
                                                 const prof_function *function);
 

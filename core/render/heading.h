@@ -4,7 +4,7 @@
 
 #include "profile/summary.h"
 
-/* Both return the number of lines. The notes take at most `max_lines`, which is at least 2. */
+/* Append the heading, or the notes in at most `max_lines` (2 or more). Both return their lines. */
 size_t prof_heading_write(prof_buffer *out, const prof_profile *profile, const prof_view *view,
                           const prof_summary *summary, size_t width);
 size_t prof_heading_write_notes(prof_buffer *out, const prof_profile *profile, size_t width,

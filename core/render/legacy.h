@@ -4,19 +4,19 @@
 
 #include "profile/profile.h"
 
-/* The address to write for a frame; 0 is the leaf. */
+/* Returns the address to write for `frame` of `sample`. Frame 0 is the leaf. */
 uint64_t prof_legacy_address(const prof_profile *profile, const prof_sample *sample, size_t frame);
 
 /* Appends "@ 0x... 0x..." and a line break. */
 void prof_legacy_stack(prof_buffer *out, const prof_profile *profile, const prof_sample *sample);
 
-/* A heap profile's first line, for a map of prof_sample, and the start of each sample's line. */
+/* Append a heap profile's first line, for a map of prof_sample, and a sample's amounts. */
 void prof_legacy_heap_heading(prof_buffer *out, const prof_profile *profile,
                               const prof_map *samples);
 void prof_legacy_heap_amounts(prof_buffer *out, const prof_profile *profile,
                               const prof_sample *sample);
 
-/* The notes, as comments. */
+/* Appends the profile's notes as comment lines. */
 void prof_legacy_notes(prof_buffer *out, const prof_profile *profile);
 
 #endif

@@ -6,15 +6,15 @@
 
 #include "base/buffer.h"
 
-/* One item of a packed field. A negative int64 is its two's complement. */
+/* Appends one item of a packed field. A negative int64 is its two's complement. */
 void prof_protobuf_varint(prof_buffer *out, uint64_t value);
 
-/* Zero is the default, and is left out. */
+/* Appends an integer field, unless `value` is the default, zero. */
 void prof_protobuf_integer(prof_buffer *out, unsigned field, uint64_t value);
 
 void prof_protobuf_bytes(prof_buffer *out, unsigned field, const void *bytes, size_t length);
 
-/* What is written between these two becomes one message or packed field. They nest. */
+/* Begin and end a message or a packed field. Give the second what the first returned. They nest. */
 size_t prof_protobuf_open(prof_buffer *out, unsigned field);
 void prof_protobuf_close(prof_buffer *out, size_t opened);
 

@@ -13,16 +13,16 @@ typedef struct {
 
 #define PROF_NO_QUANTITY ((prof_quantity){"-"})
 
-/* Three significant digits, in ASCII: "1.25 s", "310 us", "-48.0 MiB", "950", "12.4 k". */
+/* Formats `amount` to three digits, in ASCII: "1.25 s", "310 us", "-48.0 MiB", "950", "12.4 k". */
 prof_quantity prof_quantity_of(int64_t amount, prof_unit unit);
 
-/* "12.5%", or "-" if there is no whole. */
+/* Formats `part` as a share of `whole`: "12.5%", or "-" if there is no whole. */
 prof_quantity prof_share_of(int64_t part, int64_t whole);
 
-/* Like prof_quantity_of, with a plus sign for growth. */
+/* Formats `change` as prof_quantity_of does, with a plus sign for growth. */
 prof_quantity prof_change_of(int64_t change, prof_unit unit);
 
-/* "+12.5%"; "new" from nothing, and "x35" where a percentage would be hard to read. */
+/* Formats growth: "+12.5%", "new" from nothing, and "x35" where a percentage is hard to read. */
 prof_quantity prof_growth_of(double before, double after);
 
 #endif

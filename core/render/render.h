@@ -18,7 +18,7 @@ prof_renderer prof_render_svg;
 prof_renderer prof_render_html;
 prof_renderer prof_render_dot;
 
-/* These two show no labels and no difference, and this one only cpu, heap and alloc. */
+/* These two show no labels and no difference. The first shows only cpu, heap and alloc. */
 prof_renderer prof_render_raw;
 prof_renderer prof_render_go_text;
 

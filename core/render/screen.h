@@ -28,12 +28,12 @@ typedef struct {
     prof_buffer rows;             /* of prof_table_row */
 } prof_screen;
 
-/* An amount in the view's unit, its share of the whole, and the title of a column of amounts. */
+/* Format an amount in the view's unit, its share of the whole, and the title of its column. */
 prof_quantity prof_screen_amount(const prof_screen *page, int64_t amount);
 prof_quantity prof_screen_share(const prof_screen *page, int64_t amount);
 prof_quantity prof_screen_amount_title(const prof_screen *page);
 
-/* Returns how many rows to show. If that is not all, one line is left for the rest. */
+/* Adds the `titles` of `table`, and returns how many rows fit. If not all, a line is kept spare. */
 size_t prof_screen_begin_table(prof_screen *page, prof_text_table table, prof_table_row titles);
 
 void prof_screen_add_row(prof_screen *page, prof_table_row row);

@@ -19,7 +19,7 @@ typedef struct {
     bool is_function;
 } prof_table_row;
 
-/* `rows` holds prof_table_row. */
+/* Appends `rows`, an array of prof_table_row, as aligned lines. */
 void prof_table_write(prof_buffer *out, const prof_buffer *rows);
 
 #endif

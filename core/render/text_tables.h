@@ -9,7 +9,7 @@ bool prof_text_sum(prof_screen *page, prof_profile *profile, const prof_view *vi
 
 void prof_text_add_table(prof_screen *page, prof_text_table table);
 
-/* Whether it is a difference in which no function changed. */
+/* Tells whether the profile is a difference in which no function changed. */
 bool prof_text_is_unchanged(const prof_screen *page);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "render/screen.h"
 
-/* Sorts them too. A difference lists only those in trouble, which make it unfair. */
+/* Sorts the workers, and returns how many to list: in a difference, only those in trouble. */
 size_t prof_text_count_workers(prof_screen *page);
 
 void prof_text_add_workers(prof_screen *page);

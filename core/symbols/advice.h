@@ -4,7 +4,7 @@
 
 #include "symbols/sources.h"
 
-/* How one object fared. Weights are samples, counted once for each frame. */
+/* How much of one object got names. Weights are samples, counted once for each frame. */
 typedef struct {
     const prof_object *object;
     prof_sources_report report;
@@ -13,7 +13,7 @@ typedef struct {
     size_t unnamed_sites;
 } prof_object_outcome;
 
-/* Reorders `outcomes`. False when out of memory. */
+/* Adds notes on the objects that lack names or lines. Sorts `outcomes`. False without memory. */
 bool prof_advise(prof_profile *profile, prof_object_outcome *outcomes, size_t count);
 
 #endif

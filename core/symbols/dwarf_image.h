@@ -9,13 +9,13 @@
  * open and map a dwz file by itself. Given this image, it does neither.
  */
 
-/* The size of the image; 0 if the object has no line table that can be read. */
+/* Returns the size of `elf`'s image, or 0 if it has no line table that can be read. */
 uint64_t prof_dwarf_image_size(const prof_elf *elf);
 
-/* Empty on failure, or if prof_now() reaches `deadline` first. */
+/* Builds the image, of `size` bytes. It is empty on failure, or if `deadline` passes first. */
 prof_bytes prof_dwarf_image_build(const prof_elf *elf, uint64_t size, int64_t deadline);
 
-/* The .debug_line section inside an image. */
+/* Returns the .debug_line section inside `image`. */
 prof_bytes prof_dwarf_image_lines(prof_bytes image);
 
 #endif

@@ -43,37 +43,37 @@ typedef struct {
     prof_bytes section_names;
 } prof_elf;
 
-/* A descriptor for a regular file, or -1 and errno. Never blocks on a FIFO or opens a device. */
+/* Opens `path` if it is a regular file, so no FIFO can block it. Else returns -1 and sets errno. */
 int prof_open_regular(const char *path, struct stat *status);
 
-/* After success, call prof_elf_close. prof_elf_open sets errno, to ENOEXEC for bad contents. */
+/* Open an object, to be closed with prof_elf_close. Bad contents in a file set errno to ENOEXEC. */
 bool prof_elf_open(prof_elf *elf, const char *path, bool *out_of_memory);
 bool prof_elf_open_bytes(prof_elf *elf, prof_bytes contents, bool *out_of_memory);
 void prof_elf_close(prof_elf *elf);
 
-/* True if what was read since opening may be a mixture of two objects. */
+/* Tells whether the object has changed since it was opened, so that reads may mix two builds. */
 bool prof_elf_changed(const prof_elf *elf);
 
-/* False for a separate debug file, which describes segments that it does not hold. */
+/* Tells whether `elf` holds its segments. A separate debug file only describes them. */
 bool prof_elf_has_code(const prof_elf *elf);
 
-/* The first match, or NULL. Sections without contents are not found. */
+/* Find the first segment or section that matches, or NULL. Empty sections are not found. */
 const Elf64_Phdr *prof_elf_segment(const prof_elf *elf, uint32_t type);
 const Elf64_Phdr *prof_elf_segment_at(const prof_elf *elf, uint64_t address);
 const Elf64_Shdr *prof_elf_section(const prof_elf *elf, const char *name);
 
-/* A position is a file offset, or an ELF virtual address in a loaded object. */
+/* Read `size` bytes. `position` is a file offset, or an ELF virtual address in a loaded object. */
 bool prof_elf_copy(const prof_elf *elf, uint64_t position, void *out, size_t size);
 prof_bytes prof_elf_read(const prof_elf *elf, uint64_t position, uint64_t size);
 prof_bytes prof_elf_read_address(const prof_elf *elf, uint64_t address, uint64_t size);
 
-/* `section` may be NULL. */
+/* Reads all of `section`. The result is empty if that is NULL. */
 prof_bytes prof_elf_read_section(const prof_elf *elf, const Elf64_Shdr *section);
 
-/* prof_alloc, which also records failure. */
+/* Allocates as prof_alloc does, and sets `elf->out_of_memory` on failure. */
 void *prof_elf_alloc(const prof_elf *elf, size_t count, size_t size);
 
-/* "" if `offset` lies outside the table. */
+/* Returns the string at `offset` in a string table, or "" if that lies outside it. */
 static inline const char *prof_string_at(prof_bytes strings, uint64_t offset)
 {
     return offset < strings.size ? (const char *)strings.data + offset : "";

@@ -4,10 +4,10 @@
 
 #include "symbols/elf_file.h"
 
-/* Fills the build id or, if there is none, the fingerprint. The other fields are zero. */
+/* Returns `elf`'s build id or, if it has none, its fingerprint. The other fields are zero. */
 prof_object_identity prof_elf_identity(const prof_elf *elf);
 
-/* A matching fingerprint is weak evidence: a function can be renamed without changing it. */
+/* Tells whether `elf` has `identity`. A fingerprint is weak evidence: renames do not change it. */
 bool prof_elf_matches(const prof_elf *elf, const prof_object_identity *identity);
 
 /* Compares a whole file with the checksum in a .gnu_debuglink section. */

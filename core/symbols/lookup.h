@@ -38,7 +38,7 @@ typedef struct {
     prof_map names; /* owns the symbols' names, each of which ends at its name_length */
 } prof_lookup;
 
-/* The first query at or after `address`, or prof_lookup_end. */
+/* Returns the first query at or after `address`, or prof_lookup_end. */
 prof_query *prof_lookup_from(const prof_lookup *lookup, uint64_t address);
 
 static inline prof_query *prof_lookup_end(const prof_lookup *lookup)
@@ -55,7 +55,7 @@ void prof_lookup_offer(prof_lookup *lookup, const prof_symbol *symbol);
 /* Forgets every answer, lines included. */
 void prof_lookup_reset(prof_lookup *lookup);
 
-/* A total order, so that the choice does not depend on which table was read first. */
+/* Tells whether `symbol` is a better name than `other`, whichever table was read first. */
 bool prof_symbol_is_better(const prof_symbol *symbol, const prof_symbol *other);
 
 #endif

@@ -15,7 +15,7 @@ typedef struct {
 
 #define PROF_FILE_REPLACED (-1)
 
-/* Answers what it can of `lookup`. Lines are not looked for once prof_now() is past `deadline`. */
+/* Reads names and lines for `lookup` from `object`'s files. It skips lines after `deadline`. */
 prof_sources_report prof_read_sources(const prof_object *object, const prof_symbol_options *options,
                                       int64_t deadline, prof_lookup *lookup);
 

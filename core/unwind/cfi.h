@@ -34,7 +34,7 @@ typedef enum {
     PROF_STEP_NOT_A_CALLER,   /* no call returns to this address, so the last step was wrong */
 } prof_step_result;
 
-/* False if the instructions are malformed. */
+/* Runs the instructions of `entry` to find the rules at an address. False if they are malformed. */
 bool prof_cfi_find_row(const prof_frame_tables *tables, const prof_frame_entry *entry,
                        uint64_t address, prof_cfi_row *row);
 

@@ -52,7 +52,7 @@ static inline prof_cursor prof_cursor_split(prof_cursor *cursor, uint64_t size)
     return cursor->failed ? *cursor : prof_cursor_over(bytes, size);
 }
 
-/* Leaves `out` alone on failure. */
+/* Copies the next `size` bytes to `out`, which a failure leaves unchanged. */
 static inline void prof_cursor_copy(prof_cursor *cursor, void *out, size_t size)
 {
     const uint8_t *bytes = prof_cursor_take(cursor, size);

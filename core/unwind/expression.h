@@ -4,7 +4,7 @@
 
 #include "unwind/cfi.h"
 
-/* `first`, unless NULL, is pushed before the start. Only `stack` can be dereferenced. */
+/* Evaluates `code`, after pushing `first` unless that is NULL. It can dereference only `stack`. */
 prof_step_result prof_evaluate(prof_cursor code, const prof_registers *registers,
                                const prof_stack *stack, const uint64_t *first, uint64_t *value);
 

@@ -29,7 +29,7 @@ typedef struct {
     bool is_signal_frame;
 } prof_frame_entry;
 
-/* The range [*start, *end) of the function whose FDE covers `address`; false if none does. */
+/* Finds the range [*start, *end) of the function whose FDE covers `address`. False if none does. */
 bool prof_find_function(const prof_frame_tables *tables, uint64_t address, uint64_t *start,
                         uint64_t *end);
 

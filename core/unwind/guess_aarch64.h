@@ -16,7 +16,7 @@ typedef struct {
     bool is_sure; /* if not, it may be the caller's caller: its call must enter the lost code */
 } prof_guess;
 
-/* Leaves a PLT stub, to which GNU ld gives no tables. False if a located frame is not in one. */
+/* Steps from a PLT stub, which GNU ld gives no tables, to its caller. False if not in a stub. */
 bool prof_step_out_of_stub(prof_walker *walker);
 
 /*

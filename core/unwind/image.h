@@ -21,16 +21,16 @@ static inline prof_image prof_image_of(const struct dl_phdr_info *info)
 /* Returns the first program header of `type`, or NULL. */
 const Elf64_Phdr *prof_image_header(const prof_image *image, uint32_t type);
 
-/* False if no readable ELF header is at `address`. */
+/* Fills `image` from the ELF header at `address`. False if there is no readable one. */
 bool prof_image_at(uintptr_t address, uintptr_t bias, prof_image *image);
 
-/* From an address in memory to the end of its segment. Failed if no readable segment holds it. */
+/* Returns a cursor from `address` to the end of its readable segment, or a failed cursor. */
 prof_cursor prof_image_bytes(const prof_image *image, uintptr_t address);
 
-/* Zeroed if the image has no .eh_frame_hdr. */
+/* Returns the unwind tables of `image`: zeroed if it has no .eh_frame_hdr. */
 prof_frame_tables prof_image_tables(const prof_image *image);
 
-/* Fills in all but `is_main`. Returns the build id's place in memory, or NULL. */
+/* Fills `identity`, except `is_main`. Returns the build id's place in memory, or NULL. */
 const uint8_t *prof_image_identify(const prof_image *image, prof_object_identity *identity);
 
 #endif

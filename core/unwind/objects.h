@@ -15,14 +15,14 @@ typedef struct {
     prof_frame_tables tables;
 } prof_loaded_object;
 
-/* Without `ask_loader`, behaves as where libc lacks _dl_find_object. */
+/* Resets the table of objects. Without `ask_loader`, acts as if libc lacked _dl_find_object. */
 void prof_objects_init(prof_object_registrar registrar, bool ask_loader);
 void prof_objects_refresh(void);
 
-/* False, with `object` left alone, if `address` is in no object's code. */
+/* Finds the object whose code holds `address`. False, with `object` unchanged, if there is none. */
 bool prof_objects_find(uintptr_t address, prof_loaded_object *object);
 
-/* A first test for a guessed address, which reads no object: it might be half unloaded. */
+/* Tells whether an object may hold `address`. It reads none, since one might be half unloaded. */
 bool prof_objects_may_hold(uintptr_t address);
 
 static inline bool prof_object_holds(const prof_loaded_object *object, uintptr_t address)
