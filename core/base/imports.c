@@ -17,12 +17,13 @@ static struct {
 
 struct prof_imports prof_import;
 
-static bool is_in_libraries(const void *address)
+/* Tells whether one of the libraries exports `address`. A slot not yet bound holds no such one. */
+static bool is_export(const void *address)
 {
     Dl_info place;
-    bool is_mapped = dladdr(address, &place) != 0;
+    bool is_symbol = dladdr(address, &place) != 0 && place.dli_saddr == address;
 
-    for (size_t i = 0; is_mapped && i < PROF_COUNT_OF(files); i++) {
+    for (size_t i = 0; is_symbol && i < PROF_COUNT_OF(files); i++) {
         if (libraries[i].map->l_addr == (uintptr_t)place.dli_fbase) {
             return true;
         }
@@ -88,7 +89,7 @@ static void bind_to_itself(void *handle, const struct link_map *map, int table, 
         void **slot = (void **)(map->l_addr + entry->r_offset);
         void *own = dlsym(handle, (const char *)(base + values[DT_STRTAB]) + symbol->st_name);
 
-        if (*slot != own && is_in_libraries(own) && !is_in_libraries(*slot) &&
+        if (*slot != own && is_export(own) && !is_export(*slot) &&
             protect_relro(map->l_addr, PROT_READ | PROT_WRITE)) {
             *slot = own;
             protect_relro(map->l_addr, PROT_READ);
