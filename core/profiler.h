@@ -79,6 +79,34 @@ typedef enum {
  */
 const char *prof_memory_map(prof_memory *memory, const prof_config *config, prof_server server);
 
+/* Whose work a thread does */
+
+typedef uint64_t prof_label; /* a server and a location; 0 is neither */
+
+typedef struct {
+    prof_label label;
+    uint64_t connection; /* nonzero while the label is pending: see prof_label_await */
+} prof_work;
+
+#define PROF_MAX_HELD 96
+
+/* The pointers that a sampled stack holds in its frames' callee-saved registers. */
+typedef struct {
+    size_t count;
+    uintptr_t pointers[PROF_MAX_HELD]; /* innermost frame first; any of them may be stale */
+    bool is_other_thread;
+
+    /* What these would be if the sample was taken just as a system call returned. */
+    intptr_t call_result;
+    uintptr_t call_argument; /* the second */
+} prof_held;
+
+/* Copies `size` bytes from an `address` that may be invalid. False if it is. Signal-safe. */
+bool prof_held_read(const prof_held *held, const void *address, void *out, size_t size);
+
+/* Whether `address`, which may be anything, holds `word`. It cannot fault. Signal-safe. */
+bool prof_memory_holds(uintptr_t address, uint32_t word);
+
 /* Workers */
 
 /* Shared memory that the server itself has configured. */
@@ -95,6 +123,15 @@ typedef struct {
 
     /* The main thread serves nothing, and waits for a signal to interrupt its system call. */
     bool main_thread_awaits_signal;
+
+    /* For an event loop: the function that waits for events, and else 0. */
+    uintptr_t event_function;
+
+    /*
+     * For an event loop: finds whose work a sample of the main thread is. It must be signal-safe.
+     * Returns whether the stack holds any connection or request.
+     */
+    bool (*find_work)(const prof_held *held, prof_work *work);
 
     /* Calls prof_name_function for the server's tables. Called before the first profile. */
     void (*name_functions)(void);
@@ -157,8 +194,6 @@ typedef struct {
     uint32_t id;
 } prof_name;
 
-typedef uint64_t prof_label; /* 0 is "no location" */
-
 /* True while a capture runs in this worker. Otherwise an adapter may skip the calls below. */
 extern PROF_INTERNAL volatile bool prof_labels_wanted;
 
@@ -200,10 +235,28 @@ void prof_label_count_request(prof_label label);
 static inline void prof_serving_begin(const void *work);
 static inline bool prof_serving_end(const void *work);
 
-/* Event loops: while this is true, call the two functions around each event's handler. */
+/* Timing an event loop's handlers */
+
+/* While this is true, call the two functions around each handler. A spare end does nothing. */
 extern PROF_INTERNAL volatile bool prof_handlers_are_timed;
-void prof_handler_begin(void);
+void prof_handler_begin(prof_work work);
 void prof_handler_end(void);
+
+/* Whether the call that returns to `return_address` is made by the host's `event_function`. */
+bool prof_is_event_function(uintptr_t return_address);
+
+typedef struct {
+    const char *name; /* of a library's function */
+    uintptr_t hook;
+    uintptr_t original; /* for the hook to call; the core fills it in */
+    bool is_on;
+} prof_call_hook;
+
+/*
+ * Sends the program's own calls of a function to a hook, or no longer. It has no effect until the
+ * loader has bound the call, so repeat it; that costs nothing once it has worked.
+ */
+void prof_hook_call(prof_call_hook *call, bool on);
 
 /* Requests below a mount point */
 

@@ -12,6 +12,12 @@
 #error "The profiler needs nginx 1.14.0 or later."
 #endif
 
+/* With "--with-compat" the server may have TLS and QUIC, whatever this module is built with. */
+#if (nginx_version >= 1025000 && (NGX_QUIC || NGX_COMPAT))
+#include <ngx_event_quic.h>
+#define NGX_HTTP_PROFILER_QUIC 1
+#endif
+
 
 typedef struct {
     uintptr_t function;
@@ -38,6 +44,8 @@ typedef struct {
     ngx_flag_t enable;
     ngx_uint_t access;
     const char *mount;
+    void *self;         /* tells a real one from stray memory */
+    prof_name *server;  /* NULL until it is merged */
     prof_name location; /* no text outside any location */
     prof_label label;   /* 0 until a request needs it */
     ngx_int_t visit;    /* the index of a variable; NGX_ERROR if no location has a profiler */
@@ -56,17 +64,21 @@ void ngx_http_profiler_exit_process(ngx_cycle_t *cycle);
 /* ngx_http_profiler_labels.c */
 ngx_int_t ngx_http_profiler_reserve_visit(ngx_conf_t *cf);
 ngx_int_t ngx_http_profiler_init_labels(ngx_conf_t *cf);
-void ngx_http_profiler_follow_requests(ngx_flag_t on);
-void ngx_http_profiler_label_request(ngx_http_request_t *r);
 
-/* nginx does not export it: it is learnt from the first request. */
-extern PROF_INTERNAL ngx_log_handler_pt ngx_http_profiler_http_log_handler;
+/* ngx_http_profiler_stack.c */
+void ngx_http_profiler_init_stack(ngx_cycle_t *cycle);
+bool ngx_http_profiler_find_work(const prof_held *held, prof_work *work);
+prof_work ngx_http_profiler_work_of_event(ngx_event_t *ev);
+
+/* Gives the samples that were taken in accept() to their connection. Call it while this is set. */
+void ngx_http_profiler_finish_accept(void);
+extern PROF_INTERNAL ngx_connection_t *volatile ngx_http_profiler_accepting;
 
 /* ngx_http_profiler_zones.c */
 bool ngx_http_profiler_zone_at(size_t index, prof_zone *zone);
 
-/* ngx_http_profiler_events.c */
-void ngx_http_profiler_follow_events(ngx_flag_t on);
+/* ngx_http_profiler_timing.c */
+void ngx_http_profiler_time_handlers(ngx_flag_t on);
 
 /* ngx_http_profiler_hooks.c */
 char *ngx_http_profiler_watch_hooks(ngx_conf_t *cf, void *conf);
@@ -75,18 +87,21 @@ char *ngx_http_profiler_watch_hooks(ngx_conf_t *cf, void *conf);
 void ngx_http_profiler_name_functions(void);
 void ngx_http_profiler_name_worker(void);
 ngx_flag_t ngx_http_profiler_name_parsers(ngx_http_request_t *r);
-void ngx_http_profiler_name_request(ngx_http_request_t *r);
+void ngx_http_profiler_name_request(const prof_held *held, const ngx_http_request_t *r);
 
-/* A place mostly sees the same function as last time, which is then not even looked up. */
 #define ngx_http_profiler_name(function, module, role)                                             \
-    do {                                                                                           \
-        static uintptr_t last;                                                                     \
-                                                                                                   \
-        if (last != (uintptr_t) (function)) {                                                      \
-            last = (uintptr_t) (function);                                                         \
-            prof_name_function(last, module, role);                                                \
-        }                                                                                          \
-    } while (0)
+    prof_name_function((uintptr_t) (function), module, role)
+
+
+static ngx_inline prof_label
+ngx_http_profiler_label(ngx_http_profiler_loc_conf_t *plcf)
+{
+    if (plcf->label == 0) {
+        plcf->label = prof_label_of_new_names(plcf->server, &plcf->location);
+    }
+
+    return plcf->label;
+}
 
 
 extern ngx_module_t ngx_http_profiler_module;

@@ -9,9 +9,7 @@
 #define ngx_http_profiler_has_proxy_header(c) ((c)->proxy_protocol_addr.len != 0)
 #endif
 
-/* With "--with-compat" the server may have TLS and QUIC, whatever this module is built with. */
-#if (nginx_version >= 1025000 && (NGX_QUIC || NGX_COMPAT))
-#include <ngx_event_quic.h>
+#if (NGX_HTTP_PROFILER_QUIC)
 #define ngx_http_profiler_quic_peer(c) ((c)->quic != NULL ? (c)->quic->parent->sockaddr : NULL)
 #else
 #define ngx_http_profiler_quic_peer(c) NULL

@@ -263,6 +263,7 @@ ngx_http_profiler_create_loc_conf(ngx_conf_t *cf)
         return NULL;
     }
 
+    plcf->self = plcf;
     plcf->enable = NGX_CONF_UNSET;
     plcf->access = NGX_CONF_UNSET_UINT;
     plcf->visit = NGX_ERROR;
@@ -279,9 +280,12 @@ ngx_http_profiler_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
     ngx_http_profiler_loc_conf_t *conf = child;
     ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
     ngx_http_profiler_main_conf_t *pmcf;
+    ngx_http_profiler_srv_conf_t *pscf;
 
     pmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_profiler_module);
+    pscf = ngx_http_conf_get_module_srv_conf(cf, ngx_http_profiler_module);
     conf->visit = pmcf->visit;
+    conf->server = &pscf->name;
 
     ngx_conf_merge_value(conf->enable, prev->enable, 0);
     ngx_conf_merge_uint_value(conf->access, prev->access, PROF_ACCESS_LOCAL);

@@ -44,7 +44,7 @@ ngx_http_profiler_name_functions(void)
 }
 
 
-/* Called before any wrapper is in place, with the master's frames still on the stack. */
+/* Called with the master's frames still on the stack. */
 void
 ngx_http_profiler_name_worker(void)
 {
@@ -108,37 +108,46 @@ ngx_http_profiler_name_parsers(ngx_http_request_t *r)
 
 
 static void
-ngx_http_profiler_name_upstream(ngx_http_upstream_t *u)
+ngx_http_profiler_name_upstream(const prof_held *held, const ngx_http_upstream_t *upstream)
 {
-    ngx_http_profiler_name(u->read_event_handler, "upstream", "read handler");
-    ngx_http_profiler_name(u->write_event_handler, "upstream", "write handler");
-    ngx_http_profiler_name(u->create_request, "upstream", "create request");
-    ngx_http_profiler_name(u->process_header, "upstream", "process header");
-    ngx_http_profiler_name(u->finalize_request, "upstream", "finalize request");
-    ngx_http_profiler_name(u->input_filter, "upstream", "input filter");
-    ngx_http_profiler_name(u->peer.get, "upstream", "get peer");
-    ngx_http_profiler_name(u->peer.free, "upstream", "free peer");
+    ngx_http_upstream_t u;
+    ngx_event_pipe_t pipe;
 
-    if (u->pipe != NULL) {
-        ngx_http_profiler_name(u->pipe->input_filter, "upstream", "pipe input filter");
-        ngx_http_profiler_name(u->pipe->output_filter, "upstream", "pipe output filter");
+    if (!prof_held_read(held, upstream, &u, sizeof(u))) {
+        return;
+    }
+
+    ngx_http_profiler_name(u.read_event_handler, "upstream", "read handler");
+    ngx_http_profiler_name(u.write_event_handler, "upstream", "write handler");
+    ngx_http_profiler_name(u.create_request, "upstream", "create request");
+    ngx_http_profiler_name(u.process_header, "upstream", "process header");
+    ngx_http_profiler_name(u.finalize_request, "upstream", "finalize request");
+    ngx_http_profiler_name(u.input_filter, "upstream", "input filter");
+    ngx_http_profiler_name(u.peer.get, "upstream", "get peer");
+    ngx_http_profiler_name(u.peer.free, "upstream", "free peer");
+
+    if (prof_held_read(held, u.pipe, &pipe, sizeof(pipe))) {
+        ngx_http_profiler_name(pipe.input_filter, "upstream", "pipe input filter");
+        ngx_http_profiler_name(pipe.output_filter, "upstream", "pipe output filter");
     }
 }
 
 
-/* Handlers that nginx keeps only in a request are learnt from the requests of a capture. */
+/* Handlers that nginx keeps only in a request are learnt from samples. `r` is a copy. */
 void
-ngx_http_profiler_name_request(ngx_http_request_t *r)
+ngx_http_profiler_name_request(const prof_held *held, const ngx_http_request_t *r)
 {
+    ngx_http_request_body_t body;
+
     ngx_http_profiler_name(r->content_handler, "http", "location handler");
     ngx_http_profiler_name(r->read_event_handler, "http", "request read handler");
     ngx_http_profiler_name(r->write_event_handler, "http", "request write handler");
 
     if (r->upstream != NULL) {
-        if (r->request_body != NULL) {
-            ngx_http_profiler_name(r->request_body->post_handler, "http", "request body handler");
+        if (prof_held_read(held, r->request_body, &body, sizeof(body))) {
+            ngx_http_profiler_name(body.post_handler, "http", "request body handler");
         }
 
-        ngx_http_profiler_name_upstream(r->upstream);
+        ngx_http_profiler_name_upstream(held, r->upstream);
     }
 }

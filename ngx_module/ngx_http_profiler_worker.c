@@ -20,8 +20,7 @@ ngx_http_profiler_sync(ngx_event_t *ev)
     ngx_event_t *timer = &ngx_http_profiler_timer;
     int wait_ms = prof_worker_sync();
 
-    ngx_http_profiler_follow_requests(prof_labels_wanted);
-    ngx_http_profiler_follow_events(prof_labels_wanted);
+    ngx_http_profiler_time_handlers(prof_handlers_are_timed);
 
     if (ngx_http_profiler_wakeup == NULL && (wait_ms < 0 || wait_ms > NGX_HTTP_PROFILER_POLL_MS)) {
         wait_ms = NGX_HTTP_PROFILER_POLL_MS;
@@ -85,6 +84,23 @@ ngx_http_profiler_enabled_conf(ngx_cycle_t *cycle)
 }
 
 
+/* The event module's own: another module may have wrapped ngx_event_actions. */
+static uintptr_t
+ngx_http_profiler_event_function(ngx_cycle_t *cycle)
+{
+    ngx_event_conf_t *ecf = ngx_event_get_conf(cycle->conf_ctx, ngx_event_core_module);
+    ngx_module_t **module;
+
+    for (module = cycle->modules; *module != NULL; module++) {
+        if ((*module)->type == NGX_EVENT_MODULE && (*module)->ctx_index == ecf->use) {
+            return (uintptr_t) ((ngx_event_module_t *) (*module)->ctx)->actions.process_events;
+        }
+    }
+
+    return 0;
+}
+
+
 /* An error here would end a live master. */
 ngx_int_t
 ngx_http_profiler_init_module(ngx_cycle_t *cycle)
@@ -94,10 +110,7 @@ ngx_http_profiler_init_module(ngx_cycle_t *cycle)
 
     if (ngx_http_profiler_started) {
 
-        /* "master_process off" has reloaded, and has built its filter chains anew */
-
-        ngx_http_profiler_follow_requests(0);
-        ngx_http_profiler_follow_events(0);
+        /* "master_process off" has reloaded */
 
         if (pmcf != NULL) {
             prof_worker_reconfigure(&pmcf->core);
@@ -122,9 +135,11 @@ ngx_http_profiler_init_module(ngx_cycle_t *cycle)
 ngx_int_t
 ngx_http_profiler_init_process(ngx_cycle_t *cycle)
 {
-    static const prof_host host = {
+    const prof_host host = {
         .server = PROF_SERVER_NGINX,
         .software = NGINX_VER,
+        .event_function = ngx_http_profiler_event_function(cycle),
+        .find_work = ngx_http_profiler_find_work,
         .name_functions = ngx_http_profiler_name_functions,
         .zone_at = ngx_http_profiler_zone_at,
     };
@@ -139,6 +154,8 @@ ngx_http_profiler_init_process(ngx_cycle_t *cycle)
     if (pmcf == NULL || (ngx_process != NGX_PROCESS_WORKER && ngx_process != NGX_PROCESS_SINGLE)) {
         return NGX_OK;
     }
+
+    ngx_http_profiler_init_stack(cycle);
 
     warning = prof_worker_start(&ngx_http_profiler_memory, &pmcf->core, &host);
     if (warning != NULL) {

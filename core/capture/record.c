@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "base/thread.h"
-#include "context/labels.h"
 #include "store/workers.h"
 
 static void add(prof_counter *counter, int64_t amount)
@@ -129,22 +127,6 @@ bool prof_record_recall(prof_ref sample, prof_frame frames[PROF_MAX_DEPTH], prof
     memcpy(frames + 1, scratch.key, scratch.key_size);
     seen->depth += scratch.key_size / sizeof(prof_frame);
     return true;
-}
-
-void prof_record_own_sample(prof_capture *capture, const prof_frame *frames, size_t depth,
-                            int64_t count, int64_t value)
-{
-    uint64_t connection;
-    prof_observation seen = {
-        frames, depth, prof_label_current(&connection), prof_thread_id(), count, value,
-    };
-    prof_ref sample = prof_record_sample(capture, &seen);
-
-    if (connection != 0 && sample != 0) {
-        prof_waiting_sample waiting = {
-            .capture = capture->handle, .sample = sample, .count = count, .value = value};
-        prof_label_keep_waiting(connection, &waiting);
-    }
 }
 
 prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t label, int64_t count,

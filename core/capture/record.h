@@ -21,10 +21,6 @@ typedef struct {
  */
 prof_ref prof_record_sample(prof_capture *capture, const prof_observation *seen);
 
-/* The same with the calling thread's id and label, which a request may claim later. */
-void prof_record_own_sample(prof_capture *capture, const prof_frame *frames, size_t depth,
-                            int64_t count, int64_t value);
-
 /* Moves an amount to the same stack under another label. Returns the record that now has it. */
 prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t label, int64_t count,
                              int64_t value);

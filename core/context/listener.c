@@ -23,9 +23,9 @@ void prof_label_listener(uintptr_t address)
 
 void prof_label_recognize_listener(const prof_frame *frames, size_t depth)
 {
-    uint64_t connection;
+    prof_work work = listener_object != 0 ? prof_work_read(&prof_own_thread.label) : (prof_work){0};
 
-    if (listener_object == 0 || prof_label_current(&connection) != 0 || connection != 0 ||
+    if (listener_object == 0 || work.label != 0 || work.connection != 0 ||
         prof_thread_id() == prof_self.pid) {
         return;
     }

@@ -136,7 +136,7 @@ bool prof_serving_read(size_t index, prof_serving_thread *thread)
     if (is_serving) {
         thread->id = state->id;
         thread->stack_top = state->stack_top;
-        thread->label = prof_label_read(&state->label, &thread->connection);
+        thread->work = prof_work_read(&state->label);
     }
     listed->readers--;
     return is_serving;

@@ -14,8 +14,7 @@
 typedef struct {
     pid_t id;
     uintptr_t stack_top; /* 0 if unknown */
-    prof_label label;
-    uint64_t connection; /* what the label awaits, or 0 */
+    prof_work work;
 } prof_serving_thread;
 
 /* Every listed thread has an index below this, which it keeps. */

@@ -27,10 +27,10 @@ static PROF_THREAD_LOCAL _Atomic int64_t handler_began_ns;
 static void record_handler(prof_handle handle, int64_t ns)
 {
     prof_capture *capture = prof_capture_pin(handle);
-    uint64_t connection;
 
     if (capture != NULL && !capture->settled) {
-        prof_histogram_record(capture, PROF_STAT_HANDLERS, prof_label_current(&connection), ns);
+        prof_histogram_record(capture, PROF_STAT_HANDLERS,
+                              prof_work_read(&prof_own_thread.label).label, ns);
     }
     prof_capture_unpin(capture);
 }
@@ -51,8 +51,10 @@ static void drain_from_loop(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void prof_handler_begin(void)
+void prof_handler_begin(prof_work work)
 {
+    prof_label_set(work.label);
+    prof_label_await(work.connection);
     atomic_store_explicit(&handler_began_ns, prof_now(), memory_order_relaxed);
 }
 

@@ -27,6 +27,13 @@ typedef struct {
 
 #define PROF_REGISTER_BIT(number) (UINT64_C(1) << (number))
 #define PROF_ALL_REGISTERS (PROF_REGISTER_BIT(PROF_REGISTER_COUNT) - 1)
+#define PROF_CALLEE_SAVED                                                                          \
+    (PROF_CAPTURED_REGISTERS & ~(PROF_REGISTER_BIT(PROF_SP) | PROF_REGISTER_BIT(PROF_RA)))
+
+/* Declares `number`, and runs the next statement for each register in `set`. */
+#define PROF_FOR_EACH_REGISTER(number, set)                                                        \
+    for (uint64_t left = (set), number; left != 0 && (number = __builtin_ctzll(left), true);       \
+         left &= left - 1)
 
 typedef struct {
     uintptr_t pc;

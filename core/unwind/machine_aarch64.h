@@ -9,6 +9,8 @@ enum {
     PROF_RA = 30,
     PROF_SP = 31,
     PROF_REGISTER_COUNT = 32,
+    PROF_RESULT = 0,
+    PROF_SECOND_ARGUMENT = 1,
     PROF_RED_ZONE = 0,
     PROF_CALL_PUSHES = 0,
     PROF_LONGEST_CALL = 4,

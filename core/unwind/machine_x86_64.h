@@ -7,6 +7,8 @@ enum {
     PROF_SP = 7,
     PROF_RA = 16,
     PROF_REGISTER_COUNT = 17,
+    PROF_RESULT = 0,                  /* of a system call */
+    PROF_SECOND_ARGUMENT = 4,         /* of a system call, which preserves it */
     PROF_CAPTURED_REGISTERS = 0xf0c8, /* rbx, rbp, rsp and r12 to r15 */
     PROF_RED_ZONE = 128,
     PROF_CALL_PUSHES = 8, /* bytes */

@@ -34,6 +34,13 @@ typedef union {
     uint64_t word;
 } prof_short_rule;
 
+/*
+ * The other callee-saved registers have an entry of their own, under the key's complement. Each has
+ * a field, lowest register first: 0 if unchanged, else its slot minus `ra_slot`, plus the bias.
+ */
+#define PROF_SAVED_BITS 6
+#define PROF_SAVED_BIAS (1 << (PROF_SAVED_BITS - 1))
+
 typedef struct {
     _Atomic uint64_t seal;
     _Atomic uint64_t rule;

@@ -6,6 +6,7 @@
 #include "unwind/stack.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/auxv.h>
@@ -14,6 +15,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "profiler.h"
 #include "unwind/machine.h"
 
 /* Less than the gap that Linux leaves between the main stack and other mappings. */
@@ -67,6 +69,36 @@ size_t prof_copy_memory(uintptr_t address, void *out, size_t size)
 
     errno = saved_errno;
     return copied > 0 ? (size_t)copied : 0;
+}
+
+/* The bytes may be freed memory, or a sanitizer's red zone. */
+__attribute__((no_sanitize("address", "thread"))) bool prof_copy_if_readable(uintptr_t address,
+                                                                             void *out, size_t size)
+{
+    typedef uint64_t any_word __attribute__((aligned(1), may_alias));
+    size_t i = 0;
+
+    if (!prof_is_readable(address, size)) {
+        return false;
+    }
+    for (; size - i >= sizeof(any_word); i += sizeof(any_word)) {
+        *(any_word *)((uint8_t *)out + i) = *(const volatile any_word *)(address + i);
+    }
+    for (; i < size; i++) {
+        ((uint8_t *)out)[i] = *(const volatile uint8_t *)(address + i);
+    }
+    return true;
+}
+
+/* The kernel compares the word, and then moves no waiter. */
+bool prof_memory_holds(uintptr_t address, uint32_t word)
+{
+    int saved_errno = errno;
+    bool holds =
+        syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0L, 0L, address, (long)word) == 0;
+
+    errno = saved_errno;
+    return holds;
 }
 
 static bool is_unfiltered(void)

@@ -2,6 +2,7 @@
 
 #define SIGRETURN_SIZE (sizeof(PROF_SIGRETURN_CODE) - 1)
 #define MAX_SHORT_OFFSET (1 << 30)
+#define OTHER_SAVED (PROF_CALLEE_SAVED & ~PROF_REGISTER_BIT(PROF_FP))
 
 prof_branch prof_call_before(const prof_loaded_object *object, uintptr_t address)
 {
@@ -53,6 +54,51 @@ static int32_t slot_of(const prof_cfi_row *row, unsigned number)
     bool fits = row->kind[number] == PROF_RULE_AT_OFFSET && offset < 0 && offset % word == 0 &&
                 offset / word >= -UINT16_MAX;
     return fits ? -(offset / word) : -1;
+}
+
+static void cache_saved(uint64_t key, const prof_cfi_row *row)
+{
+    prof_short_rule saved = {.word = 0};
+    prof_short_rule cached;
+    unsigned shift = 0;
+
+    PROF_FOR_EACH_REGISTER(number, OTHER_SAVED) {
+        int32_t slot = slot_of(row, number);
+        int32_t field = slot - slot_of(row, PROF_RA) + PROF_SAVED_BIAS;
+
+        if (slot < 0 || (slot > 0 && (field <= 0 || field >= 2 * PROF_SAVED_BIAS))) {
+            return;
+        }
+        saved.word |= (uint64_t)(slot > 0 ? field : 0) << shift;
+        shift += PROF_SAVED_BITS;
+    }
+    /* The top bit keeps the entry from looking empty. */
+    saved.word |= UINT64_C(1) << 63;
+    if (!prof_rule_cache_get(~key, &cached)) {
+        prof_rule_cache_put(~key, saved);
+    }
+}
+
+bool prof_step_restore_saved(prof_walker *walker, uint64_t ra_address)
+{
+    prof_registers *registers = &walker->registers;
+    prof_short_rule saved;
+
+    if (!prof_rule_cache_get(~prof_walker_cache_key(walker), &saved)) {
+        return false;
+    }
+    PROF_FOR_EACH_REGISTER(number, OTHER_SAVED) {
+        uint64_t field = saved.word & ((1 << PROF_SAVED_BITS) - 1);
+        uint64_t address = ra_address - (field - PROF_SAVED_BIAS) * sizeof(uint64_t);
+
+        saved.word >>= PROF_SAVED_BITS;
+        if (field != 0 && prof_stack_read(&walker->stack, address, &registers->value[number])) {
+            registers->known |= PROF_REGISTER_BIT(number);
+        } else if (field != 0) {
+            registers->known &= ~PROF_REGISTER_BIT(number);
+        }
+    }
+    return true;
 }
 
 static void cache_if_short(uint64_t key, const prof_cfi_row *row)
@@ -122,6 +168,9 @@ prof_step_result prof_step_by_tables(prof_walker *walker)
     }
     if (!entry.is_signal_frame) {
         cache_if_short(prof_walker_cache_key(walker), &row);
+        if (walker->restores_all) {
+            cache_saved(prof_walker_cache_key(walker), &row);
+        }
     }
     return step_by_row(walker, &row, entry.is_signal_frame);
 }
@@ -129,21 +178,13 @@ prof_step_result prof_step_by_tables(prof_walker *walker)
 /*
  * The kernel copies, since another thread may unmap the code at any moment. Under a seccomp filter
  * a thread that walks its own stack reads directly: the code that it will return to stays mapped.
- * The bytes may be a sanitizer's red zone, if a wrong rule took data for code.
  */
-__attribute__((no_sanitize("address", "thread"))) static bool
-copy_code(const prof_stack *stack, uintptr_t address, uint8_t *out, size_t size)
+static bool copy_code(const prof_stack *stack, uintptr_t address, uint8_t *out, size_t size)
 {
     if ((uintptr_t)stack->bytes != stack->address || prof_copy_is_harmless()) {
         return prof_copy_memory(address, out, size) == size;
     }
-    if (!prof_is_readable(address, size)) {
-        return false;
-    }
-    for (size_t i = 0; i < size; i++) {
-        out[i] = ((const volatile uint8_t *)address)[i];
-    }
-    return true;
+    return prof_copy_if_readable(address, out, size);
 }
 
 prof_step_result prof_step_outside_objects(prof_walker *walker)

@@ -9,7 +9,8 @@
 typedef struct {
     prof_registers registers;
     bool interrupted; /* the pc is the next instruction to run, not a return address */
-    bool thorough;    /* skip the cache, whose rules restore only the stack and frame pointers */
+    bool thorough;    /* skip the cache */
+    bool restores_all; /* every callee-saved register, and not only the frame pointer */
     prof_stack stack;
     prof_loaded_object object; /* the last one met */
 } prof_walker;
@@ -51,6 +52,9 @@ static inline uint64_t prof_walker_cache_key(const prof_walker *walker)
     return walker->object.build_hash + (prof_walker_address(walker) - walker->object.image.bias);
 }
 
+/* Restores the callee-saved registers other than the frame pointer. False if not cached. */
+bool prof_step_restore_saved(prof_walker *walker, uint64_t ra_address);
+
 /* For a frame that prof_walker_locate has found. Anything unusual goes to the tables. */
 __attribute__((always_inline)) static inline prof_step_result prof_step(prof_walker *walker)
 {
@@ -85,6 +89,12 @@ __attribute__((always_inline)) static inline prof_step_result prof_step(prof_wal
             return prof_step_by_tables(walker);
         }
         known |= PROF_REGISTER_BIT(PROF_FP);
+    }
+    if (walker->restores_all) {
+        if (!prof_step_restore_saved(walker, cfa - rule.ra_slot * sizeof(ra))) {
+            return prof_step_by_tables(walker);
+        }
+        known |= registers->known & PROF_CALLEE_SAVED;
     }
     registers->pc = prof_strip_signature(ra);
     registers->known = known;

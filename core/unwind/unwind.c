@@ -4,11 +4,13 @@
 
 /* Bounds the time that a stack full of bad tables can take. */
 #define MAX_RECOVERIES 4
+#define LOWEST_POINTER 0x10000
 
 typedef struct {
     prof_frame *frames;
     size_t depth;
     size_t skip;
+    prof_held *held; /* may be NULL */
 } output;
 
 /* The linker defines these if an adapter has PROF_TRANSPARENT functions. */
@@ -47,6 +49,17 @@ prof_frame prof_unwind_locate(uintptr_t address)
     return prof_objects_find(address, &object) ? frame_in(&object, address) : PROF_FRAME_JIT;
 }
 
+bool prof_unwind_function_holds(uintptr_t function, prof_frame frame)
+{
+    prof_loaded_object object;
+    uint64_t start;
+    uint64_t end;
+
+    return prof_objects_find(function, &object) && object.id == prof_frame_object(frame) &&
+           prof_find_function(&object.tables, function - object.image.bias, &start, &end) &&
+           prof_frame_address(frame) - start < end - start;
+}
+
 /* False once the output is full, and so ends in PROF_FRAME_TRUNCATED. */
 static inline bool emit(output *out, prof_frame frame)
 {
@@ -60,6 +73,39 @@ static inline bool emit(output *out, prof_frame frame)
         out->frames[out->depth++] = frame;
     }
     return true;
+}
+
+static void hold(prof_held *held, const prof_stack *stack, uint64_t value)
+{
+    const size_t half = PROF_MAX_HELD / 2;
+
+    if (value < LOWEST_POINTER || (int64_t)value < 0 || value % sizeof(value) != 0 ||
+        value - stack->address < stack->size) {
+        return;
+    }
+    /* The outer frames are the server's. */
+    if (held->count == PROF_MAX_HELD) {
+        memcpy(held->pointers, held->pointers + half, half * sizeof(held->pointers[0]));
+        held->count = half;
+    }
+    held->pointers[held->count++] = value;
+}
+
+/* Steps, and notes the registers that the frame had set itself: its caller's differ. */
+__attribute__((noinline)) static prof_step_result step_and_hold(prof_walker *walker, bool is_located,
+                                                                prof_held *held)
+{
+    prof_registers callee = walker->registers;
+    prof_step_result result = is_located ? prof_step(walker) : prof_step_outside_objects(walker);
+
+    PROF_FOR_EACH_REGISTER(number, callee.known & PROF_CALLEE_SAVED) {
+        if (result == PROF_STEP_DONE ? !prof_register_is_known(&walker->registers, number) ||
+                                           walker->registers.value[number] != callee.value[number]
+                                     : result == PROF_STEP_FAILED) {
+            hold(held, &walker->stack, callee.value[number]);
+        }
+    }
+    return result;
 }
 
 /* Returns the depth, or 0 if only a thorough walk can go on. */
@@ -78,11 +124,14 @@ static size_t walk_once(prof_walker *walker, output out)
         prof_frame frame = PROF_FRAME_JIT;
         prof_step_result result;
 
-        if (prof_walker_locate(walker)) {
+        bool is_located = prof_walker_locate(walker);
+        if (is_located) {
             frame = frame_in(&walker->object, prof_walker_address(walker));
-            result = prof_step(walker);
+        }
+        if (out.held != NULL) {
+            result = step_and_hold(walker, is_located, out.held);
         } else {
-            result = prof_step_outside_objects(walker);
+            result = is_located ? prof_step(walker) : prof_step_outside_objects(walker);
         }
 
         if (result == PROF_STEP_NOT_A_CALLER) {
@@ -119,7 +168,11 @@ static size_t walk(const prof_registers *leaf, prof_stack stack, output out)
 
     walker.stack = stack;
     walker.object = (prof_loaded_object){0};
+    walker.restores_all = out.held != NULL;
     for (bool thorough = false; depth == 0; thorough = true) {
+        if (out.held != NULL) {
+            out.held->count = 0;
+        }
         walker.registers = *leaf;
         walker.interrupted = true;
         walker.thorough = thorough;
@@ -135,7 +188,7 @@ static size_t leaf_only(uintptr_t address, prof_frame *frames)
     return 2;
 }
 
-size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH])
+size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH], prof_held *held)
 {
     const uint8_t *saved = context;
     prof_registers leaf;
@@ -146,19 +199,24 @@ size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH]
         memcpy(&leaf.value[number], saved + prof_context_offset(number), sizeof(uint64_t));
     }
 
+    if (held != NULL) {
+        held->call_result = (intptr_t)leaf.value[PROF_RESULT];
+        held->call_argument = leaf.value[PROF_SECOND_ARGUMENT];
+    }
+
     prof_stack stack = prof_stack_above(leaf.value[PROF_SP]);
-    return stack.size > 0 ? walk(&leaf, stack, (output){.frames = frames})
+    return stack.size > 0 ? walk(&leaf, stack, (output){.frames = frames, .held = held})
                           : leaf_only(leaf.pc, frames);
 }
 
-__attribute__((noinline)) size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH])
+__attribute__((noinline)) size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH], prof_held *held)
 {
     prof_registers leaf = {.known = PROF_CAPTURED_REGISTERS};
 
     leaf.pc = prof_capture_registers(&leaf.value);
     prof_stack stack = prof_stack_above(leaf.value[PROF_SP]);
     if (stack.size > 0) {
-        return walk(&leaf, stack, (output){.frames = frames, .skip = skip + 1});
+        return walk(&leaf, stack, (output){.frames = frames, .skip = skip + 1, .held = held});
     }
     if (skip == 0) {
         return leaf_only(prof_strip_signature((uintptr_t)__builtin_return_address(0)) - 1, frames);
@@ -196,10 +254,10 @@ __attribute__((noinline)) size_t prof_unwind_functions(uintptr_t *functions, siz
 }
 
 size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, const void *copy, size_t size,
-                        prof_frame frames[PROF_MAX_DEPTH])
+                        prof_frame frames[PROF_MAX_DEPTH], prof_held *held)
 {
     prof_registers leaf = {.pc = pc, .known = PROF_REGISTER_BIT(PROF_SP), .value[PROF_SP] = sp};
 
     return walk(&leaf, (prof_stack){.address = sp, .bytes = copy, .size = size},
-                (output){.frames = frames});
+                (output){.frames = frames, .held = held});
 }

@@ -6,6 +6,7 @@
 #ifndef PROF_UNWIND_UNWIND_H
 #define PROF_UNWIND_UNWIND_H
 
+#include "profiler.h"
 #include "unwind/frame.h"
 
 /*
@@ -27,12 +28,13 @@ void prof_unwind_refresh(void);
 /*
  * Writes the stack that a signal interrupted, leaf first, and returns its depth: at least 1.
  * `context` is the handler's third argument. A stack that does not reach the start of its thread
- * ends in PROF_FRAME_TRUNCATED or PROF_FRAME_UNWIND_STOPPED.
+ * ends in PROF_FRAME_TRUNCATED or PROF_FRAME_UNWIND_STOPPED. Unless `held` is NULL, it gets the
+ * pointers that the frames hold; a field that the walk cannot know is left as it is.
  */
-size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH]);
+size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH], prof_held *held);
 
 /* The same for the caller's own stack. The leaf is the caller, or the one `skip` calls above it. */
-size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH]);
+size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH], prof_held *held);
 
 /*
  * The same for another thread of this process, of which only `pc` and `sp` are known. `copy` holds
@@ -40,13 +42,16 @@ size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH]);
  * libraries from being unmapped. It uses prof_copy_memory, whatever filter there is.
  */
 size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, const void *copy, size_t size,
-                        prof_frame frames[PROF_MAX_DEPTH]);
+                        prof_frame frames[PROF_MAX_DEPTH], prof_held *held);
 
 /* The start in memory of each function on the caller's stack, as far as they are certain. */
 size_t prof_unwind_functions(uintptr_t *functions, size_t capacity);
 
 /* The frame for an address in this process; PROF_FRAME_JIT if it lies in no object. */
 prof_frame prof_unwind_locate(uintptr_t address);
+
+/* Whether `frame` lies in the function at the address `function`. */
+bool prof_unwind_function_holds(uintptr_t function, prof_frame frame);
 
 /* Whether the address is in a PROF_TRANSPARENT function, which stacks leave out. */
 bool prof_unwind_is_transparent(uintptr_t address);

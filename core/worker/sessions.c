@@ -14,13 +14,11 @@
 
 #define TICK PROF_SECOND
 #define RETRY_SOON PROF_MILLISECOND
-#define NOTABLE_CPU (20 * PROF_MILLISECOND)
 
 volatile bool prof_labels_wanted;
 
 static prof_session sessions[PROF_SESSIONS];
 static prof_handle tried[PROF_SESSIONS];          /* a session joins each capture once */
-static int64_t unlabelled_from_ns[PROF_SESSIONS]; /* on the thread's CPU clock, or 0 */
 static _Alignas(max_align_t) char states[PROF_SESSIONS][PROF_SESSION_STATE_SIZE];
 static atomic_flag changing = ATOMIC_FLAG_INIT;
 static bool is_closed;
@@ -84,24 +82,6 @@ static void start_session(prof_session *session, prof_handle handle, bool in_sig
         return;
     }
     record_late_start(session, prof_participant_begin(capture));
-    unlabelled_from_ns[session->index] =
-        in_signal_handler && !prof_labels_wanted ? prof_clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
-}
-
-/* Labels begin in the event loop. Mostly the signal was only a moment ahead of it. */
-static void note_missing_labels(const prof_session *session, bool in_signal_handler)
-{
-    int64_t *from = &unlabelled_from_ns[session->index];
-
-    if (*from != 0 && prof_clock_read(CLOCK_THREAD_CPUTIME_ID) - *from >= NOTABLE_CPU) {
-        prof_record_note(session->capture,
-                         "A worker was already busy when the capture began, so that work has the "
-                         "location [none]. With profiler_continuous cpu, locations are always "
-                         "known.");
-    }
-    if (!in_signal_handler) {
-        *from = 0;
-    }
 }
 
 static void stop_session(prof_session *session, prof_participant_state state)
@@ -120,7 +100,6 @@ static void sync_session(prof_session *session, bool tick, bool unsafe_tick, boo
         if (in_signal_handler && !session->engine->is_signal_safe) {
             return;
         }
-        note_missing_labels(session, in_signal_handler);
         if (session->handle != wanted || !prof_capture_is_running(session->capture)) {
             stop_session(session, PROF_PARTICIPANT_FINISHED);
         } else if (session->engine->tick != NULL &&

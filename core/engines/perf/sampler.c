@@ -19,7 +19,7 @@
 #include "engines/perf/support.h"
 #include "engines/perf/thread_set.h"
 #include "sampling/signals.h"
-#include "unwind/unwind.h"
+#include "sampling/trace.h"
 
 /* Faults on the way into the handler, before it has read the count. */
 #define ENTRY_SLACK 8
@@ -93,13 +93,6 @@ static void close_sampler(sampler *each)
     each->state = FREE;
 }
 
-static __attribute__((noinline)) void record_stack(prof_capture *capture, int64_t events,
-                                                   const void *context)
-{
-    prof_frame frames[PROF_MAX_DEPTH];
-    prof_record_own_sample(capture, frames, prof_unwind_signal(context, frames), 1, events);
-}
-
 static void record_unsampled(prof_capture *capture, pid_t thread, int64_t events)
 {
     static const prof_frame unsampled = PROF_FRAME_UNSAMPLED;
@@ -111,8 +104,6 @@ static void record_unsampled(prof_capture *capture, pid_t thread, int64_t events
 
 static void take_sample(sampler *each, const prof_perf_count *count, const void *context)
 {
-    static const prof_frame no_stack = PROF_FRAME_UNWIND_STOPPED;
-
     if (count->value / each->interval == each->last_seen / each->interval) {
         return;
     }
@@ -125,10 +116,8 @@ static void take_sample(sampler *each, const prof_perf_count *count, const void 
         if (fresh > 2 * each->interval + ENTRY_SLACK) {
             /* The signal was blocked, so this stack did not cause them. */
             record_unsampled(capture, each->thread, events);
-        } else if (context != NULL) {
-            record_stack(capture, events, context);
         } else {
-            prof_record_own_sample(capture, &no_stack, 1, 1, events);
+            prof_trace_signal(capture, context, events);
         }
     }
     prof_capture_unpin(capture);

@@ -5,11 +5,10 @@
 #include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/record.h"
-#include "context/labels.h"
 #include "host/host.h"
 #include "sampling/signals.h"
+#include "sampling/trace.h"
 #include "store/workers.h"
-#include "unwind/unwind.h"
 
 #define DEFAULT_PERIOD (10 * PROF_MILLISECOND)
 #define MAX_THREADS 4096
@@ -44,23 +43,8 @@ static known_thread *find_thread(pid_t id)
     return NULL;
 }
 
-static __attribute__((noinline)) void record_stack(prof_capture *capture, int64_t nanoseconds,
-                                                   const void *context)
-{
-    prof_statistics *statistics = &prof_region.header->statistics;
-    int64_t began = prof_now();
-    prof_frame frames[PROF_MAX_DEPTH];
-    size_t depth = prof_unwind_signal(context, frames);
-    prof_label_recognize_listener(frames, depth);
-    prof_record_own_sample(capture, frames, depth, 1, nanoseconds);
-    atomic_fetch_add(&statistics->timer_samples, 1);
-    atomic_fetch_add(&statistics->timer_sampling_ns, prof_now() - began);
-}
-
 void prof_timer_on_signal(prof_handle handle, int64_t periods, const void *context)
 {
-    static const prof_frame no_stack = PROF_FRAME_UNWIND_STOPPED;
-
     if (!has_taken_signal) {
         known_thread *thread = find_thread(prof_thread_id());
         if (thread != NULL) {
@@ -72,11 +56,12 @@ void prof_timer_on_signal(prof_handle handle, int64_t periods, const void *conte
 
     if (capture != NULL && prof_capture_is_running(capture) &&
         !__builtin_mul_overflow(periods, capture->settings.period, &nanoseconds)) {
-        if (context != NULL) {
-            record_stack(capture, nanoseconds, context);
-        } else {
-            prof_record_own_sample(capture, &no_stack, 1, 1, nanoseconds);
-        }
+        prof_statistics *statistics = &prof_region.header->statistics;
+        int64_t began = prof_now();
+
+        prof_trace_signal(capture, context, nanoseconds);
+        atomic_fetch_add(&statistics->timer_samples, 1);
+        atomic_fetch_add(&statistics->timer_sampling_ns, prof_now() - began);
     }
     prof_capture_unpin(capture);
 }

@@ -140,6 +140,12 @@ static prof_frame kind_by_arguments(const prof_call *call)
                                                                    : UNDECIDED;
 }
 
+bool prof_call_polls(const prof_call *call)
+{
+    return IS_ONE_OF(call, SYS_epoll_pwait, SYS_ppoll, SYS_pselect6,
+                     OLDER(SYS_epoll_wait, SYS_poll, SYS_select));
+}
+
 static bool is_about_files(const prof_call *call)
 {
     return IS_ONE_OF(call, SYS_openat, SYS_newfstatat, SYS_fstat, SYS_statx, SYS_statfs,

@@ -7,7 +7,8 @@
 #include "base/clock.h"
 #include "base/loader.h"
 #include "engines/wait/kind.h"
-#include "unwind/stack.h"
+#include "host/host.h"
+#include "store/workers.h"
 #include "unwind/unwind.h"
 
 /* For a stack whose top is unknown, such as a fiber's. */
@@ -16,9 +17,8 @@
 
 typedef struct {
     prof_wait *wait;
-    prof_call call;
-    const uint8_t *copy;
-    size_t copy_size;
+    prof_blocked_thread thread;
+    prof_frame kind;
 } walk;
 
 static int64_t cpu_of(pid_t thread)
@@ -49,40 +49,66 @@ static size_t size_to_copy(uintptr_t sp, uintptr_t top)
     return top - sp < PROF_STACK_COPY_SIZE ? top - sp : PROF_STACK_COPY_SIZE;
 }
 
+static bool is_event_loop(const prof_wait *wait)
+{
+    return prof_process.host.event_function != 0 && wait->id.thread == prof_self.pid;
+}
+
+static void take_trace(walk *job)
+{
+    prof_trace_take(&job->wait->trace,
+                    &(prof_trace_source){.blocked = &job->thread, .leaf = job->kind});
+}
+
 /* Runs under the loader's lock. If the thread is still in its call, its libraries are loaded. */
 static int walk_copy(struct dl_phdr_info *object, size_t size, void *data)
 {
     walk *job = data;
-    prof_wait *wait = job->wait;
 
     (void)object;
     (void)size;
-    if (cpu_of(wait->id.thread) == wait->id.cpu_ns) {
-        wait->depth = 1 + prof_unwind_copy(job->call.pc, job->call.sp, job->copy, job->copy_size,
-                                           wait->frames + 1);
+    if (cpu_of(job->thread.id) == job->wait->id.cpu_ns) {
+        take_trace(job);
     }
     return 1;
+}
+
+/* For an event loop that polls. Only a whole stack can show that a timer's handler does so. */
+static bool waits_for_events(const prof_trace *trace)
+{
+    bool is_idle = trace->frames[trace->depth - 1] == PROF_FRAME_UNWIND_STOPPED;
+
+    for (size_t i = 0; i < trace->depth && !is_idle; i++) {
+        is_idle = prof_unwind_function_holds(prof_process.host.event_function, trace->frames[i]);
+    }
+    return is_idle && !trace->holds_work;
 }
 
 static prof_inspect_result look_at_call(prof_inspector *inspector, size_t index,
                                         const prof_call *call, prof_wait *wait)
 {
-    walk job = {.wait = wait, .call = *call, .copy = inspector->stack};
+    walk job = {.wait = wait, .kind = prof_kind_of_call(wait->id.thread, call)};
 
-    wait->frames[0] = prof_kind_of_call(wait->id.thread, call);
-    if ((inspector->only_locks && wait->frames[0] != PROF_FRAME_WAIT_LOCK) ||
-        !stood_still(index, wait)) {
+    if ((inspector->only_locks && job.kind != PROF_FRAME_WAIT_LOCK) || !stood_still(index, wait)) {
         return PROF_INSPECT_NOTHING;
     }
-    /* If it wakes from here on, only the stack is lost. */
-    wait->frames[wait->depth++] = PROF_FRAME_UNWIND_STOPPED;
-    job.copy_size = prof_copy_memory(call->sp, inspector->stack,
-                                     size_to_copy(call->sp, wait->thread.stack_top));
+    /* If it wakes from here on, only the stack is lost, and what was to be read from it. */
+    job.thread = (prof_blocked_thread){.id = wait->id.thread, .work = wait->thread.work};
+    take_trace(&job);
+    size_t size = size_to_copy(call->sp, wait->thread.stack_top);
+    job.thread.pc = call->pc;
+    job.thread.copy = (prof_stack){call->sp, inspector->stack,
+                                   prof_copy_memory(call->sp, inspector->stack, size)};
     prof_loader_each(walk_copy, &job);
 
-    if (wait->depth > PROF_MAX_DEPTH) {
-        wait->depth = PROF_MAX_DEPTH;
-        wait->frames[PROF_MAX_DEPTH - 1] = PROF_FRAME_TRUNCATED;
+    if (is_event_loop(wait)) {
+        if (prof_call_polls(call) && waits_for_events(&wait->trace)) {
+            inspector->idle_cpu_ns = wait->id.cpu_ns;
+            return PROF_INSPECT_NOTHING;
+        }
+        if (cpu_of(wait->id.thread) != wait->id.cpu_ns) {
+            wait->trace.work = (prof_work){0};
+        }
     }
     return PROF_INSPECT_NEW;
 }
@@ -98,12 +124,27 @@ static prof_inspect_result look_at_channel(const prof_inspector *inspector, size
     if (is_known) {
         return PROF_INSPECT_SAME;
     }
-    wait->frames[0] = prof_kind_of_channel(&channel);
-    if (channel.name[0] == '\0') {
+    prof_frame kind = prof_kind_of_channel(&channel);
+    bool is_unnamed = channel.name[0] == '\0';
+
+    if (is_event_loop(wait) &&
+        (is_unnamed || kind == PROF_FRAME_WAIT_POLL || kind == PROF_FRAME_WAIT_SELECT)) {
+        return PROF_INSPECT_NOTHING;
+    }
+    if (is_unnamed) {
         return PROF_INSPECT_UNNAMED;
     }
-    return !inspector->only_locks || wait->frames[0] == PROF_FRAME_WAIT_LOCK ? PROF_INSPECT_NEW
-                                                                             : PROF_INSPECT_NOTHING;
+    prof_wait_without_stack(&wait->trace, &wait->thread, kind);
+    return !inspector->only_locks || kind == PROF_FRAME_WAIT_LOCK ? PROF_INSPECT_NEW
+                                                                  : PROF_INSPECT_NOTHING;
+}
+
+void prof_wait_without_stack(prof_trace *trace, const prof_serving_thread *thread, prof_frame kind)
+{
+    prof_blocked_thread blocked = {.id = thread->id, .work = thread->work};
+
+    prof_trace_take(trace, &(prof_trace_source){.blocked = &blocked, .leaf = kind});
+    trace->depth = 1;
 }
 
 prof_inspect_result prof_inspect_thread(prof_inspector *inspector, size_t index, prof_wait_id known,
@@ -115,8 +156,7 @@ prof_inspect_result prof_inspect_thread(prof_inspector *inspector, size_t index,
         return PROF_INSPECT_IDLE;
     }
     wait->id = (prof_wait_id){wait->thread.id, cpu_of(wait->thread.id)};
-    wait->depth = 1;
-    if (wait->id.cpu_ns < 0) {
+    if (wait->id.cpu_ns < 0 || (is_event_loop(wait) && wait->id.cpu_ns == inspector->idle_cpu_ns)) {
         return PROF_INSPECT_NOTHING;
     }
     bool is_known = prof_wait_is(wait->id, known);

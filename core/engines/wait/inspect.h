@@ -3,7 +3,7 @@
 #define PROF_ENGINES_WAIT_INSPECT_H
 
 #include "context/serving.h"
-#include "unwind/frame.h"
+#include "sampling/trace.h"
 
 #define PROF_STACK_COPY_SIZE ((size_t)256 * 1024)
 
@@ -12,6 +12,7 @@ typedef struct {
     bool only_locks;
     bool calls_are_forbidden; /* so waits have no stack */
     bool missed_some;         /* /proc could not be read */
+    int64_t idle_cpu_ns;      /* an event loop's CPU time when it was last seen waiting for work */
     _Alignas(16) uint8_t stack[PROF_STACK_COPY_SIZE];
 } prof_inspector;
 
@@ -24,13 +25,12 @@ typedef struct {
 typedef struct {
     prof_wait_id id;
     prof_serving_thread thread;
-    prof_frame frames[PROF_MAX_DEPTH + 1]; /* the kind, then the stack */
-    size_t depth;
+    prof_trace trace; /* the kind, then the stack */
 } prof_wait;
 
 typedef enum {
     PROF_INSPECT_IDLE,
-    PROF_INSPECT_NOTHING, /* it is runnable, or it moved meanwhile */
+    PROF_INSPECT_NOTHING, /* it is runnable, it moved meanwhile, or it is an idle event loop */
     PROF_INSPECT_NEW,
     PROF_INSPECT_SAME,    /* the wait that is `known`; no frames are written */
     PROF_INSPECT_UNNAMED, /* a later look at this wait may find its kind */
@@ -42,6 +42,9 @@ prof_inspect_result prof_inspect_thread(prof_inspector *inspector, size_t index,
 
 /* Much cheaper than a look, but also true of a thread that has woken and has no core yet. */
 bool prof_inspect_has_not_run(size_t index, prof_wait_id known);
+
+/* Makes `trace` a wait of `thread` of which only the kind is known. */
+void prof_wait_without_stack(prof_trace *trace, const prof_serving_thread *thread, prof_frame kind);
 
 static inline bool prof_wait_is(prof_wait_id a, prof_wait_id b)
 {

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "capture/record.h"
-#include "context/labels.h"
 #include "engines/wait/inspect.h"
 #include "engines/wait/stuck.h"
 #include "host/host.h"
@@ -41,49 +40,35 @@ prof_wait_sampler *prof_wait_sampler_create(bool only_locks)
     return sampler;
 }
 
-static void offer_to_request(const prof_capture *capture, const last_wait *last, int64_t count,
-                             int64_t ns)
+static void record_first(prof_capture *capture, last_wait *last, const prof_trace *trace,
+                         int64_t ns)
 {
-    if (last->thread.connection != 0 && last->sample != 0) {
-        prof_waiting_sample waiting = {
-            .capture = capture->handle, .sample = last->sample, .count = count, .value = ns};
-        prof_label_keep_waiting_longer(last->thread.connection, &waiting);
-    }
-}
-
-static void record_first(prof_capture *capture, last_wait *last, const prof_frame *frames,
-                         size_t depth, int64_t ns)
-{
-    prof_observation seen = {
-        .frames = frames,
-        .depth = depth,
-        .label = last->thread.label,
-        .thread = last->thread.id,
-        .count = 1,
-        .value = last->unnamed_ns + ns,
-    };
-    last->sample = prof_record_sample(capture, &seen);
+    last->thread.work = trace->work;
+    last->sample = prof_trace_record(capture, trace, 1, last->unnamed_ns + ns);
     last->unnamed_ns = 0;
-    offer_to_request(capture, last, 1, seen.value);
 }
 
 static void record_more(prof_capture *capture, last_wait *last, int64_t ns)
 {
     prof_counter *values = prof_record_counters(last->sample);
+    prof_pending_sample more = {.capture = capture->handle, .sample = last->sample, .value = ns};
 
     last->age_ns += ns;
     atomic_fetch_add(values != NULL ? &values[PROF_SAMPLE_VALUE] : &capture->lost_value, ns);
-    offer_to_request(capture, last, 0, ns);
+    if (last->thread.work.connection != 0 && values != NULL) {
+        prof_pending_add(last->thread.work.connection, &more);
+    }
 }
 
 static void give_up_naming(const prof_wait_sampler *sampler, prof_capture *capture, last_wait *last)
 {
-    static const prof_frame other = PROF_FRAME_WAIT_OTHER;
+    prof_trace trace;
 
     if (sampler->inspector.only_locks) {
         *last = (last_wait){0};
     } else {
-        record_first(capture, last, &other, 1, 0);
+        prof_wait_without_stack(&trace, &last->thread, PROF_FRAME_WAIT_OTHER);
+        record_first(capture, last, &trace, 0);
         prof_record_note(capture, "[wait: other] includes waits that the kernel did not name, as "
                                   "happens to short ones on a busy core.");
     }
@@ -125,7 +110,7 @@ static bool sample_thread(prof_wait_sampler *sampler, prof_capture *capture, siz
         *last = (last_wait){.id = wait.id, .thread = wait.thread};
     }
     if (result == PROF_INSPECT_NEW) {
-        record_first(capture, last, wait.frames, wait.depth, ns);
+        record_first(capture, last, &wait.trace, ns);
     } else if (result == PROF_INSPECT_SAME) {
         record_more(capture, last, ns);
         last->trusted_ns = last->age_ns / TRUSTED_PART;
@@ -146,8 +131,8 @@ static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
                          prof_process.host.server == PROF_SERVER_HTTPD
                              ? "These waits have no stack: the kernel hides a thread's call once "
                                "a child has changed its user. CoreDumpDirectory reveals it."
-                             : "These waits have no stack: the kernel does not let a worker read "
-                               "/proc/self/task/*/syscall.");
+                             : "These waits have no stack or location: the kernel does not let a "
+                               "worker read /proc/self/task/*/syscall.");
     }
     if (sampler->inspector.missed_some) {
         sampler->inspector.missed_some = false;

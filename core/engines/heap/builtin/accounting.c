@@ -2,13 +2,8 @@
 
 #include "capture/captures.h"
 #include "capture/record.h"
-#include "context/labels.h"
-#include "engines/heap/builtin/pending.h"
 #include "engines/heap/builtin/poisson.h"
-#include "unwind/unwind.h"
-
-/* The most that lie between a hook's caller and the unwinder, even without inlining. */
-#define OWN_FRAMES 10
+#include "sampling/trace.h"
 
 #define TABLE_FULL                                                                                 \
     "A worker had more live samples than it can follow, and left some out: the live heap is "      \
@@ -165,53 +160,52 @@ void prof_accounting_release_block(uintptr_t address)
     prof_live_each_near(address, release_if_at, (void *)address);
 }
 
-static void charge(unsigned session, prof_capture *capture, prof_handle handle,
-                   const prof_allocation *allocation, prof_observation *seen)
+/*
+ * A free that came first was credited to the old record, and moves along; a later one finds the
+ * new record in the live table. Amounts since start never fall, so they stay where they are.
+ */
+static void move_allocation(prof_capture *capture, const prof_pending_sample *pending,
+                            prof_label label)
 {
-    bool is_heap = accounts[session].is_heap;
-    uint64_t connection;
+    bool stays = prof_capture_is_continuous_heap(capture);
+    int64_t count = stays ? 0 : pending->count;
+    int64_t value = stays ? 0 : pending->value;
+    prof_ref moved = prof_record_relabel(capture, pending->sample, label, count, value);
 
-    seen->label = prof_label_current(&connection);
-    seen->thread = prof_thread_id();
-    prof_live_item item = {
-        .address = allocation->address,
-        .length = allocation->is_mapping ? allocation->size : 0,
-        .capture = handle,
-        .count = seen->count,
-        .value = seen->value,
-        .thread = seen->thread,
-        .sample =
-            is_heap ? prof_record_allocation(capture, seen) : prof_record_sample(capture, seen),
-    };
-    prof_live_ticket ticket = is_heap ? prof_accounting_follow(allocation->key, &item) : 0;
-
-    if (connection != 0 && item.sample != 0) {
-        prof_pending_add(session, connection, &item, ticket);
+    if (moved != pending->sample && !prof_live_move(pending->token, moved)) {
+        prof_record_free(capture, moved, count, value);
+        prof_record_free(capture, pending->sample, -count, -value);
     }
 }
 
-/* The stack from the hook's caller upwards. */
-static void find_stack(uintptr_t caller, prof_frame frames[PROF_MAX_DEPTH], prof_observation *seen)
-{
-    prof_frame leaf = prof_unwind_locate(caller - 1);
-    size_t depth = prof_unwind_here(0, frames);
+typedef struct {
+    prof_trace trace; /* first, since `follow` gets only that */
+    const prof_allocation *allocation;
+} traced_allocation;
 
-    for (size_t own = 0; own < depth && own <= OWN_FRAMES; own++) {
-        if (frames[own] == leaf) {
-            *seen = (prof_observation){.frames = frames + own, .depth = depth - own};
-            return;
-        }
-    }
-    frames[0] = leaf;
-    frames[1] = PROF_FRAME_UNWIND_STOPPED;
-    *seen = (prof_observation){.frames = frames, .depth = 2};
+static void follow(const prof_trace *trace, prof_pending_sample *recorded)
+{
+    const prof_allocation *allocation = ((const traced_allocation *)trace)->allocation;
+    prof_live_item item = {
+        .address = allocation->address,
+        .length = allocation->is_mapping ? allocation->size : 0,
+        .capture = recorded->capture,
+        .count = recorded->count,
+        .value = recorded->value,
+        .thread = trace->thread,
+        .sample = recorded->sample,
+    };
+
+    recorded->move = move_allocation;
+    recorded->token = prof_accounting_follow(allocation->key, &item);
 }
 
 void prof_accounting_charge(const prof_allocation *allocation)
 {
-    prof_frame frames[PROF_MAX_DEPTH];
-    prof_observation seen = {0};
+    traced_allocation traced;
 
+    traced.allocation = allocation;
+    traced.trace.depth = 0;
     for (unsigned i = 0; i < PROF_SESSIONS; i++) {
         prof_handle handle = accounts[i].handle;
         int64_t count;
@@ -225,13 +219,13 @@ void prof_accounting_charge(const prof_allocation *allocation)
         if (capture == NULL) {
             continue;
         }
-        if (seen.depth == 0) {
-            find_stack(allocation->caller, frames, &seen);
+        if (traced.trace.depth == 0) {
+            prof_trace_take(&traced.trace,
+                            &(prof_trace_source){.return_address = allocation->caller});
         }
         accounts[i].samples++;
-        seen.count = count;
-        seen.value = value;
-        charge(i, capture, handle, allocation, &seen);
+        traced.trace.follow = accounts[i].is_heap ? follow : NULL;
+        prof_trace_record(capture, &traced.trace, count, value);
         prof_capture_unpin(capture);
     }
 }

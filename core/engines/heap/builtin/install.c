@@ -6,9 +6,9 @@
 
 #include "base/loader.h"
 #include "engines/heap/builtin/hooks.h"
-#include "engines/heap/builtin/libraries.h"
+#include "sampling/libraries.h"
 #include "engines/heap/builtin/live.h"
-#include "engines/heap/builtin/patch.h"
+#include "sampling/patch.h"
 
 /* Where the loader finds each original. These libraries are never unloaded. */
 static struct {

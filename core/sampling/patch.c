@@ -1,5 +1,6 @@
-#include "engines/heap/builtin/patch.h"
+#include "sampling/patch.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <linux/futex.h>
 #include <stdatomic.h>
@@ -7,8 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/loader.h"
 #include "base/seccomp.h"
-#include "engines/heap/builtin/libraries.h"
+#include "profiler.h"
+#include "sampling/libraries.h"
 #include "unwind/stack.h"
 
 /* Bounds the pause. It is far more than any server module has; the GOT is covered regardless. */
@@ -27,6 +30,7 @@ typedef struct {
     uintptr_t relro_end;
     uintptr_t open_page; /* the one that we have made writable, or 0 */
     bool failed;
+    bool swapped;
 } patcher;
 
 /* The kernel adds zero to the word, atomically, and says so if it cannot. */
@@ -78,8 +82,8 @@ static UNCHECKED void replace(patcher *with, uintptr_t slot, uintptr_t value)
         if (patch->swaps[i].from == value) {
             if (slot - (uintptr_t)patch->spared >= patch->spared_size &&
                 make_writable(with, slot)) {
-                atomic_compare_exchange_strong((_Atomic uintptr_t *)slot, &value,
-                                               patch->swaps[i].to);
+                with->swapped |= atomic_compare_exchange_strong((_Atomic uintptr_t *)slot, &value,
+                                                                patch->swaps[i].to);
             }
             return;
         }
@@ -167,6 +171,33 @@ bool prof_patch_library(const prof_image *library, const prof_patch *patch)
     }
     close_page(&with);
     return !with.failed;
+}
+
+/* The first object is the program. */
+static int toggle_in_program(struct dl_phdr_info *info, size_t size, void *data)
+{
+    prof_call_hook *call = data;
+    prof_image program = prof_library_image(info);
+    prof_swap swap = call->is_on ? (prof_swap){call->hook, call->original}
+                                 : (prof_swap){call->original, call->hook};
+    prof_patch patch = {.swaps = &swap, .swap_count = 1};
+    patcher with = prepare(&program, &patch);
+
+    (void)size;
+    prof_library_each_slot(&program, patch_slot, &with);
+    close_page(&with);
+    call->is_on ^= with.swapped;
+    return 1;
+}
+
+void prof_hook_call(prof_call_hook *call, bool on)
+{
+    if (on && call->original == 0) {
+        call->original = (uintptr_t)dlsym(RTLD_DEFAULT, call->name);
+    }
+    if (on != call->is_on && call->original != 0) {
+        prof_loader_each(toggle_in_program, call);
+    }
 }
 
 bool prof_patch_symbol(const prof_image *library, const Elf64_Sym *symbol, uintptr_t address)

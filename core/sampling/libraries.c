@@ -1,4 +1,4 @@
-#include "engines/heap/builtin/libraries.h"
+#include "sampling/libraries.h"
 
 #include <dlfcn.h>
 

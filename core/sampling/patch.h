@@ -3,8 +3,8 @@
  * address that they hold. So no relocation type matters, nothing needs remembering to undo a patch,
  * and a library that is bound to some other definition is left alone. One thread at a time.
  */
-#ifndef PROF_ENGINES_HEAP_BUILTIN_PATCH_H
-#define PROF_ENGINES_HEAP_BUILTIN_PATCH_H
+#ifndef PROF_SAMPLING_PATCH_H
+#define PROF_SAMPLING_PATCH_H
 
 #include "unwind/image.h"
 

@@ -1,6 +1,6 @@
 /* Reads the program and its libraries as the dynamic loader sees them. Not signal-safe. */
-#ifndef PROF_ENGINES_HEAP_BUILTIN_LIBRARIES_H
-#define PROF_ENGINES_HEAP_BUILTIN_LIBRARIES_H
+#ifndef PROF_SAMPLING_LIBRARIES_H
+#define PROF_SAMPLING_LIBRARIES_H
 
 #include "base/buffer.h"
 #include "unwind/image.h"

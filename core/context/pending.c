@@ -1,0 +1,136 @@
+/*
+ * Samples are numbered, and each overwrites the one RING before it. Those whose connections hash
+ * alike form a chain from the newest to the oldest, which ends where a number no longer matches.
+ * Whoever swaps an entry's connection for HELD may touch its sample.
+ */
+#include "context/pending.h"
+
+#include "capture/captures.h"
+#include "capture/record.h"
+
+#define RING 4096
+#define HELD UINT64_MAX
+
+/* How many of a chain's newest entries a sample may be merged with. */
+#define MERGE_REACH 4
+
+typedef struct {
+    _Atomic uint64_t connection; /* 0 once it is resolved */
+    _Atomic uint32_t number;
+    _Atomic uint32_t older;
+    prof_pending_sample sample;
+} entry;
+
+_Atomic uint32_t prof_pending_buckets[1 << PROF_PENDING_BUCKET_BITS];
+static entry ring[RING];
+static _Atomic uint32_t last_number;
+
+static _Atomic uint32_t *bucket_of(uint64_t connection)
+{
+    return &prof_pending_buckets[prof_hash_index(connection, PROF_PENDING_BUCKET_BITS)];
+}
+
+static entry *entry_at(uint32_t number)
+{
+    return number != 0 && ring[number % RING].number == number ? &ring[number % RING] : NULL;
+}
+
+static bool hold(entry *each, uint64_t connection)
+{
+    return each->connection == connection &&
+           atomic_compare_exchange_strong(&each->connection, &connection, HELD);
+}
+
+/* A long wait is sampled again and again, and would fill the ring. */
+static bool merge(uint64_t connection, const prof_pending_sample *sample)
+{
+    entry *each = sample->move == NULL ? entry_at(*bucket_of(connection)) : NULL;
+    bool is_merged = false;
+
+    for (int i = 0; i < MERGE_REACH && each != NULL && !is_merged; i++) {
+        if (hold(each, connection)) {
+            is_merged = each->sample.capture == sample->capture &&
+                        each->sample.sample == sample->sample && each->sample.move == NULL;
+            if (is_merged) {
+                each->sample.count += sample->count;
+                each->sample.value += sample->value;
+            }
+            each->connection = connection;
+        }
+        each = entry_at(each->older);
+    }
+    return is_merged;
+}
+
+void prof_pending_add(uint64_t connection, const prof_pending_sample *sample)
+{
+    if (merge(connection, sample)) {
+        return;
+    }
+    uint32_t number = ++last_number;
+    entry *added = &ring[number % RING];
+
+    if (atomic_exchange(&added->connection, HELD) != HELD) {
+        uint32_t older = *bucket_of(connection);
+
+        added->number = number;
+        added->sample = *sample;
+        added->connection = connection;
+        do {
+            added->older = older;
+        } while (!atomic_compare_exchange_weak(bucket_of(connection), &older, number));
+    }
+}
+
+static void move(prof_pending_sample *pending, prof_label label)
+{
+    prof_capture *capture = prof_capture_pin(pending->capture);
+
+    if (capture != NULL && prof_capture_is_running(capture)) {
+        if (pending->move != NULL) {
+            pending->move(capture, pending, label);
+        } else {
+            pending->sample = prof_record_relabel(capture, pending->sample, label, pending->count,
+                                                  pending->value);
+        }
+    }
+    prof_capture_unpin(capture);
+}
+
+/* `to` is 0 if `label` is final. */
+static void take_all(uint64_t from, uint64_t to, prof_label label)
+{
+    uint32_t newest = *bucket_of(from);
+    uint32_t newest_left = 0;
+    entry *each = entry_at(newest);
+
+    for (int i = 0; i < RING && each != NULL; i++) {
+        uint32_t older = each->older;
+
+        if (hold(each, from)) {
+            prof_pending_sample pending = each->sample;
+
+            each->connection = 0;
+            if (to == 0 || (label != 0 && pending.move == NULL)) {
+                move(&pending, label);
+            }
+            if (to != 0) {
+                prof_pending_add(to, &pending);
+            }
+        } else if (newest_left == 0 && each->connection != 0) {
+            newest_left = each->number;
+        }
+        each = entry_at(older);
+    }
+    atomic_compare_exchange_strong(bucket_of(from), &newest, newest_left);
+}
+
+PROF_SELDOM void prof_pending_resolve(uint64_t connection, prof_label label)
+{
+    take_all(connection, 0, label);
+}
+
+void prof_pending_transfer(uint64_t from, uint64_t to, prof_label label)
+{
+    take_all(from, to, label);
+}

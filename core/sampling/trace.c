@@ -1,0 +1,129 @@
+#include "sampling/trace.h"
+
+#include "base/thread.h"
+#include "capture/record.h"
+#include "context/labels.h"
+#include "host/host.h"
+#include "store/workers.h"
+#include "unwind/unwind.h"
+
+/* The most that lie between `return_address` and the unwinder, even without inlining. */
+#define OWN_FRAMES 12
+
+static size_t walk_from_caller(uintptr_t return_address, prof_frame *frames, prof_held *held)
+{
+    prof_frame first = prof_unwind_locate(return_address - 1);
+    size_t depth = prof_unwind_here(0, frames, held);
+
+    for (size_t own = 0; own < depth && own <= OWN_FRAMES; own++) {
+        if (frames[own] == first) {
+            memmove(frames, frames + own, (depth - own) * sizeof(*frames));
+            return depth - own;
+        }
+    }
+    frames[0] = first;
+    frames[1] = PROF_FRAME_UNWIND_STOPPED;
+    return 2;
+}
+
+static size_t walk(const prof_trace_source *source, prof_frame *frames, prof_held *held)
+{
+    const prof_blocked_thread *blocked = source->blocked;
+
+    if (source->signal_context != NULL) {
+        return prof_unwind_signal(source->signal_context, frames, held);
+    }
+    if (source->return_address != 0) {
+        return walk_from_caller(source->return_address, frames, held);
+    }
+    if (blocked != NULL && blocked->pc != 0) {
+        return prof_unwind_copy(blocked->pc, blocked->copy.address, blocked->copy.bytes,
+                                blocked->copy.size, frames, held);
+    }
+    frames[0] = PROF_FRAME_UNWIND_STOPPED;
+    return 1;
+}
+
+/* An event loop does not say whose work it does: the adapter reads that from the stack. */
+static void walk_event_loop(prof_trace *trace, const prof_trace_source *source, prof_frame *frames)
+{
+    prof_held held;
+
+    held.count = 0;
+    held.call_result = 0;
+    held.is_other_thread = source->blocked != NULL;
+    trace->depth += walk(source, frames, &held);
+    trace->work = (prof_work){0};
+    trace->holds_work = prof_process.host.find_work(&held, &trace->work);
+    if (trace->work.connection != 0) {
+        trace->work.label = prof_label_last_on(trace->work.connection);
+    }
+}
+
+void prof_trace_take(prof_trace *trace, const prof_trace_source *source)
+{
+    const prof_blocked_thread *blocked = source->blocked;
+    prof_frame *frames = trace->frames + (source->leaf != 0);
+
+    trace->thread = blocked != NULL ? blocked->id : prof_thread_id();
+    trace->holds_work = false;
+    trace->follow = NULL;
+    trace->frames[0] = source->leaf;
+    trace->depth = source->leaf != 0;
+
+    if (prof_process.host.find_work != NULL && trace->thread == prof_self.pid) {
+        walk_event_loop(trace, source, frames);
+    } else {
+        trace->depth += walk(source, frames, NULL);
+        if (source->signal_context != NULL) {
+            prof_label_recognize_listener(frames, trace->depth);
+        }
+        trace->work = blocked != NULL ? blocked->work : prof_work_read(&prof_own_thread.label);
+    }
+    if (trace->depth > PROF_MAX_DEPTH) {
+        trace->depth = PROF_MAX_DEPTH;
+        trace->frames[PROF_MAX_DEPTH - 1] = PROF_FRAME_TRUNCATED;
+    }
+}
+
+prof_ref prof_trace_record(prof_capture *capture, const prof_trace *trace, int64_t count,
+                           int64_t value)
+{
+    prof_observation seen = {
+        trace->frames, trace->depth, trace->work.label, trace->thread, count, value,
+    };
+    prof_pending_sample recorded = {.capture = capture->handle, .count = count, .value = value};
+
+    if (trace->follow != NULL) {
+        recorded.sample = prof_record_allocation(capture, &seen);
+        trace->follow(trace, &recorded);
+    } else {
+        recorded.sample = prof_record_sample(capture, &seen);
+    }
+    if (trace->work.connection != 0 && recorded.sample != 0) {
+        prof_pending_add(trace->work.connection, &recorded);
+    }
+    return recorded.sample;
+}
+
+__attribute__((noinline)) void prof_trace_signal(prof_capture *capture, const void *context,
+                                                 int64_t value)
+{
+    prof_trace trace;
+
+    prof_trace_take(&trace, &(prof_trace_source){.signal_context = context});
+    prof_trace_record(capture, &trace, 1, value);
+}
+
+bool prof_is_event_function(uintptr_t return_address)
+{
+    return prof_unwind_function_holds(prof_process.host.event_function,
+                                      prof_unwind_locate(return_address - 1));
+}
+
+bool prof_held_read(const prof_held *held, const void *address, void *out, size_t size)
+{
+    /* The thread may wake and free it. Its own signal handler holds it still. */
+    return held->is_other_thread ? prof_copy_memory((uintptr_t)address, out, size) == size
+                                 : prof_copy_if_readable((uintptr_t)address, out, size);
+}

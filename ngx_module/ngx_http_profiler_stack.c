@@ -1,0 +1,357 @@
+/*
+ * Finds whose work a sample is from the pointers that its stack holds, so that events cost nothing.
+ * A function that works on a request or a connection keeps it in a register across its calls.
+ *
+ * All of this may run in a signal handler, or in another thread, at any instruction of nginx's. It
+ * reads nginx's arrays of connections and events directly, and all else through prof_held_read.
+ */
+
+#include "ngx_http_profiler.h"
+
+
+#define ngx_http_profiler_read(held, address, out) prof_held_read(held, address, out, sizeof(*(out)))
+
+/* Set in the number that stands for a connection which is still being accepted. */
+#define NGX_HTTP_PROFILER_UNNUMBERED ((uint64_t) 1 << 63)
+
+
+typedef enum {
+    ngx_http_profiler_unknown,  /* go on looking */
+    ngx_http_profiler_listener, /* an HTTP listener is accepting */
+    ngx_http_profiler_client,   /* an HTTP connection; the stack may hold one of its streams */
+    ngx_http_profiler_request,  /* with a request that the stack does not hold */
+    ngx_http_profiler_certain,
+} ngx_http_profiler_found_t;
+
+
+/* The worker's own: without a master, a reload makes a cycle that has none. */
+static struct {
+    ngx_connection_t *connections;
+    ngx_event_t *read_events;
+    ngx_event_t *write_events;
+    ngx_uint_t n;
+    ngx_uint_t workers;
+} ngx_http_profiler_arrays;
+
+/* What the last sample in accept() expected of the new connection. */
+ngx_connection_t *volatile ngx_http_profiler_accepting;
+static ngx_atomic_uint_t ngx_http_profiler_least_number;
+
+
+void
+ngx_http_profiler_init_stack(ngx_cycle_t *cycle)
+{
+    ngx_core_conf_t *ccf = (ngx_core_conf_t *) ngx_get_conf(cycle->conf_ctx, ngx_core_module);
+
+    ngx_http_profiler_arrays.connections = cycle->connections;
+    ngx_http_profiler_arrays.read_events = cycle->read_events;
+    ngx_http_profiler_arrays.write_events = cycle->write_events;
+    ngx_http_profiler_arrays.n = cycle->connection_n;
+    ngx_http_profiler_arrays.workers = ccf->worker_processes;
+}
+
+
+static ngx_connection_t *
+ngx_http_profiler_element(uintptr_t pointer, const void *array, size_t size)
+{
+    uintptr_t offset = pointer - (uintptr_t) array;
+
+    return offset < ngx_http_profiler_arrays.n * size && offset % size == 0
+               ? &ngx_http_profiler_arrays.connections[offset / size]
+               : NULL;
+}
+
+
+/* The connection that `pointer` points to, or to one of whose events. */
+static ngx_connection_t *
+ngx_http_profiler_connection_at(uintptr_t pointer)
+{
+    ngx_connection_t *c;
+
+    c = ngx_http_profiler_element(pointer, ngx_http_profiler_arrays.connections, sizeof(*c));
+
+    if (c == NULL) {
+        c = ngx_http_profiler_element(pointer, ngx_http_profiler_arrays.read_events,
+                                      sizeof(ngx_event_t));
+    }
+
+    if (c == NULL) {
+        c = ngx_http_profiler_element(pointer, ngx_http_profiler_arrays.write_events,
+                                      sizeof(ngx_event_t));
+    }
+
+    return c;
+}
+
+
+static ngx_flag_t
+ngx_http_profiler_holds(const prof_held *held, const void *pointer)
+{
+    size_t i;
+
+    for (i = 0; i < held->count; i++) {
+        if (held->pointers[i] == (uintptr_t) pointer) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+
+/* As ngx_http_profiler_number_of, for a connection that may be changing. */
+static uint64_t
+ngx_http_profiler_read_number(const prof_held *held, const ngx_connection_t *c)
+{
+#if (NGX_HTTP_PROFILER_QUIC)
+    ngx_connection_t *parent;
+
+    if (c->quic != NULL && ngx_http_profiler_read(held, &c->quic->parent, &parent) &&
+        ngx_http_profiler_connection_at((uintptr_t) parent) != NULL) {
+        return parent->number;
+    }
+#endif
+
+    return c->number;
+}
+
+
+/* A log's context names its request until that is freed. Other kinds of log fail the later tests. */
+static ngx_flag_t
+ngx_http_profiler_read_log(const prof_held *held, const ngx_log_t *log, ngx_http_log_ctx_t *ctx)
+{
+    void *data;
+
+    return ngx_http_profiler_read(held, &log->data, &data) &&
+           ngx_http_profiler_read(held, data, ctx) && ctx->request != NULL;
+}
+
+
+/* False unless `pointer` is a request that is alive. `ctx` gets its log's context. */
+static ngx_flag_t
+ngx_http_profiler_read_request(const prof_held *held, const void *pointer, prof_work *work,
+                               ngx_http_log_ctx_t *ctx)
+{
+    ngx_http_profiler_loc_conf_t *plcf, *self;
+    ngx_http_request_t r;
+    ngx_connection_t c;
+
+    if (!prof_memory_holds((uintptr_t) pointer, NGX_HTTP_MODULE) ||
+        !ngx_http_profiler_read(held, pointer, &r) ||
+        !ngx_http_profiler_read(held, r.connection, &c) ||
+        !ngx_http_profiler_read_log(held, c.log, ctx) || ctx->request != r.main ||
+        ctx->connection != r.connection ||
+        !ngx_http_profiler_read(held, &ngx_http_get_module_loc_conf(&r, ngx_http_profiler_module),
+                                &plcf) ||
+        !ngx_http_profiler_read(held, &plcf->self, &self) || self != plcf) {
+        return 0;
+    }
+
+    if (plcf->location.text != NULL) {
+        *work = (prof_work){.label = ngx_http_profiler_label(plcf)};
+
+    } else {
+        *work = (prof_work){.connection = ngx_http_profiler_read_number(held, &c)};
+    }
+
+    ngx_http_profiler_name_request(held, &r);
+
+    return 1;
+}
+
+
+/* The logs of upstreams, cosockets and a request's timers are all the client's. */
+static ngx_http_profiler_found_t
+ngx_http_profiler_follow_log(const prof_held *held, const ngx_log_t *log, prof_work *work)
+{
+    ngx_http_log_ctx_t ctx;
+
+    if (!ngx_http_profiler_read_log(held, log, &ctx) ||
+        !ngx_http_profiler_read_request(held, ctx.current_request, work, &ctx)) {
+        return ngx_http_profiler_unknown;
+    }
+
+    return ngx_http_profiler_holds(held, ctx.current_request) ? ngx_http_profiler_certain
+                                                              : ngx_http_profiler_request;
+}
+
+
+static ngx_http_profiler_found_t
+ngx_http_profiler_follow_connection(const prof_held *held, ngx_connection_t *c, prof_work *work)
+{
+    ngx_connection_handler_pt handler = NULL;
+    ngx_http_profiler_found_t found;
+
+    ngx_http_profiler_name(c->read->handler, "event", "handler");
+    ngx_http_profiler_name(c->write->handler, "event", "handler");
+
+    if (c->listening != NULL && ngx_http_profiler_read(held, &c->listening->handler, &handler) &&
+        handler != ngx_http_init_connection) {
+        /* stream or mail */
+        *work = (prof_work){0};
+        return ngx_http_profiler_certain;
+    }
+
+    if (c->read->accept) {
+        /* which connection a datagram is for is not known yet */
+        return c->type == SOCK_STREAM ? ngx_http_profiler_listener : ngx_http_profiler_unknown;
+    }
+
+    /* a connection that is closed keeps its number, but its log is gone */
+    found = c->fd != (ngx_socket_t) -1 ? ngx_http_profiler_follow_log(held, c->log, work)
+                                       : ngx_http_profiler_unknown;
+
+    if (found != ngx_http_profiler_unknown || handler == NULL || c->number == 0) {
+        return found;
+    }
+
+    *work = (prof_work){.connection = ngx_http_profiler_read_number(held, c)};
+
+    return c->requests == 0 ? ngx_http_profiler_certain : ngx_http_profiler_client;
+}
+
+
+/*
+ * For HTTP/2 streams, whose connections are in no array, and for requests that were resumed by an
+ * event of nobody's. Filters hold a subrequest's parent too, so the log's word counts first.
+ */
+static ngx_flag_t
+ngx_http_profiler_find_request(const prof_held *held, prof_work *work)
+{
+    ngx_http_log_ctx_t ctx;
+    size_t i;
+
+    for (i = 0; i < held->count; i++) {
+        if (ngx_http_profiler_read_request(held, (void *) held->pointers[i], work, &ctx)) {
+
+            if (held->pointers[i] != (uintptr_t) ctx.current_request &&
+                ngx_http_profiler_holds(held, ctx.current_request)) {
+                (void) ngx_http_profiler_read_request(held, ctx.current_request, work, &ctx);
+            }
+
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+
+/* Waiting for events is charged to one of those that ended the wait. */
+static ngx_connection_t *
+ngx_http_profiler_waker(const prof_held *held)
+{
+#if (NGX_HAVE_EPOLL)
+    static ngx_uint_t turn;
+
+    struct epoll_event *list = (struct epoll_event *) held->call_argument;
+    struct epoll_event event;
+
+    if (held->call_result > 0 && held->call_result <= (intptr_t) ngx_http_profiler_arrays.n &&
+        ngx_http_profiler_read(held, &list[turn++ % held->call_result], &event)) {
+        return ngx_http_profiler_connection_at((uintptr_t) event.data.ptr & ~(uintptr_t) 1);
+    }
+#endif
+
+    return NULL;
+}
+
+
+void
+ngx_http_profiler_finish_accept(void)
+{
+    ngx_connection_t *c = ngx_http_profiler_accepting;
+    ngx_atomic_uint_t least = ngx_http_profiler_least_number;
+
+    ngx_http_profiler_accepting = NULL;
+
+    /* each other worker may have taken a number first */
+    if (c != NULL && c->number - least < ngx_http_profiler_arrays.workers) {
+        prof_label_hand_over(NGX_HTTP_PROFILER_UNNUMBERED | least, c->number);
+    }
+}
+
+
+/* The new connection is the first that is free, unless the stack already holds it. */
+static uint64_t
+ngx_http_profiler_begin_accept(const prof_held *held)
+{
+    ngx_connection_t *c, *accepted = ngx_cycle->free_connections;
+    size_t i;
+
+    for (i = 0; i < held->count; i++) {
+        c = ngx_http_profiler_connection_at(held->pointers[i]);
+
+        if (c != NULL && c->number == 0 && c->fd != (ngx_socket_t) -1 && !c->read->accept) {
+            accepted = c;
+        }
+    }
+
+    ngx_http_profiler_finish_accept();
+    ngx_http_profiler_least_number = *ngx_connection_counter;
+    ngx_http_profiler_accepting = accepted;
+
+    return NGX_HTTP_PROFILER_UNNUMBERED | ngx_http_profiler_least_number;
+}
+
+
+bool
+ngx_http_profiler_find_work(const prof_held *held, prof_work *work)
+{
+    ngx_http_profiler_found_t found, best = ngx_http_profiler_unknown;
+    ngx_flag_t holds_connection = 0;
+    ngx_connection_t *c;
+    prof_work each;
+    size_t i;
+
+    for (i = 0; i < held->count && best < ngx_http_profiler_request; i++) {
+        c = ngx_http_profiler_connection_at(held->pointers[i]);
+
+        if (c != NULL) {
+            holds_connection = 1;
+            each = (prof_work){0};
+            found = ngx_http_profiler_follow_connection(held, c, &each);
+
+            if (found > best) {
+                best = found;
+                *work = each;
+            }
+        }
+    }
+
+    if (best == ngx_http_profiler_certain ||
+        (best != ngx_http_profiler_listener && ngx_http_profiler_find_request(held, work))) {
+        return true;
+    }
+
+    c = holds_connection ? NULL : ngx_http_profiler_waker(held);
+
+    if (c != NULL) {
+        best = ngx_http_profiler_follow_connection(held, c, work);
+    }
+
+    if (best == ngx_http_profiler_listener && !held->is_other_thread) {
+        work->connection = ngx_http_profiler_begin_accept(held);
+    }
+
+    return holds_connection;
+}
+
+
+prof_work
+ngx_http_profiler_work_of_event(ngx_event_t *ev)
+{
+    static const prof_held nothing;
+
+    ngx_connection_t *c = ngx_http_profiler_connection_at((uintptr_t) ev);
+    prof_work work = {0};
+
+    if (c != NULL) {
+        (void) ngx_http_profiler_follow_connection(&nothing, c, &work);
+
+    } else if (ev->log != NULL) {
+        (void) ngx_http_profiler_follow_log(&nothing, ev->log, &work);
+    }
+
+    return work;
+}
