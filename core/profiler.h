@@ -174,6 +174,7 @@ void prof_thread_enter(void);
 /*
  * Says what the function at `address` is to the server. A NULL `module` stands for the name of the
  * file that holds it. The first word on an address counts, and repeating it costs next to nothing.
+ * Signal-safe.
  */
 void prof_name_function(uintptr_t address, const char *module, const char *role);
 

@@ -1,7 +1,6 @@
 /* Names for functions that have no symbol, from what the server knows about them. */
 #include "host/host.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -25,8 +24,10 @@ PROF_SELDOM static void add_role(uintptr_t address, const char *module, const ch
     const char *file = prof_text_file_name(object.key + offsetof(prof_object_key, path));
     size_t length = module != NULL ? strlen(module) : strcspn(file, ".");
 
-    snprintf(key.name, sizeof(key.name), "[%.*s: %.80s]", length < 70 ? (int)length : 70,
-             module != NULL ? module : file, role);
+    char *end = stpncpy(stpcpy(key.name, "["), module != NULL ? module : file,
+                        length < 70 ? length : 70);
+
+    stpcpy(stpncpy(stpcpy(end, ": "), role, 80), "]");
     prof_dictionary_add_role(&key);
 }
 

@@ -177,7 +177,7 @@ bool prof_patch_library(const prof_image *library, const prof_patch *patch)
 static int toggle_in_program(struct dl_phdr_info *info, size_t size, void *data)
 {
     prof_call_hook *call = data;
-    prof_image program = prof_library_image(info);
+    prof_image program = prof_image_of(info);
     prof_swap swap = call->is_on ? (prof_swap){call->hook, call->original}
                                  : (prof_swap){call->original, call->hook};
     prof_patch patch = {.swaps = &swap, .swap_count = 1};

@@ -125,6 +125,10 @@ PROF_OWN_WORK const char *prof_worker_start(const prof_memory *memory, const pro
 
     /* Threads inherit this one's signal mask, even those that run no hook of ours. */
     prof_thread_enter();
+    if (host->event_function != 0) {
+        /* Only its stack tells whether an event loop is idle. */
+        prof_serving_begin(&prof_self);
+    }
     return start_watching();
 }
 

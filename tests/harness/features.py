@@ -61,7 +61,16 @@ def can_run(*wrapper):
 
 
 @functools.cache
+def _nginx_options():
+    command = [find_program(OTHER_BINARY or "nginx"), "-V"]
+    return subprocess.check_output(command, stderr=subprocess.STDOUT, text=True).split()
+
+
 def has_http3():
     """Whether the nginx under test has it. Debian 12's does not."""
-    command = [find_program(OTHER_BINARY or "nginx"), "-V"]
-    return b"http_v3_module" in subprocess.check_output(command, stderr=subprocess.STDOUT)
+    return "--with-http_v3_module" in _nginx_options()
+
+
+def stream_modules():
+    """What to load for a `stream` block."""
+    return [] if "--with-stream" in _nginx_options() else ["ngx_stream_module"]

@@ -89,6 +89,7 @@ class Nginx(Server):
             yield self.install("ngx_http_profiler_module.so")
         if self.settings.workload:
             yield self.install("fixtures/ngx_http_workload_module.so")
+        yield from (self.install(f"fixtures/{name}") for name in self.settings.fixtures)
 
     def _http_lines(self):
         yield "access_log off;"

@@ -22,6 +22,7 @@ class Settings:
     mount: str | None = "/profiler"  # None for no such location
     server_name: str | None = "example.test"
     modules: Names = field(default_factory=list)  # "ngx_http_js_module"; "remoteip"
+    fixtures: list[str] = field(default_factory=list)  # nginx modules in build/fixtures
 
     load_profiler: bool = True
     workload: bool = True

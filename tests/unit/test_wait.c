@@ -125,9 +125,9 @@ TEST(a_thread_is_seen_only_while_it_serves)
     assert_int_equal(pthread_create(&thread, NULL, read_twice, NULL), 0);
     do {
         look_until(PROF_INSPECT_NEW, (prof_wait_id){0}, &wait);
-    } while (wait.frames[0] != PROF_FRAME_WAIT_PIPE);
-    assert_int_equal(wait.thread.label, LABEL);
-    assert_true(wait.depth > 3 && prof_frame_object(wait.frames[wait.depth - 1]) != 0);
+    } while (wait.trace.frames[0] != PROF_FRAME_WAIT_PIPE);
+    assert_int_equal(wait.trace.work.label, LABEL);
+    assert_true(wait.trace.depth > 3 && prof_frame_object(wait.trace.frames[wait.trace.depth - 1]) != 0);
     look_until(PROF_INSPECT_SAME, wait.id, &wait);
 
     assert_int_equal(write(pipe_ends[1], "x", 1), 1);
@@ -171,7 +171,7 @@ static void look_during(void *(*run)(void *))
     for (int seen = 0; seen < 500;) {
         assert_true(prof_now() < deadline);
         if (prof_inspect_thread(&inspector, 0, (prof_wait_id){0}, &wait) == PROF_INSPECT_NEW) {
-            assert_int_equal(wait.thread.label, LABEL);
+            assert_int_equal(wait.trace.work.label, LABEL);
             seen++;
         }
     }

@@ -164,6 +164,7 @@ def test_a_worker_that_is_already_spinning(kind, serve):
         assert connection.receive().status == 200
     # nginx notices the capture within 100 ms of CPU.
     assert 0.7e9 < capture.stacks().under("workload_spin") < 1.2 * used + 0.1e9
+    assert capture.by("location", focus="workload_spin").keys() == {"/work"}
 
 
 @pytest.mark.parametrize(
