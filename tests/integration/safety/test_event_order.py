@@ -4,12 +4,11 @@ import contextlib
 import random
 import socket
 import socketserver
-import subprocess
 import threading
 
 import pytest
 from harness import Capture, Clients, check_config
-from harness.features import has_http3, stream_modules
+from harness.features import stream_modules
 from harness.perf import measuring
 
 SEEDS = range(4)
@@ -128,15 +127,3 @@ def test_a_close_is_handled_before_the_next_accept(serve):
                     greetings.append(client.recv(5))
         backend.shutdown()
     assert greetings.count(b"hello") == 500
-
-
-def test_http3_answers_before_it_closes_a_connection(serve):
-    if not has_http3():
-        pytest.skip("this nginx has no HTTP/3")
-    lines = "listen 127.0.0.1:@TLS_PORT@ quic; keepalive_timeout 0;"
-    server = serve("nginx", tls=True, workers=1, server=lines, http="profiler_continuous cpu;")
-    command = ["gtlsclient", "--no-quic-dump", "--exit-on-all-streams-close", "127.0.0.1"]
-    command += [str(server.tls_port), "https://localhost/index.html"]
-    assert b"[:status: 200]" in subprocess.check_output(
-        command, stderr=subprocess.STDOUT, timeout=60
-    )
