@@ -9,7 +9,8 @@
 #include "ngx_http_profiler.h"
 
 
-#define ngx_http_profiler_read(held, address, out) prof_held_read(held, address, out, sizeof(*(out)))
+#define ngx_http_profiler_read(held, address, out)                                                 \
+    prof_held_read(held, address, out, sizeof(__typeof__(*(out))))
 
 /* Set in the number that stands for a connection which is still being accepted. */
 #define NGX_HTTP_PROFILER_UNNUMBERED ((uint64_t) 1 << 63)
@@ -116,7 +117,8 @@ ngx_http_profiler_read_number(const prof_held *held, const ngx_connection_t *c)
 }
 
 
-/* A log's context names its request until that is freed. Other kinds of log fail the later tests. */
+/* A log's context names its request until that is freed. Other kinds of log fail the later tests.
+ */
 static ngx_flag_t
 ngx_http_profiler_read_log(const prof_held *held, const ngx_log_t *log, ngx_http_log_ctx_t *ctx)
 {

@@ -191,7 +191,8 @@ ngx_http_profiler_epoll_wait(int ep, struct epoll_event *list, int capacity, int
     static ngx_connection_t marker = {.read = &ready, .write = &idle};
 
     ngx_flag_t is_turn = ngx_http_profiler_begin_turn(__builtin_return_address(0));
-    int n = ((__typeof__(&epoll_wait)) ngx_http_profiler_wait.original)(ep, list, capacity, timeout);
+    int n =
+        ((__typeof__(&epoll_wait)) ngx_http_profiler_wait.original)(ep, list, capacity, timeout);
     int i, markers = ngx_min(n, capacity - n);
 
     /* with the accept mutex, events are posted */

@@ -24,8 +24,8 @@ PROF_SELDOM static void add_role(uintptr_t address, const char *module, const ch
     const char *file = prof_text_file_name(object.key + offsetof(prof_object_key, path));
     size_t length = module != NULL ? strlen(module) : strcspn(file, ".");
 
-    char *end = stpncpy(stpcpy(key.name, "["), module != NULL ? module : file,
-                        length < 70 ? length : 70);
+    char *end =
+        stpncpy(stpcpy(key.name, "["), module != NULL ? module : file, length < 70 ? length : 70);
 
     stpcpy(stpncpy(stpcpy(end, ": "), role, 80), "]");
     prof_dictionary_add_role(&key);

@@ -32,7 +32,7 @@ typedef struct {
 
 /* Declares `number`, and runs the next statement for each register in `set`. */
 #define PROF_FOR_EACH_REGISTER(number, set)                                                        \
-    for (uint64_t left = (set), number; left != 0 && (number = __builtin_ctzll(left), true);       \
+    for (uint64_t left = (set), number; left != 0 && ((number) = __builtin_ctzll(left), true);     \
          left &= left - 1)
 
 typedef struct {

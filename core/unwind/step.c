@@ -62,7 +62,8 @@ static void cache_saved(uint64_t key, const prof_cfi_row *row)
     prof_short_rule cached;
     unsigned shift = 0;
 
-    PROF_FOR_EACH_REGISTER(number, OTHER_SAVED) {
+    PROF_FOR_EACH_REGISTER(number, OTHER_SAVED)
+    {
         int32_t slot = slot_of(row, number);
         int32_t field = slot - slot_of(row, PROF_RA) + PROF_SAVED_BIAS;
 
@@ -87,7 +88,8 @@ bool prof_step_restore_saved(prof_walker *walker, uint64_t ra_address)
     if (!prof_rule_cache_get(~prof_walker_cache_key(walker), &saved)) {
         return false;
     }
-    PROF_FOR_EACH_REGISTER(number, OTHER_SAVED) {
+    PROF_FOR_EACH_REGISTER(number, OTHER_SAVED)
+    {
         uint64_t field = saved.word & ((1 << PROF_SAVED_BITS) - 1);
         uint64_t address = ra_address - (field - PROF_SAVED_BIAS) * sizeof(uint64_t);
 

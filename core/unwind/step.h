@@ -8,8 +8,8 @@
 
 typedef struct {
     prof_registers registers;
-    bool interrupted; /* the pc is the next instruction to run, not a return address */
-    bool thorough;    /* skip the cache */
+    bool interrupted;  /* the pc is the next instruction to run, not a return address */
+    bool thorough;     /* skip the cache */
     bool restores_all; /* every callee-saved register, and not only the frame pointer */
     prof_stack stack;
     prof_loaded_object object; /* the last one met */

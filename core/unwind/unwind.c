@@ -92,13 +92,14 @@ static void hold(prof_held *held, const prof_stack *stack, uint64_t value)
 }
 
 /* Steps, and notes the registers that the frame had set itself: its caller's differ. */
-__attribute__((noinline)) static prof_step_result step_and_hold(prof_walker *walker, bool is_located,
-                                                                prof_held *held)
+__attribute__((noinline)) static prof_step_result step_and_hold(prof_walker *walker,
+                                                                bool is_located, prof_held *held)
 {
     prof_registers callee = walker->registers;
     prof_step_result result = is_located ? prof_step(walker) : prof_step_outside_objects(walker);
 
-    PROF_FOR_EACH_REGISTER(number, callee.known & PROF_CALLEE_SAVED) {
+    PROF_FOR_EACH_REGISTER(number, callee.known & PROF_CALLEE_SAVED)
+    {
         if (result == PROF_STEP_DONE ? !prof_register_is_known(&walker->registers, number) ||
                                            walker->registers.value[number] != callee.value[number]
                                      : result == PROF_STEP_FAILED) {
@@ -209,7 +210,8 @@ size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH]
                           : leaf_only(leaf.pc, frames);
 }
 
-__attribute__((noinline)) size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH], prof_held *held)
+__attribute__((noinline)) size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH],
+                                                  prof_held *held)
 {
     prof_registers leaf = {.known = PROF_CAPTURED_REGISTERS};
 

@@ -18,7 +18,7 @@
 volatile bool prof_labels_wanted;
 
 static prof_session sessions[PROF_SESSIONS];
-static prof_handle tried[PROF_SESSIONS];          /* a session joins each capture once */
+static prof_handle tried[PROF_SESSIONS]; /* a session joins each capture once */
 static _Alignas(max_align_t) char states[PROF_SESSIONS][PROF_SESSION_STATE_SIZE];
 static atomic_flag changing = ATOMIC_FLAG_INIT;
 static bool is_closed;

@@ -21,7 +21,7 @@ SAFE = {
     # In signal-safety(7).
     *"clock_gettime close fcntl getpgrp getpid memchr memcmp memcpy memmove memset open".split(),
     *"pthread_self read sigaction stpcpy stpncpy strchr strcmp strlen strncmp strnlen".split(),
-    *"faccessat openat strrchr strspn strstr write".split(),
+    *"faccessat openat strcspn strrchr strspn strstr write".split(),
     # Bare system calls, in glibc and in musl.
     *"getpgid getrlimit getrusage ioctl mmap munmap nanosleep prctl syscall".split(),
     # These only compute; the second reads the locale.
@@ -51,11 +51,11 @@ def pointers(graph):
         "worker/sessions.c:start_session": engines,
         "worker/sessions.c:stop_session": engines,
         "worker/sessions.c:sync_session": engines,
-        "context/labels.c:move_sample": call_graph.given_to(
-            graph,
-            "context/labels.c:prof_label_keep_waiting",
-            "context/labels.c:prof_label_keep_waiting_longer",
-        ),
+        "context/pending.c:move": ["engines/heap/builtin/accounting.c:move_allocation"],
+        "sampling/trace.c:prof_trace_record": ["engines/heap/builtin/accounting.c:follow"],
+        "sampling/trace.c:walk_event_loop": [
+            "ngx_http_profiler_stack.c:ngx_http_profiler_find_work"
+        ],
         "unwind/objects.c:add": ["store/dictionary.c:prof_dictionary_add_object"],
         "unwind/objects.c:add_from_loader": ["_dl_find_object"],
         "unwind/objects.c:is_mapped": ["_dl_find_object"],
@@ -93,7 +93,10 @@ def engine_callbacks():
 @pytest.fixture(scope="module")
 def graph():
     sources = [path.relative_to(CORE) for path in CORE.rglob("*.c")]
-    return call_graph.read({each: OBJECTS / "core" / each.with_suffix(".o") for each in sources})
+    objects = {each: OBJECTS / "core" / each.with_suffix(".o") for each in sources}
+    for each in (ROOT / "ngx_module").glob("*.c"):
+        objects[each.name] = OBJECTS / "ngx_module" / f"{each.stem}.o"
+    return call_graph.read(objects)
 
 
 def roots(graph):
@@ -122,6 +125,7 @@ def test_the_search_starts_at_the_handler_and_at_what_is_promised(graph):
 def test_the_search_goes_through_the_engines_and_the_unwinder(graph):
     reached = {name for path in faults_in_core(graph, safe=set()) for name in path}
     assert {
+        "ngx_http_profiler_stack.c:ngx_http_profiler_read_request",
         "sampling/signals.c:prof_signal_timer_start",
         "store/dictionary.c:prof_dictionary_add_object",
         "unwind/stack.c:probe",

@@ -287,6 +287,52 @@ TEST(walks_a_copy_of_a_stack)
     assert_int_equal(last.frames[last.depth - 1], PROF_FRAME_UNWIND_STOPPED);
 }
 
+static prof_held held;
+static uint64_t kept[3];
+static uint64_t *volatile kept_at = kept;
+
+/* Each keeps a pointer of its own across a call, and so in a callee-saved register. */
+#define KEEPER(name, index, call)                                                                  \
+    static __attribute__((noinline, no_sanitize("address", "undefined", "thread"))) void name(     \
+        void)                                                                                      \
+    {                                                                                              \
+        uint64_t *pointer = kept_at + (index);                                                     \
+        __asm__ volatile("" : "+r"(pointer));                                                      \
+        (call);                                                                                    \
+        ++*pointer;                                                                                \
+    }
+KEEPER(keep_inner, 0, prof_unwind_here(0, last.frames, &held))
+KEEPER(keep_middle, 1, keep_inner())
+KEEPER(keep_outer, 2, keep_middle())
+
+TEST(held_pointers_come_innermost_first)
+{
+    /* By the tables, and then by the cache. */
+    for (int walk = 0; walk < 2; walk++) {
+        size_t found = 0;
+
+        keep_outer();
+        for (size_t i = 0; i < held.count && found < 3; i++) {
+            found += held.pointers[i] == (uintptr_t)&kept[found];
+        }
+        assert_int_equal(found, 3);
+    }
+}
+
+TEST(stray_addresses_are_read_without_a_fault)
+{
+    const uint32_t word = 7;
+    uint32_t copy = 0;
+
+    assert_true(prof_memory_holds((uintptr_t)&word, 7));
+    assert_false(prof_memory_holds((uintptr_t)&word, 8));
+    assert_true(prof_copy_if_readable((uintptr_t)&word, &copy, sizeof(copy)) && copy == 7);
+    for (uintptr_t stray = 0; stray <= 2 * PROF_PAGE_SIZE; stray += PROF_PAGE_SIZE) {
+        assert_false(prof_memory_holds(stray, 0) || prof_memory_holds(-stray - 8, 0));
+        assert_false(prof_copy_if_readable(stray, &copy, sizeof(copy)));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -299,6 +345,8 @@ int main(void)
         cmocka_unit_test_setup(truncates_only_beyond_the_maximum_depth, reset),
         cmocka_unit_test_setup(skips_frames_and_keeps_errno, reset),
         cmocka_unit_test_setup(walks_a_copy_of_a_stack, reset),
+        cmocka_unit_test_setup(held_pointers_come_innermost_first, reset),
+        cmocka_unit_test_setup(stray_addresses_are_read_without_a_fault, reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

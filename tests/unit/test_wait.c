@@ -127,7 +127,8 @@ TEST(a_thread_is_seen_only_while_it_serves)
         look_until(PROF_INSPECT_NEW, (prof_wait_id){0}, &wait);
     } while (wait.trace.frames[0] != PROF_FRAME_WAIT_PIPE);
     assert_int_equal(wait.trace.work.label, LABEL);
-    assert_true(wait.trace.depth > 3 && prof_frame_object(wait.trace.frames[wait.trace.depth - 1]) != 0);
+    assert_true(wait.trace.depth > 3 &&
+                prof_frame_object(wait.trace.frames[wait.trace.depth - 1]) != 0);
     look_until(PROF_INSPECT_SAME, wait.id, &wait);
 
     assert_int_equal(write(pipe_ends[1], "x", 1), 1);

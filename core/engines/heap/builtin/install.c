@@ -6,8 +6,8 @@
 
 #include "base/loader.h"
 #include "engines/heap/builtin/hooks.h"
-#include "sampling/libraries.h"
 #include "engines/heap/builtin/live.h"
+#include "sampling/libraries.h"
 #include "sampling/patch.h"
 
 /* Where the loader finds each original. These libraries are never unloaded. */
