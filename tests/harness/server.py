@@ -227,7 +227,7 @@ class Server(Requests):
     def kill_worker(self, pid):
         self.expect_kill(pid)
         self.signal_worker(pid, signal.SIGKILL)
-        wait_for(lambda: not processes.is_alive(pid), "the worker to die")
+        wait_for(lambda: processes.is_gone(pid), "the worker to die")
 
     @contextlib.contextmanager
     def frozen(self, *pids):
