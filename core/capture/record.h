@@ -1,4 +1,4 @@
-/* Where every engine's samples end. The capture must be pinned. */
+/* Writes samples, request counts and notes into a capture, which must be pinned. */
 #ifndef PROF_CAPTURE_RECORD_H
 #define PROF_CAPTURE_RECORD_H
 
@@ -16,8 +16,8 @@ typedef struct {
 } prof_observation;
 
 /*
- * Adds to the counters of this stack and label. What does not fit is counted as [lost]. Returns the
- * record that was charged, or 0 if only the capture's own count of losses was.
+ * Adds the amounts of `seen` to the counters of its stack and label. What does not fit is counted
+ * as [lost]. Returns the record that was charged, or 0 if only the capture's count of losses was.
  */
 prof_ref prof_record_sample(prof_capture *capture, const prof_observation *seen);
 
@@ -26,27 +26,27 @@ prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t la
                              int64_t value);
 
 /*
- * For event=heap, where frees are known too: as prof_record_sample, with all that was allocated.
- * The heap since start holds only such amounts, summed over all workers and threads that ever were.
- * It knows of no frees: what is live comes from a snapshot, which only living workers answer.
+ * Records as prof_record_sample does, for event=heap, where frees are recorded too. The continuous
+ * heap holds only allocations, summed over all workers and threads that ever were. It knows of no
+ * frees: what is live comes from a snapshot, which only living workers answer.
  */
 prof_ref prof_record_allocation(prof_capture *capture, const prof_observation *seen);
 
-/* Part of what prof_record_allocation charged to `sample`, which may be 0, is live no more. */
+/* Records as freed a part of what prof_record_allocation charged to `sample`, which may be 0. */
 void prof_record_free(prof_capture *capture, prof_ref sample, int64_t count, int64_t value);
 
-/* Whether it is the heap since start, which outlives workers and so keeps nothing by pid. */
+/* Tells whether `capture` is the heap since start, which outlives workers and so keeps no pids. */
 static inline bool prof_capture_is_continuous_heap(const prof_capture *capture)
 {
     return capture->settings.kind == PROF_KIND_CONTINUOUS_HEAP;
 }
 
-/* The stack and label of a sample. `seen` borrows `frames`, and has no amounts. */
+/* Reads the stack and label of `sample` into `seen`, which borrows `frames` and has no amounts. */
 bool prof_record_recall(prof_ref sample, prof_frame frames[PROF_MAX_DEPTH], prof_observation *seen);
 
 void prof_record_requests(prof_capture *capture, uint64_t label, int64_t count);
 
-/* A sentence for the reader. Workers that say the same are shown once. */
+/* Adds a sentence for the profile's reader. Workers that add the same `text` are shown once. */
 void prof_record_note(prof_capture *capture, const char *text);
 
 #endif

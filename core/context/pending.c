@@ -84,9 +84,9 @@ void prof_pending_add(uint64_t connection, const prof_pending_sample *sample)
 
 static void move(prof_pending_sample *pending, prof_label label)
 {
-    prof_capture *capture = prof_capture_pin(pending->capture);
+    prof_capture *capture = prof_capture_pin_running(pending->capture);
 
-    if (capture != NULL && prof_capture_is_running(capture)) {
+    if (capture != NULL) {
         if (pending->move != NULL) {
             pending->move(capture, pending, label);
         } else {

@@ -124,14 +124,15 @@ void prof_signal_unblock(void)
 bool prof_signal_watch_for_captures(void)
 {
     watching_thread = prof_thread_id();
-    return prof_signal_timer_start(watching_thread, WATCH_VALUE, WATCH_PERIOD, WATCH_PERIOD) !=
-           PROF_NO_TIMER;
+    return prof_signal_timer_start(signal_number, watching_thread, WATCH_VALUE, WATCH_PERIOD,
+                                   WATCH_PERIOD) != PROF_NO_TIMER;
 }
 
 /* System calls, since libc's wrappers may allocate. */
-int prof_signal_timer_start(pid_t thread, uint64_t value, int64_t first_ns, int64_t period_ns)
+int prof_signal_timer_start(int number, pid_t thread, uint64_t value, int64_t first_ns,
+                            int64_t period_ns)
 {
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = signal_number};
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = number};
     struct itimerspec schedule = {prof_timespec(period_ns), prof_timespec(first_ns)};
     int timer = PROF_NO_TIMER;
 

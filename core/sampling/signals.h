@@ -38,8 +38,9 @@ bool prof_signal_watch_for_captures(void);
 
 #define PROF_NO_TIMER (-1)
 
-/* A timer that signals `thread` with `value`, or PROF_NO_TIMER. These two are signal-safe. */
-int prof_signal_timer_start(pid_t thread, uint64_t value, int64_t first_ns, int64_t period_ns);
+/* Starts a timer that sends `thread` signal `number` with `value`, or gives PROF_NO_TIMER. */
+int prof_signal_timer_start(int number, pid_t thread, uint64_t value, int64_t first_ns,
+                            int64_t period_ns);
 void prof_signal_timer_delete(int timer);
 
 #endif

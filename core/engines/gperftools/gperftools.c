@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -27,10 +26,6 @@
 #include "engines/gperftools/library.h"
 #include "sampling/signals.h"
 #include "unwind/unwind.h"
-
-#ifndef sigev_notify_thread_id
-#define sigev_notify_thread_id _sigev_un._tid
-#endif
 
 #define HZ 100
 #define PERIOD (PROF_SECOND / HZ)
@@ -91,10 +86,8 @@ static void drain(prof_capture *capture)
 
 static void stop_timer(void)
 {
-    if (profiler.timer != PROF_NO_TIMER) {
-        prof_signal_timer_delete(profiler.timer);
-        profiler.timer = PROF_NO_TIMER;
-    }
+    prof_signal_timer_delete(profiler.timer);
+    profiler.timer = PROF_NO_TIMER;
 }
 
 static bool replace_timer(void)
@@ -102,14 +95,10 @@ static bool replace_timer(void)
     static const struct itimerval off;
     pid_t thread = prof_thread_id();
     int64_t first = 1 + (int64_t)(prof_hash_word(prof_now(), thread) % PERIOD);
-    struct itimerspec times = {prof_timespec(PERIOD), prof_timespec(first)};
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF};
 
-    event.sigev_notify_thread_id = thread;
     setitimer(ITIMER_PROF, &off, NULL);
-    return syscall(SYS_timer_create, prof_thread_tick_clock(thread), &event, &profiler.timer) ==
-               0 &&
-           syscall(SYS_timer_settime, profiler.timer, 0, &times, NULL) == 0;
+    profiler.timer = prof_signal_timer_start(SIGPROF, thread, 0, first, PERIOD);
+    return profiler.timer != PROF_NO_TIMER;
 }
 
 static bool fail_call(prof_error *error, const char *call)
@@ -127,7 +116,6 @@ static bool start_library(prof_error *error)
     }
     if (!replace_timer()) {
         fail_call(error, "timer_create");
-        stop_timer();
         profiler.library.stop();
         return false;
     }
@@ -144,7 +132,6 @@ static bool begin_session(prof_error *error)
     }
     profiler.read_up_to = 0;
     profiler.file_state = PROF_CPU_FILE_AT_START;
-    profiler.timer = PROF_NO_TIMER;
     profiler.others_cpu_ns = cpu_of_other_threads();
     profiler.unloads = prof_loader_unloads();
     profiler.file = memfd_create("profiler-gperftools", MFD_CLOEXEC);

@@ -107,12 +107,12 @@ static void take_sample(sampler *each, const prof_perf_count *count, const void 
     if (count->value / each->interval == each->last_seen / each->interval) {
         return;
     }
-    prof_capture *capture = prof_capture_pin(each->capture);
+    prof_capture *capture = prof_capture_pin_running(each->capture);
     uint64_t fresh = count->value - each->accounted;
     int64_t events = prof_perf_scale(fresh, count);
 
     each->accounted = count->value;
-    if (capture != NULL && prof_capture_is_running(capture)) {
+    if (capture != NULL) {
         if (fresh > 2 * each->interval + ENTRY_SLACK) {
             /* The signal was blocked, so this stack did not cause them. */
             record_unsampled(capture, each->thread, events);

@@ -30,6 +30,7 @@ static known_thread threads[MAX_THREADS];
 static _Atomic size_t threads_used;
 static prof_session *running[PROF_SESSIONS];
 static bool saw_every_thread;
+static int timer_signal;
 
 static PROF_THREAD_LOCAL bool has_taken_signal;
 
@@ -51,10 +52,10 @@ void prof_timer_on_signal(prof_handle handle, int64_t periods, const void *conte
             thread->takes_signals = has_taken_signal = true;
         }
     }
-    prof_capture *capture = prof_capture_pin(handle);
+    prof_capture *capture = prof_capture_pin_running(handle);
     int64_t nanoseconds;
 
-    if (capture != NULL && prof_capture_is_running(capture) &&
+    if (capture != NULL &&
         !__builtin_mul_overflow(periods, capture->settings.period, &nanoseconds)) {
         prof_statistics *statistics = &prof_region.header->statistics;
         int64_t began = prof_now();
@@ -100,9 +101,9 @@ static void arm(known_thread *thread, const prof_session *session)
     thread->timers[session->index] = (thread_timer){
         .is_armed = true,
         .due_ns = ticks_of(thread) + first,
-        .timer = may_signal(thread)
-                     ? prof_signal_timer_start(thread->id, session->handle, first, period)
-                     : PROF_NO_TIMER,
+        .timer = may_signal(thread) ? prof_signal_timer_start(timer_signal, thread->id,
+                                                              session->handle, first, period)
+                                    : PROF_NO_TIMER,
     };
 }
 
@@ -185,6 +186,7 @@ static bool start(prof_session *session)
                          "profiler's signal.");
         return false;
     }
+    timer_signal = prof_signal_number();
     look_for_threads();
     running[session->index] = session;
     for (size_t i = 0; i < threads_used; i++) {
@@ -236,7 +238,8 @@ static bool check(prof_settings *settings, prof_error *error)
         prof_fail(error, PROF_NOT_POSSIBLE, "other modules have taken every real-time signal");
         return prof_hint(error, "Unload the module that handles SIGRTMIN to SIGRTMAX.");
     }
-    int timer = prof_signal_timer_start(prof_thread_id(), 0, 3600 * PROF_SECOND, 0);
+    int timer =
+        prof_signal_timer_start(prof_signal_number(), prof_thread_id(), 0, 3600 * PROF_SECOND, 0);
     if (timer == PROF_NO_TIMER) {
         prof_fail(error, PROF_NOT_POSSIBLE, "the kernel refuses to create a CPU timer");
         return prof_hint(error, "Allow timer_create in the seccomp filter, and raise "

@@ -69,10 +69,10 @@ static int64_t next_pause(int64_t period, int64_t seed)
 
 static prof_wait_round sample_once(const assignment *job, int64_t elapsed, int64_t pause)
 {
-    prof_capture *capture = prof_capture_pin(job->handle);
+    prof_capture *capture = prof_capture_pin_running(job->handle);
     prof_wait_round round = {0};
 
-    if (capture != NULL && prof_capture_is_running(capture)) {
+    if (capture != NULL) {
         round = prof_wait_sampler_run(job->sampler, capture, elapsed,
                                       elapsed - pause > LONGEST_DELAY ? pause : elapsed);
     }
@@ -89,9 +89,8 @@ static void name_waits(const assignment *job, int64_t until_ns)
         if (due >= until_ns || !sleep_until(job, due)) {
             return;
         }
-        prof_capture *capture = prof_capture_pin(job->handle);
-        has_unnamed = capture != NULL && prof_capture_is_running(capture) &&
-                      prof_wait_sampler_name(job->sampler, capture);
+        prof_capture *capture = prof_capture_pin_running(job->handle);
+        has_unnamed = capture != NULL && prof_wait_sampler_name(job->sampler, capture);
         prof_capture_unpin(capture);
     }
 }

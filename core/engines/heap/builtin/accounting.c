@@ -110,13 +110,7 @@ void prof_accounting_snapshot(prof_capture *capture)
 /* A capture ends at its deadline, however late this worker notices. */
 static prof_capture *pin_running(prof_handle handle)
 {
-    prof_capture *capture = prof_live_is_ours() ? prof_capture_pin(handle) : NULL;
-
-    if (capture != NULL && !prof_capture_is_running(capture)) {
-        prof_capture_unpin(capture);
-        return NULL;
-    }
-    return capture;
+    return prof_live_is_ours() ? prof_capture_pin_running(handle) : NULL;
 }
 
 void prof_accounting_credit(const prof_live_item *item)
