@@ -6,7 +6,6 @@
 
 #include <apr_strings.h>
 #include <http_core.h>
-#include <http_log.h>
 #include <http_main.h>
 #include <http_request.h>
 
@@ -112,45 +111,87 @@ static const char *set_access(cmd_parms *cmd, void *dir_conf, const char *value)
 
 static const char *set_global(cmd_parms *cmd, void *dir_conf, const char *value)
 {
-    prof_setting setting = (prof_setting)(uintptr_t)cmd->info;
+    prof_directive directive = (prof_directive)(uintptr_t)cmd->info;
     const char *error = ap_check_cmd_context(cmd, GLOBAL_ONLY);
 
     (void)dir_conf;
     if (error != NULL) {
         return error;
     }
-    if (setting == PROF_SET_SYMBOL_PATH) {
+    if (prof_directives[directive].is_path) {
         const char *path = ap_server_root_relative(cmd->pool, value);
         value = path != NULL ? path : value;
     }
     const char *accepted =
-        prof_config_set(&profiler_server_conf_of(cmd->server)->core, setting, value);
+        prof_config_set(&profiler_server_conf_of(cmd->server)->core, directive, value);
     return accepted == NULL ? NULL : refuse(cmd, value, accepted);
 }
 
-static const command_rec commands[] = {
-    AP_INIT_FLAG("Profiler", set_enabled, NULL, ACCESS_CONF,
-                 "On to serve the profiler's routes below this location"),
-    AP_INIT_TAKE1("ProfilerAccess", set_access, NULL, ACCESS_CONF,
-                  "local, or any to leave the decision to Require"),
-    AP_INIT_TAKE1("ProfilerMemory", set_global, (void *)PROF_SET_MEMORY, RSRC_CONF,
-                  "the cap on the profiler's shared memory, such as 64m"),
-    AP_INIT_TAKE1("ProfilerHistory", set_global, (void *)PROF_SET_HISTORY, RSRC_CONF,
-                  "how many finished captures to keep"),
-    AP_INIT_TAKE1("ProfilerMaxDuration", set_global, (void *)PROF_SET_MAX_DURATION, RSRC_CONF,
-                  "the longest capture that anyone may ask for, such as 1h"),
-    AP_INIT_TAKE1("ProfilerSymbolPath", set_global, (void *)PROF_SET_SYMBOL_PATH, RSRC_CONF,
-                  "one more directory of debug files"),
-    AP_INIT_ITERATE("ProfilerContinuous", set_global, (void *)PROF_SET_CONTINUOUS, RSRC_CONF,
-                    "what to record from the start: cpu, heap or both"),
-    {.name = NULL},
+static command_rec commands[PROF_DIRECTIVE_END + 1] = {
+    [PROF_DIRECTIVE_ENABLE] = AP_INIT_FLAG(NULL, set_enabled, NULL, ACCESS_CONF, NULL),
+    [PROF_DIRECTIVE_ACCESS] = AP_INIT_TAKE1(NULL, set_access, NULL, ACCESS_CONF, NULL),
 };
 
-static void warn(server_rec *s, const char *warning)
+/* profiler_max_duration becomes ProfilerMaxDuration. */
+static void camel_case(char *out, const char *name)
 {
-    if (warning != NULL) {
-        ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s, "%s", warning);
+    for (const char *at = name; *at != '\0'; at++) {
+        if (*at != '_') {
+            *out++ = (char)(at == name || at[-1] == '_' ? *at - 'a' + 'A' : *at);
+        }
     }
+}
+
+/* Adds the names, and the global directives. httpd reads the table before it calls any hook. */
+__attribute__((constructor)) static void add_commands(void)
+{
+    static char names[PROF_DIRECTIVE_END][64];
+
+    for (uintptr_t i = 0; i < PROF_DIRECTIVE_END; i++) {
+        if (commands[i].req_override == 0) {
+            commands[i] = (command_rec)AP_INIT_TAKE1(NULL, set_global, (void *)i, RSRC_CONF, NULL);
+            commands[i].args_how = prof_directives[i].is_list ? ITERATE : TAKE1;
+        }
+        camel_case(names[i], prof_directives[i].name);
+        commands[i].name = names[i];
+        commands[i].errmsg = prof_directives[i].help;
+    }
+}
+
+static const char *directive_name(prof_directive directive)
+{
+    return commands[directive].name;
+}
+
+static void log_line(prof_log_level level, const char *line)
+{
+    ap_log_error(APLOG_MARK, profiler_log_level(level), 0, ap_server_conf, "%s", line);
+}
+
+static void install_host(void)
+{
+    static char software[32];
+    ap_version_t version;
+
+    ap_get_server_revision(&version);
+    apr_snprintf(software, sizeof(software), "Apache/%d.%d.%d", version.major, version.minor,
+                 version.patch);
+    prof_host_install(&(prof_host){
+        .software = software,
+        .main_thread_awaits_signal = profiler_mpm_is_threaded(),
+        .dumpable_directive = "CoreDumpDirectory",
+        .words.program = "httpd",
+        .words.service = "apache2",
+        .words.global_context = "main configuration",
+        .words.line_end = "",
+        .words.descriptor_limit = "ulimit -n (LimitNOFILE=)",
+        .words.open_access = "    ProfilerAccess any\n"
+                             "    # whoever may profile; or use Require valid-user\n"
+                             "    Require ip 127.0.0.1",
+        .directive_name = directive_name,
+        .log = log_line,
+        .name_functions = profiler_name_functions,
+    });
 }
 
 static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, server_rec *s)
@@ -169,7 +210,8 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, s
     if (memory == NULL) {
         memory = ap_retained_data_create(RETAINED_KEY, sizeof(*memory));
     }
-    warn(s, prof_memory_map(memory, &conf->core, PROF_SERVER_HTTPD));
+    install_host();
+    prof_memory_map(memory, &conf->core);
     profiler_name_sections(pconf, s);
     return OK;
 }
@@ -209,14 +251,7 @@ static void register_exit(apr_pool_t *pchild)
 static void child_init(apr_pool_t *pchild, server_rec *s)
 {
     if (memory != NULL) {
-        prof_host host = {.server = PROF_SERVER_HTTPD, .name_functions = profiler_name_functions};
-        ap_version_t version;
-
-        host.main_thread_awaits_signal = profiler_mpm_is_threaded();
-        ap_get_server_revision(&version);
-        host.software = apr_psprintf(s->process->pool, "Apache/%d.%d.%d", version.major,
-                                     version.minor, version.patch);
-        warn(s, prof_worker_start(memory, &profiler_server_conf_of(s)->core, &host));
+        prof_worker_start(memory, &profiler_server_conf_of(s)->core);
         profiler_name_child();
         register_exit(pchild);
     }

@@ -5,6 +5,7 @@
 
 #include <ap_mpm.h>
 #include <http_config.h>
+#include <http_log.h>
 
 #include "profiler.h"
 
@@ -40,6 +41,13 @@ static inline bool profiler_mpm_is_threaded(void)
 {
     int answer;
     return ap_mpm_query(AP_MPMQ_IS_THREADED, &answer) != APR_SUCCESS || answer;
+}
+
+static inline int profiler_log_level(prof_log_level level)
+{
+    return level == PROF_LOG_WARNING  ? APLOG_WARNING
+           : level == PROF_LOG_NOTICE ? APLOG_NOTICE
+                                      : APLOG_INFO;
 }
 
 /* mod_profiler.c */

@@ -6,7 +6,6 @@
 #include <apr_portable.h>
 #include <apr_strings.h>
 #include <http_core.h>
-#include <http_log.h>
 #include <http_protocol.h>
 #include <http_request.h>
 
@@ -19,8 +18,7 @@ static const char *find_header(void *context, const char *name)
 
 static void log_line(void *context, prof_log_level level, const char *line)
 {
-    int priority = level == PROF_LOG_NOTICE ? APLOG_NOTICE : APLOG_INFO;
-    ap_log_rerror(APLOG_MARK, priority, 0, (request_rec *)context, "%s", line);
+    ap_log_rerror(APLOG_MARK, profiler_log_level(level), 0, (request_rec *)context, "%s", line);
 }
 
 /* An HTTP/2 stream has no socket of its own. */

@@ -4,6 +4,7 @@
  * Lifecycle
  *
  *   master   prof_config_set       for each directive
+ *            prof_host_install     once the configuration is read
  *            prof_memory_map       once, before the first fork; it outlives reloads
  *   worker   prof_worker_start     after the fork
  *            prof_worker_sync      event loops only: when woken, and when it asks for it
@@ -42,42 +43,31 @@ typedef struct {
 } prof_config;
 
 typedef enum {
-    PROF_SET_MEMORY,
-    PROF_SET_HISTORY,
-    PROF_SET_MAX_DURATION,
-    PROF_SET_SYMBOL_PATH,
-    PROF_SET_CONTINUOUS, /* once for each of its values */
-} prof_setting;
+    PROF_DIRECTIVE_ENABLE, /* these two belong to a location, so the adapter keeps their values */
+    PROF_DIRECTIVE_ACCESS,
+    PROF_DIRECTIVE_MEMORY,
+    PROF_DIRECTIVE_HISTORY,
+    PROF_DIRECTIVE_MAX_DURATION,
+    PROF_DIRECTIVE_SYMBOL_PATH,
+    PROF_DIRECTIVE_CONTINUOUS,
+    PROF_DIRECTIVE_END,
+} prof_directive;
+
+/* Every directive. Each adapter registers its own from this table. */
+extern const struct prof_directive_info {
+    const char *name; /* lower-case words joined by underscores */
+    const char *help;
+    bool is_path; /* the adapter makes it absolute */
+    bool is_list; /* the adapter sets each value in turn */
+} prof_directives[PROF_DIRECTIVE_END];
 
 /* Returns why a library of the core could not be loaded, or NULL. If so, do not use the core. */
 const char *prof_missing_library(void);
 
 void prof_config_init(prof_config *config);
 
-/* NULL on success; otherwise what the directive accepts, as static text. Borrows `value`. */
-const char *prof_config_set(prof_config *config, prof_setting setting, const char *value);
-
-/* The shared memory */
-
-/* Holds no pointer into the module, so a server may keep it while the module is reloaded. */
-typedef struct {
-    uint32_t layout;
-    int wake_fd;
-    void *base;
-    size_t size;
-    int64_t mapped_unix_ns;
-} prof_memory;
-
-typedef enum {
-    PROF_SERVER_NGINX, /* one event loop: the adapter calls prof_worker_sync */
-    PROF_SERVER_HTTPD, /* threads that block: the core runs a helper thread in each worker */
-} prof_server;
-
-/*
- * Maps the memory, unless `memory` (zeroed at first) already has it. Returns NULL or a warning for
- * the log, valid until the next call. The server goes on either way; without memory, routes say so.
- */
-const char *prof_memory_map(prof_memory *memory, const prof_config *config, prof_server server);
+/* Stores a directive's `value`, which it borrows. Returns NULL, or else what would be valid. */
+const char *prof_config_set(prof_config *config, prof_directive directive, const char *value);
 
 /* Whose work a thread does */
 
@@ -107,7 +97,13 @@ bool prof_held_read(const prof_held *held, const void *address, void *out, size_
 /* Whether `address`, which may be anything, holds `word`. It cannot fault. Signal-safe. */
 bool prof_memory_holds(uintptr_t address, uint32_t word);
 
-/* Workers */
+/* The server */
+
+typedef enum {
+    PROF_LOG_INFO,
+    PROF_LOG_NOTICE,
+    PROF_LOG_WARNING,
+} prof_log_level;
 
 /* Shared memory that the server itself has configured. */
 typedef struct {
@@ -117,12 +113,34 @@ typedef struct {
     size_t used;
 } prof_zone;
 
+/* Its strings are borrowed for the life of the process. */
 typedef struct {
-    prof_server server;
-    const char *software; /* "nginx/1.22.1"; borrowed for the worker's life */
+    const char *software; /* "nginx/1.22.1" */
 
+    /* One thread serves all, and calls prof_worker_sync. If not, the core runs a helper thread. */
+    bool has_event_loop;
     /* The main thread serves nothing, and waits for a signal to interrupt its system call. */
     bool main_thread_awaits_signal;
+    /* A binary upgrade keeps only the environment variables that the configuration names. */
+    bool filters_environment;
+    /* The directive without which workers are not dumpable, which closes most of /proc to them. */
+    const char *dumpable_directive;
+
+    /* For messages. */
+    struct {
+        const char *program;
+        const char *service;          /* its systemd unit */
+        const char *global_context;   /* where the global directives go */
+        const char *line_end;         /* what follows a directive's values */
+        const char *descriptor_limit; /* the setting that raises it */
+        const char *open_access;      /* lines that leave access to the server's own rules */
+    } words;
+
+    /* Returns a directive's name in this server. NULL if the names are those of the table. */
+    const char *(*directive_name)(prof_directive directive);
+
+    /* Writes a line to the error log. Any thread calls it, but no signal handler. */
+    void (*log)(prof_log_level level, const char *line);
 
     /* For an event loop: the function that waits for events, and else 0. */
     uintptr_t event_function;
@@ -140,9 +158,27 @@ typedef struct {
     bool (*zone_at)(size_t index, prof_zone *zone);
 } prof_host;
 
-/* Call from the main thread, before it creates others. Returns NULL or a warning for the log. */
-const char *prof_worker_start(const prof_memory *memory, const prof_config *config,
-                              const prof_host *host);
+/* Tells the core about the server, for this process and those that it forks. */
+void prof_host_install(const prof_host *host);
+
+/* The shared memory */
+
+/* Holds no pointer into the module, so a server may keep it while the module is reloaded. */
+typedef struct {
+    uint32_t layout;
+    int wake_fd;
+    void *base;
+    size_t size;
+    int64_t mapped_unix_ns;
+} prof_memory;
+
+/* Maps the memory, unless `memory` (zeroed at first) has it. A failure is logged, and not fatal. */
+void prof_memory_map(prof_memory *memory, const prof_config *config);
+
+/* Workers */
+
+/* Makes this process a worker. Call it from the main thread, before that creates others. */
+void prof_worker_start(const prof_memory *memory, const prof_config *config);
 
 /* Call before dropping privileges, if the main thread will serve: opens what shows its waits. */
 void prof_worker_prepare(void);
@@ -265,11 +301,6 @@ typedef enum {
     PROF_ACCESS_LOCAL,
     PROF_ACCESS_ANY,
 } prof_access;
-
-typedef enum {
-    PROF_LOG_INFO,
-    PROF_LOG_NOTICE,
-} prof_log_level;
 
 struct sockaddr;
 

@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     prof_config core;
     ngx_array_t *hooks; /* of ngx_http_profiler_hook_t */
-    ngx_uint_t seen;    /* a bit for each prof_setting */
+    ngx_uint_t seen;    /* a bit for each prof_directive */
     ngx_int_t visit;    /* locations keep a copy, which is nearer to hand */
     ngx_flag_t enabled; /* in some location */
 } ngx_http_profiler_main_conf_t;
@@ -57,6 +57,7 @@ ngx_int_t ngx_http_profiler_handler(ngx_http_request_t *r);
 char *ngx_http_profiler_cstring(ngx_pool_t *pool, const ngx_str_t *text);
 
 /* ngx_http_profiler_worker.c */
+void ngx_http_profiler_log_to(ngx_log_t *log, prof_log_level level, const char *line);
 ngx_int_t ngx_http_profiler_init_module(ngx_cycle_t *cycle);
 ngx_int_t ngx_http_profiler_init_process(ngx_cycle_t *cycle);
 void ngx_http_profiler_exit_process(ngx_cycle_t *cycle);

@@ -66,9 +66,8 @@ static void
 ngx_http_profiler_log(void *context, prof_log_level level, const char *line)
 {
     ngx_http_request_t *r = context;
-    ngx_uint_t ngx_level = level == PROF_LOG_NOTICE ? NGX_LOG_NOTICE : NGX_LOG_INFO;
 
-    ngx_log_error(ngx_level, r->connection->log, 0, "%s", line);
+    ngx_http_profiler_log_to(r->connection->log, level, line);
 }
 
 

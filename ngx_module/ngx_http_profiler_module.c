@@ -13,30 +13,16 @@ static char *ngx_http_profiler_merge_loc_conf(ngx_conf_t *cf, void *parent, void
 static ngx_int_t ngx_http_profiler_init(ngx_conf_t *cf);
 
 
-static ngx_command_t ngx_http_profiler_commands[] = {
+/* ngx_http_profiler_add_commands() adds the names, and the other directives. */
+static ngx_command_t ngx_http_profiler_commands[PROF_DIRECTIVE_END + 1] = {
 
-    {ngx_string("profiler"), NGX_HTTP_LOC_CONF | NGX_CONF_FLAG, ngx_http_profiler_enable,
-     NGX_HTTP_LOC_CONF_OFFSET, offsetof(ngx_http_profiler_loc_conf_t, enable), NULL},
+    [PROF_DIRECTIVE_ENABLE] = {ngx_null_string, NGX_HTTP_LOC_CONF | NGX_CONF_FLAG,
+                               ngx_http_profiler_enable, NGX_HTTP_LOC_CONF_OFFSET,
+                               offsetof(ngx_http_profiler_loc_conf_t, enable), NULL},
 
-    {ngx_string("profiler_access"), NGX_HTTP_LOC_CONF | NGX_CONF_TAKE1,
-     ngx_http_profiler_set_access, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
-
-    {ngx_string("profiler_memory"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, ngx_http_profiler_set,
-     NGX_HTTP_MAIN_CONF_OFFSET, PROF_SET_MEMORY, NULL},
-
-    {ngx_string("profiler_history"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, ngx_http_profiler_set,
-     NGX_HTTP_MAIN_CONF_OFFSET, PROF_SET_HISTORY, NULL},
-
-    {ngx_string("profiler_max_duration"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1,
-     ngx_http_profiler_set, NGX_HTTP_MAIN_CONF_OFFSET, PROF_SET_MAX_DURATION, NULL},
-
-    {ngx_string("profiler_symbol_path"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1, ngx_http_profiler_set,
-     NGX_HTTP_MAIN_CONF_OFFSET, PROF_SET_SYMBOL_PATH, NULL},
-
-    {ngx_string("profiler_continuous"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE12, ngx_http_profiler_set,
-     NGX_HTTP_MAIN_CONF_OFFSET, PROF_SET_CONTINUOUS, NULL},
-
-    ngx_null_command};
+    [PROF_DIRECTIVE_ACCESS] = {ngx_null_string, NGX_HTTP_LOC_CONF | NGX_CONF_TAKE1,
+                               ngx_http_profiler_set_access, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
+};
 
 
 static ngx_http_module_t ngx_http_profiler_module_ctx = {
@@ -66,6 +52,29 @@ ngx_module_t ngx_http_profiler_module = {NGX_MODULE_V1,
                                          ngx_http_profiler_exit_process, /* exit process */
                                          NULL,                           /* exit master */
                                          NGX_MODULE_V1_PADDING};
+
+
+/* nginx looks directives up before it calls any hook of an HTTP module. */
+__attribute__((constructor)) static void
+ngx_http_profiler_add_commands(void)
+{
+    ngx_command_t *cmd;
+    ngx_uint_t i;
+
+    for (i = 0; i < PROF_DIRECTIVE_END; i++) {
+        cmd = &ngx_http_profiler_commands[i];
+        cmd->name.data = (u_char *) prof_directives[i].name;
+        cmd->name.len = ngx_strlen(cmd->name.data);
+
+        if (cmd->set == NULL) {
+            cmd->type = NGX_HTTP_MAIN_CONF |
+                        (prof_directives[i].is_list ? NGX_CONF_TAKE12 : NGX_CONF_TAKE1);
+            cmd->set = ngx_http_profiler_set;
+            cmd->conf = NGX_HTTP_MAIN_CONF_OFFSET;
+            cmd->offset = i;
+        }
+    }
+}
 
 
 static char *
@@ -165,13 +174,14 @@ ngx_http_profiler_set(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 
     pmcf->seen |= 1U << cmd->offset;
 
-    if (cmd->offset == PROF_SET_SYMBOL_PATH && value[1].len > 0 &&
+    if (prof_directives[cmd->offset].is_path && value[1].len > 0 &&
         ngx_conf_full_name(cf->cycle, &value[1], 0) != NGX_OK) {
         return NGX_CONF_ERROR;
     }
 
     for (i = 1; i < cf->args->nelts; i++) {
-        accepted = prof_config_set(&pmcf->core, (prof_setting) cmd->offset, (char *) value[i].data);
+        accepted =
+            prof_config_set(&pmcf->core, (prof_directive) cmd->offset, (char *) value[i].data);
         if (accepted != NULL) {
             return ngx_http_profiler_refuse(cf, cmd, &value[i], accepted);
         }

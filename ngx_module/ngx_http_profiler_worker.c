@@ -13,6 +13,48 @@ static ngx_flag_t ngx_http_profiler_started;
 static ngx_connection_t *ngx_http_profiler_wakeup;
 static ngx_event_t ngx_http_profiler_timer;
 
+/* During a reload, ngx_cycle is still the old one. */
+static ngx_log_t *ngx_http_profiler_cycle_log;
+
+
+void
+ngx_http_profiler_log_to(ngx_log_t *log, prof_log_level level, const char *line)
+{
+    static const ngx_uint_t levels[] = {
+        [PROF_LOG_INFO] = NGX_LOG_INFO,
+        [PROF_LOG_NOTICE] = NGX_LOG_NOTICE,
+        [PROF_LOG_WARNING] = NGX_LOG_WARN,
+    };
+
+    ngx_log_error(levels[level], log, 0, "%s", line);
+}
+
+
+static void
+ngx_http_profiler_log(prof_log_level level, const char *line)
+{
+    ngx_http_profiler_log_to(ngx_http_profiler_cycle_log, level, line);
+}
+
+
+static prof_host ngx_http_profiler_host = {
+    .software = NGINX_VER,
+    .has_event_loop = true,
+    .filters_environment = true,
+    .words.program = "nginx",
+    .words.service = "nginx",
+    .words.global_context = "http block",
+    .words.line_end = ";",
+    .words.descriptor_limit = "worker_rlimit_nofile",
+    .words.open_access = "    profiler_access any;\n"
+                         "    allow 127.0.0.1;  # whoever may profile; or use auth_basic\n"
+                         "    deny all;",
+    .log = ngx_http_profiler_log,
+    .find_work = ngx_http_profiler_find_work,
+    .name_functions = ngx_http_profiler_name_functions,
+    .zone_at = ngx_http_profiler_zone_at,
+};
+
 
 static void
 ngx_http_profiler_sync(ngx_event_t *ev)
@@ -106,7 +148,8 @@ ngx_int_t
 ngx_http_profiler_init_module(ngx_cycle_t *cycle)
 {
     ngx_http_profiler_main_conf_t *pmcf = ngx_http_profiler_enabled_conf(cycle);
-    const char *warning;
+
+    ngx_http_profiler_cycle_log = cycle->log;
 
     if (ngx_http_profiler_started) {
 
@@ -123,10 +166,8 @@ ngx_http_profiler_init_module(ngx_cycle_t *cycle)
         return NGX_OK;
     }
 
-    warning = prof_memory_map(&ngx_http_profiler_memory, &pmcf->core, PROF_SERVER_NGINX);
-    if (warning != NULL) {
-        ngx_log_error(NGX_LOG_WARN, cycle->log, 0, "%s", warning);
-    }
+    prof_host_install(&ngx_http_profiler_host);
+    prof_memory_map(&ngx_http_profiler_memory, &pmcf->core);
 
     return NGX_OK;
 }
@@ -135,20 +176,10 @@ ngx_http_profiler_init_module(ngx_cycle_t *cycle)
 ngx_int_t
 ngx_http_profiler_init_process(ngx_cycle_t *cycle)
 {
-    const prof_host host = {
-        .server = PROF_SERVER_NGINX,
-        .software = NGINX_VER,
-        .event_function = ngx_http_profiler_event_function(cycle),
-        .find_work = ngx_http_profiler_find_work,
-        .name_functions = ngx_http_profiler_name_functions,
-        .zone_at = ngx_http_profiler_zone_at,
-    };
-
     /* debug logging takes a timer's data for a connection */
     static ngx_connection_t no_connection = {.fd = (ngx_socket_t) -1};
 
     ngx_http_profiler_main_conf_t *pmcf = ngx_http_profiler_enabled_conf(cycle);
-    const char *warning;
 
     /* the cache manager and loader come here too */
     if (pmcf == NULL || (ngx_process != NGX_PROCESS_WORKER && ngx_process != NGX_PROCESS_SINGLE)) {
@@ -157,10 +188,9 @@ ngx_http_profiler_init_process(ngx_cycle_t *cycle)
 
     ngx_http_profiler_init_stack(cycle);
 
-    warning = prof_worker_start(&ngx_http_profiler_memory, &pmcf->core, &host);
-    if (warning != NULL) {
-        ngx_log_error(NGX_LOG_WARN, cycle->log, 0, "%s", warning);
-    }
+    ngx_http_profiler_host.event_function = ngx_http_profiler_event_function(cycle);
+    prof_host_install(&ngx_http_profiler_host);
+    prof_worker_start(&ngx_http_profiler_memory, &pmcf->core);
 
     if (ngx_http_profiler_memory.base == NULL) {
         return NGX_OK;

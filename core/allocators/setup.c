@@ -36,16 +36,6 @@ const prof_setup prof_setup_tcmalloc = {
      "TCMALLOC_STACKTRACE_METHOD=libgcc"},
 };
 
-static const char *unit_name(void)
-{
-    return prof_directive("nginx", "apache2");
-}
-
-static bool is_nginx(void)
-{
-    return prof_process.host.server == PROF_SERVER_NGINX;
-}
-
 static int name_length(const char *variable)
 {
     return (int)strcspn(variable, "=");
@@ -57,18 +47,18 @@ bool prof_setup_hint(prof_error *error, const char *first, const prof_setup *set
     prof_buffer text = {0};
 
     prof_buffer_printf(&text, "%s install %s, add with `systemctl edit %s`:\n    [Service]\n",
-                       first, setup->package, unit_name());
+                       first, setup->package, prof_process.host.words.service);
     for (size_t i = 0; variables[i] != NULL; i++) {
         prof_buffer_printf(&text, "    Environment=%s\n", variables[i]);
     }
-    if (is_nginx()) {
+    if (prof_process.host.filters_environment) {
         prof_buffer_puts(&text, "and at the top of nginx.conf, to outlast a binary upgrade:\n");
         for (size_t i = 0; variables[i] != NULL; i++) {
             prof_buffer_printf(&text, "    env %.*s;\n", name_length(variables[i]), variables[i]);
         }
     }
     prof_buffer_printf(&text, "then run `systemctl restart %s`; a reload is not enough.",
-                       unit_name());
+                       prof_process.host.words.service);
     prof_hint(error, "%s", text.failed ? first : text.data);
     prof_buffer_free(&text);
     return false;
@@ -81,20 +71,20 @@ static void describe(prof_json object, const prof_setup *setup)
     prof_json_text(object, "engine", setup->engine);
     prof_json_text(object, "gives", setup->purpose);
     prof_json_printf(object, "install", "apt-get install %s", setup->package);
-    prof_json_printf(object, "edit", "systemctl edit %s", unit_name());
+    prof_json_printf(object, "edit", "systemctl edit %s", prof_process.host.words.service);
 
     prof_json lines = prof_json_array(object, "systemd");
     prof_json_text(lines, NULL, "[Service]");
     for (size_t i = 0; variables[i] != NULL; i++) {
         prof_json_printf(lines, NULL, "Environment=%s", variables[i]);
     }
-    if (is_nginx()) {
+    if (prof_process.host.filters_environment) {
         lines = prof_json_array(object, "nginx_conf");
         for (size_t i = 0; variables[i] != NULL; i++) {
             prof_json_printf(lines, NULL, "env %.*s;", name_length(variables[i]), variables[i]);
         }
     }
-    prof_json_printf(object, "restart", "systemctl restart %s", unit_name());
+    prof_json_printf(object, "restart", "systemctl restart %s", prof_process.host.words.service);
 }
 
 void prof_setups_describe(prof_json array)

@@ -1,5 +1,5 @@
-/* The values of the directives that both servers have. */
-#include "host/host.h"
+/* The directives, and the parsing of their values. */
+#include "profiler.h"
 
 #include <strings.h>
 
@@ -11,7 +11,23 @@
 #define MEBIBYTE (INT64_C(1) << 20)
 #define HOUR (3600 * PROF_SECOND)
 
-prof_process_info prof_process;
+const struct prof_directive_info prof_directives[PROF_DIRECTIVE_END] = {
+    [PROF_DIRECTIVE_ENABLE] = {"profiler",
+                               .help = "On to serve the profiler's routes below this location"},
+    [PROF_DIRECTIVE_ACCESS] = {"profiler_access",
+                               .help = "local, or any to leave the decision to Require"},
+    [PROF_DIRECTIVE_MEMORY] = {"profiler_memory",
+                               .help = "the cap on the profiler's shared memory, such as 64m"},
+    [PROF_DIRECTIVE_HISTORY] = {"profiler_history", .help = "how many finished captures to keep"},
+    [PROF_DIRECTIVE_MAX_DURATION] = {"profiler_max_duration",
+                                     .help =
+                                         "the longest capture that anyone may ask for, such as 1h"},
+    [PROF_DIRECTIVE_SYMBOL_PATH] = {"profiler_symbol_path",
+                                    .help = "one more directory of debug files", .is_path = true},
+    [PROF_DIRECTIVE_CONTINUOUS] = {"profiler_continuous",
+                                   .help = "what to record from the start: cpu, heap or both",
+                                   .is_list = true},
+};
 
 const char *prof_missing_library(void)
 {
@@ -35,37 +51,39 @@ static const char *set_continuous(prof_config *config, const char *value)
     return NULL;
 }
 
-const char *prof_config_set(prof_config *config, prof_setting setting, const char *value)
+const char *prof_config_set(prof_config *config, prof_directive directive, const char *value)
 {
     int64_t number;
 
-    switch (setting) {
-    case PROF_SET_MEMORY:
+    switch (directive) {
+    case PROF_DIRECTIVE_MEMORY:
         if (!prof_parse_size(value, &number) || number < MEBIBYTE || number > 16384 * MEBIBYTE) {
             return "a size from 1m to 16g, such as 64m";
         }
         config->memory = (size_t)number;
         break;
-    case PROF_SET_HISTORY:
+    case PROF_DIRECTIVE_HISTORY:
         if (!prof_parse_integer(value, &number) || number < 1 || number > 256) {
             return "a number from 1 to 256";
         }
         config->history = (unsigned)number;
         break;
-    case PROF_SET_MAX_DURATION:
+    case PROF_DIRECTIVE_MAX_DURATION:
         if (!prof_parse_duration(value, &number) || number < PROF_SECOND || number > 24 * HOUR) {
             return "a time from 1s to 24h, such as 90s, 10m or 1h";
         }
         config->max_duration_ns = number;
         break;
-    case PROF_SET_SYMBOL_PATH:
+    case PROF_DIRECTIVE_SYMBOL_PATH:
         if (value[0] != '/') {
             return "the absolute path of a directory";
         }
         config->symbol_path = value;
         break;
-    case PROF_SET_CONTINUOUS:
+    case PROF_DIRECTIVE_CONTINUOUS:
         return set_continuous(config, value);
+    default:
+        break;
     }
     return NULL;
 }

@@ -1,7 +1,8 @@
-/* What the adapter told this worker when it started. */
+/* What the adapter has told this process: the server's traits, its log and the configuration. */
 #ifndef PROF_HOST_HOST_H
 #define PROF_HOST_HOST_H
 
+#include "base/buffer.h"
 #include "profiler.h"
 
 typedef struct {
@@ -12,11 +13,16 @@ typedef struct {
 
 extern prof_process_info prof_process;
 
-/* A directive as this server spells it, for messages. */
-static inline const char *prof_directive(const char *nginx, const char *httpd)
-{
-    return prof_process.host.server == PROF_SERVER_NGINX ? nginx : httpd;
-}
+typedef struct {
+    char text[64];
+} prof_config_line;
+
+/* Spell a directive as this server does, for messages: its name, or a whole line with `value`. */
+const char *prof_directive_name(prof_directive directive);
+prof_config_line prof_directive_line(prof_directive directive, const char *value);
+
+/* Writes a line to the server's error log, outside any request. Not signal-safe. */
+void prof_log(prof_log_level level, const char *format, ...) PROF_PRINTF(2);
 
 /* Has the adapter name the functions in the server's tables, once. Not from the render thread. */
 void prof_host_name_functions(void);

@@ -113,17 +113,12 @@ static bool check_local(const prof_request *request, prof_error *error)
         return true;
     }
     prof_fail(error, PROF_FORBIDDEN, "\"%s local\" refuses this request: %s",
-              prof_directive("profiler_access", "ProfilerAccess"), rule);
+              prof_directive_name(PROF_DIRECTIVE_ACCESS), rule);
     return prof_hint(
         error,
         "Ask localhost directly, or let the server's own rules decide by adding to the "
         "location:\n%s",
-        prof_directive("    profiler_access any;\n"
-                       "    allow 127.0.0.1;  # whoever may profile; or use auth_basic\n"
-                       "    deny all;",
-                       "    ProfilerAccess any\n"
-                       "    # whoever may profile; or use Require valid-user\n"
-                       "    Require ip 127.0.0.1"));
+        prof_process.host.words.open_access);
 }
 
 bool prof_access_check(const prof_request *request, prof_error *error)

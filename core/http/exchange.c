@@ -59,7 +59,7 @@ static void destroy(void *context)
     prof_exchange *exchange = context;
 
     /* Giving back this many pages would pause an event loop. */
-    if (exchange->out.length >= LARGE_ANSWER && prof_process.host.server == PROF_SERVER_NGINX &&
+    if (exchange->out.length >= LARGE_ANSWER && prof_process.host.has_event_loop &&
         prof_thread_spawn(free_block, exchange->out.data, FREEING_STACK_SIZE)) {
         exchange->out = (prof_buffer){0};
     }

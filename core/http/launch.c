@@ -41,7 +41,7 @@ static bool choose_duration(const prof_params *params, int64_t default_ns, prof_
                   params->typed[PROF_PARAM_SECONDS]);
         return prof_hint(error, "seconds accepts a time from 1ms to %s, the limit that %s sets.",
                          prof_format_duration(longest).text,
-                         prof_directive("profiler_max_duration", "ProfilerMaxDuration"));
+                         prof_directive_name(PROF_DIRECTIVE_MAX_DURATION));
     }
     return true;
 }

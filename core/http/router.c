@@ -302,7 +302,7 @@ static bool check_shared_memory(prof_error *error)
     if (prof_self.slot == NULL) {
         prof_fail(error, PROF_NO_MEMORY, "this worker has no share in the profiler's memory");
         return prof_hint(error, "The error log says why. Adjust %s and restart the server.",
-                         prof_directive("profiler_memory", "ProfilerMemory"));
+                         prof_directive_name(PROF_DIRECTIVE_MEMORY));
     }
     return true;
 }

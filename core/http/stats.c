@@ -167,7 +167,7 @@ static bool launch_when_warm(prof_exchange *exchange)
         !prof_launch(exchange)) {
         return false;
     }
-    if (prof_process.host.server == PROF_SERVER_HTTPD) {
+    if (!prof_process.host.has_event_loop) {
         prof_usage_stats_leave_out_caller(exchange->capture->handle);
     }
     exchange->polls_seldom = true;

@@ -41,7 +41,7 @@ static void audit_markers(prof_profile *profile)
     if (lost > 0) {
         prof_profile_note(profile,
                           "%.1f%% is [lost]: its stacks did not fit. Raise %s, or capture less.",
-                          100 * lost, prof_directive("profiler_memory", "ProfilerMemory"));
+                          100 * lost, prof_directive_name(PROF_DIRECTIVE_MEMORY));
     }
     if (unsampled >= TOLERATED_SHARE / 2 && prof_events[profile->event].unit == PROF_UNIT_COUNT) {
         prof_profile_note(profile,

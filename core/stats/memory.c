@@ -65,12 +65,12 @@ const char *prof_statistic_name(size_t statistic)
 }
 
 /*
- * The kernel walks every page for these, which would hold up an event loop. nginx's workers may
+ * The kernel walks every page for these, which would hold up an event loop. Dumpable workers may
  * read each other's, so there it is left to the render thread.
  */
 static bool reader_measures_pages(void)
 {
-    return prof_process.host.server == PROF_SERVER_NGINX;
+    return prof_process.host.dumpable_directive == NULL;
 }
 
 static void measure_pages(pid_t pid, int64_t values[PROF_STATISTICS])

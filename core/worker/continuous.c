@@ -21,7 +21,7 @@ static long most_busy_threads(void)
 {
     long workers = 0;
 
-    if (prof_process.host.server != PROF_SERVER_NGINX) {
+    if (!prof_process.host.has_event_loop) {
         return cores;
     }
     for (uint32_t i = 0, span = prof_workers_span(); i < span && workers < cores; i++) {

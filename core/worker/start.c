@@ -75,7 +75,7 @@ static bool choose_recording_engine(prof_settings *settings, prof_error *error)
                      "Ask for seconds=60 to see the next minute. Or record from start: add `%s` "
                      "and reload, or restart with jemalloc's or tcmalloc's profiler on; "
                      "/memory/state has the lines.",
-                     prof_directive("profiler_continuous heap;", "ProfilerContinuous heap"));
+                     prof_directive_line(PROF_DIRECTIVE_CONTINUOUS, "heap").text);
 }
 
 bool prof_choose_engine(prof_settings *settings, const char *name, prof_error *error)
@@ -130,7 +130,7 @@ bool prof_start_capture(const prof_settings *settings, prof_capture **capture, b
         prof_fail(error, PROF_NO_MEMORY, "other captures have filled the profiler's memory");
         return prof_hint(
             error, "Delete one (see " PROF_URL "/profiles), or raise %s and restart the server.",
-            prof_directive("profiler_memory", "ProfilerMemory"));
+            prof_directive_name(PROF_DIRECTIVE_MEMORY));
     }
 }
 
@@ -138,8 +138,7 @@ static bool fail_evicted(uint64_t id, prof_error *error)
 {
     prof_fail(error, PROF_EVICTED, "capture %" PRIu64 " was evicted or deleted", id);
     return prof_hint(error, "%s keeps the last %u, memory permitting: see " PROF_URL "/profiles",
-                     prof_directive("profiler_history", "ProfilerHistory"),
-                     prof_process.config.history);
+                     prof_directive_name(PROF_DIRECTIVE_HISTORY), prof_process.config.history);
 }
 
 bool prof_find_capture(int64_t id, prof_capture **capture, prof_error *error)

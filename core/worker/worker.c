@@ -86,13 +86,8 @@ void prof_worker_reconfigure(const prof_config *config)
     }
 }
 
-static const char *start_watching(void)
+static void start_helper(void)
 {
-    if (prof_process.host.server == PROF_SERVER_NGINX) {
-        return prof_signal_watch_for_captures()
-                   ? NULL
-                   : "timer_create() failed: the profiler cannot sample this worker while it spins";
-    }
     /* A child that is born during a capture must not serve before it has joined. */
     sync_sessions();
     helper_is_running = true;
@@ -101,35 +96,41 @@ static const char *start_watching(void)
         prof_free(probe);
         helper_is_running = false;
         prof_sessions_close();
-        return "pthread_create() failed: this child will not be profiled";
+        prof_log(PROF_LOG_WARNING, "pthread_create() failed: this child will not be profiled");
     }
-    return NULL;
 }
 
-PROF_OWN_WORK const char *prof_worker_start(const prof_memory *memory, const prof_config *config,
-                                            const prof_host *host)
+PROF_OWN_WORK void prof_worker_start(const prof_memory *memory, const prof_config *config)
 {
-    prof_process = (prof_process_info){*host, *config, memory->mapped_unix_ns};
+    prof_process.config = *config;
+    prof_process.server_started_unix_ns = memory->mapped_unix_ns;
     if (memory->base == NULL) {
-        return NULL;
+        return;
     }
     prof_region_attach(memory->base, memory->size, memory->wake_fd);
     prof_worker_reconfigure(config);
     if (!prof_workers_join()) {
-        return "this worker will not be profiled: the profiler's memory has no room for it";
+        prof_log(PROF_LOG_WARNING,
+                 "this worker will not be profiled: the profiler's memory has no room for it");
+        return;
     }
     pthread_atfork(NULL, NULL, after_fork_in_child);
     prof_unwind_init(prof_dictionary_add_object);
-    prof_requests_init(host->server == PROF_SERVER_NGINX);
+    prof_requests_init(prof_process.host.has_event_loop);
     prof_signal_install();
 
     /* Threads inherit this one's signal mask, even those that run no hook of ours. */
     prof_thread_enter();
-    if (host->event_function != 0) {
+    if (prof_process.host.event_function != 0) {
         /* Only its stack tells whether an event loop is idle. */
         prof_serving_begin(&prof_self);
     }
-    return start_watching();
+    if (!prof_process.host.has_event_loop) {
+        start_helper();
+    } else if (!prof_signal_watch_for_captures()) {
+        prof_log(PROF_LOG_WARNING,
+                 "timer_create() failed: the profiler cannot sample this worker while it spins");
+    }
 }
 
 int prof_worker_sync(void)
@@ -154,7 +155,7 @@ void prof_worker_stop(void)
     if (prof_self.slot == NULL) {
         return;
     }
-    if (prof_process.host.server == PROF_SERVER_NGINX) {
+    if (prof_process.host.has_event_loop) {
         prof_sessions_close();
         return;
     }

@@ -27,8 +27,8 @@ static void try_as_directive(const uint8_t *data, size_t size)
     prof_config config;
 
     prof_config_init(&config);
-    for (prof_setting setting = 0; setting <= PROF_SET_CONTINUOUS; setting++) {
-        prof_config_set(&config, setting, value);
+    for (prof_directive directive = 0; directive < PROF_DIRECTIVE_END; directive++) {
+        prof_config_set(&config, directive, value);
     }
     assert(config.memory >= 1 << 20 && config.history >= 1 && config.max_duration_ns > 0);
     free(value);

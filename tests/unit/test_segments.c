@@ -1,4 +1,5 @@
 /* The continuous recording over many windows, on a clock that the test moves. */
+#include "support/loop.h"
 #include "support/unit.h"
 
 #include <dlfcn.h>
@@ -82,10 +83,10 @@ static int start_worker(void **state)
 
     (void)state;
     prof_config_init(&config);
-    assert_null(prof_config_set(&config, PROF_SET_CONTINUOUS, "cpu"));
-    assert_null(prof_memory_map(&memory, &config, PROF_SERVER_NGINX));
-    assert_null(prof_worker_start(&memory, &config,
-                                  &(prof_host){.server = PROF_SERVER_NGINX, .software = "test"}));
+    assert_null(prof_config_set(&config, PROF_DIRECTIVE_CONTINUOUS, "cpu"));
+    prof_host_install(&loop_host);
+    prof_memory_map(&memory, &config);
+    prof_worker_start(&memory, &config);
     prof_worker_sync();
     return 0;
 }

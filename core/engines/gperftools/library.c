@@ -44,7 +44,7 @@ bool prof_libprofiler_has_signal(void)
 
 static bool check_server(prof_error *error)
 {
-    if (prof_process.host.server == PROF_SERVER_NGINX) {
+    if (prof_process.host.has_event_loop) {
         return true;
     }
     /* PHP takes the signal only while a script runs. */

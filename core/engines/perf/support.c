@@ -108,8 +108,7 @@ bool prof_perf_explain(int64_t refusal, prof_error *error)
     case EMFILE:
     case ENFILE:
         prof_fail(error, PROF_NOT_POSSIBLE, "the worker has too few file descriptors to spare");
-        return prof_hint(error, "Raise %s.",
-                         prof_directive("worker_rlimit_nofile", "ulimit -n (LimitNOFILE=)"));
+        return prof_hint(error, "Raise %s.", prof_process.host.words.descriptor_limit);
     case PROF_PERF_NO_LOCKED_MEMORY:
         return say(error, "the worker may lock no more memory",
                    "Raise ulimit -l (LimitMEMLOCK=) or kernel.perf_event_mlock_kb.");

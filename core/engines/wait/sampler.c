@@ -1,5 +1,7 @@
 #include "engines/wait/sampler.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/memory.h"
 #include "capture/record.h"
@@ -126,13 +128,18 @@ static bool sample_thread(prof_wait_sampler *sampler, prof_capture *capture, siz
 static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
 {
     if (sampler->inspector.calls_are_forbidden && !sampler->noted_no_stacks) {
+        const char *remedy = prof_process.host.dumpable_directive;
+        char note[192] = "These waits have no stack or location: the kernel does not let a "
+                         "worker read /proc/self/task/*/syscall.";
+
+        if (remedy != NULL) {
+            snprintf(note, sizeof(note),
+                     "These waits have no stack: the kernel hides a thread's call once "
+                     "a child has changed its user. %s reveals it.",
+                     remedy);
+        }
         sampler->noted_no_stacks = true;
-        prof_record_note(capture,
-                         prof_process.host.server == PROF_SERVER_HTTPD
-                             ? "These waits have no stack: the kernel hides a thread's call once "
-                               "a child has changed its user. CoreDumpDirectory reveals it."
-                             : "These waits have no stack or location: the kernel does not let a "
-                               "worker read /proc/self/task/*/syscall.");
+        prof_record_note(capture, note);
     }
     if (sampler->inspector.missed_some) {
         sampler->inspector.missed_some = false;
@@ -153,7 +160,7 @@ prof_wait_round prof_wait_sampler_run(prof_wait_sampler *sampler, prof_capture *
         round.is_quiet &= !sample_thread(sampler, capture, i, elapsed_ns, fresh_ns);
         round.has_unnamed |= sampler->last[i].unnamed_ns != 0;
     }
-    if (prof_process.host.server == PROF_SERVER_NGINX) {
+    if (prof_process.host.has_event_loop) {
         round.is_quiet &=
             !prof_stuck_sample(&sampler->stuck, capture, sampler->inspector.only_locks);
     }

@@ -32,7 +32,7 @@ static bool check_counts_freed(uint32_t index, prof_error *error)
     return prof_hint(error,
                      "Add `%s` and reload, or restart with jemalloc and prof_accum:true; "
                      "/memory/state has the lines.",
-                     prof_directive("profiler_continuous heap;", "ProfilerContinuous heap"));
+                     prof_directive_line(PROF_DIRECTIVE_CONTINUOUS, "heap").text);
 }
 
 /*

@@ -191,7 +191,7 @@ bool prof_answer_cmdline(prof_exchange *exchange)
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     const char *path = length > 0 ? link : (const char *)getauxval(AT_EXECFN);
     if (path == NULL) {
-        path = prof_directive("nginx", "httpd");
+        path = prof_process.host.words.program;
     }
     prof_text_clean(&exchange->out, path, strlen(path));
     return prof_respond(exchange, PROF_TYPE_TEXT);

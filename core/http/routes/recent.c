@@ -15,8 +15,8 @@ static bool check_recording(prof_exchange *exchange)
     }
     prof_fail(&exchange->error, PROF_WRONG_STATE, "the recent past is not being recorded");
     return prof_hint(&exchange->error, "Add this line to the %s and reload:\n    %s",
-                     prof_directive("http block", "main configuration"),
-                     prof_directive("profiler_continuous cpu;", "ProfilerContinuous cpu"));
+                     prof_process.host.words.global_context,
+                     prof_directive_line(PROF_DIRECTIVE_CONTINUOUS, "cpu").text);
 }
 
 static bool choose_span(prof_exchange *exchange, int64_t *from, int64_t *until)

@@ -139,7 +139,7 @@ static void note_missing_stats(const prof_sched_report *report)
     }
     if (stats->exchange->capture->lost_count > 0) {
         prof_profile_note(notes, "The histograms are incomplete: they did not fit. Raise %s.",
-                          prof_directive("profiler_memory", "ProfilerMemory"));
+                          prof_directive_name(PROF_DIRECTIVE_MEMORY));
     }
 }
 
@@ -149,7 +149,7 @@ static bool write_report(prof_stats_report *stats)
     prof_sched_report report = {
         .stats = stats,
         .preemptions = prof_alloc(stats->worker_count + 1, sizeof(prof_preemptions)),
-        .has_event_loop = prof_process.host.server == PROF_SERVER_NGINX,
+        .has_event_loop = prof_process.host.has_event_loop,
     };
     reader with = {&report, PROF_MAP_OF(prof_handler_times), stats->perf_refusal};
     bool succeeded =

@@ -1,6 +1,7 @@
 #include "support/loop.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,16 +24,31 @@ static void require(bool condition)
     }
 }
 
+static void fail_on_warning(prof_log_level level, const char *line)
+{
+    if (level == PROF_LOG_WARNING) {
+        fprintf(stderr, "%s\n", line);
+        abort();
+    }
+}
+
+const prof_host loop_host = {
+    .software = "test/1",
+    .has_event_loop = true,
+    .words = {"test", "test", "top level", ";", "ulimit -n", "    profiler_access any;"},
+    .log = fail_on_warning,
+};
+
 prof_memory loop_start(size_t size)
 {
-    static const prof_host host = {.server = PROF_SERVER_NGINX, .software = "test/1"};
     prof_memory memory = {0};
     prof_config config;
 
     prof_config_init(&config);
     config.memory = size;
-    require(prof_memory_map(&memory, &config, host.server) == NULL);
-    require(prof_worker_start(&memory, &config, &host) == NULL);
+    prof_host_install(&loop_host);
+    prof_memory_map(&memory, &config);
+    prof_worker_start(&memory, &config);
     return memory;
 }
 

@@ -4,6 +4,9 @@
 
 #include "http/exchange.h"
 
+/* A warning in its log ends the test. */
+extern const prof_host loop_host;
+
 /* Once in a process. Returns the shared memory, of `size` bytes. */
 prof_memory loop_start(size_t size);
 

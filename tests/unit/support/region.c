@@ -27,7 +27,8 @@ int region_setup(void **state)
 
     (void)state;
     memory = (prof_memory){0};
-    assert_null(prof_memory_map(&memory, &config, PROF_SERVER_HTTPD));
+    prof_memory_map(&memory, &config);
+    assert_non_null(memory.base);
     prof_region_attach(memory.base, memory.size, memory.wake_fd);
     prof_region.header->history = REGION_HISTORY;
     assert_true(prof_workers_join());

@@ -133,7 +133,7 @@ static bool check_snapshot(prof_settings *settings, prof_error *error)
             error,
             "Ask for seconds=60 to see what stays of that minute's allocations, or add "
             "\"%s\" to the configuration and reload.",
-            prof_directive("profiler_continuous heap;", "ProfilerContinuous heap"));
+            prof_directive_line(PROF_DIRECTIVE_CONTINUOUS, "heap").text);
     }
     if (settings->period != 0 && settings->period != recording.period) {
         prof_fail(error, PROF_BAD_PARAMETER, "parameter \"interval\" does not apply to seconds=0");

@@ -1,5 +1,5 @@
 /* Names for functions that have no symbol, from what the server knows about them. */
-#include "host/host.h"
+#include "profiler.h"
 
 #include <string.h>
 
@@ -45,13 +45,4 @@ void prof_name_function(uintptr_t address, const char *module, const char *role)
 size_t prof_list_callers(uintptr_t *functions, size_t capacity)
 {
     return prof_self.slot != NULL ? prof_unwind_functions(functions, capacity) : 0;
-}
-
-void prof_host_name_functions(void)
-{
-    static atomic_flag is_done = ATOMIC_FLAG_INIT;
-
-    if (prof_process.host.name_functions != NULL && !atomic_flag_test_and_set(&is_done)) {
-        prof_process.host.name_functions();
-    }
 }
