@@ -17,10 +17,10 @@ typedef struct {
 
 void prof_stack_init(void);
 
-/* The calling thread's stack from the red zone of `sp` upwards. Empty if `sp` is elsewhere. */
+/* Returns the calling thread's stack from the red zone of `sp` up. Empty if `sp` is elsewhere. */
 prof_stack prof_stack_above(uintptr_t sp);
 
-/* Asks the kernel, at one system call per page. Keeps errno. */
+/* Tells whether `size` bytes at `address` can be read, at one system call a page. Keeps errno. */
 bool prof_is_readable(uintptr_t address, size_t size);
 
 /*
@@ -32,10 +32,10 @@ size_t prof_copy_memory(uintptr_t address, void *out, size_t size);
 /* Copies memory if prof_is_readable, without that call. It faults if another thread unmaps it. */
 bool prof_copy_if_readable(uintptr_t address, void *out, size_t size);
 
-/* Whether prof_copy_memory works, and no filter could kill its caller. Keeps errno. */
+/* Tells whether prof_copy_memory works, and no filter could kill its caller. Keeps errno. */
 bool prof_copy_is_harmless(void);
 
-/* Exempt from sanitizers, since it reads the frames of other functions. */
+/* Reads a word of the stack, if it is in range. Sanitizers would object to reading other frames. */
 __attribute__((no_sanitize("address", "thread"))) static inline bool
 prof_stack_read(const prof_stack *stack, uintptr_t address, uint64_t *word)
 {

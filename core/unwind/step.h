@@ -15,13 +15,13 @@ typedef struct {
     prof_loaded_object object; /* the last one met */
 } prof_walker;
 
-/* An address inside the instruction that the frame is executing. */
+/* Returns an address inside the instruction that the walker's frame is executing. */
 static inline uintptr_t prof_walker_address(const prof_walker *walker)
 {
     return walker->registers.pc - !walker->interrupted;
 }
 
-/* Makes `object` that of the current frame. False if it has none. */
+/* Sets `walker->object` to the object of the current frame. False if it has none. */
 static inline bool prof_walker_locate(prof_walker *walker)
 {
     uintptr_t address = prof_walker_address(walker);
@@ -40,10 +40,10 @@ static inline void prof_walker_place(prof_walker *walker, uintptr_t pc, uintptr_
     walker->interrupted = interrupted;
 }
 
-/* The call that returns to `address`, which is in `object`. */
+/* Decodes the call that returns to `address`, which is in `object`. */
 prof_branch prof_call_before(const prof_loaded_object *object, uintptr_t address);
 
-/* Each step leaves the walker where it was unless it returns PROF_STEP_DONE. */
+/* Moves `walker` to its caller by .eh_frame. It stays put unless the result is PROF_STEP_DONE. */
 prof_step_result prof_step_by_tables(prof_walker *walker);
 prof_step_result prof_step_outside_objects(prof_walker *walker);
 
@@ -55,7 +55,7 @@ static inline uint64_t prof_walker_cache_key(const prof_walker *walker)
 /* Restores the callee-saved registers other than the frame pointer. False if not cached. */
 bool prof_step_restore_saved(prof_walker *walker, uint64_t ra_address);
 
-/* For a frame that prof_walker_locate has found. Anything unusual goes to the tables. */
+/* Moves a located `walker` to its caller by the cached rule, or else by the tables. */
 __attribute__((always_inline)) static inline prof_step_result prof_step(prof_walker *walker)
 {
     prof_registers *registers = &walker->registers;

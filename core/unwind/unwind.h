@@ -17,8 +17,8 @@
 typedef uint32_t (*prof_object_registrar)(const prof_object_identity *identity, const char *path);
 
 /*
- * Once per process, before anything else. Calling it again, while no walk runs, forgets every id.
- * Where libc lacks _dl_find_object, this and prof_unwind_refresh call the registrar.
+ * Prepares the unwinder: call it once, before anything else. Another call, while no walk runs,
+ * forgets every id. Without _dl_find_object, this and prof_unwind_refresh call `registrar`.
  */
 void prof_unwind_init(prof_object_registrar registrar);
 
@@ -33,7 +33,7 @@ void prof_unwind_refresh(void);
  */
 size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH], prof_held *held);
 
-/* The same for the caller's own stack. The leaf is the caller, or the one `skip` calls above it. */
+/* Writes the caller's own stack likewise. The leaf is the caller, or `skip` calls above it. */
 size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH], prof_held *held);
 
 /*
@@ -44,16 +44,16 @@ size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH], prof_hel
 size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, const void *copy, size_t size,
                         prof_frame frames[PROF_MAX_DEPTH], prof_held *held);
 
-/* The start in memory of each function on the caller's stack, as far as they are certain. */
+/* Lists the start of each function on the caller's stack, while certain. Returns how many. */
 size_t prof_unwind_functions(uintptr_t *functions, size_t capacity);
 
-/* The frame for an address in this process; PROF_FRAME_JIT if it lies in no object. */
+/* Returns the frame for `address` in this process: PROF_FRAME_JIT if it lies in no object. */
 prof_frame prof_unwind_locate(uintptr_t address);
 
 /* Whether `frame` lies in the function at the address `function`. */
 bool prof_unwind_function_holds(uintptr_t function, prof_frame frame);
 
-/* Whether the address is in a PROF_TRANSPARENT function, which stacks leave out. */
+/* Tells whether `address` is in a PROF_TRANSPARENT function, which stacks leave out. */
 bool prof_unwind_is_transparent(uintptr_t address);
 
 #endif
