@@ -1,20 +1,11 @@
 #include "sampling/signals.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/thread.h"
-#include "engines/perf/perf.h"
-#include "engines/timer/timer.h"
-#include "worker/sessions.h"
-
-#define WATCH_PERIOD (100 * PROF_MILLISECOND)
-#define WATCH_VALUE 0
-#define HANDLER_STACK_NEED 12288
 
 /* SIGRTMIN and its neighbours are popular, and valgrind and qemu take the last ones. */
 #define SKIPPED_AT_EACH_END 4
@@ -24,41 +15,8 @@
 #endif
 
 static int signal_number;
-static volatile pid_t watching_thread;
-
-/* Some runtimes give their threads a signal stack, which may be small. */
-static bool has_stack_room(const ucontext_t *context)
-{
-    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-    uintptr_t left = here - (uintptr_t)context->uc_stack.ss_sp;
-    return left >= context->uc_stack.ss_size || left >= HANDLER_STACK_NEED;
-}
-
-static void on_signal(int number, siginfo_t *info, void *context)
-{
-    int saved_errno = errno;
-    uint64_t value = (uintptr_t)info->si_value.sival_ptr;
-    bool has_room = has_stack_room(context);
-
-    (void)number;
-    if (info->si_code == SI_TIMER && value != WATCH_VALUE) {
-        prof_timer_on_signal(value, 1 + (int64_t)info->si_overrun, has_room ? context : NULL);
-    }
-    if (has_room && watching_thread == prof_thread_id() && prof_sessions_are_stale()) {
-        prof_sessions_sync(true);
-    }
-    errno = saved_errno;
-}
-
-static void on_overflow(int number, siginfo_t *info, void *context)
-{
-    int saved_errno = errno;
-
-    (void)number;
-    (void)info;
-    prof_perf_on_signal(has_stack_room(context) ? context : NULL);
-    errno = saved_errno;
-}
+static prof_signal_handler *on_signal;
+static prof_signal_handler *on_overflow;
 
 static bool take_if_free(int number, const struct sigaction *action)
 {
@@ -67,14 +25,17 @@ static bool take_if_free(int number, const struct sigaction *action)
            sigaction(number, action, NULL) == 0;
 }
 
-static bool is_handled_by(int number, void (*handler)(int, siginfo_t *, void *))
+static bool is_handled_by(int number, prof_signal_handler *handler)
 {
     struct sigaction current;
     return sigaction(number, NULL, &current) == 0 && current.sa_sigaction == handler;
 }
 
-bool prof_signal_install(void)
+void prof_signal_install(prof_signal_handler *for_timers, prof_signal_handler *for_overflows)
 {
+    on_signal = for_timers;
+    on_overflow = for_overflows;
+
     /* SA_ONSTACK: Go code in a module runs on stacks too small for any handler. */
     struct sigaction action = {
         .sa_sigaction = on_signal,
@@ -94,7 +55,6 @@ bool prof_signal_install(void)
     }
     action.sa_sigaction = on_overflow;
     take_if_free(PROF_OVERFLOW_SIGNAL, &action);
-    return signal_number != 0;
 }
 
 int prof_signal_number(void)
@@ -119,13 +79,6 @@ void prof_signal_unblock(void)
         sigaddset(&ours, PROF_OVERFLOW_SIGNAL);
     }
     pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
-}
-
-bool prof_signal_watch_for_captures(void)
-{
-    watching_thread = prof_thread_id();
-    return prof_signal_timer_start(signal_number, watching_thread, WATCH_VALUE, WATCH_PERIOD,
-                                   WATCH_PERIOD) != PROF_NO_TIMER;
 }
 
 /* System calls, since libc's wrappers may allocate. */

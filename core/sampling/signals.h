@@ -18,8 +18,10 @@
 /* Linux defines it and never sends it. */
 #define PROF_OVERFLOW_SIGNAL SIGSTKFLT
 
+typedef void prof_signal_handler(int number, siginfo_t *info, void *context);
+
 /* Takes each signal if nobody handles it. Handlers stay for good: one may always be pending. */
-bool prof_signal_install(void);
+void prof_signal_install(prof_signal_handler *for_timers, prof_signal_handler *for_overflows);
 
 /* The timers' signal; 0 if there is none. */
 int prof_signal_number(void);
@@ -29,12 +31,6 @@ bool prof_signal_takes_overflows(void);
 
 /* Lets the calling thread, and threads that it creates, take the signals. */
 void prof_signal_unblock(void);
-
-/*
- * For an event loop. A worker that spins never returns to its loop, so every 100 ms of the calling
- * thread's CPU time the handler looks whether a capture has begun.
- */
-bool prof_signal_watch_for_captures(void);
 
 #define PROF_NO_TIMER (-1)
 

@@ -1,6 +1,7 @@
-/* A worker's life, and the thread that keeps it in line where there is no event loop. */
+/* A worker's life: its start and end, its signal handlers, and without an event loop, a thread. */
 #include "host/host.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -10,6 +11,8 @@
 #include "base/memory.h"
 #include "base/thread.h"
 #include "context/requests.h"
+#include "engines/perf/perf.h"
+#include "engines/timer/timer.h"
 #include "sampling/signals.h"
 #include "store/dictionary.h"
 #include "store/workers.h"
@@ -17,6 +20,11 @@
 #include "worker/continuous.h"
 #include "worker/sessions.h"
 
+/* A worker that spins never returns to its loop, so a timer's handler looks for new captures. */
+#define WATCH_PERIOD (100 * PROF_MILLISECOND)
+#define WATCH_VALUE 0
+
+#define HANDLER_STACK_NEED 12288
 #define HELPER_STACK_SIZE ((size_t)512 * 1024)
 #define EXIT_PATIENCE_MS 500
 #define STUCK_MS 200
@@ -28,6 +36,41 @@ static _Atomic bool is_exiting;
 static _Atomic bool helper_is_running;
 static _Atomic pid_t helper_id;
 static PROF_THREAD_LOCAL bool has_entered;
+static volatile pid_t watching_thread;
+
+/* Some runtimes give their threads a signal stack, which may be small. */
+static bool has_stack_room(const ucontext_t *context)
+{
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    uintptr_t left = here - (uintptr_t)context->uc_stack.ss_sp;
+    return left >= context->uc_stack.ss_size || left >= HANDLER_STACK_NEED;
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+    int saved_errno = errno;
+    uint64_t value = (uintptr_t)info->si_value.sival_ptr;
+    bool has_room = has_stack_room(context);
+
+    (void)number;
+    if (info->si_code == SI_TIMER && value != WATCH_VALUE) {
+        prof_timer_on_signal(value, 1 + (int64_t)info->si_overrun, has_room ? context : NULL);
+    }
+    if (has_room && watching_thread == prof_thread_id() && prof_sessions_are_stale()) {
+        prof_sessions_sync(true);
+    }
+    errno = saved_errno;
+}
+
+static void on_overflow(int number, siginfo_t *info, void *context)
+{
+    int saved_errno = errno;
+
+    (void)number;
+    (void)info;
+    prof_perf_on_signal(has_stack_room(context) ? context : NULL);
+    errno = saved_errno;
+}
 
 PROF_OWN_WORK static int64_t sync_sessions(void)
 {
@@ -61,6 +104,13 @@ static void *run_helper(void *probe)
     prof_free(probe);
     helper_is_running = false;
     return NULL;
+}
+
+static bool watch_for_captures(void)
+{
+    watching_thread = prof_thread_id();
+    return prof_signal_timer_start(prof_signal_number(), watching_thread, WATCH_VALUE, WATCH_PERIOD,
+                                   WATCH_PERIOD) != PROF_NO_TIMER;
 }
 
 static void after_fork_in_child(void)
@@ -117,7 +167,7 @@ PROF_OWN_WORK void prof_worker_start(const prof_memory *memory, const prof_confi
     pthread_atfork(NULL, NULL, after_fork_in_child);
     prof_unwind_init(prof_dictionary_add_object);
     prof_requests_init(prof_process.host.has_event_loop);
-    prof_signal_install();
+    prof_signal_install(on_signal, on_overflow);
 
     /* Threads inherit this one's signal mask, even those that run no hook of ours. */
     prof_thread_enter();
@@ -127,7 +177,7 @@ PROF_OWN_WORK void prof_worker_start(const prof_memory *memory, const prof_confi
     }
     if (!prof_process.host.has_event_loop) {
         start_helper();
-    } else if (!prof_signal_watch_for_captures()) {
+    } else if (!watch_for_captures()) {
         prof_log(PROF_LOG_WARNING,
                  "timer_create() failed: the profiler cannot sample this worker while it spins");
     }

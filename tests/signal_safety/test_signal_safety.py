@@ -100,7 +100,8 @@ def graph():
 
 
 def roots(graph):
-    return call_graph.handlers(graph) | set(filter(PROMISED.match, graph))
+    handlers = call_graph.given_to(graph, "sampling/signals.c:prof_signal_install")
+    return call_graph.handlers(graph) | handlers | set(filter(PROMISED.match, graph))
 
 
 def faults_in_core(graph, safe):
@@ -115,6 +116,7 @@ def test_handlers_reach_only_safe_functions(graph):
 
 def test_the_search_starts_at_the_handler_and_at_what_is_promised(graph):
     assert {
+        "on_overflow",
         "on_signal",
         "prof_label_count_request",
         "prof_serving_announce",
