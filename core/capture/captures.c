@@ -7,9 +7,13 @@
 bool prof_capture_settings(const prof_capture *capture, prof_settings *settings)
 {
     *settings = *(const volatile prof_settings *)&capture->settings;
+    bool has_source = settings->kind == PROF_KIND_STATS
+                          ? settings->engine == PROF_ENGINE_END && settings->period == 0 &&
+                                settings->event >= PROF_EVENT_END
+                          : settings->engine < PROF_ENGINE_END && settings->period > 0 &&
+                                settings->event < PROF_EVENT_END;
 
-    return settings->engine < PROF_ENGINE_END && settings->event < PROF_EVENT_ALL_END &&
-           settings->kind < PROF_KIND_END && settings->period > 0 &&
+    return has_source && settings->event < PROF_EVENT_ALL_END && settings->kind < PROF_KIND_END &&
            settings->period <= PROF_MAX_PERIOD && settings->duration_ns >= 0 &&
            settings->duration_ns <= PROF_FOR_EVER;
 }

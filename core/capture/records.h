@@ -56,6 +56,14 @@ typedef enum {
     PROF_PARTICIPANT_SILENT, /* it did not answer in time, or could not record */
 } prof_participant_state;
 
+/* PROF_RECORD_STAT: numbers that belong to no stack. See stats/stats.h. */
+typedef struct {
+    uint64_t label; /* or 0 */
+    int32_t pid;
+    uint16_t name;
+    uint16_t index;
+} prof_stat_key;
+
 /* PROF_RECORD_NOTE: the key is a sentence for the profile's reader. */
 
 #endif

@@ -52,10 +52,10 @@ bool prof_launch_settings(prof_exchange *exchange, prof_event event, prof_captur
     prof_settings *settings = &exchange->settings;
     int64_t default_ns = exchange->route->default_seconds * PROF_SECOND;
 
-    *settings = (prof_settings){.event = event, .kind = kind};
+    *settings = (prof_settings){.event = event, .engine = PROF_ENGINE_END, .kind = kind};
     return choose_period(&exchange->params, settings, &exchange->error) &&
            choose_duration(&exchange->params, default_ns, settings, &exchange->error) &&
-           prof_choose_engine(settings, engine, &exchange->error);
+           (kind == PROF_KIND_STATS || prof_choose_engine(settings, engine, &exchange->error));
 }
 
 /* Scrapers and dashboards would flood the log. */
@@ -79,7 +79,7 @@ bool prof_launch(prof_exchange *exchange)
             exchange, log_level(settings),
             "profiler: capture %" PRIu64 " started: client=%s event=%s engine=%s duration=%s",
             prof_handle_id(exchange->capture->handle), prof_buffer_text(&exchange->client),
-            prof_events[settings->event].name, prof_engine_at(settings->engine)->name,
+            prof_events[settings->event].name, prof_engine_name(settings->engine),
             prof_format_duration(settings->duration_ns).text);
     }
     return true;

@@ -6,7 +6,7 @@
 
 /*
  * Fills `exchange->settings` from the arguments, the parameters seconds, hz and interval, and the
- * route's default_seconds. `engine` is a name, or NULL for the default.
+ * route's default_seconds. `engine` is a name, or NULL for the default; stats have none.
  */
 bool prof_launch_settings(prof_exchange *exchange, prof_event event, prof_capture_kind kind,
                           const char *engine);

@@ -70,7 +70,7 @@ void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof
         [PROF_KIND_START_STOP] = "start",
         [PROF_KIND_PROFILE] = "profile",
         [PROF_KIND_SCRAPE] = "pprof",
-        [PROF_KIND_STATS] = "pprof",
+        [PROF_KIND_STATS] = "stats",
     };
     uint64_t id = prof_handle_id(capture->handle);
     bool is_running = prof_capture_is_running(capture);
@@ -83,7 +83,7 @@ void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof
         return;
     }
     prof_json_text(object, "event", prof_events[settings.event].name);
-    prof_json_text(object, "engine", prof_engine_at(settings.engine)->name);
+    prof_json_text(object, "engine", prof_engine_name(settings.engine));
     prof_json_text(object, "state", is_running ? "running" : "finished");
     prof_json_text(object, "origin", origins[settings.kind]);
     prof_json_text(object, "started", prof_format_time(capture->started_unix_ns).text);
@@ -92,13 +92,17 @@ void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof
     prof_json_seconds(object, "remaining_seconds", is_running ? settings.duration_ns - elapsed : 0);
     if (prof_events[settings.event].unit == PROF_UNIT_NANOSECONDS) {
         prof_json_integer(object, "hz", PROF_SECOND / settings.period);
-    } else {
+    } else if (settings.kind != PROF_KIND_STATS) {
         prof_json_integer(object, "interval", settings.period);
     }
     prof_json_integer(object, "workers", capture->participants);
     prof_json_integer(object, "bytes", (int64_t)capture->table.chunks * PROF_CHUNK_SIZE);
-    add_urls(prof_json_object(object, "urls"), prof_buffer_text(&exchange->base_url), id,
-             is_running && settings.kind == PROF_KIND_START_STOP);
+
+    prof_json urls = prof_json_object(object, "urls");
+    if (settings.kind != PROF_KIND_STATS) {
+        add_urls(urls, prof_buffer_text(&exchange->base_url), id,
+                 is_running && settings.kind == PROF_KIND_START_STOP);
+    }
 }
 
 void prof_describe_captures(prof_json array, const prof_exchange *exchange, bool only_running)

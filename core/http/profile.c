@@ -55,6 +55,13 @@ bool prof_answer_profile(prof_exchange *exchange)
 
 bool prof_answer_capture(prof_exchange *exchange)
 {
+    if (exchange->settings.kind == PROF_KIND_STATS) {
+        prof_fail(&exchange->error, PROF_WRONG_STATE,
+                  "capture %" PRIu64 " measures %s, and has no stacks",
+                  prof_handle_id(exchange->capture->handle),
+                  prof_events[exchange->settings.event].name);
+        return prof_hint(&exchange->error, "Its answer goes only to the client that began it.");
+    }
     return prof_prepare_profile(exchange, &exchange->settings) &&
            (prof_capture_is_running(exchange->capture)
                 ? prof_answer_profile(exchange)

@@ -93,7 +93,7 @@ bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_er
 
     profile->id = prof_handle_id(capture->handle);
     profile->event = settings.event;
-    profile->engine = prof_profile_text(profile, prof_engine_at(settings.engine)->name);
+    profile->engine = prof_profile_text(profile, prof_engine_name(settings.engine));
     profile->software = prof_profile_text(profile, prof_process.host.software);
     profile->started_unix_ns = capture->started_unix_ns;
     profile->duration_ns = prof_capture_elapsed(capture);

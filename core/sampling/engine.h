@@ -20,7 +20,7 @@ typedef struct {
     _Atomic prof_handle handle; /* 0 while the session is idle */
     prof_capture *capture;      /* pinned from start until after stop */
     prof_settings settings;
-    const struct prof_engine *engine;
+    const struct prof_engine *engine; /* NULL for stats */
     void *state; /* the engine's own: PROF_SESSION_STATE_SIZE bytes, zero before `start` */
 } prof_session;
 

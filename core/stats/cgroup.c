@@ -55,7 +55,7 @@ static bool lists(char *items, const char *wanted)
 }
 
 /* "ID:CONTROLLERS:PATH". Version 2 names no controllers, and has those that version 1 has not. */
-static bool visit_participation(search *with, char *line)
+static bool visit_membership(search *with, char *line)
 {
     strsep(&line, ":");
     char *controllers = strsep(&line, ":");
@@ -136,7 +136,7 @@ bool prof_cgroup_open(const char *controller, prof_cgroup *cgroup)
     search with = {.controller = controller, .found = cgroup};
 
     *cgroup = (prof_cgroup){.directory = -1};
-    find_line("cgroup", visit_participation, &with);
+    find_line("cgroup", visit_membership, &with);
     return cgroup->version != 0 && find_line("mountinfo", visit_mount, &with);
 }
 

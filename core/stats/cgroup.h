@@ -11,16 +11,16 @@ typedef struct {
     unsigned depth;   /* how many of its ancestors are mounted too */
 } prof_cgroup;
 
-/* The one that has this controller. False if it is not mounted; else the caller closes it. */
+/* Opens the `cgroup` that has `controller`, for the caller to close. False if none is mounted. */
 bool prof_cgroup_open(const char *controller, prof_cgroup *cgroup);
 
-/* Moves to its parent. If there is none it is closed, and this returns false. */
+/* Moves `cgroup` to its parent. If it has none in sight, closes it and returns false. */
 bool prof_cgroup_ascend(prof_cgroup *cgroup);
 
-/* Reads as much of one of its files as fits, and ends it with a NUL. */
+/* Reads as much of the cgroup's file `name` as fits in `text`, and ends it with a NUL. */
 bool prof_cgroup_read(const prof_cgroup *cgroup, const char *name, char *text, size_t size);
 
-/* Whether it holds the whole machine. */
+/* Tells whether `cgroup` holds the whole machine. */
 bool prof_cgroup_is_root(const prof_cgroup *cgroup);
 
 #endif

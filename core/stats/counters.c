@@ -1,22 +1,18 @@
 /*
- * The engine behind /counters. A counter is opened for every thread, or for a cgroup on every CPU,
- * or else not at all: part of a count would pass for the whole. New threads inherit it.
+ * perf's counters. Each is opened for every thread, or for a cgroup on every CPU, or else not at
+ * all: part of a count would pass for the whole. New threads inherit it.
  */
-#include "stats/counters.h"
+#include "stats/collect.h"
 
 #include <errno.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "capture/captures.h"
+#include "base/memory.h"
 #include "capture/record.h"
-#include "engines/perf/perf.h"
 #include "engines/perf/support.h"
-#include "engines/perf/thread_set.h"
 #include "stats/cgroup.h"
-#include "stats/flags.h"
-#include "stats/usage.h"
 
 #define MOST_DESCRIPTORS 16384
 
@@ -33,65 +29,56 @@ static const prof_perf_kind kinds[PROF_COUNTER_END] = {
     [PROF_COUNTER_CPU_MIGRATIONS] = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_MIGRATIONS},
 };
 
-/* One counter of one session, for the worker or for the cgroup. */
-typedef struct {
-    int64_t status; /* as in the stat; 0 if it is not in use */
-} tally;
+/* A counter's status is one of these, minus a refusal, or 0 if the counter is not in use. */
+enum {
+    COUNTS_EVERYTHING = 1,
+    COUNTS_USER_SPACE
+};
 
-typedef struct {
-    const tally *owner; /* NULL if the entry is free */
+static struct {
+    const int *status; /* of the counter that owns it; NULL if the entry is free */
     int descriptor;
-} held_event;
-
-typedef struct {
-    tally own[PROF_COUNTER_END];
-    tally cgroup[PROF_COUNTER_END];
-} session_tallies;
-
-static session_tallies tallies[PROF_SESSIONS];
-static held_event held[MOST_DESCRIPTORS];
+} held[MOST_DESCRIPTORS];
 static size_t held_used;
 
-/* Filled only while a session starts. */
-static prof_thread_entries entries;
-
-static void release(const tally *owner)
+static void release(const int *status)
 {
     for (size_t i = 0; i < held_used; i++) {
-        if (held[i].owner == owner) {
+        if (held[i].status == status) {
             prof_perf_close(held[i].descriptor);
-            held[i].owner = NULL;
+            held[i].status = NULL;
         }
     }
-    while (held_used > 0 && held[held_used - 1].owner == NULL) {
+    while (held_used > 0 && held[held_used - 1].status == NULL) {
         held_used--;
     }
 }
 
-/* Takes the result of an open. If that failed, the tally ends with its refusal. */
-static bool hold(tally *owner, int descriptor)
+/* Keeps `descriptor`, the result of an open. If that failed, ends the counter with its refusal. */
+static bool hold(int *status, int descriptor)
 {
     size_t entry = 0;
 
-    while (entry < held_used && held[entry].owner != NULL) {
+    while (entry < held_used && held[entry].status != NULL) {
         entry++;
     }
     if (descriptor < 0 || entry == MOST_DESCRIPTORS) {
         prof_perf_close(descriptor);
-        release(owner);
-        owner->status = descriptor < 0 ? descriptor : -EMFILE;
+        release(status);
+        *status = descriptor < 0 ? descriptor : -EMFILE;
         return false;
     }
     held_used += entry == held_used;
-    held[entry] = (held_event){owner, descriptor};
+    held[entry].status = status;
+    held[entry].descriptor = descriptor;
     return true;
 }
 
-static int open_for_thread(tally *own, prof_perf_counter counter, pid_t thread)
+static int open_for_thread(int status, prof_perf_counter counter, pid_t thread)
 {
     struct perf_event_attr attributes = prof_perf_attributes(kinds[counter]);
 
-    attributes.exclude_kernel = own->status == PROF_COUNTS_USER_SPACE;
+    attributes.exclude_kernel = status == COUNTS_USER_SPACE;
     attributes.inherit = 1;
     attributes.inherit_thread = 1;
     int descriptor = prof_perf_open(&attributes, thread);
@@ -103,44 +90,37 @@ static int open_for_thread(tally *own, prof_perf_counter counter, pid_t thread)
     return descriptor;
 }
 
-static void count_thread(tally *own, prof_perf_counter counter, pid_t thread)
+static void count_thread(prof_session *session, size_t entry, pid_t thread)
 {
-    int descriptor = open_for_thread(own, counter, thread);
+    prof_stats_state *state = session->state;
+    prof_perf_counter counter = state->opening;
+    int *status = &state->counter_status[counter];
 
-    if (descriptor == -EACCES && own->status == PROF_COUNTS_EVERYTHING) {
-        own->status = PROF_COUNTS_USER_SPACE;
+    (void)entry;
+    if (*status < 0) {
+        return;
+    }
+    int descriptor = open_for_thread(*status, counter, thread);
+    if (descriptor == -EACCES && *status == COUNTS_EVERYTHING) {
+        *status = COUNTS_USER_SPACE;
         descriptor = counter >= PROF_COUNTER_CONTEXT_SWITCHES
                          ? -PROF_PERF_KERNEL_ONLY
-                         : open_for_thread(own, counter, thread);
+                         : open_for_thread(*status, counter, thread);
     }
     if (descriptor != -ESRCH) {
-        hold(own, descriptor);
+        hold(status, descriptor);
     }
 }
 
-static void do_nothing(prof_session *session, size_t entry, pid_t thread)
+/* The threads were listed before: one that has inherited a counter must not get a second. */
+void prof_counters_open_threads(prof_session *session, int refusal)
 {
-    (void)session;
-    (void)entry;
-    (void)thread;
-}
+    prof_stats_state *state = session->state;
 
-/* The threads are listed first: one that has inherited a counter must not get a second. */
-static void start_threads(prof_session *session)
-{
-    static const prof_thread_set thread_set = {&entries, do_nothing, do_nothing};
-    bool has_all = prof_thread_set_update(&thread_set, session);
-
-    for (prof_perf_counter counter = 0; counter < PROF_COUNTER_END; counter++) {
-        tally *own = &tallies[session->index].own[counter];
-        own->status = has_all ? PROF_COUNTS_EVERYTHING : -PROF_PERF_NO_THREAD_LIST;
-        for (size_t entry = 0; entry < entries.used && own->status > 0; entry++) {
-            if (entries.at[entry].thread != 0 && entries.at[entry].is_followed) {
-                count_thread(own, counter, entries.at[entry].thread);
-            }
-        }
+    for (state->opening = 0; state->opening < PROF_COUNTER_END; state->opening++) {
+        state->counter_status[state->opening] = refusal == 0 ? COUNTS_EVERYTHING : -refusal;
+        prof_stats_each_thread(session, count_thread);
     }
-    prof_thread_set_clear(&thread_set, session);
 }
 
 static int open_for_cgroup(prof_perf_kind kind, const prof_cgroup *cgroup, int cpu)
@@ -158,27 +138,28 @@ static int cpu_span(void)
     return 8 * (int)syscall(SYS_sched_getaffinity, 0, sizeof(mask), mask);
 }
 
-static void count_cgroup(tally *all, prof_perf_kind kind, const prof_cgroup *cgroup)
+static void count_cgroup(int *status, prof_perf_kind kind, const prof_cgroup *cgroup)
 {
     int descriptor = -ENODEV;
     bool has_any = false;
 
-    all->status = PROF_COUNTS_EVERYTHING;
-    for (int cpu = 0, span = cpu_span(); cpu < span && all->status > 0; cpu++) {
+    *status = COUNTS_EVERYTHING;
+    for (int cpu = 0, span = cpu_span(); cpu<span && * status> 0; cpu++) {
         descriptor = open_for_cgroup(kind, cgroup, cpu);
 
         /* These mean that the CPU is offline, or does not exist. */
         if (descriptor != -ENODEV && descriptor != -EINVAL) {
-            has_any |= hold(all, descriptor);
+            has_any |= hold(status, descriptor);
         }
     }
-    all->status = has_any ? all->status : descriptor;
+    *status = has_any ? *status : descriptor;
 }
 
-static void start_cgroup(prof_session *session)
+void prof_counters_open_cgroup(prof_session *session)
 {
     /* A cgroup is no task; its share of each CPU's clock is the same thing. */
     static const prof_perf_kind clock = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK};
+    prof_stats_state *state = session->state;
     prof_cgroup cgroup;
 
     if (!prof_cgroup_open("perf_event", &cgroup)) {
@@ -186,11 +167,12 @@ static void start_cgroup(prof_session *session)
     }
     bool is_root = prof_cgroup_is_root(&cgroup);
     for (prof_perf_counter counter = 0; counter < PROF_COUNTER_END; counter++) {
-        tally *all = &tallies[session->index].cgroup[counter];
+        int *status = &state->counter_status[PROF_COUNTER_END + counter];
         if (counter == PROF_COUNTER_TASK_CLOCK && is_root) {
-            all->status = -PROF_PERF_INCLUDES_IDLE;
+            *status = -PROF_PERF_INCLUDES_IDLE;
         } else {
-            count_cgroup(all, counter == PROF_COUNTER_TASK_CLOCK ? clock : kinds[counter], &cgroup);
+            count_cgroup(status, counter == PROF_COUNTER_TASK_CLOCK ? clock : kinds[counter],
+                         &cgroup);
         }
     }
     if (is_root) {
@@ -200,68 +182,57 @@ static void start_cgroup(prof_session *session)
     close(cgroup.directory);
 }
 
-static void report(prof_session *session, const tally *owner, prof_stat_name name, unsigned counter)
+/* Writes the stats of the counter with this `status`, from `first` on. */
+static void write_counter(const prof_session *session, const int *status, prof_stat first)
 {
-    int64_t stat[PROF_MAX_VALUES] = {[PROF_COUNT_STATUS] = owner->status};
+    prof_perf_count sum = {0};
     prof_perf_count count;
 
     for (size_t i = 0; i < held_used; i++) {
-        if (held[i].owner == owner && prof_perf_read(held[i].descriptor, &count)) {
-            stat[PROF_COUNT_VALUE] += (int64_t)count.value;
-            stat[PROF_COUNT_ENABLED] += (int64_t)count.enabled_ns;
-            stat[PROF_COUNT_RUNNING] += (int64_t)count.running_ns;
+        if (held[i].status == status && prof_perf_read(held[i].descriptor, &count)) {
+            sum.value += count.value;
+            sum.enabled_ns += count.enabled_ns;
+            sum.running_ns += count.running_ns;
         }
     }
-    if (owner->status != 0 && prof_capture_accepts_records(session->capture)) {
-        prof_stat_set(session->capture, name, counter, stat);
-    }
+    bool took_turns = sum.running_ns < sum.enabled_ns;
+    int64_t refusal = *status < 0                         ? -(int64_t)*status
+                      : took_turns && sum.running_ns == 0 ? PROF_PERF_NEVER_COUNTED
+                                                          : 0;
+    double share = took_turns ? (double)sum.running_ns / (double)sum.enabled_ns : 1;
+
+    prof_stat_set(session, first + PROF_COUNT_REFUSAL, refusal);
+    prof_stat_set(session, first + PROF_COUNT_USER_SPACE_ONLY, *status == COUNTS_USER_SPACE);
+    prof_stat_set(session, first + PROF_COUNT_MILLIONTHS, (int64_t)(1e6 * share));
+    prof_stat_set(session, first + PROF_COUNT_VALUE,
+                  refusal == 0 ? prof_perf_scale(sum.value, &sum) : PROF_UNKNOWN);
 }
 
-static void report_all(prof_session *session)
+void prof_counters_write(const prof_session *session)
 {
-    for (unsigned i = 0; i < PROF_COUNTER_END; i++) {
-        report(session, &tallies[session->index].own[i], PROF_STAT_COUNTER, i);
-        report(session, &tallies[session->index].cgroup[i], PROF_STAT_CGROUP_COUNTER, i);
-    }
-}
+    const prof_stats_state *state = session->state;
 
-static bool start(prof_session *session)
-{
-    tallies[session->index] = (session_tallies){0};
-    if (prof_may_use_perf(session)) {
-        if ((session->settings.flags & PROF_COUNT_CGROUP) && prof_reads_cgroup(session)) {
-            start_cgroup(session);
+    for (unsigned i = 0; i < PROF_COUNT_OF(state->counter_status); i++) {
+        if (state->counter_status[i] != 0) {
+            write_counter(session, &state->counter_status[i],
+                          PROF_STAT_COUNTERS + i * PROF_COUNT_STATS);
         }
-        start_threads(session);
     }
-    prof_usage_stats_start(session);
-    return true;
 }
 
-static void tick(prof_session *session)
+void prof_counters_close(const prof_session *session)
 {
-    report_all(session);
-    prof_usage_stats_report(session);
-}
+    const prof_stats_state *state = session->state;
 
-static void stop(prof_session *session)
-{
-    report_all(session);
-    prof_usage_stats_stop(session);
-    for (unsigned i = 0; i < PROF_COUNTER_END; i++) {
-        release(&tallies[session->index].own[i]);
-        release(&tallies[session->index].cgroup[i]);
+    for (unsigned i = 0; i < PROF_COUNT_OF(state->counter_status); i++) {
+        release(&state->counter_status[i]);
     }
 }
 
 bool prof_counters_check_cgroup(prof_error *error)
 {
-    int refusal = prof_perf_refusal();
     prof_cgroup cgroup;
 
-    if (refusal != 0) {
-        return prof_perf_explain(refusal, error);
-    }
     if (!prof_cgroup_open("perf_event", &cgroup)) {
         prof_fail(error, PROF_NOT_POSSIBLE, "the worker cannot find its cgroup");
         return prof_hint(error, "scope=cgroup needs /proc, cgroup2 or the perf_event controller "
@@ -283,14 +254,3 @@ bool prof_counters_check_cgroup(prof_error *error)
     }
     return descriptor >= 0 || prof_perf_explain(-descriptor, error);
 }
-
-const prof_engine prof_counters_engine = {
-    .name = "perf",
-    .events = PROF_EVENT_BIT(PROF_EVENT_COUNTERS),
-    .is_default = true,
-    .is_signal_safe = true,
-    .check = prof_stats_check,
-    .start = start,
-    .stop = stop,
-    .tick = tick,
-};

@@ -1,5 +1,7 @@
 #include "stats/histogram.h"
 
+#include "stats/collect.h"
+
 #define MICROSECOND INT64_C(1000)
 #define PER_ROW (PROF_HISTOGRAM_BUCKETS / PROF_HISTOGRAM_ROWS)
 
@@ -21,16 +23,16 @@ static unsigned bucket_of(int64_t ns)
     return bucket < PROF_HISTOGRAM_BUCKETS ? bucket : PROF_HISTOGRAM_BUCKETS - 1;
 }
 
-void prof_histogram_record(prof_capture *capture, prof_stat_name name, uint64_t label, int64_t ns)
+void prof_histogram_record(prof_capture *capture, prof_stats_name name, uint64_t label, int64_t ns)
 {
     ns = ns > 0 ? ns : 0;
-    prof_counter *values = prof_stat(capture, (uint16_t)name, (uint16_t)bucket_of(ns), label);
+    prof_counter *values = prof_stats_put(capture, name, bucket_of(ns), label);
 
     if (values == NULL) {
         capture->lost_count++;
         return;
     }
-    /* A stat is one worker's, and only one of its threads writes to it. */
+    /* A record is one worker's, and only one of its threads writes to it. */
     if (ns > values[MAX]) {
         values[MAX] = ns;
     }
@@ -54,6 +56,9 @@ int64_t prof_histogram_percentile(const prof_histogram *histogram, int percent)
 {
     int64_t above = (int64_t)((double)histogram->count * (100 - percent) / 100);
 
+    if (percent == 100 && histogram->count > 0) {
+        return histogram->max_ns;
+    }
     for (unsigned bucket = PROF_HISTOGRAM_BUCKETS; bucket-- > 0;) {
         int64_t count = histogram->buckets[bucket].count;
         if (count > above) {
@@ -61,7 +66,7 @@ int64_t prof_histogram_percentile(const prof_histogram *histogram, int percent)
         }
         above -= count;
     }
-    return 0;
+    return PROF_UNKNOWN;
 }
 
 int64_t prof_histogram_row_start(unsigned row)

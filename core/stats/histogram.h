@@ -1,8 +1,8 @@
-/* Histograms of durations: four buckets to each doubling, each a stat of count, sum and max. */
+/* Histograms of durations: four buckets to each doubling, each with a count, sum and max. */
 #ifndef PROF_STATS_HISTOGRAM_H
 #define PROF_STATS_HISTOGRAM_H
 
-#include "stats/names.h"
+#include "stats/stats.h"
 
 /* Row 0 is below a microsecond, and each later row ends at twice its start. */
 #define PROF_HISTOGRAM_ROWS 39
@@ -18,25 +18,21 @@ typedef struct {
     } buckets[PROF_HISTOGRAM_BUCKETS];
 } prof_histogram;
 
-/* Signal-safe. What does not fit is added to the capture's `lost_count`. */
-void prof_histogram_record(prof_capture *capture, prof_stat_name name, uint64_t label, int64_t ns);
+/* Counts a duration of `ns` in this worker's histogram `name`, or else as lost. Signal-safe. */
+void prof_histogram_record(prof_capture *capture, prof_stats_name name, uint64_t label, int64_t ns);
 
-/* Adds a bucket's stat. False if it is garbage. */
+/* Adds the count, sum and max in `values` to `bucket`. Returns false if they are garbage. */
 bool prof_histogram_add(prof_histogram *histogram, unsigned bucket, const int64_t *values);
 
-/* The mean of the bucket that holds this percentile, which is within a quarter of it. */
+/* Returns the percentile to within a quarter (the 100th exactly), or PROF_UNKNOWN if it is empty.
+ */
 int64_t prof_histogram_percentile(const prof_histogram *histogram, int percent);
 
+/* Return the nanoseconds at which `row` starts, and how many durations it holds. */
 int64_t prof_histogram_row_start(unsigned row);
 int64_t prof_histogram_row_count(const prof_histogram *histogram, unsigned row);
 
-/* The rows from the first that is not empty to just beyond the last; equal if all are. */
+/* Finds the `first` row that is not empty, and the `end` just beyond the last; equal if none. */
 void prof_histogram_span(const prof_histogram *histogram, unsigned *first, unsigned *end);
-
-/* Adds an amount from the shared region. False if it is negative, or too large to be true. */
-static inline bool prof_stat_add(int64_t *sum, int64_t amount)
-{
-    return amount >= 0 && !__builtin_add_overflow(*sum, amount, sum) && *sum < INT64_C(1) << 61;
-}
 
 #endif

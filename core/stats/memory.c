@@ -1,4 +1,8 @@
-#include "stats/memory.h"
+/*
+ * A worker's memory. Only the worker itself can ask its allocator, and httpd's children cannot read
+ * each other's /proc, so each one answers a snapshot.
+ */
+#include "stats/collect.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,6 +10,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/proc.h"
 #include "capture/record.h"
 #include "host/host.h"
@@ -22,49 +27,6 @@ static int64_t last_walk_ns;
 static int64_t rests_until_ns;
 
 /*
- * PROF_RECORD_REPORT_PART: its counter refers to a PROF_RECORD_REPORT, whose key is the contents.
- * Part 0 is a worker's statistics, and later parts are pieces of its report.
- */
-typedef struct {
-    int32_t pid;
-    uint32_t part;
-} part_key;
-
-static bool put_part(prof_capture *capture, uint32_t part, const void *bytes, size_t size)
-{
-    part_key key = {prof_self.pid, part};
-    prof_record_spec contents = {PROF_RECORD_REPORT, bytes, size, 0, part == 0};
-    prof_record_spec entry = {PROF_RECORD_REPORT_PART, &key, sizeof(key), 1, part == 0};
-    prof_ref ref = prof_table_put(&capture->table, &contents);
-    prof_counter *link =
-        ref != 0 ? prof_record_counters(prof_table_put(&capture->table, &entry)) : NULL;
-
-    if (link != NULL) {
-        *link = ref;
-    }
-    return link != NULL;
-}
-
-static bool get_part(const prof_capture *capture, int32_t pid, uint32_t part, prof_record *contents)
-{
-    part_key key = {pid, part};
-    prof_record_spec entry = {PROF_RECORD_REPORT_PART, &key, sizeof(key), 1, false};
-    prof_counter *link = prof_record_counters(prof_table_find(&capture->table, &entry));
-
-    return link != NULL && prof_record_read((prof_ref)*link, PROF_RECORD_REPORT, contents);
-}
-
-const char *prof_statistic_name(size_t statistic)
-{
-    static const char *const names[] = {"rss_bytes", "pss_bytes", "private_dirty_bytes",
-                                        "swap_bytes"};
-
-    return statistic < PROF_STATISTIC_TOTALS
-               ? names[statistic]
-               : prof_allocator_find()->total_names[statistic - PROF_STATISTIC_TOTALS];
-}
-
-/*
  * The kernel walks every page for these, which would hold up an event loop. Dumpable workers may
  * read each other's, so there it is left to the render thread.
  */
@@ -73,7 +35,8 @@ static bool reader_measures_pages(void)
     return prof_process.host.dumpable_directive == NULL;
 }
 
-static void measure_pages(pid_t pid, int64_t values[PROF_STATISTICS])
+/* Fills in the four stats from PROF_STAT_RSS on. */
+static void measure_pages(pid_t pid, int64_t *pages)
 {
     static const char *const fields[] = {"\nRss:", "\nPss:", "\nPrivate_Dirty:", "\nSwap:"};
     char text[2048];
@@ -81,38 +44,36 @@ static void measure_pages(pid_t pid, int64_t values[PROF_STATISTICS])
     if (!prof_proc_read(pid, 0, "smaps_rollup", text, sizeof(text))) {
         return;
     }
-    for (size_t i = 0; i < PROF_STATISTIC_TOTALS; i++) {
+    for (size_t i = 0; i < PROF_COUNT_OF(fields); i++) {
         const char *line = strstr(text, fields[i]);
         if (line != NULL) {
-            values[i] = strtoll(line + strlen(fields[i]), NULL, 10) * 1024;
+            pages[i] = strtoll(line + strlen(fields[i]), NULL, 10) * 1024;
         }
     }
 }
 
+/* Each piece is the key of a PROF_RECORD_REPORT, which a PROF_STATS_REPORT refers to. */
 static void put_report(prof_capture *capture, const prof_allocator *allocator)
 {
     prof_buffer text = {0};
     size_t done = 0;
 
     allocator->write_report(&text);
-    for (uint32_t part = 1; part <= MOST_PIECES && done < text.length; part++) {
+    for (unsigned i = 0; i < MOST_PIECES && done < text.length; i++) {
         size_t size = text.length - done < PIECE_SIZE ? text.length - done : PIECE_SIZE;
-        if (!put_part(capture, part, text.data + done, size)) {
+        prof_record_spec piece = {PROF_RECORD_REPORT, text.data + done, size, 0, false};
+        prof_ref ref = prof_table_put(&capture->table, &piece);
+        prof_counter *link = ref != 0 ? prof_stats_put(capture, PROF_STATS_REPORT, i, 0) : NULL;
+        if (link == NULL) {
             break;
         }
+        *link = ref;
         done += size;
     }
     if (text.failed || done < text.length) {
         prof_record_note(capture, "A worker's report is cut short: it did not fit in memory.");
     }
     prof_buffer_free(&text);
-}
-
-static void set_unknown(int64_t *values, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        values[i] = -1;
-    }
 }
 
 /* However often it is asked, a fragmented worker spends at most 1% of its time counting. */
@@ -131,15 +92,19 @@ static bool is_resting(prof_capture *capture)
     return left > 0;
 }
 
-static void ask_allocator(const prof_session *session, int64_t totals[PROF_MOST_TOTALS])
+static void ask_allocator(const prof_session *session)
 {
     const prof_allocator *allocator = prof_allocator_find();
     int64_t before = prof_clock_read(CLOCK_THREAD_CPUTIME_ID);
+    int64_t totals[PROF_MOST_TOTALS];
 
-    if (allocator->read_totals != NULL && !allocator->read_totals(totals)) {
-        set_unknown(totals, PROF_MOST_TOTALS);
+    if (allocator->read_totals != NULL && allocator->read_totals(totals)) {
+        for (size_t i = 0; i < PROF_MOST_TOTALS && allocator->total_names[i] != NULL; i++) {
+            prof_stat_set(session, PROF_STAT_ALLOCATOR + i, totals[i]);
+        }
     }
-    if ((session->settings.flags & PROF_STATISTICS_FULL) && allocator->write_report != NULL) {
+    if ((session->settings.flags & PROF_STATS_ALLOCATOR_REPORT) &&
+        allocator->write_report != NULL) {
         put_report(session->capture, allocator);
     }
     last_walk_ns = prof_clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
@@ -148,66 +113,38 @@ static void ask_allocator(const prof_session *session, int64_t totals[PROF_MOST_
     }
 }
 
-static bool snapshot(prof_session *session)
+void prof_stats_snapshot(prof_session *session)
 {
-    int64_t values[PROF_STATISTICS];
+    int64_t pages[] = {prof_proc_rss(0), PROF_UNKNOWN, PROF_UNKNOWN, PROF_UNKNOWN};
 
-    set_unknown(values, PROF_STATISTICS);
-    values[PROF_STATISTIC_RSS] = prof_proc_rss(0);
     if (!reader_measures_pages()) {
-        measure_pages(0, values);
+        measure_pages(0, pages);
+    }
+    for (size_t i = 0; i < PROF_COUNT_OF(pages); i++) {
+        prof_stat_set(session, PROF_STAT_RSS + i, pages[i]);
     }
     if (!is_resting(session->capture)) {
-        ask_allocator(session, values + PROF_STATISTIC_TOTALS);
+        ask_allocator(session);
     }
-    return put_part(session->capture, 0, values, sizeof(values));
+    prof_stat_set(session, PROF_STAT_ELAPSED_NS, 0);
 }
 
-void prof_statistics_read(const prof_capture *capture, int32_t pid, int64_t values[PROF_STATISTICS])
+void prof_memory_stats_complete(int32_t pid, int64_t stats[PROF_STAT_END])
 {
-    prof_record part;
-
-    set_unknown(values, PROF_STATISTICS);
-    if (get_part(capture, pid, 0, &part) && part.key_size == PROF_STATISTICS * sizeof(*values)) {
-        memcpy(values, part.key, part.key_size);
-    }
     if (reader_measures_pages() && prof_worker_is_alive(pid)) {
-        measure_pages(pid, values);
-    }
-    for (size_t i = 0; i < PROF_STATISTICS; i++) {
-        values[i] = values[i] >= 0 && values[i] <= PROF_MAX_AMOUNT ? values[i] : -1;
+        measure_pages(pid, stats + PROF_STAT_RSS);
     }
 }
 
-void prof_statistics_read_report(const prof_capture *capture, int32_t pid, prof_buffer *out)
+void prof_stats_read_allocator_report(const prof_capture *capture, int32_t pid, prof_buffer *out)
 {
     prof_record piece;
 
-    for (uint32_t part = 1; part <= MOST_PIECES && get_part(capture, pid, part, &piece); part++) {
+    for (unsigned i = 0; i < MOST_PIECES; i++) {
+        prof_counter *link = prof_stats_find(capture, pid, PROF_STATS_REPORT, i);
+        if (link == NULL || !prof_record_read((prof_ref)*link, PROF_RECORD_REPORT, &piece)) {
+            break;
+        }
         prof_buffer_append(out, piece.key, piece.key_size);
     }
 }
-
-static bool check(prof_settings *settings, prof_error *error)
-{
-    (void)error;
-    settings->period = 1;
-    return true;
-}
-
-/* Only damaged settings give this engine a duration. */
-static bool refuse_to_start(prof_session *session)
-{
-    (void)session;
-    return false;
-}
-
-const prof_engine prof_statistics_engine = {
-    .name = "statistics",
-    .events = PROF_EVENT_BIT(PROF_EVENT_MEMORY),
-    .is_default = true,
-    .lacks_labels = true,
-    .check = check,
-    .start = refuse_to_start,
-    .snapshot = snapshot,
-};

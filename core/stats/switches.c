@@ -1,4 +1,8 @@
-#include "stats/switches.h"
+/*
+ * How long preempted threads wait, from the kernel's switch records. Each thread has a ring, whose
+ * mapping keeps its event alive, so no descriptor stays open.
+ */
+#include "stats/collect.h"
 
 #include <errno.h>
 #include <string.h>
@@ -8,9 +12,7 @@
 
 #include "base/clock.h"
 #include "base/proc.h"
-#include "capture/record.h"
 #include "engines/perf/support.h"
-#include "engines/perf/thread_set.h"
 #include "stats/histogram.h"
 
 #define KIB ((size_t)1024)
@@ -28,16 +30,10 @@ typedef struct {
     struct perf_event_mmap_page *page; /* NULL if there is no ring; the records follow it */
     size_t size;                       /* of the records: a power of two */
     uint64_t preempted_at;             /* 0 unless the thread is waiting */
+    bool has_dropped;                  /* it was full, and no later record has come */
 } ring;
 
-typedef struct {
-    size_t ring_size;
-    int64_t stat[PROF_MAX_VALUES];
-} watch;
-
-static prof_thread_entries entries;
 static ring rings[PROF_THREAD_ENTRIES];
-static watch watches[PROF_SESSIONS];
 
 static size_t page_size(void)
 {
@@ -77,30 +73,32 @@ static void read_word(const ring *from, uint64_t position, void *word)
 static void read_record(prof_session *session, ring *from, uint64_t position,
                         struct perf_event_header header)
 {
+    prof_stats_state *state = session->state;
     uint64_t value;
 
     if (header.type == PERF_RECORD_LOST) {
         read_word(from, position + 2 * sizeof(value), &value);
-        watches[session->index].stat[PROF_SWITCHES_LOST] += (int64_t)value;
+        state->lost_records += (int64_t)value;
         from->preempted_at = 0;
     } else if (header.type == PERF_RECORD_SWITCH) {
         read_word(from, position + sizeof(value), &value);
         if (!(header.misc & PERF_RECORD_MISC_SWITCH_OUT) && from->preempted_at != 0) {
-            prof_histogram_record(session->capture, PROF_STAT_PREEMPTIONS, 0,
+            prof_histogram_record(session->capture, PROF_STATS_PREEMPTIONS, 0,
                                   (int64_t)(value - from->preempted_at));
         }
         from->preempted_at = header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? value : 0;
     }
 }
 
-/* Returns whether it was too full to take another record. */
-static bool drain(prof_session *session, ring *from)
+static void drain(prof_session *session, ring *from)
 {
     uint64_t head = __atomic_load_n(&from->page->data_head, __ATOMIC_ACQUIRE);
     uint64_t tail = from->page->data_tail;
-    bool was_full = head - tail + 2 * sizeof(uint64_t) >= from->size;
     struct perf_event_header header;
 
+    if (head != tail) {
+        from->has_dropped = head - tail + 2 * sizeof(uint64_t) >= from->size;
+    }
     for (; tail < head && head - tail <= from->size; tail += header.size) {
         read_word(from, tail, &header);
         if (header.size == 0 || header.size % sizeof(uint64_t) != 0) {
@@ -109,36 +107,46 @@ static bool drain(prof_session *session, ring *from)
         read_record(session, from, tail, header);
     }
     __atomic_store_n(&from->page->data_tail, head, __ATOMIC_RELEASE);
-    return was_full;
 }
 
-static void join(prof_session *session, size_t entry, pid_t thread)
+void prof_switches_open(prof_session *session, size_t entry, pid_t thread)
 {
-    watch *own = &watches[session->index];
-    int refusal = open_ring(&rings[entry], thread, own->ring_size);
+    prof_stats_state *state = session->state;
 
+    if (state->ring_size == 0) {
+        return;
+    }
+    int refusal = open_ring(&rings[entry], thread, state->ring_size);
     if (refusal == 0) {
-        own->stat[PROF_SWITCHES_WATCHED]++;
+        state->watched_threads++;
     } else if (refusal != ESRCH) {
-        own->stat[PROF_SWITCHES_UNWATCHED]++;
-        own->stat[PROF_SWITCHES_REFUSAL] = refusal;
+        state->unwatched_threads++;
+        state->watch_refusal = refusal;
     }
 }
 
-static void leave(prof_session *session, size_t entry, pid_t thread)
+void prof_switches_drain(prof_session *session, size_t entry, pid_t thread)
 {
+    (void)thread;
+    if (rings[entry].page != NULL) {
+        drain(session, &rings[entry]);
+    }
+}
+
+void prof_switches_close(prof_session *session, size_t entry, pid_t thread)
+{
+    prof_stats_state *state = session->state;
     ring *own = &rings[entry];
 
     (void)thread;
     if (own->page != NULL) {
         /* The kernel says how many it dropped only with the next record that fits. */
-        watches[session->index].stat[PROF_SWITCHES_LOST] += drain(session, own);
+        drain(session, own);
+        state->lost_records += own->has_dropped;
         munmap(own->page, page_size() + own->size);
         own->page = NULL;
     }
 }
-
-static const prof_thread_set thread_set = {&entries, join, leave};
 
 static void count_thread(void *context, pid_t thread)
 {
@@ -152,7 +160,7 @@ static size_t smaller(size_t a, size_t b)
 }
 
 /* An equal share for each thread, so that the first do not take it all. */
-static size_t choose_ring_size(const prof_capture *capture)
+size_t prof_switches_ring_size(const prof_capture *capture)
 {
     size_t workers = capture->participants;
     size_t budget = smaller(MOST_PER_WORKER, MOST_PER_SERVER / (workers > 0 ? workers : 1));
@@ -170,43 +178,12 @@ static size_t choose_ring_size(const prof_capture *capture)
     return size;
 }
 
-static void report(prof_session *session)
+void prof_switches_write(const prof_session *session)
 {
-    prof_stat_set(session->capture, PROF_STAT_SWITCH_RECORDS, 0, watches[session->index].stat);
-}
+    const prof_stats_state *state = session->state;
 
-void prof_switches_start(prof_session *session)
-{
-    watches[session->index] = (watch){0};
-    prof_switches_update(session);
-}
-
-void prof_switches_update(prof_session *session)
-{
-    /* A child that was born during the capture had no threads to count at the start. */
-    watches[session->index].ring_size = choose_ring_size(session->capture);
-    if (!prof_thread_set_update(&thread_set, session)) {
-        prof_record_note(session->capture, "A worker could not list its threads in /proc: its "
-                                           "preemptions may be those of the main thread only.");
-    }
-    report(session);
-}
-
-static void drain_entry(prof_session *session, size_t entry, pid_t thread)
-{
-    (void)thread;
-    if (rings[entry].page != NULL) {
-        drain(session, &rings[entry]);
-    }
-}
-
-void prof_switches_drain(prof_session *session)
-{
-    prof_thread_set_each(&thread_set, session, drain_entry);
-}
-
-void prof_switches_stop(prof_session *session)
-{
-    prof_thread_set_clear(&thread_set, session);
-    report(session);
+    prof_stat_set(session, PROF_STAT_WATCHED_THREADS, state->watched_threads);
+    prof_stat_set(session, PROF_STAT_UNWATCHED_THREADS, state->unwatched_threads);
+    prof_stat_set(session, PROF_STAT_WATCH_REFUSAL, state->watch_refusal);
+    prof_stat_set(session, PROF_STAT_LOST_RECORDS, state->lost_records);
 }

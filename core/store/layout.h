@@ -59,9 +59,6 @@ typedef enum {
     PROF_ENGINE_JEMALLOC,
     PROF_ENGINE_TCMALLOC,
     PROF_ENGINE_PERF,
-    PROF_ENGINE_STATISTICS,
-    PROF_ENGINE_SCHED,
-    PROF_ENGINE_COUNTERS,
     PROF_ENGINE_END,
 } prof_engine_id;
 
@@ -69,15 +66,19 @@ typedef enum {
 
 typedef struct {
     uint32_t event;      /* prof_event */
-    uint32_t engine;     /* prof_engine_id */
+    uint32_t engine;     /* prof_engine_id; PROF_ENGINE_END for stats */
     uint32_t kind;       /* prof_capture_kind */
-    uint32_t flags;      /* the engine's own */
-    int64_t period;      /* nanoseconds, bytes or events between samples */
+    uint32_t flags;      /* the engine's own, or those in stats/stats.h */
+    int64_t period;      /* nanoseconds, bytes or events between samples; 0 for stats */
     int64_t duration_ns; /* 0 for a snapshot */
 
     /* The engine's `check` sets these. They are no bools, since the region may hold any byte. */
     uint32_t is_exclusive;     /* the engine records one capture at a time */
     uint32_t delivers_at_stop; /* a worker that dies first delivers nothing */
+
+    /* prof_stats_check sets these. */
+    int32_t perf_refusal;   /* why workers must not use perf events, or 0 */
+    int32_t waiting_thread; /* the thread that does nothing but wait for the capture, or 0 */
 } prof_settings;
 
 typedef struct {

@@ -28,8 +28,7 @@ typedef enum {
     PROF_RECORD_REQUESTS,
     PROF_RECORD_NOTE,
     PROF_RECORD_STAT,
-    PROF_RECORD_REPORT, /* this and the next: stats/memory.c */
-    PROF_RECORD_REPORT_PART,
+    PROF_RECORD_REPORT, /* stats/memory.c */
     PROF_RECORD_TOTAL,
 } prof_record_kind;
 

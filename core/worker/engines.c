@@ -4,7 +4,6 @@
 #include "engines/perf/perf.h"
 #include "engines/timer/timer.h"
 #include "engines/wait/wait.h"
-#include "stats/memory.h"
 
 static const prof_engine *const engines[PROF_ENGINE_END] = {
     [PROF_ENGINE_TIMER] = &prof_timer_engine,
@@ -14,14 +13,16 @@ static const prof_engine *const engines[PROF_ENGINE_END] = {
     [PROF_ENGINE_JEMALLOC] = &prof_jemalloc_engine,
     [PROF_ENGINE_TCMALLOC] = &prof_tcmalloc_engine,
     [PROF_ENGINE_PERF] = &prof_perf_engine,
-    [PROF_ENGINE_STATISTICS] = &prof_statistics_engine,
-    [PROF_ENGINE_SCHED] = &prof_sched_engine,
-    [PROF_ENGINE_COUNTERS] = &prof_counters_engine,
 };
 
 const prof_engine *prof_engine_at(uint32_t id)
 {
     return id < PROF_ENGINE_END ? engines[id] : NULL;
+}
+
+const char *prof_engine_name(uint32_t id)
+{
+    return id < PROF_ENGINE_END ? engines[id]->name : "none";
 }
 
 prof_engine_id prof_engine_default(prof_event event)

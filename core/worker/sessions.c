@@ -8,6 +8,7 @@
 #include "capture/record.h"
 #include "context/requests.h"
 #include "profiler.h"
+#include "stats/stats.h"
 #include "store/workers.h"
 #include "worker/continuous.h"
 #include "worker/engines.h"
@@ -48,35 +49,55 @@ static void release(prof_session *session, prof_participant_state state)
     session->capture = NULL;
 }
 
+/* Stats have no engine. Only their snapshot, which asks the allocator, is unsafe. */
+static bool is_signal_safe(const prof_session *session)
+{
+    return session->engine != NULL ? session->engine->is_signal_safe
+                                   : session->settings.duration_ns > 0;
+}
+
+static void take_snapshot(prof_session *session)
+{
+    const prof_engine *engine = session->engine;
+
+    prof_participant_begin(session->capture);
+    if (engine == NULL) {
+        prof_stats_snapshot(session);
+    }
+    bool delivered = engine == NULL || (engine->snapshot != NULL && engine->snapshot(session));
+    release(session, delivered ? PROF_PARTICIPANT_FINISHED : PROF_PARTICIPANT_SILENT);
+}
+
 static void start_session(prof_session *session, prof_handle handle, bool in_signal_handler)
 {
     prof_capture *capture = handle != tried[session->index] ? prof_capture_pin(handle) : NULL;
+    bool is_sound = capture != NULL && prof_capture_settings(capture, &session->settings);
+    const prof_engine *engine = prof_engine_at(session->settings.engine);
 
-    if (capture == NULL || !prof_capture_settings(capture, &session->settings) ||
-        !prof_engine_serves(prof_engine_at(session->settings.engine), session->settings.event) ||
-        !prof_capture_accepts_records(capture) ||
-        (in_signal_handler && !prof_engine_at(session->settings.engine)->is_signal_safe)) {
+    session->engine = engine;
+    if (!is_sound || (engine != NULL && !prof_engine_serves(engine, session->settings.event)) ||
+        !prof_capture_accepts_records(capture) || (in_signal_handler && !is_signal_safe(session))) {
         prof_capture_unpin(capture);
         return;
     }
     tried[session->index] = handle;
     session->capture = capture;
     session->state = memset(states[session->index], 0, PROF_SESSION_STATE_SIZE);
-    session->engine = prof_engine_at(session->settings.engine);
     if (session->settings.duration_ns == 0) {
-        prof_participant_begin(capture);
-        bool delivered = session->engine->snapshot != NULL && session->engine->snapshot(session);
-        release(session, delivered ? PROF_PARTICIPANT_FINISHED : PROF_PARTICIPANT_SILENT);
+        take_snapshot(session);
         return;
     }
     if (!prof_capture_is_running(capture)) {
         /* It was over before this worker woke. */
-        bool was_busy = prof_participant_begin(capture) >= session->settings.period;
+        int64_t missed_ns = prof_participant_begin(capture);
+        bool was_busy = missed_ns > 0 && missed_ns >= session->settings.period;
         release(session, was_busy ? PROF_PARTICIPANT_SILENT : PROF_PARTICIPANT_FINISHED);
         return;
     }
     session->handle = handle;
-    if (!session->engine->start(session)) {
+    if (engine == NULL) {
+        prof_stats_start(session);
+    } else if (!engine->start(session)) {
         prof_participant_begin(capture);
         release(session, PROF_PARTICIPANT_SILENT);
         return;
@@ -86,7 +107,7 @@ static void start_session(prof_session *session, prof_handle handle, bool in_sig
 
 static void stop_session(prof_session *session, prof_participant_state state)
 {
-    session->engine->stop(session);
+    (session->engine != NULL ? session->engine->stop : prof_stats_stop)(session);
     release(session,
             prof_capture_accepts_records(session->capture) ? state : PROF_PARTICIPANT_SILENT);
 }
@@ -97,14 +118,15 @@ static void sync_session(prof_session *session, bool tick, bool unsafe_tick, boo
     prof_handle wanted = prof_region_is_intact() ? prof_region.header->active[session->index] : 0;
 
     if (session->handle != 0) {
-        if (in_signal_handler && !session->engine->is_signal_safe) {
+        void (*on_tick)(prof_session *) =
+            session->engine != NULL ? session->engine->tick : prof_stats_tick;
+        if (in_signal_handler && !is_signal_safe(session)) {
             return;
         }
         if (session->handle != wanted || !prof_capture_is_running(session->capture)) {
             stop_session(session, PROF_PARTICIPANT_FINISHED);
-        } else if (session->engine->tick != NULL &&
-                   (session->engine->is_signal_safe ? tick : unsafe_tick)) {
-            session->engine->tick(session);
+        } else if (on_tick != NULL && (is_signal_safe(session) ? tick : unsafe_tick)) {
+            on_tick(session);
         }
     }
     if (session->handle == 0) {
@@ -131,7 +153,8 @@ static int64_t sync_all(bool in_signal_handler)
         session->index = i;
         sync_session(session, tick, unsafe_tick, in_signal_handler);
         if (session->handle != 0 && session->capture != NULL) {
-            wants_labels |= !session->engine->lacks_labels;
+            wants_labels |= session->engine != NULL ? !session->engine->lacks_labels
+                                                    : session->settings.event == PROF_EVENT_SCHED;
             int64_t stop = session->capture->stop_ns;
             next = next < next_tick_ns ? next : next_tick_ns;
             next = stop > now && stop < next ? stop : next;

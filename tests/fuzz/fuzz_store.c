@@ -16,9 +16,9 @@
 #include "capture/captures.h"
 #include "capture/participants.h"
 #include "capture/record.h"
-#include "capture/stats.h"
 #include "fuzz.h"
 #include "sampling/signals.h"
+#include "stats/collect.h"
 #include "store/dictionary.h"
 #include "store/workers.h"
 #include "support/loop.h"
@@ -135,7 +135,7 @@ static void write_to(prof_capture *capture)
     prof_record_recall(sample, frames, &seen);
     prof_record_requests(capture, label, 1);
     prof_record_note(capture, "Another note.");
-    prof_stat(capture, 1, 2, label);
+    prof_stats_put(capture, PROF_STATS_HANDLERS, 2, label);
     prof_participant_end(capture, PROF_PARTICIPANT_FINISHED);
 }
 

@@ -54,13 +54,10 @@ def measuring(server, route, **parameters):
         running = wait_for(lambda: server.profiler("status").json()["running"], "the capture")
         capture = f"profiles/{running[0]['id']}"
 
-        def have_joined():
-            workers = server.profiler(capture, format="json").json()["workers"]
-            return all(worker["state"] == "complete" for worker in workers) and all(
-                map(is_asleep, server.worker_pids())
-            )
-
-        wait_for(have_joined, "every worker to join")
+        # After one pass the worker that began it has woken all; after two, all have joined.
+        for _ in range(2):
+            for pid in server.worker_pids():
+                wait_for(functools.partial(is_asleep, pid), "every worker to join")
         yield answer
         assert server.request("DELETE", f"{server.mount}/{capture}").status < 300
         answer.append(connection.receive())

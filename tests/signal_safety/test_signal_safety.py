@@ -36,6 +36,8 @@ SAFE = {
 ITS_ARGUMENT = ()  # whoever passes a function takes its address, and so counts as calling it
 
 NEVER_TAKEN = {
+    # A handler starts no snapshot of stats: see is_signal_safe there, and test_sessions.c.
+    ("worker/sessions.c:take_snapshot", "stats/memory.c:prof_stats_snapshot"),
     # Only in nginx, which does not exit from a handler.
     ("worker/worker.c:prof_worker_stop", "worker/sessions.c:prof_sessions_close"),
     # Once in a thread's life, from the server's own code. It registers a destructor.
@@ -49,6 +51,7 @@ def pointers(graph):
     thread_sets = thread_set_callbacks(graph)
     return {
         "worker/sessions.c:start_session": engines,
+        "worker/sessions.c:take_snapshot": engines,
         "worker/sessions.c:stop_session": engines,
         "worker/sessions.c:sync_session": engines,
         "context/pending.c:move": ["engines/heap/builtin/accounting.c:move_allocation"],
@@ -129,6 +132,8 @@ def test_the_search_goes_through_the_engines_and_the_unwinder(graph):
     assert {
         "ngx_http_profiler_stack.c:ngx_http_profiler_read_request",
         "sampling/signals.c:prof_signal_timer_start",
+        "stats/switches.c:open_ring",
+        "stats/throttling.c:read_limit",
         "store/dictionary.c:prof_dictionary_add_object",
         "unwind/stack.c:probe",
         "worker/worker.c:prof_worker_stop",

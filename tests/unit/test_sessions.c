@@ -1,4 +1,5 @@
 /* A worker's sessions, with fake engines and a clock that the test moves. */
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 #include "capture/segments.h"
 #include "host/host.h"
 #include "profile/load.h"
+#include "stats/stats.h"
 #include "store/workers.h"
 #include "support/region.h"
 #include "worker/continuous.h"
@@ -77,7 +79,7 @@ static bool snapshot(prof_session *session)
     return true;
 }
 
-/* These two stand in for worker/engines.c. */
+/* These three stand in for worker/engines.c. */
 const prof_engine *prof_engine_at(uint32_t id)
 {
     static prof_engine engines[PROF_ENGINE_END];
@@ -95,6 +97,11 @@ const prof_engine *prof_engine_at(uint32_t id)
         .snapshot = snapshot,
     };
     return &engines[id];
+}
+
+const char *prof_engine_name(uint32_t id)
+{
+    return id < PROF_ENGINE_END ? "fake" : "none";
 }
 
 prof_engine_id prof_engine_default(prof_event event)
@@ -195,6 +202,49 @@ TEST(a_signal_handler_begins_and_ends_only_safe_engines)
     prof_capture_stop(unsafe);
     expect_sync(IN_HANDLER, "e");
     expect_sync(IN_LOOP, "E");
+}
+
+static prof_capture *begin_stats(prof_event event, int64_t seconds)
+{
+    prof_settings settings = {
+        .event = event,
+        .engine = PROF_ENGINE_END,
+        .kind = PROF_KIND_STATS,
+        .duration_ns = seconds * PROF_SECOND,
+        .perf_refusal = EPERM,
+    };
+    prof_capture *capture;
+
+    assert_int_equal(prof_capture_begin(&settings, &capture), PROF_BEGAN);
+    return capture;
+}
+
+static int64_t stat_of(const prof_capture *capture, prof_stat stat)
+{
+    int64_t stats[PROF_STAT_END];
+
+    prof_stats_read(capture, prof_self.pid, stats);
+    return stats[stat];
+}
+
+TEST(stats_need_no_engine_and_only_their_snapshot_waits_for_the_loop)
+{
+    prof_capture *memory = begin_stats(PROF_EVENT_MEMORY, 0);
+    prof_capture *sched = begin_stats(PROF_EVENT_SCHED, 60);
+
+    expect_sync(IN_HANDLER, "");
+    assert_true(prof_handlers_are_timed);
+    assert_int_equal(stat_of(memory, PROF_STAT_RSS), PROF_UNKNOWN);
+    expect_sync(IN_LOOP, "");
+    assert_true(stat_of(memory, PROF_STAT_RSS) > 0);
+    expect_worker(memory, PROF_WORKER_COMPLETE);
+
+    skipped_ns += 2 * PROF_SECOND;
+    expect_sync(IN_HANDLER, "");
+    assert_in_range(stat_of(sched, PROF_STAT_ELAPSED_NS), 2 * PROF_SECOND, 30 * PROF_SECOND);
+    assert_int_equal(stat_of(sched, PROF_STAT_WATCHED_THREADS), 0);
+    assert_int_equal(stat_of(sched, PROF_STAT_WATCH_REFUSAL), EPERM);
+    assert_int_equal(stat_of(sched, PROF_STAT_RSS), PROF_UNKNOWN);
 }
 
 TEST(a_tick_in_a_signal_handler_leaves_the_loop_its_part)
@@ -357,6 +407,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SESSION_TEST(a_session_begins_ticks_once_a_second_and_ends_at_the_deadline),
         SESSION_TEST(a_signal_handler_begins_and_ends_only_safe_engines),
+        SESSION_TEST(stats_need_no_engine_and_only_their_snapshot_waits_for_the_loop),
         SESSION_TEST(a_tick_in_a_signal_handler_leaves_the_loop_its_part),
         SESSION_TEST(a_snapshot_is_taken_once),
         SESSION_TEST(an_engine_that_fails_is_neither_tried_again_nor_stopped),

@@ -1,4 +1,4 @@
-/* The engines that stand on perf events. All may start and stop in a signal handler. */
+/* The engine that samples perf events. It may start and stop in a signal handler. */
 #ifndef PROF_ENGINES_PERF_PERF_H
 #define PROF_ENGINES_PERF_PERF_H
 
@@ -6,10 +6,6 @@
 
 /* Stacks for page faults and the hardware events. */
 extern const prof_engine prof_perf_engine;
-
-/* These two report the figures in stats/names.h. */
-extern const prof_engine prof_sched_engine;
-extern const prof_engine prof_counters_engine;
 
 /* For the overflow signal's handler. `context` is NULL if there is no room to walk the stack. */
 void prof_perf_on_signal(const void *context);

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "capture/participants.h"
 #include "capture/record.h"
-#include "capture/stats.h"
 #include "engines/wait/kind.h"
 #include "profiler.h"
 #include "store/workers.h"

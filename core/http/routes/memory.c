@@ -1,6 +1,4 @@
 /* The /memory routes: the allocator, and heap captures made with its own profiler if it has one. */
-#include "http/routes/memory.h"
-
 #include <inttypes.h>
 
 #include "allocators/allocator.h"
@@ -11,6 +9,7 @@
 #include "http/listing.h"
 #include "http/profile.h"
 #include "http/routes/capture.h"
+#include "http/routes/stats.h"
 #include "worker/start.h"
 
 static const char *engine_name(prof_engine_id id)
@@ -151,7 +150,7 @@ const prof_route prof_memory_routes[] = {
         .path = "/memory/statistics",
         .methods = PROF_GET,
         .params = PROF_PARAM(DETAIL),
-        .handle = prof_memory_statistics,
+        .handle = prof_answer_memory_stats,
         .content_type = PROF_TYPE_JSON,
         .has_effects = true,
         .summary = "RSS, PSS and the allocator's totals, per worker and summed, and shared zones.",

@@ -6,7 +6,7 @@
  * @property {string} event
  * @property {string} engine
  * @property {"running" | "finished"} state
- * @property {"start" | "profile" | "pprof"} origin
+ * @property {"start" | "profile" | "pprof" | "stats"} origin
  * @property {string} started
  * @property {number} seconds
  * @property {number} duration_seconds

@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 from harness import Clients, make_server, wait_for
+from harness.contract import complaint, running
 from harness.perf import (
     HAS_PERF,
     by_pid,
@@ -211,6 +212,17 @@ def test_workers_that_freeze_or_die_are_shown(serve, route):
         assert response.json()["verdict"].startswith(f"Unresponsive: worker {frozen} ")
     else:
         assert set(workers[frozen]["counters"].values()) == {None}
+
+
+@pytest.mark.parametrize("route", ["sched", "counters"])
+def test_a_running_measurement_is_not_listed_as_a_profile(server, route):
+    with measuring(server, route):
+        (listed,) = server.profiler("profiles").json()
+        assert [each["id"] for each in running(server)] == [listed["id"]]
+        refusal = server.profiler(f"profiles/{listed['id']}", expect=None, format="html")
+    assert (listed["event"], listed["origin"], listed["engine"]) == (route, "stats", "none")
+    assert listed["urls"] == {} and not {"hz", "interval"} & listed.keys()
+    assert f"measures {route}, and has no stacks" in complaint(refusal, 409)
 
 
 def test_a_worker_that_exits_delivers_first(serve):

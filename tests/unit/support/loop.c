@@ -10,7 +10,7 @@
 #include "capture/captures.h"
 #include "capture/participants.h"
 #include "capture/record.h"
-#include "capture/stats.h"
+#include "stats/collect.h"
 #include "store/dictionary.h"
 #include "unwind/unwind.h"
 #include "worker/engines.h"
@@ -143,7 +143,7 @@ static void fill(prof_capture *capture, prof_frame function)
     prof_dictionary_add_role(&(prof_role_key){function - 16, "[module: handler]"});
     prof_record_requests(capture, label, 1);
     prof_record_note(capture, "A note.");
-    ++*prof_stat(capture, 0, 0, label);
+    ++*prof_stats_put(capture, PROF_STATS_AMOUNTS, 0, label);
 }
 
 prof_handle loop_make_capture(prof_event event, const char *library)

@@ -8,7 +8,6 @@
 #include "capture/captures.h"
 #include "capture/participants.h"
 #include "capture/record.h"
-#include "capture/stats.h"
 #include "engines/heap/allocator_profile/frames.h"
 #include "store/workers.h"
 

@@ -1,5 +1,5 @@
-/* The engine behind /sched, and the timing of an event loop's handlers. */
-#include "engines/perf/perf.h"
+/* Times the handlers of an event loop, for each running capture of sched. */
+#include "stats/collect.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -8,11 +8,7 @@
 #include "base/thread.h"
 #include "capture/captures.h"
 #include "context/labels.h"
-#include "stats/flags.h"
 #include "stats/histogram.h"
-#include "stats/switches.h"
-#include "stats/throttling.h"
-#include "stats/usage.h"
 
 /* A busy loop would overrun its ring between two ticks. */
 #define HANDLERS_BETWEEN_DRAINS 512
@@ -29,7 +25,7 @@ static void record_handler(prof_handle handle, int64_t ns)
     prof_capture *capture = prof_capture_pin(handle);
 
     if (capture != NULL && !capture->settled) {
-        prof_histogram_record(capture, PROF_STAT_HANDLERS,
+        prof_histogram_record(capture, PROF_STATS_HANDLERS,
                               prof_work_read(&prof_own_thread.label).label, ns);
     }
     prof_capture_unpin(capture);
@@ -45,7 +41,7 @@ static void drain_from_loop(void)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     for (size_t i = 0; i < PROF_SESSIONS; i++) {
         if (running[i] != NULL && running[i]->handle != 0) {
-            prof_switches_drain(running[i]);
+            prof_stats_each_thread(running[i], prof_switches_drain);
         }
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -86,29 +82,12 @@ static void set_running(unsigned index, prof_session *session)
     prof_handlers_are_timed = is_any;
 }
 
-static bool start(prof_session *session)
+void prof_handlers_start(prof_session *session)
 {
-    if (prof_reads_cgroup(session)) {
-        prof_throttling_start(session);
-    }
-    if (prof_may_use_perf(session)) {
-        prof_switches_start(session);
-    }
-    prof_usage_stats_start(session);
     set_running(session->index, session);
-    return true;
 }
 
-static void tick(prof_session *session)
-{
-    if (prof_may_use_perf(session)) {
-        prof_switches_drain(session);
-        prof_switches_update(session);
-    }
-    prof_usage_stats_report(session);
-}
-
-static void stop(prof_session *session)
+void prof_handlers_stop(prof_session *session)
 {
     set_running(session->index, NULL);
 
@@ -116,22 +95,4 @@ static void stop(prof_session *session)
     if (handler_began_ns != 0) {
         record_handler(session->handle, prof_now() - handler_began_ns);
     }
-    prof_usage_stats_stop(session);
-    if (prof_may_use_perf(session)) {
-        prof_switches_stop(session);
-    }
-    if (prof_reads_cgroup(session)) {
-        prof_throttling_report(session);
-    }
 }
-
-const prof_engine prof_sched_engine = {
-    .name = "perf",
-    .events = PROF_EVENT_BIT(PROF_EVENT_SCHED),
-    .is_default = true,
-    .is_signal_safe = true,
-    .check = prof_stats_check,
-    .start = start,
-    .stop = stop,
-    .tick = tick,
-};

@@ -1,0 +1,177 @@
+/* Runs each event's collectors over one set of threads, and keeps their stats in the capture. */
+#include "stats/collect.h"
+
+#include "base/thread.h"
+#include "capture/captures.h"
+#include "capture/record.h"
+#include "engines/perf/support.h"
+#include "host/host.h"
+#include "store/workers.h"
+
+_Static_assert(sizeof(prof_stats_state) <= PROF_SESSION_STATE_SIZE, "the state is too large");
+
+static prof_record_spec spec_of(const prof_stat_key *key)
+{
+    return (prof_record_spec){PROF_RECORD_STAT, key, sizeof(*key), PROF_MAX_VALUES, true};
+}
+
+prof_counter *prof_stats_put(prof_capture *capture, prof_stats_name name, unsigned index,
+                             uint64_t label)
+{
+    prof_stat_key key = {label, prof_self.pid, (uint16_t)name, (uint16_t)index};
+    prof_record_spec spec = spec_of(&key);
+    return prof_record_counters(prof_table_put(&capture->table, &spec));
+}
+
+prof_counter *prof_stats_find(const prof_capture *capture, int32_t pid, prof_stats_name name,
+                              unsigned index)
+{
+    prof_stat_key key = {0, pid, (uint16_t)name, (uint16_t)index};
+    prof_record_spec spec = spec_of(&key);
+    return prof_record_counters(prof_table_find(&capture->table, &spec));
+}
+
+/* An amount is stored plus one, so that the zeros of a new record mean unknown. */
+void prof_stat_set(const prof_session *session, prof_stat stat, int64_t amount)
+{
+    prof_counter *stored =
+        prof_stats_put(session->capture, PROF_STATS_AMOUNTS, stat / PROF_MAX_VALUES, 0);
+
+    if (stored != NULL) {
+        stored[stat % PROF_MAX_VALUES] = amount >= 0 && amount <= PROF_MAX_AMOUNT ? amount + 1 : 0;
+    }
+}
+
+void prof_stats_read(const prof_capture *capture, int32_t pid, int64_t stats[PROF_STAT_END])
+{
+    for (prof_stat stat = 0; stat < PROF_STAT_END; stat++) {
+        prof_counter *record =
+            prof_stats_find(capture, pid, PROF_STATS_AMOUNTS, stat / PROF_MAX_VALUES);
+        bool has_delivered = stat == PROF_STAT_ELAPSED_NS || stats[PROF_STAT_ELAPSED_NS] >= 0;
+        int64_t stored = record != NULL && has_delivered ? record[stat % PROF_MAX_VALUES] : 0;
+
+        stats[stat] = stored > 0 && stored - 1 <= PROF_MAX_AMOUNT ? stored - 1 : PROF_UNKNOWN;
+    }
+    if (capture->settings.event == PROF_EVENT_MEMORY && stats[PROF_STAT_ELAPSED_NS] >= 0) {
+        prof_memory_stats_complete(pid, stats);
+    }
+}
+
+static void join(prof_session *session, size_t entry, pid_t thread)
+{
+    prof_usage_add_thread(entry);
+    prof_switches_open(session, entry, thread);
+}
+
+static void leave(prof_session *session, size_t entry, pid_t thread)
+{
+    const prof_stats_state *state = session->state;
+
+    prof_switches_close(session, entry, thread);
+    if (!state->is_stopping) {
+        prof_record_note(session->capture, "Some threads ended: up to a second of their run-queue "
+                                           "wait and migrations is missing.");
+    }
+}
+
+static prof_thread_entries entries;
+static const prof_thread_set thread_set = {&entries, join, leave};
+
+void prof_stats_each_thread(prof_session *session, prof_thread_entry_visitor *visit)
+{
+    prof_thread_set_each(&thread_set, session, visit);
+}
+
+static bool is_sched(const prof_session *session)
+{
+    return session->settings.event == PROF_EVENT_SCHED;
+}
+
+/* Workers share a cgroup, so only the one that began the capture reads it. */
+static bool reads_cgroup(const prof_session *session)
+{
+    return session->capture->creator == prof_self.pid;
+}
+
+/* Follows the threads that came, and drops those that went. Returns whether it has them all. */
+static bool update_threads(prof_session *session)
+{
+    prof_stats_state *state = session->state;
+
+    /* Each time, since a child that was born during the capture had no threads at its start. */
+    if (is_sched(session) && session->settings.perf_refusal == 0) {
+        state->ring_size = prof_switches_ring_size(session->capture);
+    }
+    bool has_all = prof_thread_set_update(&thread_set, session);
+    if (!has_all && state->ring_size > 0) {
+        prof_record_note(session->capture, "A worker could not list its threads in /proc: its "
+                                           "preemptions may be those of the main thread only.");
+    }
+    return has_all;
+}
+
+bool prof_stats_check(prof_settings *settings, prof_error *error)
+{
+    settings->perf_refusal = prof_perf_refusal();
+    settings->waiting_thread = prof_process.host.has_event_loop ? 0 : prof_thread_id();
+    if (!(settings->flags & PROF_STATS_WHOLE_CGROUP)) {
+        return true;
+    }
+    return settings->perf_refusal != 0 ? prof_perf_explain(settings->perf_refusal, error)
+                                       : prof_counters_check_cgroup(error);
+}
+
+void prof_stats_start(prof_session *session)
+{
+    prof_stats_state *state = session->state;
+    int refusal = session->settings.perf_refusal;
+
+    state->watch_refusal = refusal;
+    bool has_all = update_threads(session);
+    if (is_sched(session)) {
+        if (reads_cgroup(session)) {
+            prof_cpu_limits_read(&state->limits_at_start);
+        }
+        prof_switches_write(session); /* takes the records before the histograms can fill up */
+        prof_handlers_start(session);
+    } else {
+        if (refusal == 0 && (session->settings.flags & PROF_STATS_WHOLE_CGROUP) &&
+            reads_cgroup(session)) {
+            prof_counters_open_cgroup(session);
+        }
+        prof_counters_open_threads(session,
+                                   refusal == 0 && !has_all ? PROF_PERF_NO_THREAD_LIST : refusal);
+    }
+    prof_usage_start(session); /* last, so that it leaves out the cost of starting */
+}
+
+void prof_stats_tick(prof_session *session)
+{
+    if (!prof_capture_accepts_records(session->capture)) {
+        return;
+    }
+    prof_counters_write(session);
+    prof_usage_write_process(session);
+    prof_usage_write_threads(session, update_threads(session));
+    if (is_sched(session)) {
+        prof_stats_each_thread(session, prof_switches_drain);
+        prof_switches_write(session);
+    }
+}
+
+void prof_stats_stop(prof_session *session)
+{
+    prof_stats_state *state = session->state;
+
+    if (is_sched(session)) {
+        prof_handlers_stop(session);
+    }
+    prof_stats_tick(session);
+    state->is_stopping = true;
+    prof_thread_set_clear(&thread_set, session);
+    prof_counters_close(session);
+    if (is_sched(session)) {
+        prof_switches_write(session);
+        prof_throttling_write(session);
+    }
+}
