@@ -37,7 +37,7 @@ typedef struct {
 /* Returns what worker `pid` used during its part, or so far if that has not ended. */
 prof_usage prof_participant_usage(prof_ref participant, pid_t pid);
 
-/* Returns the factor from CPU time by the tick to that by the scheduler (profile/calibrate.h). */
+/* Returns the factor from CPU time by the tick to that by the scheduler (prof_calibrate). */
 double prof_tick_correction(double cpu_ns, double ticks_ns);
 
 /* The same for all of a capture's workers together. */

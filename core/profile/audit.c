@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "host/host.h"
-#include "profile/growth.h"
 
 #define TOLERATED_SHARE 0.1
 #define TOLERATED_DEVIATIONS 4

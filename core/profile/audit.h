@@ -10,4 +10,10 @@ void prof_audit(prof_profile *profile);
 /* Tells whether the capture still runs, and some worker keeps its samples until it stops. */
 bool prof_awaits_delivery(const prof_profile *profile);
 
+/* Fills `profile->growth` with how much resident memory a heap profile explains; notes the rest. */
+void prof_explain_growth(prof_profile *profile);
+
+/* Tells whether `profile->growth` exceeds what sampling, allocators and the profiler explain. */
+bool prof_growth_is_unexplained(const prof_profile *profile);
+
 #endif

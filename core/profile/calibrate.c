@@ -1,4 +1,5 @@
-#include "profile/calibrate.h"
+/* Corrects CPU samples by the scheduler's clock. */
+#include "profile/load.h"
 
 #include <math.h>
 #include <string.h>

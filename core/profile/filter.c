@@ -5,7 +5,6 @@
 
 #include "base/memory.h"
 #include "profile/audit.h"
-#include "profile/growth.h"
 #include "profile/view.h"
 
 #define MAX_VALUES_LISTED 8

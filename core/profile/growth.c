@@ -1,4 +1,5 @@
-#include "profile/growth.h"
+/* How much of the workers' resident memory a heap profile explains. */
+#include "profile/audit.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -8,7 +8,6 @@
 #include "capture/captures.h"
 #include "capture/records.h"
 #include "context/labels.h"
-#include "profile/calibrate.h"
 #include "store/dictionary.h"
 
 /* Larger amounts are garbage, and adding them up could overflow. */

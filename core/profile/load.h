@@ -28,4 +28,13 @@ bool prof_load_roles(prof_profile *profile, prof_error *error);
 /* Returns a read's result: out of memory, else a damaged region unless it `succeeded`. */
 bool prof_load_result(const prof_profile *profile, bool succeeded, prof_error *error);
 
+/*
+ * Corrects the samples from index `first` on, which came from this pinned capture.
+ * CPU samples are timed by the kernel's tick, which overcharges some tasks and undercharges others
+ * when they compete for a core. The scheduler's own clock is exact, so the ratio of the two clocks
+ * over the capture corrects the samples. It does not depend on them: a thread that was missed
+ * still shows as a gap to the kernel's count.
+ */
+void prof_calibrate(prof_profile *profile, size_t first, const prof_capture *capture);
+
 #endif

@@ -111,7 +111,7 @@ typedef struct {
     bool has_allocated;
     uint64_t base_id; /* nonzero in a difference */
 
-    /* For the heap: see growth.h. In a snapshot, `rss` is the size and not its growth. */
+    /* For the heap: see audit.h. In a snapshot, `rss` is the size and not its growth. */
     struct {
         bool is_known;
         int64_t rss;

@@ -1,4 +1,5 @@
-#include "render/largest.h"
+/* The calls that most memory came through, in format=text. */
+#include "render/screen.h"
 
 #include "render/columns.h"
 #include "render/quantity.h"

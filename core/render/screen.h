@@ -1,4 +1,4 @@
-/* A screen of format=text in the making, and what its tables have in common. */
+/* A screen of format=text in the making, and its tables. text.c gives each its share of lines. */
 #ifndef PROF_RENDER_SCREEN_H
 #define PROF_RENDER_SCREEN_H
 
@@ -43,5 +43,26 @@ void prof_screen_add_rest(prof_screen *page, prof_text_table table, prof_table_r
                           const char *what);
 
 void prof_screen_free(prof_screen *page);
+
+/* Begins a screen, and fills its `counts`. False when out of memory; free it either way. */
+bool prof_text_sum(prof_screen *page, prof_profile *profile, const prof_view *view);
+
+void prof_text_add_table(prof_screen *page, prof_text_table table);
+
+/* Tells whether the profile is a difference in which no function changed. */
+bool prof_text_is_unchanged(const prof_screen *page);
+
+/* Sorts the workers, and returns how many to list: in a difference, only those in trouble. */
+size_t prof_text_count_workers(prof_screen *page);
+
+void prof_text_add_workers(prof_screen *page);
+
+/*
+ * Appends up to three lines on the calls that most memory came through, and returns their number:
+ * none for other events, or a difference. A table of functions cannot show these: a pool or a
+ * wrapper takes all of the self column, and its caller is one of dozens with the same total.
+ */
+size_t prof_largest_write(prof_buffer *out, const prof_profile *profile, const prof_view *view,
+                          size_t width);
 
 #endif

@@ -1,8 +1,7 @@
 /* One screen: a heading, then tables that share the lines left over, then the notes. */
 #include "render/heading.h"
-#include "render/largest.h"
 #include "render/render.h"
-#include "render/text_tables.h"
+#include "render/screen.h"
 
 #define SCREEN_LINES 40
 #define MAX_NOTE_LINES 10

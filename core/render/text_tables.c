@@ -1,4 +1,5 @@
-#include "render/text_tables.h"
+/* What the tables of format=text show. */
+#include "render/screen.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -6,7 +7,6 @@
 #include <string.h>
 
 #include "profile/waiters.h"
-#include "render/text_workers.h"
 
 static prof_quantity per_request(const prof_screen *page, const prof_label_total *sum)
 {

@@ -1,4 +1,5 @@
-#include "render/text_workers.h"
+/* The table of workers in format=text. */
+#include "render/screen.h"
 
 #include <stdlib.h>
 

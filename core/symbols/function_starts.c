@@ -1,4 +1,5 @@
-#include "symbols/function_starts.h"
+/* Where unnamed functions begin. */
+#include "symbols/sources.h"
 
 #include "base/memory.h"
 #include "unwind/frame_index.h"

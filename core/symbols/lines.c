@@ -1,4 +1,5 @@
-#include "symbols/lines.h"
+/* Files and lines, from DWARF. */
+#include "symbols/sources.h"
 
 #include <dwarf.h>
 #include <errno.h>

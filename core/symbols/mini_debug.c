@@ -1,4 +1,5 @@
-#include "symbols/mini_debug.h"
+/* MiniDebugInfo: a compressed symbol table inside a stripped binary. */
+#include "symbols/sources.h"
 
 #include "base/imports.h"
 #include "base/memory.h"

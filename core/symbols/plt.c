@@ -2,7 +2,7 @@
  * Linkers order stubs as they please, so each wanted stub is decoded: it jumps through a GOT slot,
  * and the relocation of that slot names the target.
  */
-#include "symbols/plt.h"
+#include "symbols/sources.h"
 
 #include "base/memory.h"
 #include "unwind/cursor.h"

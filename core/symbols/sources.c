@@ -5,12 +5,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "symbols/debug_files.h"
-#include "symbols/function_starts.h"
 #include "symbols/identity.h"
-#include "symbols/lines.h"
 #include "symbols/loaded.h"
-#include "symbols/mini_debug.h"
-#include "symbols/plt.h"
 #include "unwind/cursor.h"
 
 typedef struct {

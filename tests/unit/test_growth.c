@@ -1,7 +1,7 @@
 /* When a gap between the RSS and a heap profile is worth a note. */
 #include "support/unit.h"
 
-#include "profile/growth.h"
+#include "profile/audit.h"
 #include "support/sketch.h"
 
 #define MIB (INT64_C(1) << 20)

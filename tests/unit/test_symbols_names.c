@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 #include "support/naming.h"
-#include "symbols/lines.h"
+#include "symbols/sources.h"
 
 #define FULL FIXTURES "plain.full"
 
