@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "base/thread.h"
 #include "host/host.h"
 
@@ -73,7 +72,6 @@ static void destroy(void *context)
     prof_buffer_free(&exchange->client);
     prof_buffer_free(&exchange->state);
     prof_buffer_free(&exchange->out);
-    prof_map_free(&exchange->header_values);
     update_backlog(exchange);
     prof_free(exchange);
 }
@@ -170,23 +168,6 @@ PROF_OWN_WORK int prof_exchange_poll(prof_exchange *exchange)
 const prof_response *prof_exchange_response(const prof_exchange *exchange)
 {
     return &exchange->response;
-}
-
-void prof_exchange_log(prof_exchange *exchange, prof_log_level level, const char *format, ...)
-{
-    prof_buffer raw = {0};
-    prof_buffer line = {0};
-    va_list arguments;
-
-    va_start(arguments, format);
-    prof_buffer_vprintf(&raw, format, arguments);
-    va_end(arguments);
-    prof_text_clean(&line, raw.data, raw.length);
-    if (line.length > 0) {
-        exchange->log(exchange->log_context, level, line.data);
-    }
-    prof_buffer_free(&raw);
-    prof_buffer_free(&line);
 }
 
 void prof_exchange_end(prof_exchange *exchange)

@@ -26,7 +26,7 @@ struct prof_exchange {
     prof_buffer body;
     prof_buffer base_url;    /* "http://localhost/profiler" */
     prof_buffer socket_path; /* if the request came over a Unix socket */
-    prof_buffer client;
+    prof_buffer client;      /* its address, as clean text */
     void *log_context;
     void (*log)(void *context, prof_log_level level, const char *line);
 
@@ -53,7 +53,7 @@ struct prof_exchange {
     /* The response. Handlers write the body to `out`. */
     prof_error error;
     prof_buffer out;
-    prof_map header_values;
+    char header_values[PROF_MAX_HEADERS][320];
     prof_header headers[PROF_MAX_HEADERS];
     prof_response response;
 };
@@ -61,12 +61,8 @@ struct prof_exchange {
 /* Has `handler` run after `delay_ns`. Returns true. */
 bool prof_exchange_continue(prof_exchange *exchange, prof_http_handler *handler, int64_t delay_ns);
 
-/* Has `handler` run in the render thread, where it must answer or fail, and cannot log. */
+/* Has `handler` run in the render thread, where it must answer or fail. */
 bool prof_exchange_offload(prof_exchange *exchange, prof_http_handler *handler);
-
-/* Writes a line to the server's error log, under this request. */
-void prof_exchange_log(prof_exchange *exchange, prof_log_level level, const char *format, ...)
-    PROF_PRINTF(3);
 
 /* Answers 200 with what is in `exchange->out`. Returns true. */
 bool prof_respond(prof_exchange *exchange, const char *content_type);
@@ -74,7 +70,7 @@ bool prof_respond(prof_exchange *exchange, const char *content_type);
 /* Answers 200 with `document`, which was begun on `exchange->out`. */
 bool prof_respond_json(prof_exchange *exchange, prof_json document);
 
-/* Adds a header to the response. `name` must be static. */
+/* Adds a header to the response. `name` must be static, and the value fit header_values. */
 void prof_respond_header(prof_exchange *exchange, const char *name, const char *format, ...)
     PROF_PRINTF(3);
 

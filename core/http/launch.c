@@ -1,6 +1,7 @@
 #include "http/launch.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/parse.h"
@@ -58,11 +59,19 @@ bool prof_launch_settings(prof_exchange *exchange, prof_event event, prof_captur
            (kind == PROF_KIND_STATS || prof_choose_engine(settings, engine, &exchange->error));
 }
 
-/* Scrapers and dashboards would flood the log. */
-static prof_log_level log_level(const prof_settings *settings)
+static void log_start(const prof_exchange *exchange)
 {
-    bool is_scrape = settings->kind == PROF_KIND_SCRAPE;
-    return is_scrape || settings->event == PROF_EVENT_MEMORY ? PROF_LOG_INFO : PROF_LOG_NOTICE;
+    const prof_settings *settings = &exchange->settings;
+    /* Scrapers and dashboards would flood the log. */
+    bool is_routine = settings->kind == PROF_KIND_SCRAPE || settings->event == PROF_EVENT_MEMORY;
+    char line[512];
+
+    snprintf(line, sizeof(line),
+             "profiler: capture %" PRIu64 " started: client=%.300s event=%s engine=%s duration=%s",
+             prof_handle_id(exchange->capture->handle), prof_buffer_text(&exchange->client),
+             prof_events[settings->event].name, prof_engine_name(settings->engine),
+             prof_format_duration(settings->duration_ns).text);
+    exchange->log(exchange->log_context, is_routine ? PROF_LOG_INFO : PROF_LOG_NOTICE, line);
 }
 
 bool prof_launch(prof_exchange *exchange)
@@ -75,12 +84,7 @@ bool prof_launch(prof_exchange *exchange)
     }
     if (exchange->began_capture) {
         exchange->deadline_ns = prof_now() + settings->duration_ns;
-        prof_exchange_log(
-            exchange, log_level(settings),
-            "profiler: capture %" PRIu64 " started: client=%s event=%s engine=%s duration=%s",
-            prof_handle_id(exchange->capture->handle), prof_buffer_text(&exchange->client),
-            prof_events[settings->event].name, prof_engine_name(settings->engine),
-            prof_format_duration(settings->duration_ns).text);
+        log_start(exchange);
     }
     return true;
 }

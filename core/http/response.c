@@ -37,28 +37,18 @@ bool prof_respond_json(prof_exchange *exchange, prof_json document)
                                       : prof_fail_no_memory(&exchange->error);
 }
 
-static void add_header(prof_exchange *exchange, const char *name, const char *value)
-{
-    if (exchange->response.header_count < PROF_MAX_HEADERS) {
-        exchange->headers[exchange->response.header_count++] = (prof_header){name, value};
-    }
-}
-
 void prof_respond_header(prof_exchange *exchange, const char *name, const char *format, ...)
 {
-    prof_buffer value = {0};
+    size_t index = exchange->response.header_count;
     va_list arguments;
 
-    va_start(arguments, format);
-    prof_buffer_vprintf(&value, format, arguments);
-    va_end(arguments);
-    uint32_t index = prof_map_put(&exchange->header_values, value.data, value.length, NULL);
-    if (index != PROF_NO_INDEX && !value.failed) {
-        add_header(exchange, name, prof_map_key(&exchange->header_values, index));
-    } else {
-        exchange->out.failed = true;
+    if (index < PROF_MAX_HEADERS) {
+        char *value = exchange->header_values[index];
+        va_start(arguments, format);
+        vsnprintf(value, sizeof(exchange->header_values[0]), format, arguments);
+        va_end(arguments);
+        exchange->headers[exchange->response.header_count++] = (prof_header){name, value};
     }
-    prof_buffer_free(&value);
 }
 
 const char *prof_response_type(const prof_exchange *exchange)
@@ -117,7 +107,7 @@ static void write_error(prof_exchange *exchange)
         return;
     }
     /* Without this header, go tool pprof hides the text. */
-    add_header(exchange, "X-Go-Pprof", "1");
+    prof_respond_header(exchange, "X-Go-Pprof", "1");
     prof_text_clean(&exchange->out, error->message, strlen(error->message));
     prof_buffer_putc(&exchange->out, '\n');
     write_lines(&exchange->out, error->hint);
@@ -132,8 +122,8 @@ void prof_response_finish(prof_exchange *exchange, bool succeeded)
     if (!succeeded) {
         write_error(exchange);
     }
-    add_header(exchange, "Cache-Control", "no-store");
-    add_header(exchange, "X-Content-Type-Options", "nosniff");
+    prof_respond_header(exchange, "Cache-Control", "no-store");
+    prof_respond_header(exchange, "X-Content-Type-Options", "nosniff");
     exchange->response.headers = exchange->headers;
     exchange->response.body = prof_buffer_text(&exchange->out);
     exchange->response.body_length = exchange->out.length;

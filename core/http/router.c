@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "host/host.h"
 #include "http/access.h"
 #include "http/exchange.h"
@@ -78,16 +79,17 @@ static prof_method find_method(const char *name)
     return 0;
 }
 
-void prof_methods_list(prof_buffer *out, unsigned methods)
+prof_method_list prof_list_methods(unsigned methods)
 {
-    const char *separator = "";
+    prof_method_list list = {""};
+    char *end = list.text;
 
     for (size_t i = 0; i < PROF_COUNT_OF(method_names); i++) {
         if (methods >> i & 1) {
-            prof_buffer_printf(out, "%s%s", separator, method_names[i]);
-            separator = ", ";
+            end = stpcpy(stpcpy(end, end > list.text ? ", " : ""), method_names[i]);
         }
     }
+    return list;
 }
 
 /* Appends `path` without doubled and trailing slashes. */
@@ -177,27 +179,22 @@ static bool parse_params(prof_exchange *exchange, const char *encoded, size_t le
 
 static void add_allow_header(prof_exchange *exchange)
 {
-    prof_buffer methods = {0};
-
-    prof_methods_list(&methods, exchange->route->methods | PROF_HEAD | PROF_OPTIONS);
-    prof_respond_header(exchange, "Allow", "%s", prof_buffer_text(&methods));
-    prof_buffer_free(&methods);
+    prof_respond_header(
+        exchange, "Allow", "%s",
+        prof_list_methods(exchange->route->methods | PROF_HEAD | PROF_OPTIONS).text);
 }
 
 static bool check_method(prof_exchange *exchange, const char *name)
 {
-    prof_buffer methods = {0};
+    const prof_route *route = exchange->route;
 
-    if (exchange->method & (exchange->route->methods | PROF_HEAD | PROF_OPTIONS)) {
+    if (exchange->method & (route->methods | PROF_HEAD | PROF_OPTIONS)) {
         return true;
     }
     add_allow_header(exchange);
-    prof_methods_list(&methods, exchange->route->methods);
-    prof_fail(&exchange->error, PROF_BAD_METHOD, "%s does not accept the method %.20s",
-              exchange->route->path, name);
-    prof_hint(&exchange->error, "It accepts %s.", prof_buffer_text(&methods));
-    prof_buffer_free(&methods);
-    return false;
+    prof_fail(&exchange->error, PROF_BAD_METHOD, "%s does not accept the method %.20s", route->path,
+              name);
+    return prof_hint(&exchange->error, "It accepts %s.", prof_list_methods(route->methods).text);
 }
 
 static bool refuse_path(prof_exchange *exchange, const char *typed)
@@ -249,7 +246,7 @@ bool prof_router_accept(prof_exchange *exchange, const prof_request *request)
                                                strcasestr(type, "multipart/") == NULL);
     exchange->log = request->log;
     exchange->log_context = request->context;
-    prof_buffer_puts(&exchange->client, request->client_text);
+    prof_text_clean(&exchange->client, request->client_text, strlen(request->client_text));
     find_socket_path(&exchange->socket_path, request->socket);
     if (!find_route(exchange, request)) {
         return prof_fail_no_memory(&exchange->error);

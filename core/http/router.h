@@ -36,7 +36,7 @@ typedef struct {
     bool is_static;             /* it works without the shared memory */
 
     const char *summary;
-    const char *example_request; /* what follows the mount point in a curl line */
+    const char *example_request; /* what follows the mount point in a curl line; NULL for `path` */
     const char *example_response;
 } prof_route;
 
@@ -56,8 +56,12 @@ extern const prof_route prof_metrics_routes[];
 /* Returns the route at `index`, in the order of /help, or NULL beyond the last. */
 const prof_route *prof_route_at(size_t index);
 
-/* Appends the names of `methods` to `out`: "GET, HEAD, POST". */
-void prof_methods_list(prof_buffer *out, unsigned methods);
+typedef struct {
+    char text[sizeof("GET, HEAD, POST, DELETE, OPTIONS")];
+} prof_method_list;
+
+/* Returns the names of `methods`, separated by commas. */
+prof_method_list prof_list_methods(unsigned methods);
 
 /* Finds the route for `request`, checks access, method and query, and copies them to `exchange`. */
 bool prof_router_accept(prof_exchange *exchange, const prof_request *request);

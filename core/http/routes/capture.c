@@ -169,7 +169,6 @@ const prof_route prof_capture_routes[] = {
         .default_format = PROF_FORMAT_TEXT,
         .has_effects = true,
         .summary = "Records CPU for 5 seconds and shows it on one screen.",
-        .example_request = "/top",
         .example_response = "tables by location, worker, library and function",
     },
     {
@@ -192,7 +191,6 @@ const prof_route prof_capture_routes[] = {
         .content_type = PROF_TYPE_JSON,
         .has_effects = true,
         .summary = "Starts a capture and returns at once. It runs until /stop, or for 300 seconds.",
-        .example_request = "/start",
         .example_response =
             "{\"id\": 7, \"event\": \"cpu\", \"remaining_seconds\": 300, \"workers\": 4}",
     },

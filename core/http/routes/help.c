@@ -51,9 +51,8 @@ static void write_route(prof_exchange *exchange, const prof_route *route)
     prof_buffer *out = &exchange->out;
     prof_buffer text = {0};
 
-    prof_buffer_printf(out, "\n%s  (", route->path);
-    prof_methods_list(out, route->methods);
-    prof_buffer_printf(out, ")\n    %s\n", route->summary);
+    prof_buffer_printf(out, "\n%s  (%s)\n    %s\n", route->path,
+                       prof_list_methods(route->methods).text, route->summary);
 
     prof_params_list(&text, route->params);
     prof_buffer_puts(&text, route->params == 0 ? "none" : "");
@@ -66,7 +65,7 @@ static void write_route(prof_exchange *exchange, const prof_route *route)
         prof_buffer_printf(&text, " (format=%s) unless format says otherwise", format->name);
     }
     write_buffer(out, "Returns:", &text);
-    write_curl(exchange, route->example_request);
+    write_curl(exchange, route->example_request != NULL ? route->example_request : route->path);
     write_folded(out, "Example:", route->example_response);
 }
 
@@ -135,7 +134,6 @@ const prof_route prof_help_routes[] = {
         .content_type = PROF_TYPE_TEXT,
         .is_static = true,
         .summary = "The console, in a browser. Otherwise the same as /help.",
-        .example_request = "/",
         .example_response = "Profiler " PROF_VERSION " in nginx/1.22.1. ...",
     },
     {
@@ -145,7 +143,6 @@ const prof_route prof_help_routes[] = {
         .content_type = PROF_TYPE_TEXT,
         .is_static = true,
         .summary = "Every route with its methods, parameters and a working curl line.",
-        .example_request = "/help",
         .example_response = "Profiler " PROF_VERSION " in nginx/1.22.1. ...",
     },
     {0},

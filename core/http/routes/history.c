@@ -58,7 +58,6 @@ const prof_route prof_history_routes[] = {
         .handle = list,
         .content_type = PROF_TYPE_JSON,
         .summary = "The running and kept captures, newest first.",
-        .example_request = "/profiles",
         .example_response =
             "[{\"id\": 7, \"event\": \"cpu\", \"state\": \"finished\", \"duration_seconds\": 10}]",
     },

@@ -142,7 +142,6 @@ const prof_route prof_memory_routes[] = {
         .handle = state,
         .content_type = PROF_TYPE_JSON,
         .summary = "The allocator in use, its settings, and the lines that turn its profiler on.",
-        .example_request = "/memory/state",
         .example_response =
             "{\"allocator\": \"glibc\", \"version\": \"2.36\", \"heap_engine\": \"builtin\"}",
     },
@@ -154,7 +153,6 @@ const prof_route prof_memory_routes[] = {
         .content_type = PROF_TYPE_JSON,
         .has_effects = true,
         .summary = "RSS, PSS and the allocator's totals, per worker and summed, and shared zones.",
-        .example_request = "/memory/statistics",
         .example_response = "{\"total\": {\"rss_bytes\": 41943040, \"allocated_bytes\": 9437184}}",
     },
     {
@@ -167,7 +165,6 @@ const prof_route prof_memory_routes[] = {
         .content_type = PROF_TYPE_JSON,
         .has_effects = true,
         .summary = "Starts a heap capture, with jemalloc's or tcmalloc's profiler if that works.",
-        .example_request = "/memory/start",
         .example_response = "{\"id\": 7, \"event\": \"heap\", \"engine\": \"jemalloc\"}",
     },
     {
@@ -178,7 +175,6 @@ const prof_route prof_memory_routes[] = {
         .content_type = PROF_TYPE_JSON,
         .has_effects = true,
         .summary = "Stops the heap capture and says where to download it. Safe to repeat.",
-        .example_request = "/memory/stop",
         .example_response = "{\"id\": 7, \"download\": {\"text\": \"http://...\"}}",
     },
     {
@@ -188,7 +184,6 @@ const prof_route prof_memory_routes[] = {
         .handle = download,
         .default_format = PROF_FORMAT_RAW,
         .summary = "The latest heap capture, or the one with that id, as jeprof reads it.",
-        .example_request = "/memory/download/raw",
         .example_response = "heap profile: 5120: 20971520 [0: 0] @ heapprofile",
     },
     {
@@ -198,7 +193,6 @@ const prof_route prof_memory_routes[] = {
         .handle = download,
         .default_format = PROF_FORMAT_TEXT,
         .summary = "The latest heap capture, or the one with that id, on one screen.",
-        .example_request = "/memory/download/text",
         .example_response = "tables by worker, library and function",
     },
     {
@@ -208,7 +202,6 @@ const prof_route prof_memory_routes[] = {
         .handle = download,
         .default_format = PROF_FORMAT_SVG,
         .summary = "The latest heap capture, or the one with that id, as a flame graph.",
-        .example_request = "/memory/download/graph",
         .example_response = "an SVG image",
     },
     {0},

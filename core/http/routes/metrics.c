@@ -205,7 +205,6 @@ const prof_route prof_metrics_routes[] = {
         .content_type = CONTENT_TYPE,
         .summary = "For Prometheus: CPU and memory by worker, CPU by location, and the profiler's "
                    "own cost.",
-        .example_request = "/metrics",
         .example_response = "profiler_worker_cpu_seconds_total{pid=\"101\"} 12.5",
     },
     {0},

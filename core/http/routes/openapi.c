@@ -81,7 +81,8 @@ static void add_responses(prof_json responses, const prof_route *route, prof_met
         add_content(content, PROF_TYPE_JSON);
         return;
     }
-    prof_json_printf(success, "description", "For %s: %s", route->example_request,
+    prof_json_printf(success, "description", "For %s: %s",
+                     route->example_request != NULL ? route->example_request : route->path,
                      route->example_response);
     if (route->content_type != NULL) {
         add_content(content, route->content_type);
@@ -161,7 +162,6 @@ const prof_route prof_openapi_routes[] = {
         .content_type = PROF_TYPE_JSON,
         .is_static = true,
         .summary = "The same as OpenAPI 3.",
-        .example_request = "/openapi.json",
         .example_response = "{\"openapi\": \"3.0.3\", \"paths\": {}}",
     },
     {0},

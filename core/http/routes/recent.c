@@ -107,7 +107,6 @@ const prof_route prof_recent_routes[] = {
         .handle = segments,
         .content_type = PROF_TYPE_JSON,
         .summary = "The CPU used in each step of the continuous recording, oldest first.",
-        .example_request = "/recent/steps",
         .example_response = "[{\"from\": 1767225600, \"until\": 1767225610, \"cpu_seconds\": 2.4}]",
     },
     {0},

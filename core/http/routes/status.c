@@ -115,7 +115,6 @@ const prof_route prof_status_routes[] = {
         .content_type = PROF_TYPE_JSON,
         .summary =
             "The workers, running captures, memory use, and which events and engines work here.",
-        .example_request = "/status",
         .example_response =
             "{\"server\": \"nginx/1.22.1\", \"workers\": [{\"pid\": 101}], \"running\": []}",
     },
