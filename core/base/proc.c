@@ -37,16 +37,20 @@ int prof_proc_open(pid_t pid, pid_t thread, const char *name)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-bool prof_proc_read(pid_t pid, pid_t thread, const char *name, char *text, size_t size)
+bool prof_read_and_close(int fd, char *text, size_t size)
 {
-    int fd = prof_proc_open(pid, thread, name);
-    if (fd < 0) {
-        return false;
+    ssize_t length = fd >= 0 ? read(fd, text, size - 1) : 0;
+
+    if (fd >= 0) {
+        close(fd);
     }
-    ssize_t length = read(fd, text, size - 1);
-    close(fd);
     text[length > 0 ? length : 0] = '\0';
     return length > 0;
+}
+
+bool prof_proc_read(pid_t pid, pid_t thread, const char *name, char *text, size_t size)
+{
+    return prof_read_and_close(prof_proc_open(pid, thread, name), text, size);
 }
 
 int64_t prof_proc_rss(pid_t pid)

@@ -13,6 +13,9 @@ int prof_proc_open(pid_t pid, pid_t thread, const char *name);
 /* Reads as much of such a file as fits in `text`, and ends it with a NUL. False if it is empty. */
 bool prof_proc_read(pid_t pid, pid_t thread, const char *name, char *text, size_t size);
 
+/* The same for `fd`, the result of opening any file. Closes it. */
+bool prof_read_and_close(int fd, char *text, size_t size);
+
 /* Returns the resident memory of `pid` in bytes, or -1. */
 int64_t prof_proc_rss(pid_t pid);
 

@@ -56,8 +56,7 @@ PARSER(parse_interval)
 static const char *engine_keyword(size_t index)
 {
     const prof_engine *engine = prof_engine_at((uint32_t)index);
-    bool has_stacks = engine != NULL && engine->events % PROF_EVENT_BIT(PROF_EVENT_END) != 0;
-    return has_stacks ? engine->name : NULL;
+    return engine != NULL ? engine->name : NULL;
 }
 
 PARSER(parse_engine)

@@ -53,6 +53,9 @@ extern const prof_route prof_go_routes[];
 extern const prof_route prof_gperftools_routes[];
 extern const prof_route prof_metrics_routes[];
 
+/* Of routes/stats.c, but listed among the other /memory routes. */
+prof_http_handler prof_answer_memory_stats;
+
 /* Returns the route at `index`, in the order of /help, or NULL beyond the last. */
 const prof_route *prof_route_at(size_t index);
 

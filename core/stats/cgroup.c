@@ -152,14 +152,7 @@ bool prof_cgroup_ascend(prof_cgroup *cgroup)
 
 bool prof_cgroup_read(const prof_cgroup *cgroup, const char *name, char *text, size_t size)
 {
-    int file = openat(cgroup->directory, name, O_RDONLY | O_CLOEXEC);
-    ssize_t length = file >= 0 ? read(file, text, size - 1) : 0;
-
-    if (file >= 0) {
-        close(file);
-    }
-    text[length > 0 ? length : 0] = '\0';
-    return length > 0;
+    return prof_read_and_close(openat(cgroup->directory, name, O_RDONLY | O_CLOEXEC), text, size);
 }
 
 /* A cgroup namespace shows any cgroup as "/", so it takes a file to tell. */

@@ -18,15 +18,11 @@ typedef struct {
 /* A session's `state`. */
 typedef struct {
     bool is_stopping;
-    int64_t at_start[PROF_STAT_RUNQUEUE_WAIT_NS]; /* the whole process's stats */
-    int64_t wait_ns;                              /* summed over threads, since the start */
-    int64_t migrations;
+    bool lacks_threads;                           /* they could not all be listed */
+    int64_t stats[PROF_STAT_CGROUP_VERSION];      /* those that each tick copies to the capture */
+    int64_t at_start[PROF_STAT_RUNQUEUE_WAIT_NS]; /* those of the whole process */
 
     size_t ring_size; /* for the next thread's switch records; 0 if none are recorded */
-    int64_t watched_threads;
-    int64_t unwatched_threads;
-    int64_t watch_refusal;
-    int64_t lost_records;
     prof_cpu_limits limits_at_start;
 
     prof_perf_counter opening;
@@ -47,16 +43,15 @@ void prof_stat_set(const prof_session *session, prof_stat stat, int64_t amount);
 /* Calls `visit` for each of the server's threads that `session` follows. */
 void prof_stats_each_thread(prof_session *session, prof_thread_entry_visitor *visit);
 
-/* usage.c: what getrusage and /proc tell. Threads' stats are unknown unless it `has_all`. */
+/* usage.c: what getrusage and /proc tell. Reading brings the state's stats up to date. */
 void prof_usage_start(prof_session *session);
 void prof_usage_add_thread(size_t entry);
-void prof_usage_write_process(prof_session *session);
-void prof_usage_write_threads(prof_session *session, bool has_all);
+void prof_usage_read_process(prof_stats_state *state);
+prof_thread_entry_visitor prof_usage_read_thread;
 
 /* switches.c: how long preempted threads wait. Draining moves records into the histogram. */
 size_t prof_switches_ring_size(const prof_capture *capture);
 prof_thread_entry_visitor prof_switches_open, prof_switches_drain, prof_switches_close;
-void prof_switches_write(const prof_session *session);
 
 /* throttling.c: the most throttled CPU limit above this process. */
 void prof_cpu_limits_read(prof_cpu_limits *limits);

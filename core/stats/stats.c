@@ -1,6 +1,7 @@
 /* Runs each event's collectors over one set of threads, and keeps their stats in the capture. */
 #include "stats/collect.h"
 
+#include "base/memory.h"
 #include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/record.h"
@@ -93,8 +94,8 @@ static bool reads_cgroup(const prof_session *session)
     return session->capture->creator == prof_self.pid;
 }
 
-/* Follows the threads that came, and drops those that went. Returns whether it has them all. */
-static bool update_threads(prof_session *session)
+/* Follows the threads that came, and drops those that went. */
+static void update_threads(prof_session *session)
 {
     prof_stats_state *state = session->state;
 
@@ -102,12 +103,11 @@ static bool update_threads(prof_session *session)
     if (is_sched(session) && session->settings.perf_refusal == 0) {
         state->ring_size = prof_switches_ring_size(session->capture);
     }
-    bool has_all = prof_thread_set_update(&thread_set, session);
-    if (!has_all && state->ring_size > 0) {
+    state->lacks_threads = !prof_thread_set_update(&thread_set, session);
+    if (state->lacks_threads && state->ring_size > 0) {
         prof_record_note(session->capture, "A worker could not list its threads in /proc: its "
                                            "preemptions may be those of the main thread only.");
     }
-    return has_all;
 }
 
 bool prof_stats_check(prof_settings *settings, prof_error *error)
@@ -126,37 +126,48 @@ void prof_stats_start(prof_session *session)
     prof_stats_state *state = session->state;
     int refusal = session->settings.perf_refusal;
 
-    state->watch_refusal = refusal;
-    bool has_all = update_threads(session);
+    state->stats[PROF_STAT_WATCH_REFUSAL] = refusal;
+    update_threads(session);
     if (is_sched(session)) {
         if (reads_cgroup(session)) {
             prof_cpu_limits_read(&state->limits_at_start);
         }
-        prof_switches_write(session); /* takes the records before the histograms can fill up */
+        /* Take both records now, before the histograms can fill the capture. */
+        prof_stat_set(session, PROF_STAT_ELAPSED_NS, PROF_UNKNOWN);
+        prof_stat_set(session, PROF_STAT_THROTTLED_NS, PROF_UNKNOWN);
         prof_handlers_start(session);
     } else {
         if (refusal == 0 && (session->settings.flags & PROF_STATS_WHOLE_CGROUP) &&
             reads_cgroup(session)) {
             prof_counters_open_cgroup(session);
         }
-        prof_counters_open_threads(session,
-                                   refusal == 0 && !has_all ? PROF_PERF_NO_THREAD_LIST : refusal);
+        prof_counters_open_threads(
+            session, refusal == 0 && state->lacks_threads ? PROF_PERF_NO_THREAD_LIST : refusal);
     }
     prof_usage_start(session); /* last, so that it leaves out the cost of starting */
 }
 
+static void report(prof_session *session, bool is_last)
+{
+    prof_stats_state *state = session->state;
+
+    prof_counters_write(session);
+    prof_usage_read_process(state);
+    update_threads(session);
+    prof_stats_each_thread(session, prof_usage_read_thread);
+    prof_stats_each_thread(session, is_last ? prof_switches_close : prof_switches_drain);
+
+    /* Backwards, since the first says that the worker has delivered. */
+    for (prof_stat stat = PROF_COUNT_OF(state->stats); stat-- > 0;) {
+        bool is_of_threads = stat == PROF_STAT_RUNQUEUE_WAIT_NS || stat == PROF_STAT_MIGRATIONS;
+        prof_stat_set(session, stat,
+                      is_of_threads && state->lacks_threads ? PROF_UNKNOWN : state->stats[stat]);
+    }
+}
+
 void prof_stats_tick(prof_session *session)
 {
-    if (!prof_capture_accepts_records(session->capture)) {
-        return;
-    }
-    prof_counters_write(session);
-    prof_usage_write_process(session);
-    prof_usage_write_threads(session, update_threads(session));
-    if (is_sched(session)) {
-        prof_stats_each_thread(session, prof_switches_drain);
-        prof_switches_write(session);
-    }
+    report(session, false);
 }
 
 void prof_stats_stop(prof_session *session)
@@ -166,12 +177,12 @@ void prof_stats_stop(prof_session *session)
     if (is_sched(session)) {
         prof_handlers_stop(session);
     }
-    prof_stats_tick(session);
+    /* A worker that was frozen until long after the end keeps what it had reported. */
+    if (prof_capture_accepts_records(session->capture)) {
+        report(session, true);
+        prof_throttling_write(session);
+    }
     state->is_stopping = true;
     prof_thread_set_clear(&thread_set, session);
     prof_counters_close(session);
-    if (is_sched(session)) {
-        prof_switches_write(session);
-        prof_throttling_write(session);
-    }
 }

@@ -78,7 +78,7 @@ static void read_record(prof_session *session, ring *from, uint64_t position,
 
     if (header.type == PERF_RECORD_LOST) {
         read_word(from, position + 2 * sizeof(value), &value);
-        state->lost_records += (int64_t)value;
+        state->stats[PROF_STAT_LOST_RECORDS] += (int64_t)value;
         from->preempted_at = 0;
     } else if (header.type == PERF_RECORD_SWITCH) {
         read_word(from, position + sizeof(value), &value);
@@ -118,10 +118,10 @@ void prof_switches_open(prof_session *session, size_t entry, pid_t thread)
     }
     int refusal = open_ring(&rings[entry], thread, state->ring_size);
     if (refusal == 0) {
-        state->watched_threads++;
+        state->stats[PROF_STAT_WATCHED_THREADS]++;
     } else if (refusal != ESRCH) {
-        state->unwatched_threads++;
-        state->watch_refusal = refusal;
+        state->stats[PROF_STAT_UNWATCHED_THREADS]++;
+        state->stats[PROF_STAT_WATCH_REFUSAL] = refusal;
     }
 }
 
@@ -142,7 +142,7 @@ void prof_switches_close(prof_session *session, size_t entry, pid_t thread)
     if (own->page != NULL) {
         /* The kernel says how many it dropped only with the next record that fits. */
         drain(session, own);
-        state->lost_records += own->has_dropped;
+        state->stats[PROF_STAT_LOST_RECORDS] += own->has_dropped;
         munmap(own->page, page_size() + own->size);
         own->page = NULL;
     }
@@ -176,14 +176,4 @@ size_t prof_switches_ring_size(const prof_capture *capture)
         size *= 2;
     }
     return size;
-}
-
-void prof_switches_write(const prof_session *session)
-{
-    const prof_stats_state *state = session->state;
-
-    prof_stat_set(session, PROF_STAT_WATCHED_THREADS, state->watched_threads);
-    prof_stat_set(session, PROF_STAT_UNWATCHED_THREADS, state->unwatched_threads);
-    prof_stat_set(session, PROF_STAT_WATCH_REFUSAL, state->watch_refusal);
-    prof_stat_set(session, PROF_STAT_LOST_RECORDS, state->lost_records);
 }

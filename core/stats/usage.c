@@ -57,7 +57,7 @@ static void start_thread(prof_session *session, size_t entry, pid_t thread)
     last_read[entry] = (thread_stats){read_wait(thread), read_migrations(thread)};
 }
 
-static void read_thread(prof_session *session, size_t entry, pid_t thread)
+void prof_usage_read_thread(prof_session *session, size_t entry, pid_t thread)
 {
     prof_stats_state *state = session->state;
     int64_t wait_ns = read_wait(thread);
@@ -66,8 +66,9 @@ static void read_thread(prof_session *session, size_t entry, pid_t thread)
     if (thread == session->settings.waiting_thread) {
         last_read[entry].wait_ns = wait_ns;
     }
-    advance(&state->wait_ns, &last_read[entry].wait_ns, wait_ns);
-    advance(&state->migrations, &last_read[entry].migrations, read_migrations(thread));
+    advance(&state->stats[PROF_STAT_RUNQUEUE_WAIT_NS], &last_read[entry].wait_ns, wait_ns);
+    advance(&state->stats[PROF_STAT_MIGRATIONS], &last_read[entry].migrations,
+            read_migrations(thread));
 }
 
 static void read_process(int64_t *stats)
@@ -92,30 +93,16 @@ void prof_usage_start(prof_session *session)
 {
     prof_stats_state *state = session->state;
 
-    state->wait_ns = PROF_UNKNOWN; /* until some thread's can be read */
-    state->migrations = PROF_UNKNOWN;
+    state->stats[PROF_STAT_RUNQUEUE_WAIT_NS] = PROF_UNKNOWN; /* until some thread's can be read */
+    state->stats[PROF_STAT_MIGRATIONS] = PROF_UNKNOWN;
     prof_stats_each_thread(session, start_thread);
     read_process(state->at_start);
 }
 
-void prof_usage_write_process(prof_session *session)
+void prof_usage_read_process(prof_stats_state *state)
 {
-    const prof_stats_state *state = session->state;
-    int64_t now[PROF_COUNT_OF(state->at_start)];
-
-    read_process(now);
-    for (prof_stat stat = 0; stat < PROF_COUNT_OF(now); stat++) {
-        prof_stat_set(session, stat, now[stat] - state->at_start[stat]);
-    }
-}
-
-void prof_usage_write_threads(prof_session *session, bool has_all)
-{
-    const prof_stats_state *state = session->state;
-
-    prof_stats_each_thread(session, read_thread);
-    if (has_all) {
-        prof_stat_set(session, PROF_STAT_RUNQUEUE_WAIT_NS, state->wait_ns);
-        prof_stat_set(session, PROF_STAT_MIGRATIONS, state->migrations);
+    read_process(state->stats);
+    for (prof_stat stat = 0; stat < PROF_COUNT_OF(state->at_start); stat++) {
+        state->stats[stat] -= state->at_start[stat];
     }
 }

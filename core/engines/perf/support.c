@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/proc.h"
 #include "base/seccomp.h"
 #include "base/thread.h"
 #include "host/host.h"
@@ -53,15 +54,11 @@ int prof_perf_refusal_of(prof_perf_kind kind)
 
 int prof_perf_paranoia(void)
 {
-    char text[16] = "";
+    char text[16];
     int file = open("/proc/sys/kernel/perf_event_paranoid", O_RDONLY | O_CLOEXEC);
 
-    if (file < 0) {
-        return DEFAULT_PARANOIA;
-    }
-    ssize_t length = read(file, text, sizeof(text) - 1);
-    close(file);
-    return length > 0 ? (int)strtol(text, NULL, 10) : DEFAULT_PARANOIA;
+    return prof_read_and_close(file, text, sizeof(text)) ? (int)strtol(text, NULL, 10)
+                                                         : DEFAULT_PARANOIA;
 }
 
 static bool say(prof_error *error, const char *cause, const char *fix)

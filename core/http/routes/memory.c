@@ -9,7 +9,6 @@
 #include "http/listing.h"
 #include "http/profile.h"
 #include "http/routes/capture.h"
-#include "http/routes/stats.h"
 #include "worker/start.h"
 
 static const char *engine_name(prof_engine_id id)

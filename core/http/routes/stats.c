@@ -1,6 +1,4 @@
 /* The routes that answer with stats: /sched, /counters and /memory/statistics. */
-#include "http/routes/stats.h"
-
 #include "base/clock.h"
 #include "engines/perf/support.h"
 #include "http/launch.h"
