@@ -278,7 +278,7 @@ static int handler(request_rec *r)
         return DECLINED;
     }
     /* Waiting for a capture to end is no delay. */
-    prof_serving_end(r->pool);
+    prof_request_detach(r->pool);
     return profiler_serve(r);
 }
 

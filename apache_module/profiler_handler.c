@@ -36,7 +36,7 @@ static prof_exchange *begin(request_rec *r)
     const profiler_dir_conf *conf = profiler_dir_conf_of(r);
     const char *length = find_header(r, "Content-Length");
 
-    prof_request request = {
+    prof_http_request request = {
         .method = r->method,
         .mount = conf->mount,
         .path = r->uri,

@@ -118,10 +118,15 @@ static inline prof_label label_of(const request_rec *r)
     return prof_label_of(server, location != NULL ? location : &root_location);
 }
 
-/* The label of a request that has reached its handler, or 0. It is kept in place of a pointer. */
+/* It is kept in place of a pointer. Its label is 0 until the request has reached its handler. */
+static prof_request *request_of(const request_rec *r)
+{
+    return (prof_request *)((void **)r->request_config + profiler_module.module_index);
+}
+
 static prof_label entered_label(const request_rec *r)
 {
-    return (uintptr_t)ap_get_module_config(r->request_config, &profiler_module);
+    return request_of(r)->label;
 }
 
 /* The same for the latest of a request and those that redirected to it. `r` may be NULL. */
@@ -146,7 +151,7 @@ static void return_to(const request_rec *parent)
     if (entered_label(parent) != 0) {
         prof_label_set(entered_label(parent));
     } else {
-        prof_label_await(stream_number(parent->connection));
+        prof_label_set_pending(stream_number(parent->connection));
     }
 }
 
@@ -162,29 +167,19 @@ PROF_TRANSPARENT static apr_status_t subrequest_filter(ap_filter_t *f, apr_bucke
     return status;
 }
 
-static void set_entered_label(request_rec *r, prof_label label)
-{
-    ap_set_module_config(r->request_config, &profiler_module, (void *)(uintptr_t)label);
-}
-
 /* For the time of a capture. */
 static void enter(request_rec *r, prof_label label)
 {
-    set_entered_label(r, label);
+    prof_request *request = request_of(r);
+    conn_rec *c = r->connection;
+
+    request->label = last_entered_label(r->prev);
+    prof_request_enter(request, r->main == NULL ? connection_number(c) : 0, label);
 
     if (r->main != NULL) {
-        prof_label_set(label);
-        ap_add_output_filter_handle(subrequest_filter_handle, NULL, r, r->connection);
-    } else {
-        prof_label_claim(connection_number(r->connection), label);
-        if (r->connection->master != NULL) {
-            prof_label_claim(stream_number(r->connection), label);
-        }
-    }
-
-    /* A redirect within a location is still one request. */
-    if (last_entered_label(r->prev) != label) {
-        prof_label_count_request(label);
+        ap_add_output_filter_handle(subrequest_filter_handle, NULL, r, c);
+    } else if (c->master != NULL) {
+        prof_request_enter(request, stream_number(c), label);
     }
 }
 
@@ -201,7 +196,7 @@ void profiler_label_request(request_rec *r)
         enter(r, label);
         return;
     }
-    set_entered_label(r, label);
+    request_of(r)->label = label;
     if (r->main == NULL) {
         prof_label_set(label);
     }
@@ -209,7 +204,7 @@ void profiler_label_request(request_rec *r)
 
 static void leave_thread(void)
 {
-    prof_serving_end(NULL);
+    prof_request_detach(NULL);
     if (!prof_labels_wanted) {
         prof_label_set(0);
     }
@@ -228,7 +223,7 @@ PROF_TRANSPARENT static apr_status_t stream_filter(ap_filter_t *f, apr_bucket_br
 PROF_SELDOM static int on_new_stream(request_rec *r)
 {
     ap_add_output_filter_handle(stream_filter_handle, NULL, NULL, r->connection);
-    prof_serving_begin(r->pool);
+    prof_request_attach(r->pool);
     return DECLINED;
 }
 
@@ -241,12 +236,12 @@ static int on_post_read_request(request_rec *r)
     }
     if (prof_labels_wanted) {
         /* Streams run side by side, so one must not claim what another waits for. */
-        prof_label_await(stream_number(c));
+        prof_label_set_pending(stream_number(c));
     }
     if (c->master != NULL) {
         return on_new_stream(r);
     }
-    prof_serving_begin(r->pool);
+    prof_request_attach(r->pool);
     return DECLINED;
 }
 
@@ -257,7 +252,7 @@ static int on_protocol_switch(conn_rec *c, request_rec *r, server_rec *s, const 
     (void)s;
     (void)protocol;
     if (r != NULL) {
-        prof_serving_end(r->pool);
+        prof_request_detach(r->pool);
     }
     return DECLINED;
 }
@@ -273,7 +268,7 @@ static int on_process_connection(conn_rec *c)
 {
     if (prof_labels_wanted) {
         prof_thread_enter();
-        prof_label_await(connection_number(c));
+        prof_label_set_pending(connection_number(c));
     }
     return DECLINED;
 }
@@ -285,19 +280,19 @@ static int on_pre_connection(conn_rec *c, void *socket)
     if (!prof_labels_wanted || c->sbh == NULL || c->master != NULL) {
         return DECLINED;
     }
-    prof_label_hand_over(PROF_NEXT_CONNECTION, connection_number(c));
+    prof_label_move_pending(PROF_NEXT_CONNECTION, connection_number(c));
     return on_process_connection(c);
 }
 
 PROF_SELDOM static void resume(conn_rec *c, request_rec *r)
 {
-    prof_label_hand_over(PROF_NEXT_CONNECTION, connection_number(c));
+    prof_label_move_pending(PROF_NEXT_CONNECTION, connection_number(c));
     r = last_redirect(r);
     if (r != NULL && entered_label(r) != 0) {
-        prof_label_claim(connection_number(c), entered_label(r));
-        prof_serving_begin(r->pool);
+        prof_request_enter(request_of(r), connection_number(c), entered_label(r));
+        prof_request_attach(r->pool);
     } else {
-        prof_label_await(connection_number(c));
+        prof_label_set_pending(connection_number(c));
     }
 }
 
@@ -321,23 +316,22 @@ static prof_label early_label(const request_rec *r)
 PROF_SELDOM static int leave(request_rec *r, bool is_current)
 {
     r = last_redirect(r);
-    if (last_entered_label(r) == 0) {
-        if (is_current) {
-            enter(r, early_label(r));
-        } else {
-            prof_label_count_request(early_label(r));
-        }
+
+    prof_request request = {last_entered_label(r)};
+    prof_label label = request.label != 0 ? request.label : early_label(r);
+
+    if (is_current && request.label == 0 && r->connection->master != NULL) {
+        prof_request_enter(&request, stream_number(r->connection), label);
+        prof_request_enter(&request, connection_number(r->connection), label);
     }
-    if (is_current) {
-        prof_label_await(connection_number(r->connection));
-    }
+    prof_request_end(&request, is_current ? connection_number(r->connection) : 0, label);
     return DECLINED;
 }
 
 static int on_log_transaction(request_rec *r)
 {
     /* A pipelined request may be logged in the middle of the next. */
-    bool is_current = prof_serving_end(r->pool);
+    bool is_current = prof_request_detach(r->pool);
 
     if (prof_labels_wanted) {
         return leave(r, is_current);

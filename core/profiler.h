@@ -8,7 +8,7 @@
  *            prof_memory_map       once, before the first fork; it outlives reloads
  *   worker   prof_worker_start     after the fork
  *            prof_worker_sync      event loops only: when woken, and when it asks for it
- *            prof_label_*          as requests come and go
+ *            prof_request_*        as requests come and go
  *            prof_exchange_*       for each request below a mount point
  *            prof_worker_stop      before exit
  *
@@ -24,13 +24,25 @@
 #ifndef PROFILER_H
 #define PROFILER_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
-
-#include "base/attributes.h"
+#include <stdint.h> /* defines __GLIBC__ */
 
 #define PROF_VERSION "0.1.0"
+
+/* Lets another file reach a variable without the loader's table. */
+#define PROF_INTERNAL __attribute__((visibility("hidden")))
+
+/* Keeps a rare case apart, so that the common one in its caller needs no stack frame. */
+#define PROF_SELDOM __attribute__((noinline))
+
+/* Safe to touch in a signal handler: glibc's default model allocates on first use, musl's not. */
+#ifdef __GLIBC__
+#define PROF_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define PROF_THREAD_LOCAL _Thread_local
+#endif
 
 /* Configuration */
 
@@ -75,7 +87,7 @@ typedef uint64_t prof_label; /* a server and a location; 0 is neither */
 
 typedef struct {
     prof_label label;
-    uint64_t connection; /* nonzero while the label is pending: see prof_label_await */
+    uint64_t connection; /* nonzero while the label is pending: see prof_label_set_pending */
 } prof_work;
 
 #define PROF_MAX_HELD 96
@@ -223,7 +235,10 @@ size_t prof_list_callers(uintptr_t *functions, size_t capacity);
  */
 #define PROF_TRANSPARENT __attribute__((section("prof_transparent")))
 
-/* Labels: whose work the calling thread is doing. None of these blocks or allocates. */
+/* Requests and their labels. None of these blocks or allocates. */
+
+/* True while a capture runs in this worker. Otherwise only the inline calls below are needed. */
+extern PROF_INTERNAL volatile bool prof_labels_wanted;
 
 /* A configured name. Zero `id`; the core fills it on first use. */
 typedef struct {
@@ -231,46 +246,109 @@ typedef struct {
     uint32_t id;
 } prof_name;
 
-/* True while a capture runs in this worker. Otherwise an adapter may skip the calls below. */
-extern PROF_INTERNAL volatile bool prof_labels_wanted;
+/* Returns the label of two names. `location` is NULL for work that has a server but no location. */
+prof_label prof_label_of_new_names(prof_name *server, prof_name *location);
 
-/* `location` is NULL for work that has a server but no location. */
-static inline prof_label prof_label_of(prof_name *server, prof_name *location);
+/* The same, without a call once both names are known. */
+static inline prof_label prof_label_of(prof_name *server, prof_name *location)
+{
+    uint32_t server_id = __atomic_load_n(&server->id, __ATOMIC_RELAXED);
+    uint32_t location_id = location != NULL ? __atomic_load_n(&location->id, __ATOMIC_RELAXED) : 0;
 
-static inline void prof_label_set(prof_label label);
+    if (__builtin_expect(server_id == 0 || location_id == 0, 0)) {
+        return prof_label_of_new_names(server, location);
+    }
+    return (prof_label)server_id << 32 | location_id;
+}
 
 /*
- * For work on a connection whose next location is not known yet: a handshake, a request's header.
- * Its samples go to the connection's last location until prof_label_claim moves them. `connection`
- * is any nonzero number that no other recent connection of this worker has.
+ * A request or subrequest that the server serves. The adapter keeps it with the server's own,
+ * zeroed at first, and across internal redirects.
  */
-static inline void prof_label_await(uint64_t connection);
-
-/* Sets the label, and gives it the samples that wait on the connection. */
-void prof_label_claim(uint64_t connection, prof_label label);
-
-/* Samples that wait on one number wait on another from now on. */
-void prof_label_hand_over(uint64_t from, uint64_t to);
+typedef struct __attribute__((may_alias)) {
+    prof_label label; /* of the last location that it entered */
+} prof_request;
 
 /*
- * For a listener thread that runs no hook. A thread other than the main one that has no label, and
- * runs code of the library that holds `address`, awaits PROF_NEXT_CONNECTION: hand that over to
- * each connection that is dispatched. It has no effect if `address` is in the program itself.
+ * Moves `request` to the location `label`, where it counts once, and makes that the thread's label.
+ * It gets the pending samples of `connection`: any nonzero number that no other recent connection
+ * of this worker has, or 0 for a subrequest.
+ */
+void prof_request_enter(prof_request *request, uint64_t connection, prof_label label);
+
+/*
+ * Ends `request`, which counts under `label` if it entered no location. What the thread does next
+ * is pending on `connection`, which is 0 if the thread has gone on to another request.
+ */
+void prof_request_end(prof_request *request, uint64_t connection, prof_label label);
+
+/* Only its own thread writes it, through the functions below. */
+typedef struct {
+    _Atomic prof_label label;
+    _Atomic uint64_t connection; /* overrides the label unless 0 */
+    const void *_Atomic request; /* NULL while it waits for one */
+    bool is_published;           /* other threads can read it */
+} prof_thread_state;
+
+extern PROF_INTERNAL PROF_THREAD_LOCAL prof_thread_state prof_own_thread;
+
+/* Sets the label of the calling thread's work. */
+static inline void prof_label_set(prof_label label)
+{
+    atomic_store_explicit(&prof_own_thread.label, label, memory_order_release);
+    atomic_store_explicit(&prof_own_thread.connection, 0, memory_order_release);
+}
+
+/*
+ * Makes the thread's work pending on `connection`, whose next location is not known yet, as in a
+ * handshake. Its samples have the connection's last location until prof_request_enter moves them.
+ */
+static inline void prof_label_set_pending(uint64_t connection)
+{
+    atomic_store_explicit(&prof_own_thread.connection, connection, memory_order_release);
+}
+
+/* Moves the pending samples of connection `from` to connection `to`. */
+void prof_label_move_pending(uint64_t from, uint64_t to);
+
+/*
+ * Labels a listener thread that runs no hook. A thread other than the main one that has no label,
+ * and runs code of the library that holds `address`, is pending on PROF_NEXT_CONNECTION: move that
+ * to each connection that is dispatched. It has no effect if `address` is in the program itself.
  */
 #define PROF_NEXT_CONNECTION (UINT64_MAX - 1)
 void prof_label_listener(uintptr_t address);
 
-/* Call once for each location that a request enters. */
-void prof_label_count_request(prof_label label);
+/* For prof_request_attach: publishes the thread's state, and wakes samplers that rest. */
+void prof_serving_announce(void);
+extern PROF_INTERNAL _Atomic bool prof_serving_is_awaited;
 
 /*
- * Between these, what the calling thread waits for is a delay; at other times it waits for work.
- * Call them even while nothing records, or a capture misses the requests that are already stuck.
- * `work` is any pointer that tells a request from the next. If the thread has gone on to other
- * work, prof_serving_end does nothing and returns false; NULL ends any.
+ * Says that the calling thread serves a request, so that its waits are delays. Call it even while
+ * nothing records, or a capture misses the requests that are already stuck. `id` is any pointer
+ * that tells the request from the next.
  */
-static inline void prof_serving_begin(const void *work);
-static inline bool prof_serving_end(const void *work);
+static inline void prof_request_attach(const void *id)
+{
+    atomic_store_explicit(&prof_own_thread.request, id, memory_order_release);
+    if (__builtin_expect(!prof_own_thread.is_published ||
+                             atomic_load_explicit(&prof_serving_is_awaited, memory_order_relaxed),
+                         0)) {
+        prof_serving_announce();
+    }
+}
+
+/* Says that the thread no longer serves `id`, or any if that is NULL. False if it serves another. */
+static inline bool prof_request_detach(const void *id)
+{
+    const void *current = atomic_load_explicit(&prof_own_thread.request, memory_order_relaxed);
+
+    if (current != id && current != NULL && id != NULL) {
+        return false;
+    }
+    atomic_store_explicit(&prof_own_thread.request, NULL, memory_order_release);
+    return true;
+}
 
 /* Timing an event loop's handlers */
 
@@ -326,7 +404,7 @@ typedef struct {
     void *context;
     const char *(*header)(void *context, const char *name); /* NULL if absent; ignores case */
     void (*log)(void *context, prof_log_level level, const char *line);
-} prof_request;
+} prof_http_request;
 
 typedef struct {
     const char *name;
@@ -363,7 +441,7 @@ typedef struct {
 typedef struct prof_exchange prof_exchange;
 
 /* NULL when out of memory. */
-prof_exchange *prof_exchange_begin(const prof_request *request);
+prof_exchange *prof_exchange_begin(const prof_http_request *request);
 
 /* False once the request has been refused, as it is when its body is too large. */
 bool prof_exchange_wants_body(const prof_exchange *exchange);
@@ -375,7 +453,5 @@ const prof_response *prof_exchange_response(const prof_exchange *exchange);
 
 /* Allowed at any point. A capture that ran only for this request stops. */
 void prof_exchange_end(prof_exchange *exchange);
-
-#include "context/own_thread.h"
 
 #endif

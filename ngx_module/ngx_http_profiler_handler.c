@@ -103,7 +103,7 @@ ngx_http_profiler_begin(ngx_http_request_t *r)
     ngx_http_profiler_loc_conf_t *plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
     ngx_connection_t *c = r->connection;
 
-    prof_request request = {
+    prof_http_request request = {
         .method = ngx_http_profiler_cstring(r->pool, &r->method_name),
         .mount = plcf->mount,
         .path = ngx_http_profiler_cstring(r->pool, &r->uri),

@@ -17,29 +17,26 @@ ngx_http_profiler_number_of(ngx_connection_t *c)
 }
 
 
-static ngx_inline void
-ngx_http_profiler_enter(ngx_http_request_t *r, ngx_http_profiler_loc_conf_t *plcf)
+static ngx_inline prof_request *
+ngx_http_profiler_request(ngx_http_request_t *r, ngx_http_profiler_loc_conf_t *plcf)
 {
-    prof_label label = ngx_http_profiler_label(plcf);
-    u_char *visit = (u_char *) ((uintptr_t) r + label * 0x9e3779b97f4a7c15U);
-    u_char **last_visit = &r->variables[plcf->visit].data;
+    return (prof_request *) &r->variables[plcf->visit].data;
+}
 
-    if (ngx_http_profiler_accepting != NULL) {
-        ngx_http_profiler_finish_accept();
+
+/* Subrequests share their parent's variables. "index" and "try_files" redirect them at once. */
+PROF_SELDOM static void
+ngx_http_profiler_enter_subrequest(ngx_http_request_t *r, prof_label label)
+{
+    static ngx_http_request_t *last;
+    static prof_request request;
+
+    if (r != last || r->uri_changes == NGX_HTTP_MAX_URI_CHANGES + 1) {
+        last = r;
+        request.label = 0;
     }
 
-    if (r == r->main) {
-        prof_label_claim(ngx_http_profiler_number_of(r->connection), label);
-
-    } else {
-        prof_label_set(label);
-    }
-
-    /* "index" and "try_files" redirect within a location, which is still one request */
-    if (*last_visit != visit) {
-        *last_visit = visit;
-        prof_label_count_request(label);
-    }
+    prof_request_enter(&request, 0, label);
 }
 
 
@@ -54,9 +51,18 @@ ngx_http_profiler_enter_location(ngx_http_request_t *r)
         parsers_are_unnamed = ngx_http_profiler_name_parsers(r);
     }
 
-    /* without a master, a request may be of a configuration that had no profiler */
-    if (plcf->visit != NGX_ERROR) {
-        ngx_http_profiler_enter(r, plcf);
+    if (ngx_http_profiler_accepting != NULL) {
+        ngx_http_profiler_finish_accept();
+    }
+
+    if (r != r->main) {
+        ngx_http_profiler_enter_subrequest(r, ngx_http_profiler_label(plcf));
+
+    } else if (plcf->visit != NGX_ERROR) {
+        /* without a master, a request may be of a configuration that had no profiler */
+        prof_request_enter(ngx_http_profiler_request(r, plcf),
+                           ngx_http_profiler_number_of(r->connection),
+                           ngx_http_profiler_label(plcf));
     }
 
     return NGX_DECLINED;
@@ -74,11 +80,19 @@ ngx_http_profiler_rewrite_handler(ngx_http_request_t *r)
 PROF_SELDOM static ngx_int_t
 ngx_http_profiler_end_unseen(ngx_http_request_t *r, ngx_http_profiler_loc_conf_t *plcf)
 {
-    if (plcf->location.text == NULL) {
-        return ngx_http_profiler_enter_location(r);
+    prof_request *request = ngx_http_profiler_request(r, plcf);
+    uint64_t number = ngx_http_profiler_number_of(r->connection);
+    prof_label label = ngx_http_profiler_label(plcf);
+
+    ngx_http_profiler_finish_accept();
+
+    if (plcf->location.text != NULL) {
+        /* it is not counted, but what follows on its connection is its cost */
+        request->label = label;
+        prof_request_enter(request, number, label);
     }
 
-    prof_label_claim(ngx_http_profiler_number_of(r->connection), ngx_http_profiler_label(plcf));
+    prof_request_end(request, number, label);
 
     return NGX_OK;
 }
@@ -95,7 +109,7 @@ ngx_http_profiler_log_handler(ngx_http_request_t *r)
 
     plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
 
-    return plcf->visit != NGX_ERROR && r->variables[plcf->visit].data == NULL
+    return plcf->visit != NGX_ERROR && ngx_http_profiler_request(r, plcf)->label == 0 && r == r->main
                ? ngx_http_profiler_end_unseen(r, plcf)
                : NGX_OK;
 }
@@ -110,7 +124,7 @@ ngx_http_profiler_visit_variable(ngx_http_request_t *r, ngx_http_variable_value_
 
 
 /*
- * A request's last visit to a location is noted in the place of a variable that never has a value.
+ * A request's prof_request is kept in the place of a variable that never has a value.
  * A module's context would not survive an internal redirect, and a cleanup costs far more.
  */
 ngx_int_t

@@ -20,7 +20,7 @@ typedef enum {
     ngx_http_profiler_unknown,  /* go on looking */
     ngx_http_profiler_listener, /* an HTTP listener is accepting */
     ngx_http_profiler_client,   /* an HTTP connection; the stack may hold one of its streams */
-    ngx_http_profiler_request,  /* with a request that the stack does not hold */
+    ngx_http_profiler_unheld,  /* with a request that the stack does not hold */
     ngx_http_profiler_certain,
 } ngx_http_profiler_found_t;
 
@@ -174,7 +174,7 @@ ngx_http_profiler_follow_log(const prof_held *held, const ngx_log_t *log, prof_w
     }
 
     return ngx_http_profiler_holds(held, ctx.current_request) ? ngx_http_profiler_certain
-                                                              : ngx_http_profiler_request;
+                                                              : ngx_http_profiler_unheld;
 }
 
 
@@ -269,7 +269,7 @@ ngx_http_profiler_finish_accept(void)
 
     /* each other worker may have taken a number first */
     if (c != NULL && c->number - least < ngx_http_profiler_arrays.workers) {
-        prof_label_hand_over(NGX_HTTP_PROFILER_UNNUMBERED | least, c->number);
+        prof_label_move_pending(NGX_HTTP_PROFILER_UNNUMBERED | least, c->number);
     }
 }
 
@@ -306,7 +306,7 @@ ngx_http_profiler_find_work(const prof_held *held, prof_work *work)
     prof_work each;
     size_t i;
 
-    for (i = 0; i < held->count && best < ngx_http_profiler_request; i++) {
+    for (i = 0; i < held->count && best < ngx_http_profiler_unheld; i++) {
         c = ngx_http_profiler_connection_at(held->pointers[i]);
 
         if (c != NULL) {

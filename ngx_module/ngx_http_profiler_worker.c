@@ -10,7 +10,7 @@
 static prof_memory ngx_http_profiler_memory;
 
 static ngx_flag_t ngx_http_profiler_started;
-static ngx_connection_t *ngx_http_profiler_wakeup;
+static ngx_flag_t ngx_http_profiler_is_woken;
 static ngx_event_t ngx_http_profiler_timer;
 
 /* During a reload, ngx_cycle is still the old one. */
@@ -64,7 +64,7 @@ ngx_http_profiler_sync(ngx_event_t *ev)
 
     ngx_http_profiler_time_handlers(prof_handlers_are_timed);
 
-    if (ngx_http_profiler_wakeup == NULL && (wait_ms < 0 || wait_ms > NGX_HTTP_PROFILER_POLL_MS)) {
+    if (!ngx_http_profiler_is_woken && (wait_ms < 0 || wait_ms > NGX_HTTP_PROFILER_POLL_MS)) {
         wait_ms = NGX_HTTP_PROFILER_POLL_MS;
     }
 
@@ -84,34 +84,23 @@ ngx_http_profiler_sync(ngx_event_t *ev)
  * All workers share one eventfd and none reads it, which only edge-triggered events can bear.
  * Other workers poll. So does a single process, whose connections do not survive a reload.
  */
-static ngx_connection_t *
+static ngx_flag_t
 ngx_http_profiler_watch(ngx_cycle_t *cycle)
 {
-    ngx_connection_t *c;
+    /* not from ngx_get_connection(), which would leave clients one fewer */
+    static ngx_event_t rev = {.handler = ngx_http_profiler_sync}, wev;
+    static ngx_connection_t c = {.read = &rev, .write = &wev};
 
     if (!(ngx_event_flags & NGX_USE_EPOLL_EVENT) || ngx_process != NGX_PROCESS_WORKER ||
         ngx_http_profiler_memory.wake_fd == -1) {
-        return NULL;
+        return 0;
     }
 
-    c = ngx_get_connection(ngx_http_profiler_memory.wake_fd, cycle->log);
-    if (c == NULL) {
-        return NULL;
-    }
+    c.fd = ngx_http_profiler_memory.wake_fd;
+    c.log = rev.log = wev.log = cycle->log;
+    rev.data = wev.data = &c;
 
-    c->read->handler = ngx_http_profiler_sync;
-    c->read->log = c->write->log = cycle->log;
-
-    /* or a graceful exit reports it as a socket left open */
-    c->read->channel = c->write->channel = 1;
-
-    if (ngx_add_event(c->read, NGX_READ_EVENT, NGX_CLEAR_EVENT) != NGX_OK) {
-        ngx_free_connection(c);
-        c->fd = (ngx_socket_t) -1;
-        return NULL;
-    }
-
-    return c;
+    return ngx_add_event(&rev, NGX_READ_EVENT, NGX_CLEAR_EVENT) == NGX_OK;
 }
 
 
@@ -199,7 +188,7 @@ ngx_http_profiler_init_process(ngx_cycle_t *cycle)
     ngx_http_profiler_name_worker();
 
     ngx_http_profiler_started = 1;
-    ngx_http_profiler_wakeup = ngx_http_profiler_watch(cycle);
+    ngx_http_profiler_is_woken = ngx_http_profiler_watch(cycle);
     ngx_http_profiler_timer.handler = ngx_http_profiler_sync;
     ngx_http_profiler_timer.cancelable = 1;
     ngx_http_profiler_timer.data = &no_connection;

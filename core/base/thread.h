@@ -2,17 +2,9 @@
 #ifndef PROF_BASE_THREAD_H
 #define PROF_BASE_THREAD_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h> /* defines __GLIBC__ */
 #include <sys/types.h>
 
-/* Safe to touch in a signal handler: glibc's default model allocates on first use, musl's not. */
-#ifdef __GLIBC__
-#define PROF_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
-#else
-#define PROF_THREAD_LOCAL _Thread_local
-#endif
+#include "profiler.h"
 
 /* Above zero while the thread works for the profiler: heap captures skip what it allocates. */
 extern PROF_THREAD_LOCAL volatile unsigned prof_own_work;

@@ -9,9 +9,27 @@
  * Reads whose work a thread has said that it does. Pending work has the connection's last label.
  * For another thread, the result can mix two moments unless that thread stands still.
  */
-prof_work prof_work_read(const prof_label_cell *cell);
+prof_work prof_work_of(const prof_thread_state *thread);
 
-/* The label of the last request on `connection`, or 0. */
+#define PROF_LAST_LABEL_BITS 12
+
+typedef struct {
+    _Atomic prof_label label;
+    _Atomic uint64_t check; /* connection ^ label, which exposes a torn pair */
+} prof_last_label;
+
+extern PROF_INTERNAL prof_last_label prof_last_labels[1 << PROF_LAST_LABEL_BITS];
+
+/* Notes `label` as that of the last request on `connection`. */
+static inline void prof_label_remember(uint64_t connection, prof_label label)
+{
+    prof_last_label *last = &prof_last_labels[prof_hash_index(connection, PROF_LAST_LABEL_BITS)];
+
+    atomic_store_explicit(&last->label, label, memory_order_release);
+    atomic_store_explicit(&last->check, connection ^ label, memory_order_release);
+}
+
+/* Returns the label of the last request on `connection`, or 0. */
 prof_label prof_label_last_on(uint64_t connection);
 
 /* Marks the calling thread as a listener if `frames` show that it is: see prof_label_listener. */

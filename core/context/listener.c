@@ -23,7 +23,7 @@ void prof_label_listener(uintptr_t address)
 
 void prof_label_recognize_listener(const prof_frame *frames, size_t depth)
 {
-    prof_work work = listener_object != 0 ? prof_work_read(&prof_own_thread.label) : (prof_work){0};
+    prof_work work = listener_object != 0 ? prof_work_of(&prof_own_thread) : (prof_work){0};
 
     if (listener_object == 0 || work.label != 0 || work.connection != 0 ||
         prof_thread_id() == prof_self.pid) {
@@ -31,7 +31,7 @@ void prof_label_recognize_listener(const prof_frame *frames, size_t depth)
     }
     for (size_t i = 0; i < depth; i++) {
         if (prof_frame_object(frames[i]) == listener_object) {
-            prof_label_await(PROF_NEXT_CONNECTION);
+            prof_label_set_pending(PROF_NEXT_CONNECTION);
             return;
         }
     }

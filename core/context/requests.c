@@ -1,8 +1,10 @@
 #include "context/requests.h"
 
-#include "base/hash.h"
-#include "profiler.h"
-#include "worker/sessions.h"
+#include "capture/captures.h"
+#include "capture/record.h"
+#include "context/labels.h"
+#include "context/pending.h"
+#include "host/host.h"
 
 #define TALLY_BITS 10
 
@@ -14,22 +16,37 @@ typedef struct {
 } tally;
 
 static tally tallies[1 << TALLY_BITS];
-static _Atomic int counted_at_once;
-static bool has_one_thread;
+static _Atomic prof_handle captures[PROF_SESSIONS];
 
-void prof_requests_init(bool one_thread_serves)
+/* How many more are counted at once until the next delivery. */
+static _Atomic int allowance;
+static _Atomic uint32_t batched;
+
+void prof_requests_count_in(unsigned index, prof_handle handle)
 {
-    has_one_thread = one_thread_serves;
+    captures[index] = handle;
 }
 
-static void deliver(tally *pending)
+static void record(prof_label label, int64_t count)
+{
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
+        prof_capture *capture = captures[i] != 0 ? prof_capture_pin(captures[i]) : NULL;
+        if (capture != NULL) {
+            prof_record_requests(capture, label, count);
+            prof_capture_unpin(capture);
+        }
+    }
+}
+
+PROF_SELDOM static void deliver(tally *pending)
 {
     uint32_t delivered = pending->delivered;
     uint32_t counted;
 
     while ((counted = pending->counted) != delivered) {
         if (atomic_compare_exchange_strong(&pending->delivered, &delivered, counted)) {
-            prof_sessions_count_requests(~pending->owner, counted - delivered);
+            record(~pending->owner, counted - delivered);
+            batched += counted - delivered;
             return;
         }
     }
@@ -37,10 +54,13 @@ static void deliver(tally *pending)
 
 void prof_requests_deliver(void)
 {
-    counted_at_once = 0;
-    for (size_t i = 0; i < sizeof(tallies) / sizeof(tallies[0]); i++) {
-        deliver(&tallies[i]);
+    for (tally *each = tallies; each < tallies + (1 << TALLY_BITS); each++) {
+        if (each->counted != each->delivered) {
+            deliver(each);
+        }
     }
+    /* A worker that stays busy goes on with batches. */
+    allowance = atomic_exchange(&batched, 0) < PROF_REQUEST_BATCH / 2 ? PROF_REQUEST_BATCH : 0;
 }
 
 PROF_SELDOM static void count_at_once(tally *wanted, prof_label label)
@@ -50,16 +70,16 @@ PROF_SELDOM static void count_at_once(tally *wanted, prof_label label)
     if (wanted->owner == nobody) {
         atomic_compare_exchange_strong(&wanted->owner, &nobody, ~label);
     }
-    if (counted_at_once < PROF_REQUEST_BATCH) {
-        counted_at_once++;
+    if (allowance > 0) {
+        allowance--;
     }
-    prof_sessions_count_requests(label, 1);
+    record(label, 1);
 }
 
 /* A locked addition waits for every store before it, which doubles the cost of a label. */
 static uint32_t add_one(_Atomic uint32_t *counter)
 {
-    if (!has_one_thread) {
+    if (!prof_process.host.has_event_loop) {
         return ++*counter;
     }
     uint32_t sum = atomic_load_explicit(counter, memory_order_relaxed) + 1;
@@ -67,13 +87,40 @@ static uint32_t add_one(_Atomic uint32_t *counter)
     return sum;
 }
 
-void prof_label_count_request(prof_label label)
+static inline void count(prof_label label)
 {
     tally *pending = &tallies[prof_hash_index(label, TALLY_BITS)];
 
-    if (pending->owner != ~label || counted_at_once < PROF_REQUEST_BATCH) {
+    if (pending->owner != ~label || allowance > 0) {
         count_at_once(pending, label);
     } else if (add_one(&pending->counted) % PROF_REQUEST_BATCH == 0) {
         deliver(pending);
+    }
+}
+
+void prof_request_enter(prof_request *request, uint64_t connection, prof_label label)
+{
+    prof_label_set(label);
+    if (connection != 0) {
+        prof_label_remember(connection, label);
+        if (prof_pending_may_exist(connection)) {
+            prof_pending_resolve(connection, label);
+        }
+    }
+    if (request->label != label) {
+        request->label = label;
+        count(label);
+    }
+}
+
+void prof_request_end(prof_request *request, uint64_t connection, prof_label label)
+{
+    if (request->label == 0 && connection == 0) {
+        count(label);
+    } else if (request->label == 0) {
+        prof_request_enter(request, connection, label);
+    }
+    if (connection != 0) {
+        prof_label_set_pending(connection);
     }
 }

@@ -1,5 +1,5 @@
 /*
- * Counts requests by label, for prof_label_count_request. Signal-safe.
+ * Counts requests by label, for prof_request_enter and prof_request_end. Signal-safe.
  *
  * A capture's own counter takes a pin and a search, which a worker that serves thousands of
  * requests a second would feel. Such a worker keeps tallies, and delivers them in batches.
@@ -7,12 +7,13 @@
 #ifndef PROF_CONTEXT_REQUESTS_H
 #define PROF_CONTEXT_REQUESTS_H
 
-#include <stdbool.h>
+#include "store/layout.h"
 
-/* How many requests after a delivery are counted at once, and the most that a tally holds back. */
+/* The most requests that a tally holds back, and that are counted at once between deliveries. */
 #define PROF_REQUEST_BATCH 256
 
-void prof_requests_init(bool one_thread_serves);
+/* Counts requests in the capture `handle` for the session at `index`, or in none if it is 0. */
+void prof_requests_count_in(unsigned index, prof_handle handle);
 
 /* Gives every tally to the running captures. Call it before any of them starts or stops. */
 void prof_requests_deliver(void);

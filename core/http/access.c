@@ -58,7 +58,7 @@ static bool is_local_host(const char *host)
            (inet_pton(AF_INET, name, &address) == 1 && is_loopback_v4(&address));
 }
 
-static const char *forwarding_header(const prof_request *request)
+static const char *forwarding_header(const prof_http_request *request)
 {
     static const char *const names[] = {"Forwarded", "X-Forwarded-For", "X-Real-IP", "Via"};
 
@@ -71,7 +71,7 @@ static const char *forwarding_header(const prof_request *request)
 }
 
 /* Writes the rule that a request from a local peer breaks, if it breaks one. */
-static bool find_broken_rule(const prof_request *request, bool is_unix, char *rule, size_t size)
+static bool find_broken_rule(const prof_http_request *request, bool is_unix, char *rule, size_t size)
 {
     const char *header = forwarding_header(request);
 
@@ -94,7 +94,7 @@ static bool find_broken_rule(const prof_request *request, bool is_unix, char *ru
     return true;
 }
 
-static bool check_local(const prof_request *request, prof_error *error)
+static bool check_local(const prof_http_request *request, prof_error *error)
 {
     struct sockaddr_storage address = {0};
     socklen_t length = sizeof(address);
@@ -121,7 +121,7 @@ static bool check_local(const prof_request *request, prof_error *error)
         prof_process.host.words.open_access);
 }
 
-bool prof_access_check(const prof_request *request, prof_error *error)
+bool prof_access_check(const prof_http_request *request, prof_error *error)
 {
     const char *site = request->header(request->context, "Sec-Fetch-Site");
 

@@ -5,6 +5,6 @@
 #include "base/error.h"
 #include "profiler.h"
 
-bool prof_access_check(const prof_request *request, prof_error *error);
+bool prof_access_check(const prof_http_request *request, prof_error *error);
 
 #endif

@@ -85,7 +85,7 @@ static bool run_offloaded(void *context)
     return succeeded;
 }
 
-PROF_OWN_WORK prof_exchange *prof_exchange_begin(const prof_request *request)
+PROF_OWN_WORK prof_exchange *prof_exchange_begin(const prof_http_request *request)
 {
     prof_exchange *exchange = prof_alloc(1, sizeof(*exchange));
 

@@ -103,7 +103,7 @@ static void append_tidy_path(prof_buffer *out, const char *path)
 }
 
 /* It goes into curl lines, so it holds nothing that a shell would act on. */
-static void build_base_url(prof_buffer *url, const prof_request *request, const char *mount)
+static void build_base_url(prof_buffer *url, const prof_http_request *request, const char *mount)
 {
     const char *host = request->host;
 
@@ -129,7 +129,7 @@ static void find_socket_path(prof_buffer *out, int socket)
     }
 }
 
-static bool find_route(prof_exchange *exchange, const prof_request *request)
+static bool find_route(prof_exchange *exchange, const prof_http_request *request)
 {
     prof_buffer mount = {0};
 
@@ -234,7 +234,7 @@ bool prof_fail_body_too_large(prof_error *error)
     return prof_hint(error, "Send less in each request.");
 }
 
-bool prof_router_accept(prof_exchange *exchange, const prof_request *request)
+bool prof_router_accept(prof_exchange *exchange, const prof_http_request *request)
 {
     const char *accept = request->header(request->context, "Accept");
     const char *type = request->header(request->context, "Content-Type");

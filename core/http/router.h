@@ -67,7 +67,7 @@ typedef struct {
 prof_method_list prof_list_methods(unsigned methods);
 
 /* Finds the route for `request`, checks access, method and query, and copies them to `exchange`. */
-bool prof_router_accept(prof_exchange *exchange, const prof_request *request);
+bool prof_router_accept(prof_exchange *exchange, const prof_http_request *request);
 
 /* Reads the body's parameters and runs the route's handler. Call it once the body is in. */
 prof_http_handler prof_router_dispatch;

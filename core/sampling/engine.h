@@ -15,7 +15,7 @@
 #define PROF_SESSION_STATE_SIZE 1024
 
 /* One worker's side of an active capture. */
-typedef struct {
+typedef struct prof_session {
     unsigned index;             /* below PROF_SESSIONS, for engines that list their sessions */
     _Atomic prof_handle handle; /* 0 while the session is idle */
     prof_capture *capture;      /* pinned from start until after stop */

@@ -78,7 +78,7 @@ void prof_trace_take(prof_trace *trace, const prof_trace_source *source)
         if (source->signal_context != NULL) {
             prof_label_recognize_listener(frames, trace->depth);
         }
-        trace->work = blocked != NULL ? blocked->work : prof_work_read(&prof_own_thread.label);
+        trace->work = blocked != NULL ? blocked->work : prof_work_of(&prof_own_thread);
     }
     if (trace->depth > PROF_MAX_DEPTH) {
         trace->depth = PROF_MAX_DEPTH;

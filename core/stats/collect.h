@@ -2,7 +2,7 @@
 #ifndef PROF_STATS_COLLECT_H
 #define PROF_STATS_COLLECT_H
 
-#include "engines/perf/thread_set.h"
+#include "context/threads.h"
 #include "stats/stats.h"
 #include "store/table.h"
 
@@ -40,18 +40,15 @@ prof_counter *prof_stats_find(const prof_capture *capture, int32_t pid, prof_sta
 /* Replaces this worker's `stat` in the capture with `amount`. */
 void prof_stat_set(const prof_session *session, prof_stat stat, int64_t amount);
 
-/* Calls `visit` for each of the server's threads that `session` follows. */
-void prof_stats_each_thread(prof_session *session, prof_thread_entry_visitor *visit);
-
 /* usage.c: what getrusage and /proc tell. Reading brings the state's stats up to date. */
 void prof_usage_start(prof_session *session);
 void prof_usage_add_thread(size_t entry);
 void prof_usage_read_process(prof_stats_state *state);
-prof_thread_entry_visitor prof_usage_read_thread;
+prof_thread_visitor prof_usage_read_thread;
 
 /* switches.c: how long preempted threads wait. Draining moves records into the histogram. */
 size_t prof_switches_ring_size(const prof_capture *capture);
-prof_thread_entry_visitor prof_switches_open, prof_switches_drain, prof_switches_close;
+prof_thread_visitor prof_switches_open, prof_switches_drain, prof_switches_close;
 
 /* throttling.c: the most throttled CPU limit above this process. */
 void prof_cpu_limits_read(prof_cpu_limits *limits);

@@ -119,7 +119,7 @@ void prof_counters_open_threads(prof_session *session, int refusal)
 
     for (state->opening = 0; state->opening < PROF_COUNTER_END; state->opening++) {
         state->counter_status[state->opening] = refusal == 0 ? COUNTS_EVERYTHING : -refusal;
-        prof_stats_each_thread(session, count_thread);
+        prof_threads_each(session->index, count_thread);
     }
 }
 

@@ -26,7 +26,7 @@ static void record_handler(prof_handle handle, int64_t ns)
 
     if (capture != NULL && !capture->settled) {
         prof_histogram_record(capture, PROF_STATS_HANDLERS,
-                              prof_work_read(&prof_own_thread.label).label, ns);
+                              prof_work_of(&prof_own_thread).label, ns);
     }
     prof_capture_unpin(capture);
 }
@@ -41,7 +41,7 @@ static void drain_from_loop(void)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     for (size_t i = 0; i < PROF_SESSIONS; i++) {
         if (running[i] != NULL && running[i]->handle != 0) {
-            prof_stats_each_thread(running[i], prof_switches_drain);
+            prof_threads_each(running[i]->index, prof_switches_drain);
         }
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -50,7 +50,7 @@ static void drain_from_loop(void)
 void prof_handler_begin(prof_work work)
 {
     prof_label_set(work.label);
-    prof_label_await(work.connection);
+    prof_label_set_pending(work.connection);
     atomic_store_explicit(&handler_began_ns, prof_now(), memory_order_relaxed);
 }
 

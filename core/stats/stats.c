@@ -75,13 +75,7 @@ static void leave(prof_session *session, size_t entry, pid_t thread)
     }
 }
 
-static prof_thread_entries entries;
-static const prof_thread_set thread_set = {&entries, join, leave};
-
-void prof_stats_each_thread(prof_session *session, prof_thread_entry_visitor *visit)
-{
-    prof_thread_set_each(&thread_set, session, visit);
-}
+static const prof_thread_follower follower = {.join = join, .leave = leave};
 
 static bool is_sched(const prof_session *session)
 {
@@ -103,7 +97,7 @@ static void update_threads(prof_session *session)
     if (is_sched(session) && session->settings.perf_refusal == 0) {
         state->ring_size = prof_switches_ring_size(session->capture);
     }
-    state->lacks_threads = !prof_thread_set_update(&thread_set, session);
+    state->lacks_threads = !prof_threads_follow(session, session->index, &follower);
     if (state->lacks_threads && state->ring_size > 0) {
         prof_record_note(session->capture, "A worker could not list its threads in /proc: its "
                                            "preemptions may be those of the main thread only.");
@@ -154,8 +148,8 @@ static void report(prof_session *session, bool is_last)
     prof_counters_write(session);
     prof_usage_read_process(state);
     update_threads(session);
-    prof_stats_each_thread(session, prof_usage_read_thread);
-    prof_stats_each_thread(session, is_last ? prof_switches_close : prof_switches_drain);
+    prof_threads_each(session->index, prof_usage_read_thread);
+    prof_threads_each(session->index, is_last ? prof_switches_close : prof_switches_drain);
 
     /* Backwards, since the first says that the worker has delivered. */
     for (prof_stat stat = PROF_COUNT_OF(state->stats); stat-- > 0;) {
@@ -183,6 +177,6 @@ void prof_stats_stop(prof_session *session)
         prof_throttling_write(session);
     }
     state->is_stopping = true;
-    prof_thread_set_clear(&thread_set, session);
+    prof_threads_unfollow(session->index);
     prof_counters_close(session);
 }

@@ -95,7 +95,7 @@ void prof_usage_start(prof_session *session)
 
     state->stats[PROF_STAT_RUNQUEUE_WAIT_NS] = PROF_UNKNOWN; /* until some thread's can be read */
     state->stats[PROF_STAT_MIGRATIONS] = PROF_UNKNOWN;
-    prof_stats_each_thread(session, start_thread);
+    prof_threads_each(session->index, start_thread);
     read_process(state->at_start);
 }
 

@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "base/attributes.h"
+#include "profiler.h"
 #include "base/hash.h"
 
 #define PROF_RULE_CACHE_BITS 10

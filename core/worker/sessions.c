@@ -7,6 +7,8 @@
 #include "capture/participants.h"
 #include "capture/record.h"
 #include "context/requests.h"
+#include "context/threads.h"
+#include "sampling/signals.h"
 #include "profiler.h"
 #include "stats/stats.h"
 #include "store/workers.h"
@@ -44,6 +46,7 @@ static void record_late_start(const prof_session *session, int64_t missed_ns)
 static void release(prof_session *session, prof_participant_state state)
 {
     session->handle = 0;
+    prof_requests_count_in(session->index, 0);
     prof_participant_end(session->capture, state);
     prof_capture_unpin(session->capture);
     session->capture = NULL;
@@ -95,6 +98,7 @@ static void start_session(prof_session *session, prof_handle handle, bool in_sig
         return;
     }
     session->handle = handle;
+    prof_requests_count_in(session->index, handle);
     if (engine == NULL) {
         prof_stats_start(session);
     } else if (!engine->start(session)) {
@@ -203,6 +207,8 @@ bool prof_sessions_add_thread(void)
     if (atomic_flag_test_and_set(&changing)) {
         return false;
     }
+    prof_signal_unblock();
+    prof_threads_add_own();
     for (uint32_t i = 0; prof_engine_at(i) != NULL; i++) {
         if (prof_engine_at(i)->add_thread != NULL) {
             prof_engine_at(i)->add_thread();
@@ -237,17 +243,5 @@ void prof_sessions_forget(void)
     prof_labels_wanted = false;
     for (size_t i = 0; i < PROF_SESSIONS; i++) {
         sessions[i].handle = 0;
-    }
-}
-
-void prof_sessions_count_requests(uint64_t label, int64_t count)
-{
-    for (size_t i = 0; i < PROF_SESSIONS; i++) {
-        prof_handle handle = atomic_load_explicit(&sessions[i].handle, memory_order_relaxed);
-        prof_capture *capture = handle != 0 ? prof_capture_pin(handle) : NULL;
-        if (capture != NULL) {
-            prof_record_requests(capture, label, count);
-            prof_capture_unpin(capture);
-        }
     }
 }

@@ -27,9 +27,6 @@ bool prof_sessions_close(void);
 
 bool prof_sessions_are_idle(void);
 
-/* Adds `count` requests for `label` to every running capture. Any thread may call it. */
-void prof_sessions_count_requests(uint64_t label, int64_t count);
-
 /* Drops the sessions without stopping them, in the child of a fork, which is no worker. */
 void prof_sessions_forget(void);
 

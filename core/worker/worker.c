@@ -10,7 +10,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/thread.h"
-#include "context/requests.h"
 #include "engines/perf/perf.h"
 #include "engines/timer/timer.h"
 #include "sampling/signals.h"
@@ -166,14 +165,13 @@ PROF_OWN_WORK void prof_worker_start(const prof_memory *memory, const prof_confi
     }
     pthread_atfork(NULL, NULL, after_fork_in_child);
     prof_unwind_init(prof_dictionary_add_object);
-    prof_requests_init(prof_process.host.has_event_loop);
     prof_signal_install(on_signal, on_overflow);
 
     /* Threads inherit this one's signal mask, even those that run no hook of ours. */
     prof_thread_enter();
     if (prof_process.host.event_function != 0) {
         /* Only its stack tells whether an event loop is idle. */
-        prof_serving_begin(&prof_self);
+        prof_request_attach(&prof_self);
     }
     if (!prof_process.host.has_event_loop) {
         start_helper();

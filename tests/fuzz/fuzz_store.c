@@ -153,7 +153,7 @@ static void work(void)
     }
     prof_capture_unpin(begun);
     prof_sessions_sync(true);
-    prof_label_count_request(0);
+    prof_request_end(&(prof_request){0}, 0, 0);
     prof_captures_tidy();
 }
 

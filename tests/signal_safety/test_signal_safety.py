@@ -15,7 +15,7 @@ CORE = ROOT / "core"
 OBJECTS = ROOT / os.environ.get("BUILD", "build") / "signal-safety"
 
 # Besides the handlers: what prefork calls from its own, and what must never block or allocate.
-PROMISED = re.compile(r"(worker|context)/.*:prof_(worker_stop\w*|label_\w+|serving_announce)$")
+PROMISED = re.compile(r"(worker|context)/.*:prof_(worker_stop\w*|label_\w+|request_\w+|serving_announce)$")
 
 SAFE = {
     # In signal-safety(7).
@@ -41,14 +41,14 @@ NEVER_TAKEN = {
     # Only in nginx, which does not exit from a handler.
     ("worker/worker.c:prof_worker_stop", "worker/sessions.c:prof_sessions_close"),
     # Once in a thread's life, from the server's own code. It registers a destructor.
-    ("context/serving.c:prof_serving_announce", "context/serving.c:join"),
+    ("context/threads.c:prof_serving_announce", "context/threads.c:publish_own_state"),
 }
 
 
 def pointers(graph):
     """Each function that calls through a pointer, and where that can lead."""
     engines = engine_callbacks()
-    thread_sets = thread_set_callbacks(graph)
+    followers = follower_callbacks(graph)
     return {
         "worker/sessions.c:start_session": engines,
         "worker/sessions.c:take_snapshot": engines,
@@ -63,21 +63,21 @@ def pointers(graph):
         "unwind/objects.c:add_from_loader": ["_dl_find_object"],
         "unwind/objects.c:is_mapped": ["_dl_find_object"],
         "unwind/objects.c:prof_objects_may_hold": ["_dl_find_object"],
-        "engines/perf/thread_set.c:prof_thread_set_add": thread_sets,
-        "engines/perf/thread_set.c:vacate": thread_sets,
-        "engines/perf/thread_set.c:prof_thread_set_each": ITS_ARGUMENT,
+        "context/threads.c:join": followers,
+        "context/threads.c:leave": followers,
+        "context/threads.c:prof_threads_each": ITS_ARGUMENT,
         "stats/cgroup.c:find_line": ITS_ARGUMENT,
         "base/proc.c:prof_proc_each_thread": ITS_ARGUMENT,
         "store/table.c:prof_table_each": ITS_ARGUMENT,
     }
 
 
-def thread_set_callbacks(graph):
+def follower_callbacks(graph):
     names = {
         f"{folder}/{path.stem}.c:{symbol}"
-        for folder in ("engines/perf", "stats")
+        for folder in ("engines/perf", "engines/timer", "stats")
         for path in OBJECTS.glob(f"core/{folder}/*.o")
-        for symbol in call_graph.stored_in(path, "thread_set")
+        for symbol in call_graph.stored_in(path, "follower")
     }
     assert "engines/perf/sampler.c:join" in names
     return names & graph.keys()
@@ -121,7 +121,7 @@ def test_the_search_starts_at_the_handler_and_at_what_is_promised(graph):
     assert {
         "on_overflow",
         "on_signal",
-        "prof_label_count_request",
+        "prof_request_enter",
         "prof_serving_announce",
         "prof_worker_stop",
     } <= {name.partition(":")[2] for name in roots(graph)}

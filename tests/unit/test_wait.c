@@ -102,9 +102,9 @@ static void *read_twice(void *unused)
     char byte;
 
     prof_label_set(LABEL);
-    prof_serving_begin(&byte);
+    prof_request_attach(&byte);
     bool has_read = read(pipe_ends[0], &byte, 1) == 1;
-    prof_serving_end(&byte);
+    prof_request_detach(&byte);
     return has_read && read(pipe_ends[0], &byte, 1) == 1 ? unused : &inspector;
 }
 
@@ -142,7 +142,7 @@ TEST(a_thread_is_seen_only_while_it_serves)
 static void *wait_briefly(void *unused)
 {
     prof_label_set(LABEL);
-    prof_serving_begin(&inspector);
+    prof_request_attach(&inspector);
     usleep(20);
     return unused;
 }
@@ -180,7 +180,7 @@ static void look_during(void *(*run)(void *))
     pthread_join(thread, NULL);
     assert_false(inspector.calls_are_forbidden);
     assert_false(inspector.missed_some);
-    assert_int_equal(prof_serving_span(), 1);
+    assert_int_equal(prof_threads_span(), 1);
     assert_int_equal(prof_inspect_thread(&inspector, 0, (prof_wait_id){0}, &wait),
                      PROF_INSPECT_IDLE);
 }
@@ -198,7 +198,7 @@ static void nap(void)
 static void *wait_in_a_library(void *unused)
 {
     prof_label_set(LABEL);
-    prof_serving_begin(&inspector);
+    prof_request_attach(&inspector);
     while (!is_over) {
         void *library = dlopen(BUILD_DIR "/tests/unit/unwind_plugin_small.so", RTLD_NOW);
         void (*call)(void (*)(void));

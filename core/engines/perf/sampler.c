@@ -17,7 +17,7 @@
 #include "capture/captures.h"
 #include "capture/record.h"
 #include "engines/perf/support.h"
-#include "engines/perf/thread_set.h"
+#include "context/threads.h"
 #include "sampling/signals.h"
 #include "sampling/trace.h"
 
@@ -76,9 +76,7 @@ typedef struct {
     uint64_t accounted; /* the part of the count that is recorded, or is the handler's own */
 } sampler;
 
-static prof_thread_entries entries;
 static sampler samplers[PROF_THREAD_ENTRIES];
-static prof_session *running[PROF_SESSIONS];
 
 static bool change_state(sampler *each, int from, int to)
 {
@@ -148,8 +146,12 @@ void prof_perf_on_signal(const void *context)
     prof_perf_count counts[PROF_SESSIONS];
     pid_t thread = prof_thread_id();
     size_t held = 0;
+    size_t first;
 
-    for (size_t entry = 0, used = entries.used; entry < used && held < PROF_SESSIONS; entry++) {
+    if (!prof_threads_own_entry(&first)) {
+        return;
+    }
+    for (size_t entry = first; entry < first + PROF_SESSIONS; entry++) {
         if (hold_if_own(&samplers[entry], thread, &counts[held])) {
             own[held++] = &samplers[entry];
         }
@@ -234,11 +236,11 @@ static void leave(prof_session *session, size_t entry, pid_t thread)
     close_sampler(each);
 }
 
-static const prof_thread_set thread_set = {&entries, join, leave};
+static const prof_thread_follower follower = {.join = join, .leave = leave};
 
 static void tick(prof_session *session)
 {
-    if (!prof_thread_set_update(&thread_set, session)) {
+    if (!prof_threads_follow(session, session->index, &follower)) {
         prof_record_note(session->capture,
                          "Some threads may be missing: a worker could not list them in /proc.");
     }
@@ -253,24 +255,13 @@ static bool start(prof_session *session)
     }
     prof_record_note(session->capture, "Only events in user space are counted, not those inside "
                                        "system calls.");
-    running[session->index] = session;
     tick(session);
     return true;
 }
 
 static void stop(prof_session *session)
 {
-    running[session->index] = NULL;
-    prof_thread_set_clear(&thread_set, session);
-}
-
-static void add_thread(void)
-{
-    for (size_t i = 0; i < PROF_SESSIONS; i++) {
-        if (running[i] != NULL) {
-            prof_thread_set_add(&thread_set, running[i], prof_thread_id());
-        }
-    }
+    prof_threads_unfollow(session->index);
 }
 
 static bool check(prof_settings *settings, prof_error *error)
@@ -302,6 +293,5 @@ const prof_engine prof_perf_engine = {
     .start = start,
     .stop = stop,
     .tick = tick,
-    .add_thread = add_thread,
     .warm_up = prof_perf_warm_up,
 };

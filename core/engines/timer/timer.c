@@ -1,57 +1,33 @@
 #include "engines/timer/timer.h"
 
 #include "base/clock.h"
-#include "base/proc.h"
 #include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/record.h"
+#include "context/threads.h"
 #include "host/host.h"
 #include "sampling/signals.h"
 #include "sampling/trace.h"
 #include "store/workers.h"
 
 #define DEFAULT_PERIOD (10 * PROF_MILLISECOND)
-#define MAX_THREADS 4096
 
 typedef struct {
-    bool is_armed;
     int timer;
     int64_t due_ns; /* on the thread's tick clock: the first expiry not yet accounted for */
 } thread_timer;
 
 typedef struct {
-    _Atomic pid_t id; /* 0 if the entry is free */
-    _Atomic bool takes_signals;
-    thread_timer timers[PROF_SESSIONS];
-} known_thread;
+    int signal;
+    bool saw_every_thread; /* at the last look */
+} timer_state;
 
-/* Only `takes_signals` changes outside the engine's callbacks. */
-static known_thread threads[MAX_THREADS];
-static _Atomic size_t threads_used;
-static prof_session *running[PROF_SESSIONS];
-static bool saw_every_thread;
-static int timer_signal;
-
-static PROF_THREAD_LOCAL bool has_taken_signal;
-
-static known_thread *find_thread(pid_t id)
-{
-    for (size_t i = 0; i < threads_used; i++) {
-        if (threads[i].id == id) {
-            return &threads[i];
-        }
-    }
-    return NULL;
-}
+static thread_timer timers[PROF_THREAD_ENTRIES];
 
 void prof_timer_on_signal(prof_handle handle, int64_t periods, const void *context)
 {
-    if (!has_taken_signal) {
-        known_thread *thread = find_thread(prof_thread_id());
-        if (thread != NULL) {
-            thread->takes_signals = has_taken_signal = true;
-        }
-    }
+    prof_thread_took_signal();
+
     prof_capture *capture = prof_capture_pin_running(handle);
     int64_t nanoseconds;
 
@@ -77,52 +53,57 @@ static void record_unsampled(const prof_session *session, pid_t thread, int64_t 
     }
 }
 
-static int64_t ticks_of(const known_thread *thread)
+static int64_t ticks_of(pid_t thread)
 {
-    return prof_clock_read(prof_thread_tick_clock(thread->id));
+    return prof_clock_read(prof_thread_tick_clock(thread));
 }
 
 /*
  * Of two signals that arrive together, the kernel takes the thread's own first, and that one
  * decides whether the system call is restarted. Ours would restart it, and the wake-up be lost.
  */
-static bool may_signal(const known_thread *thread)
+static bool may_signal(pid_t thread)
 {
-    return !prof_process.host.main_thread_awaits_signal || thread->id != prof_self.pid;
+    return !prof_process.host.main_thread_awaits_signal || thread != prof_self.pid;
 }
 
 /* A random first expiry gives a thread that uses less than a period its fair chance. */
-static void arm(known_thread *thread, const prof_session *session)
+static void arm(prof_session *session, size_t entry, pid_t thread)
 {
+    const timer_state *state = session->state;
     int64_t period = session->settings.period;
-    uint64_t random = prof_hash_word(prof_hash_word(prof_now(), thread->id), 0);
+    uint64_t random = prof_hash_word(prof_hash_word(prof_now(), thread), 0);
     int64_t first = 1 + (int64_t)(random % (uint64_t)period);
+    int64_t ticks = ticks_of(thread);
 
-    thread->timers[session->index] = (thread_timer){
-        .is_armed = true,
-        .due_ns = ticks_of(thread) + first,
-        .timer = may_signal(thread) ? prof_signal_timer_start(timer_signal, thread->id,
+    if (state->saw_every_thread) {
+        /* It was born since the last look, so all of its time belongs to the capture. */
+        record_unsampled(session, thread, ticks);
+    }
+    timers[entry] = (thread_timer){
+        .due_ns = ticks + first,
+        .timer = may_signal(thread) ? prof_signal_timer_start(state->signal, thread,
                                                               session->handle, first, period)
                                     : PROF_NO_TIMER,
     };
 }
 
-static void disarm(known_thread *thread, unsigned session_index)
+static void disarm(prof_session *session, size_t entry, pid_t thread)
 {
-    thread_timer *timer = &thread->timers[session_index];
-
-    if (timer->is_armed) {
-        prof_signal_timer_delete(timer->timer);
-        timer->is_armed = false;
+    if (timers[entry].timer == PROF_NO_TIMER && prof_thread_takes_signals(entry) &&
+        may_signal(thread)) {
+        prof_record_note(session->capture, "The kernel refused a timer for some threads, whose "
+                                           "time is [unsampled]. Raise RLIMIT_SIGPENDING.");
     }
+    prof_signal_timer_delete(timers[entry].timer);
 }
 
 /* Charges a thread that blocks the signal, or has no timer, for the expiries that it missed. */
-static void account_for_silence(known_thread *thread, const prof_session *session)
+static void account_for_silence(prof_session *session, size_t entry, pid_t thread)
 {
-    thread_timer *timer = &thread->timers[session->index];
+    thread_timer *timer = &timers[entry];
 
-    if (!timer->is_armed || (thread->takes_signals && timer->timer != PROF_NO_TIMER)) {
+    if (prof_thread_takes_signals(entry) && timer->timer != PROF_NO_TIMER) {
         return;
     }
     int64_t period = session->settings.period;
@@ -130,103 +111,38 @@ static void account_for_silence(known_thread *thread, const prof_session *sessio
     if (overdue >= 0) {
         int64_t missed = (1 + overdue / period) * period;
         timer->due_ns += missed;
-        record_unsampled(session, thread->id, missed);
+        record_unsampled(session, thread, missed);
     }
 }
 
-static known_thread *add_thread_by_id(pid_t id)
+static void tick(prof_session *session)
 {
-    known_thread *thread = find_thread(id);
-    if (thread != NULL) {
-        return thread;
-    }
-    thread = find_thread(0);
-    if (thread == NULL) {
-        if (threads_used == MAX_THREADS) {
-            return NULL;
-        }
-        thread = &threads[threads_used++];
-    }
-    thread->takes_signals = false;
-    thread->id = id;
-    for (size_t i = 0; i < PROF_SESSIONS; i++) {
-        if (running[i] != NULL) {
-            /* It was born since the last look, so all of its time belongs to the capture. */
-            record_unsampled(running[i], id, saw_every_thread ? ticks_of(thread) : 0);
-            arm(thread, running[i]);
-        }
-    }
-    return thread;
-}
+    static const prof_thread_follower follower = {arm, disarm, .includes_own = true};
+    timer_state *state = session->state;
 
-static void on_listed_thread(void *context, pid_t id)
-{
-    (void)context;
-    add_thread_by_id(id);
-}
-
-static void look_for_threads(void)
-{
-    for (size_t i = 0; i < threads_used; i++) {
-        if (threads[i].id != 0 && ticks_of(&threads[i]) < 0) {
-            for (unsigned session = 0; session < PROF_SESSIONS; session++) {
-                disarm(&threads[i], session);
-            }
-            threads[i].id = 0;
-        }
-    }
-    saw_every_thread = prof_proc_each_thread(on_listed_thread, NULL);
+    state->saw_every_thread = prof_threads_follow(session, session->index, &follower);
+    prof_threads_each(session->index, account_for_silence);
 }
 
 static bool start(prof_session *session)
 {
-    if (prof_signal_number() == 0) {
+    timer_state *state = session->state;
+
+    state->signal = prof_signal_number();
+    if (state->signal == 0) {
         prof_record_note(session->capture,
                          "A worker was not sampled: other code in it has taken the "
                          "profiler's signal.");
         return false;
     }
-    timer_signal = prof_signal_number();
-    look_for_threads();
-    running[session->index] = session;
-    for (size_t i = 0; i < threads_used; i++) {
-        if (threads[i].id != 0) {
-            arm(&threads[i], session);
-        }
-    }
+    tick(session);
     return true;
-}
-
-static void tick(prof_session *session)
-{
-    look_for_threads();
-    for (size_t i = 0; i < threads_used; i++) {
-        account_for_silence(&threads[i], session);
-    }
 }
 
 static void stop(prof_session *session)
 {
     tick(session);
-    running[session->index] = NULL;
-    for (size_t i = 0; i < threads_used; i++) {
-        const thread_timer *timer = &threads[i].timers[session->index];
-        if (timer->is_armed && timer->timer == PROF_NO_TIMER && threads[i].takes_signals &&
-            may_signal(&threads[i])) {
-            prof_record_note(session->capture, "The kernel refused a timer for some threads, whose "
-                                               "time is [unsampled]. Raise RLIMIT_SIGPENDING.");
-        }
-        disarm(&threads[i], session->index);
-    }
-}
-
-static void add_thread(void)
-{
-    prof_signal_unblock();
-    known_thread *thread = add_thread_by_id(prof_thread_id());
-    if (thread != NULL) {
-        thread->takes_signals = has_taken_signal = true;
-    }
+    prof_threads_unfollow(session->index);
 }
 
 static bool check(prof_settings *settings, prof_error *error)
@@ -258,5 +174,4 @@ const prof_engine prof_timer_engine = {
     .start = start,
     .stop = stop,
     .tick = tick,
-    .add_thread = add_thread,
 };

@@ -2,7 +2,7 @@
 #ifndef PROF_ENGINES_WAIT_INSPECT_H
 #define PROF_ENGINES_WAIT_INSPECT_H
 
-#include "context/serving.h"
+#include "context/threads.h"
 #include "sampling/trace.h"
 
 #define PROF_STACK_COPY_SIZE ((size_t)256 * 1024)
@@ -36,7 +36,7 @@ typedef enum {
     PROF_INSPECT_UNNAMED, /* a later look at this wait may find its kind */
 } prof_inspect_result;
 
-/* `index` is below prof_serving_span. Takes the loader's lock for a moment. */
+/* `index` is below prof_threads_span. Takes the loader's lock for a moment. */
 prof_inspect_result prof_inspect_thread(prof_inspector *inspector, size_t index, prof_wait_id known,
                                         prof_wait *wait);
 

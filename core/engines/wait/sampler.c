@@ -29,7 +29,7 @@ struct prof_wait_sampler {
     prof_inspector inspector;
     prof_stuck_workers stuck;
     bool noted_no_stacks;
-    last_wait last[PROF_MAX_SERVING_THREADS];
+    last_wait last[PROF_MAX_THREADS];
 };
 
 prof_wait_sampler *prof_wait_sampler_create(bool only_locks)
@@ -146,7 +146,7 @@ static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
         prof_record_note(capture, "Some waits are missing: a worker could not read /proc. It may "
                                   "be out of file descriptors.");
     }
-    if (prof_serving_is_incomplete()) {
+    if (prof_threads_overflowed()) {
         prof_record_note(capture, "Some waits are missing: a worker has too many threads.");
     }
 }
@@ -156,7 +156,7 @@ prof_wait_round prof_wait_sampler_run(prof_wait_sampler *sampler, prof_capture *
 {
     prof_wait_round round = {.is_quiet = true};
 
-    for (size_t i = 0, span = prof_serving_span(); i < span; i++) {
+    for (size_t i = 0, span = prof_threads_span(); i < span; i++) {
         round.is_quiet &= !sample_thread(sampler, capture, i, elapsed_ns, fresh_ns);
         round.has_unnamed |= sampler->last[i].unnamed_ns != 0;
     }
@@ -172,7 +172,7 @@ bool prof_wait_sampler_name(prof_wait_sampler *sampler, prof_capture *capture)
 {
     bool has_unnamed = false;
 
-    for (size_t i = 0, span = prof_serving_span(); i < span; i++) {
+    for (size_t i = 0, span = prof_threads_span(); i < span; i++) {
         if (sampler->last[i].unnamed_ns != 0) {
             sample_thread(sampler, capture, i, 0, 0);
             has_unnamed |= sampler->last[i].unnamed_ns != 0;

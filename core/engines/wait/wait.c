@@ -19,7 +19,7 @@
 #include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/record.h"
-#include "context/serving.h"
+#include "context/threads.h"
 #include "engines/wait/sampler.h"
 #include "unwind/stack.h"
 

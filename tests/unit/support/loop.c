@@ -70,7 +70,7 @@ prof_exchange *loop_begin(const char *method, const char *path, const char *quer
                           size_t body_length)
 {
     char whole_path[256] = MOUNT;
-    prof_request request = {
+    prof_http_request request = {
         .method = method,
         .mount = MOUNT,
         .path = strncat(whole_path, path, sizeof(whole_path) - sizeof(MOUNT)),

@@ -13,7 +13,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "base/attributes.h"
+#include "profiler.h"
 #include "store/layout.h"
 
 #define PROF_LIVE_CAPACITY 65535

@@ -11,7 +11,7 @@
 
 #include <stdatomic.h>
 
-#include "base/attributes.h"
+#include "profiler.h"
 #include "base/thread.h"
 
 /* Points per byte; 0 while nothing is sampled. */
