@@ -338,7 +338,8 @@ static inline void prof_request_attach(const void *id)
     }
 }
 
-/* Says that the thread no longer serves `id`, or any if that is NULL. False if it serves another. */
+/* Says that the thread no longer serves `id`, or any if that is NULL. False if it serves another.
+ */
 static inline bool prof_request_detach(const void *id)
 {
     const void *current = atomic_load_explicit(&prof_own_thread.request, memory_order_relaxed);

@@ -109,7 +109,8 @@ ngx_http_profiler_log_handler(ngx_http_request_t *r)
 
     plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
 
-    return plcf->visit != NGX_ERROR && ngx_http_profiler_request(r, plcf)->label == 0 && r == r->main
+    return plcf->visit != NGX_ERROR && ngx_http_profiler_request(r, plcf)->label == 0 &&
+                   r == r->main
                ? ngx_http_profiler_end_unseen(r, plcf)
                : NGX_OK;
 }

@@ -20,7 +20,7 @@ typedef enum {
     ngx_http_profiler_unknown,  /* go on looking */
     ngx_http_profiler_listener, /* an HTTP listener is accepting */
     ngx_http_profiler_client,   /* an HTTP connection; the stack may hold one of its streams */
-    ngx_http_profiler_unheld,  /* with a request that the stack does not hold */
+    ngx_http_profiler_unheld,   /* with a request that the stack does not hold */
     ngx_http_profiler_certain,
 } ngx_http_profiler_found_t;
 

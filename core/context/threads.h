@@ -42,7 +42,8 @@ void prof_threads_unfollow(unsigned index);
 /* Adds the calling thread, and has every session follow it. */
 void prof_threads_add_own(void);
 
-/* The calling thread's entry for session 0; session N has the Nth after it. False if it has none. */
+/* The calling thread's entry for session 0; session N has the Nth after it. False if it has none.
+ */
 bool prof_threads_own_entry(size_t *entry);
 
 /* Whether the thread has entered the profiler's signal handler, or has unblocked its signal. */

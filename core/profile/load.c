@@ -101,12 +101,11 @@ static const char *name_of(loader *load, uint32_t id)
 
 static uint32_t add_site(loader *load, prof_frame frame)
 {
-    uint32_t id = prof_frame_object(frame);
-
-    if (id == 0) {
-        return prof_profile_add_marker_site(load->profile, prof_marker_name(frame));
+    if (prof_frame_kind_of(frame) == PROF_NATIVE_FRAME) {
+        return prof_profile_add_site(load->profile, object_of(load, prof_frame_object(frame)),
+                                     prof_frame_address(frame));
     }
-    return prof_profile_add_site(load->profile, object_of(load, id), prof_frame_address(frame));
+    return prof_profile_add_marker_site(load->profile, prof_marker_name(frame));
 }
 
 static uint32_t site_of(loader *load, prof_frame frame)

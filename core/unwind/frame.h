@@ -12,10 +12,18 @@
 #include "base/hash.h"
 
 /*
- * The high half is an object's id, and the low half an ELF virtual address in that object. For a
- * caller the address is its return address minus one, which lies inside the call. Id 0 is a marker.
+ * Two bits of kind, 30 of id, and 32 of address. A native frame has an object's id and an ELF
+ * virtual address in it: for a caller, the return address minus one, which lies inside the call.
  */
 typedef uint64_t prof_frame;
+
+typedef enum {
+    PROF_MARKER_FRAME, /* one of the constants below */
+    PROF_NATIVE_FRAME,
+} prof_frame_kind;
+
+#define PROF_FRAME_KIND_SHIFT 62
+#define PROF_FRAME_ID_MASK 0x3fffffffU
 
 /* What the profiler could not see. */
 enum {
@@ -42,14 +50,21 @@ enum {
 #define PROF_MAX_BUILD_ID 32
 #define PROF_MAX_OBJECT_PATH 1024
 
-static inline prof_frame prof_frame_make(uint32_t object, uint32_t address)
+static inline prof_frame_kind prof_frame_kind_of(prof_frame frame)
 {
-    return (uint64_t)object << 32 | address;
+    return (prof_frame_kind)(frame >> PROF_FRAME_KIND_SHIFT);
 }
 
+/* Makes a native frame. */
+static inline prof_frame prof_frame_make(uint32_t object, uint32_t address)
+{
+    return (uint64_t)PROF_NATIVE_FRAME << PROF_FRAME_KIND_SHIFT | (uint64_t)object << 32 | address;
+}
+
+/* Returns the id of a native frame's object, and 0 for any other kind. */
 static inline uint32_t prof_frame_object(prof_frame frame)
 {
-    return (uint32_t)(frame >> 32);
+    return prof_frame_kind_of(frame) == PROF_NATIVE_FRAME ? frame >> 32 & PROF_FRAME_ID_MASK : 0;
 }
 
 static inline uint32_t prof_frame_address(prof_frame frame)

@@ -68,7 +68,7 @@ static inline bool emit(output *out, prof_frame frame)
     } else if (out->depth == PROF_MAX_DEPTH) {
         out->frames[PROF_MAX_DEPTH - 1] = PROF_FRAME_TRUNCATED;
         return false;
-    } else if (prof_frame_object(frame) != 0 || out->depth == 0 ||
+    } else if (prof_frame_kind_of(frame) != PROF_MARKER_FRAME || out->depth == 0 ||
                out->frames[out->depth - 1] != frame) {
         out->frames[out->depth++] = frame;
     }

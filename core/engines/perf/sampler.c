@@ -16,8 +16,8 @@
 #include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/record.h"
-#include "engines/perf/support.h"
 #include "context/threads.h"
+#include "engines/perf/support.h"
 #include "sampling/signals.h"
 #include "sampling/trace.h"
 
