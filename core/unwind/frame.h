@@ -12,8 +12,8 @@
 #include "base/hash.h"
 
 /*
- * Two bits of kind, 30 of id, and 32 of address. A native frame has an object's id and an ELF
- * virtual address in it: for a caller, the return address minus one, which lies inside the call.
+ * The high half is an id, which tells the kind and needs 31 bits. A native frame has an object's id
+ * and an ELF virtual address in it: for a caller, the return address minus one, inside the call.
  */
 typedef uint64_t prof_frame;
 
@@ -21,9 +21,6 @@ typedef enum {
     PROF_MARKER_FRAME, /* one of the constants below */
     PROF_NATIVE_FRAME,
 } prof_frame_kind;
-
-#define PROF_FRAME_KIND_SHIFT 62
-#define PROF_FRAME_ID_MASK 0x3fffffffU
 
 /* What the profiler could not see. */
 enum {
@@ -52,19 +49,19 @@ enum {
 
 static inline prof_frame_kind prof_frame_kind_of(prof_frame frame)
 {
-    return (prof_frame_kind)(frame >> PROF_FRAME_KIND_SHIFT);
+    return frame >> 32 == 0 ? PROF_MARKER_FRAME : PROF_NATIVE_FRAME;
 }
 
 /* Makes a native frame. */
 static inline prof_frame prof_frame_make(uint32_t object, uint32_t address)
 {
-    return (uint64_t)PROF_NATIVE_FRAME << PROF_FRAME_KIND_SHIFT | (uint64_t)object << 32 | address;
+    return (uint64_t)object << 32 | address;
 }
 
 /* Returns the id of a native frame's object, and 0 for any other kind. */
 static inline uint32_t prof_frame_object(prof_frame frame)
 {
-    return prof_frame_kind_of(frame) == PROF_NATIVE_FRAME ? frame >> 32 & PROF_FRAME_ID_MASK : 0;
+    return (uint32_t)(frame >> 32);
 }
 
 static inline uint32_t prof_frame_address(prof_frame frame)
