@@ -1,9 +1,9 @@
 /*
- * A source of samples. An engine records through capture/record.h, and is listed in
- * worker/engines.c.
+ * The interface of an engine: a source of samples, which it records through sampling/trace.h.
  *
  * `check` runs in the worker that got the request. The rest run in every worker, one call at a
- * time: in nginx's event loop, which they must not hold up, or in httpd's helper thread.
+ * time: in nginx's event loop, which they must not hold up, or in httpd's helper thread. Those of
+ * a signal-safe engine may also run in a signal handler that interrupts the event loop.
  */
 #ifndef PROF_SAMPLING_ENGINE_H
 #define PROF_SAMPLING_ENGINE_H

@@ -1,9 +1,6 @@
 #include "worker/engines.h"
 
 #include "engines/engines.h"
-#include "engines/perf/perf.h"
-#include "engines/timer/timer.h"
-#include "engines/wait/wait.h"
 
 static const prof_engine *const engines[PROF_ENGINE_END] = {
     [PROF_ENGINE_TIMER] = &prof_timer_engine,

@@ -1,4 +1,6 @@
 /*
+ * Samples page faults and hardware events. It may start and stop in a signal handler.
+ *
  * Each thread has an event that signals it on overflow. The signal does not queue and names at most
  * one event, so the handler reads all of its thread's counts to learn which overflowed, and by how
  * much. It reads them again when it is done, to leave out what it caused itself.
@@ -6,7 +8,7 @@
  * Another thread may stop a capture meanwhile. The descriptor must not be closed under the handler,
  * whose read could then reach a client's socket: whichever of the two is last closes it.
  */
-#include "engines/perf/perf.h"
+#include "engines/engines.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,8 @@
-#include "engines/timer/timer.h"
+/*
+ * Samples CPU with a timer on each thread's own CPU clock. It needs no privilege, and charges time
+ * in the kernel to the code that called it. Signal-safe, except for `check`.
+ */
+#include "engines/engines.h"
 
 #include "base/clock.h"
 #include "base/thread.h"

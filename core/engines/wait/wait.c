@@ -1,8 +1,10 @@
 /*
+ * Samples what threads wait for while they serve, from another thread and with no signal.
+ *
  * Each capture has a thread in each worker. The thread owns all that it uses and pins the capture
  * for itself, so stopping only tells it to go, and waits for nothing.
  */
-#include "engines/wait/wait.h"
+#include "engines/engines.h"
 
 #include <limits.h>
 #include <linux/futex.h>
