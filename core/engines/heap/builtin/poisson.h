@@ -11,8 +11,8 @@
 
 #include <stdatomic.h>
 
-#include "profiler.h"
 #include "base/thread.h"
+#include "profiler.h"
 
 /* Points per byte; 0 while nothing is sampled. */
 extern PROF_INTERNAL _Atomic double prof_poisson_rate;
