@@ -71,7 +71,8 @@ static const char *forwarding_header(const prof_http_request *request)
 }
 
 /* Writes the rule that a request from a local peer breaks, if it breaks one. */
-static bool find_broken_rule(const prof_http_request *request, bool is_unix, char *rule, size_t size)
+static bool find_broken_rule(const prof_http_request *request, bool is_unix, char *rule,
+                             size_t size)
 {
     const char *header = forwarding_header(request);
 

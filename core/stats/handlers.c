@@ -25,8 +25,8 @@ static void record_handler(prof_handle handle, int64_t ns)
     prof_capture *capture = prof_capture_pin(handle);
 
     if (capture != NULL && !capture->settled) {
-        prof_histogram_record(capture, PROF_STATS_HANDLERS,
-                              prof_work_of(&prof_own_thread).label, ns);
+        prof_histogram_record(capture, PROF_STATS_HANDLERS, prof_work_of(&prof_own_thread).label,
+                              ns);
     }
     prof_capture_unpin(capture);
 }

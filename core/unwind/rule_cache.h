@@ -11,8 +11,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "profiler.h"
 #include "base/hash.h"
+#include "profiler.h"
 
 #define PROF_RULE_CACHE_BITS 10
 #define PROF_RULE_CACHE_WAYS 4
