@@ -86,7 +86,7 @@ static __attribute__((noinline)) void measure(const char *whose)
     double ns[2];
 
     /* The function that a signal interrupts is one more. */
-    require(prof_unwind_here(0, frames, NULL) + 1 >= FRAMES, "the stack is too shallow");
+    require(prof_unwind_here(0, frames, NULL, NULL) + 1 >= FRAMES, "the stack is too shallow");
     for (long round = 0; round < 10 * rounds; round++) {
         for (is_forwarding = 0; is_forwarding < 2; is_forwarding++) {
             ns[is_forwarding] = time_next_signal();

@@ -129,6 +129,24 @@ bool prof_record_recall(prof_ref sample, prof_frame frames[PROF_MAX_DEPTH], prof
     return true;
 }
 
+void prof_record_adopt(prof_capture *capture, prof_frame *frames, size_t depth)
+{
+    prof_record function;
+
+    for (prof_frame *frame = frames; frame < frames + depth; frame++) {
+        prof_ref ref = 0;
+
+        if (prof_frame_kind_of(*frame) != PROF_SCRIPT_FRAME) {
+            continue;
+        }
+        if (prof_record_read(prof_frame_function(*frame), PROF_RECORD_SCRIPT, &function)) {
+            prof_record_spec spec = {PROF_RECORD_SCRIPT, function.key, function.key_size, 0, false};
+            ref = prof_table_put(&capture->table, &spec);
+        }
+        *frame = ref != 0 ? prof_frame_make_script(ref, prof_frame_line(*frame)) : PROF_FRAME_LOST;
+    }
+}
+
 prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t label, int64_t count,
                              int64_t value)
 {

@@ -44,6 +44,9 @@ static inline bool prof_capture_is_continuous_heap(const prof_capture *capture)
 /* Reads the stack and label of `sample` into `seen`, which borrows `frames` and has no amounts. */
 bool prof_record_recall(prof_ref sample, prof_frame frames[PROF_MAX_DEPTH], prof_observation *seen);
 
+/* Makes the script frames among `frames`, which are another capture's, refer to `capture`. */
+void prof_record_adopt(prof_capture *capture, prof_frame *frames, size_t depth);
+
 void prof_record_requests(prof_capture *capture, uint64_t label, int64_t count);
 
 /* Adds a sentence for the profile's reader. Workers that add the same `text` are shown once. */

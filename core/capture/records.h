@@ -7,6 +7,17 @@
 
 /* PROF_RECORD_CALLERS: the key is the frames above a leaf, which many samples share. */
 
+#define PROF_MAX_LANGUAGE 14
+#define PROF_MAX_SCRIPT_PATH 400
+#define PROF_MAX_SCRIPT_NAME 160
+
+/* PROF_RECORD_SCRIPT: a script's function. The key ends where the name does. */
+typedef struct {
+    uint32_t first_line;
+    /* The language, a NUL, the file, a NUL, and the name with its scope. */
+    char text[PROF_MAX_LANGUAGE + 1 + PROF_MAX_SCRIPT_PATH + 1 + 2 * (PROF_MAX_SCRIPT_NAME + 2)];
+} prof_script_key;
+
 /* PROF_RECORD_SAMPLE */
 typedef struct {
     prof_frame leaf;

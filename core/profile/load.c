@@ -99,8 +99,29 @@ static const char *name_of(loader *load, uint32_t id)
     return text != NULL ? *text : NULL;
 }
 
+static uint32_t add_script_site(loader *load, prof_frame frame)
+{
+    const prof_record *record = &load->scratch;
+    prof_script script = {.language = record->key + offsetof(prof_script_key, text)};
+
+    if (!prof_record_read(prof_frame_function(frame), PROF_RECORD_SCRIPT, &load->scratch) ||
+        record->key_size < offsetof(prof_script_key, text)) {
+        return PROF_NO_INDEX;
+    }
+    const char *end = record->key + record->key_size;
+    memcpy(&script.first_line, record->key, sizeof(script.first_line));
+    script.file = strchr(script.language, '\0') + 1;
+    if (script.file > end || (script.name = strchr(script.file, '\0') + 1) > end) {
+        return PROF_NO_INDEX;
+    }
+    return prof_profile_add_script_site(load->profile, &script, prof_frame_line(frame));
+}
+
 static uint32_t add_site(loader *load, prof_frame frame)
 {
+    if (prof_frame_kind_of(frame) == PROF_SCRIPT_FRAME) {
+        return add_script_site(load, frame);
+    }
     if (prof_frame_kind_of(frame) == PROF_NATIVE_FRAME) {
         return prof_profile_add_site(load->profile, object_of(load, prof_frame_object(frame)),
                                      prof_frame_address(frame));

@@ -138,6 +138,7 @@ uint32_t prof_profile_add_function(prof_profile *profile, const char *name, cons
             .linker_name = prof_profile_text(profile, linker_name),
             .object_name = key[1],
             .naming = naming,
+            .file = intern(profile, "", 0),
         };
     }
     return index;
@@ -174,6 +175,67 @@ uint32_t prof_profile_add_marker_site(prof_profile *profile, const char *name)
         return PROF_NO_INDEX;
     }
     return add_site(profile, (site_key){PROF_NO_INDEX, function}, function);
+}
+
+/* Returns the file's name with its folder, which tells one init.lua or index.php from another. */
+static const char *short_path(const char *path)
+{
+    const char *last = strrchr(path, '/');
+    const char *before = last != NULL ? memrchr(path, '/', (size_t)(last - path)) : NULL;
+
+    return before != NULL ? before + 1 : path;
+}
+
+void prof_profile_name_script(prof_profile *profile, prof_function *function, const char *name)
+{
+    const char *file = short_path(function->file);
+    bool is_body = function->first_line == 0;
+
+    function->linker_name = prof_profile_text(profile, name);
+    if (file[0] == '\0') {
+        function->name = prof_profile_text(profile, name[0] != '\0' ? name : "[unnamed]");
+    } else if (name[0] == '\0') {
+        function->name =
+            is_body ? prof_profile_text(profile, file)
+                    : prof_profile_printf(profile, "function (%s:%u)", file, function->first_line);
+    } else {
+        function->name =
+            is_body ? prof_profile_printf(profile, "%s (%s)", name, file)
+                    : prof_profile_printf(profile, "%s (%s:%u)", name, file, function->first_line);
+    }
+}
+
+uint32_t prof_profile_add_script_site(prof_profile *profile, const prof_script *script,
+                                      uint32_t line)
+{
+    const char *language = prof_profile_text(profile, script->language);
+    const char *raw_file = intern(profile, script->file, strlen(script->file));
+    uintptr_t key[] = {(uintptr_t)language, (uintptr_t)raw_file,
+                       (uintptr_t)prof_profile_text(profile, script->name), script->first_line};
+    bool added;
+    uint32_t index = prof_map_put(&profile->functions, key, sizeof(key), &added);
+
+    if (index == PROF_NO_INDEX) {
+        return PROF_NO_INDEX;
+    }
+    prof_function *function = prof_profile_function(profile, index);
+    if (added) {
+        *function = (prof_function){
+            .object_name = language,
+            .naming = PROF_NAMED_BY_SCRIPT,
+            .file = prof_profile_text(profile, script->file),
+            .raw_file = raw_file,
+            .first_line = script->first_line,
+        };
+        prof_profile_name_script(profile, function, script->name);
+    }
+    uint32_t site_of_line[] = {PROF_NO_INDEX, index, line};
+    uint32_t site = prof_map_put(&profile->sites, site_of_line, sizeof(site_of_line), &added);
+    if (added) {
+        *prof_profile_site(profile, site) = (prof_site){
+            .object = PROF_NO_INDEX, .function = index, .line = line, .file = function->file};
+    }
+    return site;
 }
 
 prof_sample *prof_profile_add_sample(prof_profile *profile, const uint32_t *sites, size_t depth,
@@ -225,6 +287,16 @@ const char *prof_marker_name(prof_frame marker)
     switch (marker) {
     case PROF_FRAME_JIT:
         return "[jit]";
+    case PROF_FRAME_JIT_PCRE:
+        return "[jit: PCRE]";
+    case PROF_FRAME_JIT_LUA:
+        return "[jit: LuaJIT]";
+    case PROF_FRAME_JIT_PHP:
+        return "[jit: PHP]";
+    case PROF_FRAME_NATIVE_SKIPPED:
+        return "[native frames skipped]";
+    case PROF_FRAME_SCRIPT_UNREADABLE:
+        return "[script frames unreadable]";
     case PROF_FRAME_TRUNCATED:
         return "[truncated]";
     case PROF_FRAME_UNWIND_STOPPED:

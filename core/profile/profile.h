@@ -33,6 +33,7 @@ typedef enum {
     PROF_NAMED_BY_ROLE,   /* the server's own tables: `[module: role]` */
     PROF_NAMED_BY_OFFSET, /* `object+0xOFFSET` */
     PROF_NAMED_BY_MARKER, /* `[jit]`, `[lost]`...; also a group's root frame */
+    PROF_NAMED_BY_SCRIPT, /* `copy (plugins/transform.lua:2)`, or a runtime's builtin */
 } prof_naming;
 
 /* One per name and object name, so that two builds of a library compare function by function. */
@@ -41,11 +42,24 @@ typedef struct {
     const char *linker_name; /* before demangling */
     const char *object_name; /* empty for a marker */
     prof_naming naming;
+
+    /* Only for a script's function. `object_name` is its language, and `linker_name` is bare. */
+    const char *file;     /* empty for a builtin, and for any other naming */
+    const char *raw_file; /* the bytes to open; never shown */
+    uint32_t first_line;  /* 0 for the body of a file */
 } prof_function;
+
+/* A script's function as a runtime has recorded it. */
+typedef struct {
+    const char *language;
+    const char *file;
+    const char *name; /* empty if the runtime has none */
+    uint32_t first_line;
+} prof_script;
 
 /* A place in the code. Stacks are made of these. */
 typedef struct {
-    uint32_t object;   /* PROF_NO_INDEX for a marker */
+    uint32_t object;   /* PROF_NO_INDEX for a marker or a script */
     uint32_t address;  /* ELF virtual address in the object */
     uint32_t function; /* PROF_NO_INDEX until prof_symbolize */
     uint32_t line;     /* 0 if unknown */
@@ -147,6 +161,11 @@ uint32_t prof_profile_add_function(prof_profile *profile, const char *name, cons
                                    const char *object_name, prof_naming naming);
 uint32_t prof_profile_add_site(prof_profile *profile, uint32_t object, uint32_t address);
 uint32_t prof_profile_add_marker_site(prof_profile *profile, const char *name);
+uint32_t prof_profile_add_script_site(prof_profile *profile, const prof_script *script,
+                                      uint32_t line);
+
+/* Gives a script's `function` the bare `name`, which may be empty, and shows where it is. */
+void prof_profile_name_script(prof_profile *profile, prof_function *function, const char *name);
 
 /* Adds a sample with zero amounts, for the caller to fill at once. Copies `sites`. */
 prof_sample *prof_profile_add_sample(prof_profile *profile, const uint32_t *sites, size_t depth,

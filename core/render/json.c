@@ -146,10 +146,9 @@ static void add_workers(prof_json array, const report *from)
 static void add_code_totals(prof_json array, const report *from, const prof_buffer *rows)
 {
     static const char *const namings[] = {
-        [PROF_NAMED_BY_SYMBOL] = "symbol",
-        [PROF_NAMED_BY_ROLE] = "role",
-        [PROF_NAMED_BY_OFFSET] = "offset",
-        [PROF_NAMED_BY_MARKER] = "marker",
+        [PROF_NAMED_BY_SYMBOL] = "symbol", [PROF_NAMED_BY_ROLE] = "role",
+        [PROF_NAMED_BY_OFFSET] = "offset", [PROF_NAMED_BY_MARKER] = "marker",
+        [PROF_NAMED_BY_SCRIPT] = "script",
     };
 
     for (size_t i = 0; i < PROF_ITEM_COUNT(rows, prof_code_total); i++) {

@@ -4,19 +4,28 @@
 #include "capture/record.h"
 #include "context/labels.h"
 #include "host/host.h"
+#include "scripts/walk.h"
 #include "store/workers.h"
 #include "unwind/unwind.h"
 
 /* The most that lie between `return_address` and the unwinder, even without inlining. */
-#define OWN_FRAMES 12
+#define OWN_FRAMES 14
 
-static size_t walk_from_caller(uintptr_t return_address, prof_frame *frames, prof_held *held)
+/* A runtime puts its frames before the native frame that runs them, or in its place. */
+static bool is_from_runtime(prof_frame frame)
+{
+    return prof_frame_kind_of(frame) == PROF_SCRIPT_FRAME ||
+           (frame >= PROF_FRAME_JIT_PCRE && frame < PROF_FRAME_MARKER_END);
+}
+
+static size_t walk_from_caller(uintptr_t return_address, prof_frame *frames, prof_held *held,
+                               prof_walk_hook *hook)
 {
     prof_frame first = prof_unwind_locate(return_address - 1);
-    size_t depth = prof_unwind_here(0, frames, held);
+    size_t depth = prof_unwind_here(0, frames, held, hook);
 
     for (size_t own = 0; own < depth && own <= OWN_FRAMES; own++) {
-        if (frames[own] == first) {
+        if (frames[own] == first || is_from_runtime(frames[own])) {
             memmove(frames, frames + own, (depth - own) * sizeof(*frames));
             return depth - own;
         }
@@ -26,33 +35,57 @@ static size_t walk_from_caller(uintptr_t return_address, prof_frame *frames, pro
     return 2;
 }
 
-static size_t walk(const prof_trace_source *source, prof_frame *frames, prof_held *held)
+static size_t walk_with(prof_walk_hook *hook, const prof_trace_source *source, prof_frame *frames,
+                        prof_held *held)
 {
     const prof_blocked_thread *blocked = source->blocked;
 
     if (source->signal_context != NULL) {
-        return prof_unwind_signal(source->signal_context, frames, held);
+        return prof_unwind_signal(source->signal_context, frames, held, hook);
     }
     if (source->return_address != 0) {
-        return walk_from_caller(source->return_address, frames, held);
+        return walk_from_caller(source->return_address, frames, held, hook);
     }
     if (blocked != NULL && blocked->pc != 0) {
         return prof_unwind_copy(blocked->pc, blocked->copy.address, blocked->copy.bytes,
-                                blocked->copy.size, frames, held);
+                                blocked->copy.size, frames, held, hook);
     }
     frames[0] = PROF_FRAME_UNWIND_STOPPED;
     return 1;
 }
 
+/* Not inlined, so that a worker without scripts needs no stack for them. */
+__attribute__((noinline)) static size_t walk_with_scripts(prof_capture *capture, pid_t thread,
+                                                          const prof_trace_source *source,
+                                                          prof_frame *frames, prof_held *held)
+{
+    prof_scripts_hook scripts;
+
+    prof_scripts_hook_init(&scripts, &capture->table, thread, source->blocked != NULL);
+    return walk_with(&scripts.hook, source, frames, held);
+}
+
+static void walk(prof_trace *trace, prof_capture *capture, const prof_trace_source *source,
+                 prof_held *held)
+{
+    prof_frame *frames = trace->frames + trace->depth;
+
+    trace->is_for_one_capture = prof_runtimes.readable_count > 0 && capture != NULL;
+    trace->depth += trace->is_for_one_capture
+                        ? walk_with_scripts(capture, trace->thread, source, frames, held)
+                        : walk_with(NULL, source, frames, held);
+}
+
 /* An event loop does not say whose work it does: the adapter reads that from the stack. */
-static void walk_event_loop(prof_trace *trace, const prof_trace_source *source, prof_frame *frames)
+static void walk_event_loop(prof_trace *trace, prof_capture *capture,
+                            const prof_trace_source *source)
 {
     prof_held held;
 
     held.count = 0;
     held.call_result = 0;
     held.is_other_thread = source->blocked != NULL;
-    trace->depth += walk(source, frames, &held);
+    walk(trace, capture, source, &held);
     trace->work = (prof_work){0};
     trace->holds_work = prof_process.host.find_work(&held, &trace->work);
     if (trace->work.connection != 0) {
@@ -60,10 +93,9 @@ static void walk_event_loop(prof_trace *trace, const prof_trace_source *source, 
     }
 }
 
-void prof_trace_take(prof_trace *trace, const prof_trace_source *source)
+void prof_trace_take(prof_trace *trace, prof_capture *capture, const prof_trace_source *source)
 {
     const prof_blocked_thread *blocked = source->blocked;
-    prof_frame *frames = trace->frames + (source->leaf != 0);
 
     trace->thread = blocked != NULL ? blocked->id : prof_thread_id();
     trace->holds_work = false;
@@ -72,11 +104,11 @@ void prof_trace_take(prof_trace *trace, const prof_trace_source *source)
     trace->depth = source->leaf != 0;
 
     if (prof_process.host.find_work != NULL && trace->thread == prof_self.pid) {
-        walk_event_loop(trace, source, frames);
+        walk_event_loop(trace, capture, source);
     } else {
-        trace->depth += walk(source, frames, NULL);
+        walk(trace, capture, source, NULL);
         if (source->signal_context != NULL) {
-            prof_label_recognize_listener(frames, trace->depth);
+            prof_label_recognize_listener(trace->frames, trace->depth);
         }
         trace->work = blocked != NULL ? blocked->work : prof_work_of(&prof_own_thread);
     }
@@ -111,7 +143,7 @@ __attribute__((noinline)) void prof_trace_signal(prof_capture *capture, const vo
 {
     prof_trace trace;
 
-    prof_trace_take(&trace, &(prof_trace_source){.signal_context = context});
+    prof_trace_take(&trace, capture, &(prof_trace_source){.signal_context = context});
     prof_trace_record(capture, &trace, 1, value);
 }
 

@@ -29,6 +29,8 @@ typedef struct prof_trace {
     prof_work work;
     bool holds_work; /* an event loop's stack held a connection or a request */
 
+    bool is_for_one_capture; /* it may have script frames, which refer to that capture's table */
+
     /*
      * Set it to record allocations whose frees are known. It gets each one once it is recorded,
      * and fills in `move` and `token`.
@@ -39,8 +41,11 @@ typedef struct prof_trace {
     prof_frame frames[PROF_MAX_DEPTH + 1]; /* leaf first */
 } prof_trace;
 
-/* Fills `trace` with the stack of `source`, and with whose work that is. */
-void prof_trace_take(prof_trace *trace, const prof_trace_source *source);
+/*
+ * Fills `trace` with the stack of `source`, and with whose work that is. The names of script frames
+ * go into the pinned `capture`; if it is NULL, the stack is native.
+ */
+void prof_trace_take(prof_trace *trace, prof_capture *capture, const prof_trace_source *source);
 
 /*
  * Adds `count` and `value` to the trace's stack and label in the pinned `capture`, and keeps the

@@ -29,6 +29,7 @@ typedef enum {
     PROF_RECORD_NOTE,
     PROF_RECORD_STAT,
     PROF_RECORD_REPORT, /* stats/memory.c */
+    PROF_RECORD_SCRIPT,
     PROF_RECORD_TOTAL,
 } prof_record_kind;
 

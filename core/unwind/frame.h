@@ -14,13 +14,17 @@
 /*
  * The high half is an id, which tells the kind and needs 31 bits. A native frame has an object's id
  * and an ELF virtual address in it: for a caller, the return address minus one, inside the call.
+ * A script frame has the top bit, a PROF_RECORD_SCRIPT in the same capture, and a line or 0.
  */
 typedef uint64_t prof_frame;
 
 typedef enum {
     PROF_MARKER_FRAME, /* one of the constants below */
     PROF_NATIVE_FRAME,
+    PROF_SCRIPT_FRAME,
 } prof_frame_kind;
+
+#define PROF_SCRIPT_BIT (UINT64_C(1) << 63)
 
 /* What the profiler could not see. */
 enum {
@@ -40,6 +44,13 @@ enum {
     PROF_FRAME_WAIT_POLL,   /* on descriptors that are mixed or unknown */
     PROF_FRAME_WAIT_SELECT, /* the same, or on none at all */
     PROF_FRAME_WAIT_OTHER,
+
+    /* Only a script runtime knows these. */
+    PROF_FRAME_JIT_PCRE,
+    PROF_FRAME_JIT_LUA,
+    PROF_FRAME_JIT_PHP,
+    PROF_FRAME_NATIVE_SKIPPED,    /* the walk jumped over native frames to the runtime's */
+    PROF_FRAME_SCRIPT_UNREADABLE, /* script frames that failed a check */
     PROF_FRAME_MARKER_END,
 };
 
@@ -49,7 +60,25 @@ enum {
 
 static inline prof_frame_kind prof_frame_kind_of(prof_frame frame)
 {
-    return frame >> 32 == 0 ? PROF_MARKER_FRAME : PROF_NATIVE_FRAME;
+    return frame & PROF_SCRIPT_BIT ? PROF_SCRIPT_FRAME
+           : frame >> 32 == 0      ? PROF_MARKER_FRAME
+                                   : PROF_NATIVE_FRAME;
+}
+
+static inline prof_frame prof_frame_make_script(uint32_t function, uint32_t line)
+{
+    return PROF_SCRIPT_BIT | (uint64_t)function << 32 | line;
+}
+
+/* Returns the record of a script frame's function. */
+static inline uint32_t prof_frame_function(prof_frame frame)
+{
+    return (uint32_t)((frame & ~PROF_SCRIPT_BIT) >> 32);
+}
+
+static inline uint32_t prof_frame_line(prof_frame frame)
+{
+    return (uint32_t)frame;
 }
 
 /* Makes a native frame. */
@@ -61,7 +90,7 @@ static inline prof_frame prof_frame_make(uint32_t object, uint32_t address)
 /* Returns the id of a native frame's object, and 0 for any other kind. */
 static inline uint32_t prof_frame_object(prof_frame frame)
 {
-    return (uint32_t)(frame >> 32);
+    return frame & PROF_SCRIPT_BIT ? 0 : (uint32_t)(frame >> 32);
 }
 
 static inline uint32_t prof_frame_address(prof_frame frame)

@@ -72,21 +72,26 @@ size_t prof_copy_memory(uintptr_t address, void *out, size_t size)
 }
 
 /* The bytes may be freed memory, or a sanitizer's red zone. */
-__attribute__((no_sanitize("address", "thread"))) bool prof_copy_if_readable(uintptr_t address,
-                                                                             void *out, size_t size)
+__attribute__((no_sanitize("address", "thread"))) void prof_copy_unchecked(uintptr_t address,
+                                                                           void *out, size_t size)
 {
     typedef uint64_t any_word __attribute__((aligned(1), may_alias));
     size_t i = 0;
 
-    if (!prof_is_readable(address, size)) {
-        return false;
-    }
     for (; size - i >= sizeof(any_word); i += sizeof(any_word)) {
         *(any_word *)((uint8_t *)out + i) = *(const volatile any_word *)(address + i);
     }
     for (; i < size; i++) {
         ((uint8_t *)out)[i] = *(const volatile uint8_t *)(address + i);
     }
+}
+
+bool prof_copy_if_readable(uintptr_t address, void *out, size_t size)
+{
+    if (!prof_is_readable(address, size)) {
+        return false;
+    }
+    prof_copy_unchecked(address, out, size);
     return true;
 }
 

@@ -29,6 +29,9 @@ bool prof_is_readable(uintptr_t address, size_t size);
  */
 size_t prof_copy_memory(uintptr_t address, void *out, size_t size);
 
+/* Copies memory that is known to be readable, unseen by sanitizers. */
+void prof_copy_unchecked(uintptr_t address, void *out, size_t size);
+
 /* Copies memory if prof_is_readable, without that call. It faults if another thread unmaps it. */
 bool prof_copy_if_readable(uintptr_t address, void *out, size_t size);
 

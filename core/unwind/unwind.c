@@ -1,16 +1,18 @@
 #include "unwind/unwind.h"
 
+#include "unwind/hook.h"
 #include "unwind/recover.h"
 
 /* Bounds the time that a stack full of bad tables can take. */
 #define MAX_RECOVERIES 4
+#define MAX_STEPS (8 * PROF_MAX_DEPTH)
 #define LOWEST_POINTER 0x10000
 
 typedef struct {
-    prof_frame *frames;
-    size_t depth;
+    prof_frame_list list;
     size_t skip;
-    prof_held *held; /* may be NULL */
+    prof_held *held;      /* may be NULL */
+    prof_walk_hook *hook; /* likewise */
 } output;
 
 /* The linker defines these if an adapter has PROF_TRANSPARENT functions. */
@@ -65,14 +67,9 @@ static inline bool emit(output *out, prof_frame frame)
 {
     if (out->skip > 0) {
         out->skip--;
-    } else if (out->depth == PROF_MAX_DEPTH) {
-        out->frames[PROF_MAX_DEPTH - 1] = PROF_FRAME_TRUNCATED;
-        return false;
-    } else if (prof_frame_kind_of(frame) != PROF_MARKER_FRAME || out->depth == 0 ||
-               out->frames[out->depth - 1] != frame) {
-        out->frames[out->depth++] = frame;
+        return true;
     }
-    return true;
+    return prof_frames_append(&out->list, frame);
 }
 
 static void hold(prof_held *held, const prof_stack *stack, uint64_t value)
@@ -91,54 +88,64 @@ static void hold(prof_held *held, const prof_stack *stack, uint64_t value)
     held->pointers[held->count++] = value;
 }
 
-/* Steps, and notes the registers that the frame had set itself: its caller's differ. */
-__attribute__((noinline)) static prof_step_result step_and_hold(prof_walker *walker,
-                                                                bool is_located, prof_held *held)
+static inline prof_step_result step(prof_walker *walker, bool is_located)
 {
-    prof_registers callee = walker->registers;
-    prof_step_result result = is_located ? prof_step(walker) : prof_step_outside_objects(walker);
+    return is_located ? prof_step(walker) : prof_step_outside_objects(walker);
+}
 
-    PROF_FOR_EACH_REGISTER(number, callee.known & PROF_CALLEE_SAVED)
+/* Steps with the hook, and notes the registers that the frame had set itself: its caller's differ.
+ */
+__attribute__((noinline)) static prof_step_result step_and_observe(prof_native_frame *native,
+                                                                   output *out)
+{
+    prof_walker *walker = native->walker;
+    prof_registers callee = walker->registers;
+    size_t depth = out->list.depth;
+    prof_step_result result = out->hook != NULL && out->hook->visit(out->hook, native)
+                                  ? PROF_STEP_DONE
+                                  : step(walker, native->is_located);
+
+    if (result == PROF_STEP_NOT_A_CALLER) {
+        out->list.depth = depth;
+    }
+    PROF_FOR_EACH_REGISTER(number, out->held != NULL ? callee.known & PROF_CALLEE_SAVED : 0)
     {
         if (result == PROF_STEP_DONE ? !prof_register_is_known(&walker->registers, number) ||
                                            walker->registers.value[number] != callee.value[number]
                                      : result == PROF_STEP_FAILED) {
-            hold(held, &walker->stack, callee.value[number]);
+            hold(out->held, &walker->stack, callee.value[number]);
         }
     }
     return result;
 }
 
-/* Returns the depth, or 0 if only a thorough walk can go on. */
-static size_t walk_once(prof_walker *walker, output out)
+/* False if only a thorough walk can go on. */
+static bool walk_once(prof_walker *walker, output *out)
 {
     unsigned recoveries = 0;
     uintptr_t callee_pc = 0;
     uintptr_t callee_sp = 0;
     bool callee_interrupted = false;
 
-    for (;;) {
+    for (unsigned steps = 0; steps < MAX_STEPS; steps++) {
         uintptr_t pc = walker->registers.pc;
         uintptr_t sp = walker->registers.value[PROF_SP];
         bool interrupted = walker->interrupted;
-        bool is_hidden = prof_unwind_is_transparent(pc - 1) && out.depth > 0;
-        prof_frame frame = PROF_FRAME_JIT;
-        prof_step_result result;
+        prof_native_frame native = {walker, prof_walker_locate(walker), PROF_FRAME_JIT};
 
-        bool is_located = prof_walker_locate(walker);
-        if (is_located) {
-            frame = frame_in(&walker->object, prof_walker_address(walker));
+        if (prof_unwind_is_transparent(pc - 1) && out->list.depth > 0) {
+            native.frame = 0;
+        } else if (native.is_located) {
+            native.frame = frame_in(&walker->object, prof_walker_address(walker));
         }
-        if (out.held != NULL) {
-            result = step_and_hold(walker, is_located, out.held);
-        } else {
-            result = is_located ? prof_step(walker) : prof_step_outside_objects(walker);
-        }
+        prof_step_result result =
+            walker->restores_all ? step_and_observe(&native, out) : step(walker, native.is_located);
 
         if (result == PROF_STEP_NOT_A_CALLER) {
             prof_walker_place(walker, callee_pc, callee_sp, callee_interrupted);
-        } else if (!(is_hidden || emit(&out, frame)) || result == PROF_STEP_OUTERMOST) {
-            break;
+        } else if (!(native.frame == 0 || emit(out, native.frame)) ||
+                   result == PROF_STEP_OUTERMOST) {
+            return true;
         } else {
             callee_pc = pc;
             callee_sp = sp;
@@ -148,50 +155,75 @@ static size_t walk_once(prof_walker *walker, output out)
             continue;
         }
         if (result == PROF_STEP_NEEDS_REGISTER && !walker->thorough) {
-            return 0;
+            return false;
         }
         if (++recoveries > MAX_RECOVERIES || !prof_recover_caller(walker)) {
-            out.skip = 0;
-            emit(&out, PROF_FRAME_UNWIND_STOPPED);
             break;
         }
     }
-    if (out.depth == 0) { /* everything was skipped */
-        out.frames[out.depth++] = PROF_FRAME_UNWIND_STOPPED;
+    prof_frames_append(&out->list, PROF_FRAME_UNWIND_STOPPED);
+    return true;
+}
+
+static void begin(output *out, const prof_stack *stack)
+{
+    out->list.depth = 0;
+    if (out->held != NULL) {
+        out->held->count = 0;
     }
-    return out.depth;
+    if (out->hook != NULL) {
+        out->hook->begin(out->hook, &out->list, stack);
+    }
+}
+
+static size_t finish(output *out)
+{
+    if (out->hook != NULL) {
+        out->hook->finish(out->hook);
+    }
+    if (out->list.depth == 0) { /* everything was skipped */
+        prof_frames_append(&out->list, PROF_FRAME_UNWIND_STOPPED);
+    }
+    return out->list.depth;
 }
 
 static size_t walk(const prof_registers *leaf, prof_stack stack, output out)
 {
     prof_walker walker;
-    size_t depth = 0;
+    size_t skip = out.skip;
 
     walker.stack = stack;
     walker.object = (prof_loaded_object){0};
-    walker.restores_all = out.held != NULL;
-    for (bool thorough = false; depth == 0; thorough = true) {
-        if (out.held != NULL) {
-            out.held->count = 0;
-        }
+    walker.restores_all = out.held != NULL || out.hook != NULL;
+    for (bool thorough = false;; thorough = true) {
+        out.skip = skip;
+        begin(&out, &stack);
         walker.registers = *leaf;
         walker.interrupted = true;
         walker.thorough = thorough;
-        depth = walk_once(&walker, out);
+        if (walk_once(&walker, &out)) {
+            return finish(&out);
+        }
     }
-    return depth;
 }
 
-static size_t leaf_only(uintptr_t address, prof_frame *frames)
+/* For a stack that cannot be read, such as a fiber's. `address` is 0 if even the leaf is unknown.
+ */
+static size_t leaf_only(uintptr_t address, output out)
 {
-    frames[0] = prof_unwind_locate(address);
-    frames[1] = PROF_FRAME_UNWIND_STOPPED;
-    return 2;
+    begin(&out, &(prof_stack){0});
+    if (address != 0) {
+        prof_frames_append(&out.list, prof_unwind_locate(address));
+    }
+    prof_frames_append(&out.list, PROF_FRAME_UNWIND_STOPPED);
+    return finish(&out);
 }
 
-size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH], prof_held *held)
+size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH], prof_held *held,
+                          prof_walk_hook *hook)
 {
     const uint8_t *saved = context;
+    output out = {.list.frames = frames, .held = held, .hook = hook};
     prof_registers leaf;
 
     leaf.known = PROF_ALL_REGISTERS;
@@ -206,25 +238,22 @@ size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH]
     }
 
     prof_stack stack = prof_stack_above(leaf.value[PROF_SP]);
-    return stack.size > 0 ? walk(&leaf, stack, (output){.frames = frames, .held = held})
-                          : leaf_only(leaf.pc, frames);
+    return stack.size > 0 ? walk(&leaf, stack, out) : leaf_only(leaf.pc, out);
 }
 
 __attribute__((noinline)) size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH],
-                                                  prof_held *held)
+                                                  prof_held *held, prof_walk_hook *hook)
 {
+    output out = {.list.frames = frames, .skip = skip + 1, .held = held, .hook = hook};
     prof_registers leaf = {.known = PROF_CAPTURED_REGISTERS};
 
     leaf.pc = prof_capture_registers(&leaf.value);
     prof_stack stack = prof_stack_above(leaf.value[PROF_SP]);
     if (stack.size > 0) {
-        return walk(&leaf, stack, (output){.frames = frames, .skip = skip + 1, .held = held});
+        return walk(&leaf, stack, out);
     }
-    if (skip == 0) {
-        return leaf_only(prof_strip_signature((uintptr_t)__builtin_return_address(0)) - 1, frames);
-    }
-    frames[0] = PROF_FRAME_UNWIND_STOPPED;
-    return 1;
+    uintptr_t caller = prof_strip_signature((uintptr_t)__builtin_return_address(0)) - 1;
+    return leaf_only(skip == 0 ? caller : 0, out);
 }
 
 __attribute__((noinline)) size_t prof_unwind_functions(uintptr_t *functions, size_t capacity)
@@ -256,10 +285,10 @@ __attribute__((noinline)) size_t prof_unwind_functions(uintptr_t *functions, siz
 }
 
 size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, const void *copy, size_t size,
-                        prof_frame frames[PROF_MAX_DEPTH], prof_held *held)
+                        prof_frame frames[PROF_MAX_DEPTH], prof_held *held, prof_walk_hook *hook)
 {
     prof_registers leaf = {.pc = pc, .known = PROF_REGISTER_BIT(PROF_SP), .value[PROF_SP] = sp};
 
     return walk(&leaf, (prof_stack){.address = sp, .bytes = copy, .size = size},
-                (output){.frames = frames, .held = held});
+                (output){.list.frames = frames, .held = held, .hook = hook});
 }

@@ -9,6 +9,8 @@
 #include "profiler.h"
 #include "unwind/frame.h"
 
+typedef struct prof_walk_hook prof_walk_hook; /* see hook.h */
+
 /*
  * Gives an object its nonzero id, or 0 if there is no room. Called about once per object and
  * process, perhaps in a signal handler and in several threads at once. `path` is absolute where
@@ -29,12 +31,15 @@ void prof_unwind_refresh(void);
  * Writes the stack that a signal interrupted, leaf first, and returns its depth: at least 1.
  * `context` is the handler's third argument. A stack that does not reach the start of its thread
  * ends in PROF_FRAME_TRUNCATED or PROF_FRAME_UNWIND_STOPPED. Unless `held` is NULL, it gets the
- * pointers that the frames hold; a field that the walk cannot know is left as it is.
+ * pointers that the frames hold; a field that the walk cannot know is left as it is. `hook` may
+ * be NULL.
  */
-size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH], prof_held *held);
+size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH], prof_held *held,
+                          prof_walk_hook *hook);
 
 /* Writes the caller's own stack likewise. The leaf is the caller, or `skip` calls above it. */
-size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH], prof_held *held);
+size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH], prof_held *held,
+                        prof_walk_hook *hook);
 
 /*
  * The same for another thread of this process, of which only `pc` and `sp` are known. `copy` holds
@@ -42,7 +47,7 @@ size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH], prof_hel
  * libraries from being unmapped. It uses prof_copy_memory, whatever filter there is.
  */
 size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, const void *copy, size_t size,
-                        prof_frame frames[PROF_MAX_DEPTH], prof_held *held);
+                        prof_frame frames[PROF_MAX_DEPTH], prof_held *held, prof_walk_hook *hook);
 
 /* Lists the start of each function on the caller's stack, while certain. Returns how many. */
 size_t prof_unwind_functions(uintptr_t *functions, size_t capacity);

@@ -12,6 +12,7 @@
 #include "base/thread.h"
 #include "engines/engines.h"
 #include "sampling/signals.h"
+#include "scripts/runtimes.h"
 #include "store/dictionary.h"
 #include "store/workers.h"
 #include "unwind/unwind.h"
@@ -164,6 +165,7 @@ PROF_OWN_WORK void prof_worker_start(const prof_memory *memory, const prof_confi
     }
     pthread_atfork(NULL, NULL, after_fork_in_child);
     prof_unwind_init(prof_dictionary_add_object);
+    prof_runtimes_detect();
     prof_signal_install(on_signal, on_overflow);
 
     /* Threads inherit this one's signal mask, even those that run no hook of ours. */
@@ -194,6 +196,9 @@ void prof_thread_enter(void)
 {
     if (!has_entered && prof_self.slot != NULL) {
         has_entered = prof_sessions_add_thread();
+    }
+    if (prof_runtimes.readable_count > 0) {
+        prof_runtimes_enter_thread();
     }
 }
 

@@ -61,6 +61,11 @@ def pointers(graph):
         "sampling/trace.c:walk_event_loop": [
             "ngx_http_profiler_stack.c:ngx_http_profiler_find_work"
         ],
+        "unwind/unwind.c:begin": ITS_ARGUMENT,
+        "unwind/unwind.c:step_and_observe": ITS_ARGUMENT,
+        "unwind/unwind.c:finish": ITS_ARGUMENT,
+        "scripts/walk.c:visit": runtime_callbacks(graph, "visit"),
+        "scripts/walk.c:finish": runtime_callbacks(graph, "finish"),
         "unwind/objects.c:add": ["store/dictionary.c:prof_dictionary_add_object"],
         "unwind/objects.c:add_from_loader": ["_dl_find_object"],
         "unwind/objects.c:is_mapped": ["_dl_find_object"],
@@ -72,6 +77,16 @@ def pointers(graph):
         "base/proc.c:prof_proc_each_thread": ITS_ARGUMENT,
         "store/table.c:prof_table_each": ITS_ARGUMENT,
     }
+
+
+def runtime_callbacks(graph, member):
+    """The functions that the runtimes' folders give as `member` of a prof_runtime."""
+    given = {
+        name
+        for path in CORE.glob("scripts/*/*.c")
+        for name in re.findall(rf"\.{member} = (\w+)", path.read_text())
+    }
+    return [each for each in graph if each.startswith("scripts/") and each.split(":")[1] in given]
 
 
 def follower_callbacks(graph):

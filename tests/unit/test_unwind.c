@@ -55,7 +55,7 @@ static void check_sample(const test_stack *stack)
 
 NOT_INLINED static void check_here(void)
 {
-    last.depth = prof_unwind_here(0, last.frames, NULL);
+    last.depth = prof_unwind_here(0, last.frames, NULL, NULL);
     agreed += stacks_is_complete(&last) && stacks_frame_is_in(last.frames[0], check_here) &&
               stacks_agree_with_libgcc(&last, 1);
 }
@@ -184,7 +184,7 @@ static void walk_and_discard(void)
 {
     prof_frame frames[PROF_MAX_DEPTH];
 
-    prof_unwind_here(0, frames, NULL);
+    prof_unwind_here(0, frames, NULL, NULL);
 }
 
 static void *sample_thread(void *unused)
@@ -252,13 +252,13 @@ TEST(skips_frames_and_keeps_errno)
     test_stack skipped;
 
     errno = EDOM;
-    last.depth = prof_unwind_here(0, last.frames, NULL);
+    last.depth = prof_unwind_here(0, last.frames, NULL, NULL);
     assert_int_equal(errno, EDOM);
-    skipped.depth = prof_unwind_here(2, skipped.frames, NULL);
+    skipped.depth = prof_unwind_here(2, skipped.frames, NULL, NULL);
     assert_int_equal(skipped.depth, last.depth - 2);
     assert_memory_equal(skipped.frames, last.frames + 2, skipped.depth * sizeof(prof_frame));
 
-    assert_int_equal(prof_unwind_here(1000, skipped.frames, NULL), 1);
+    assert_int_equal(prof_unwind_here(1000, skipped.frames, NULL, NULL), 1);
     assert_int_equal(skipped.frames[0], PROF_FRAME_UNWIND_STOPPED);
 }
 
@@ -274,9 +274,9 @@ NOT_INLINED static void walk_copies(void)
     while (size < sizeof(copy) && prof_stack_read(&stack, sp + size, &copy[size / 8])) {
         size += 8;
     }
-    copied.depth = prof_unwind_copy(pc, sp, copy, size, copied.frames, NULL);
+    copied.depth = prof_unwind_copy(pc, sp, copy, size, copied.frames, NULL, NULL);
     agreed += stacks_is_complete(&copied) && stacks_agree_with_libgcc(&copied, 1);
-    last.depth = prof_unwind_copy(pc, sp, copy, 64, last.frames, NULL);
+    last.depth = prof_unwind_copy(pc, sp, copy, 64, last.frames, NULL, NULL);
 }
 
 TEST(walks_a_copy_of_a_stack)
@@ -301,7 +301,7 @@ static uint64_t *volatile kept_at = kept;
         (call);                                                                                    \
         ++*pointer;                                                                                \
     }
-KEEPER(keep_inner, 0, prof_unwind_here(0, last.frames, &held))
+KEEPER(keep_inner, 0, prof_unwind_here(0, last.frames, &held, NULL))
 KEEPER(keep_middle, 1, keep_inner())
 KEEPER(keep_outer, 2, keep_middle())
 

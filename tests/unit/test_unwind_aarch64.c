@@ -23,7 +23,7 @@ NOT_INLINED static void walk_below_signed_frames(unsigned depth)
     if (depth > 1) {
         walk_below_signed_frames(depth - 1);
     } else {
-        last.depth = prof_unwind_here(0, last.frames, NULL);
+        last.depth = prof_unwind_here(0, last.frames, NULL, NULL);
         agreed = stacks_is_complete(&last) && stacks_agree_with_libgcc(&last, 1);
     }
     KEEP_FRAME();
@@ -89,7 +89,7 @@ NOT_INLINED static void run_caller(void)
 
 static void judge(const ucontext_t *context)
 {
-    last.depth = prof_unwind_signal(context, last.frames, NULL);
+    last.depth = prof_unwind_signal(context, last.frames, NULL, NULL);
     if (last.depth == 2 && last.frames[1] == PROF_FRAME_UNWIND_STOPPED) {
         seen.stopped++;
     } else if (stacks_is_complete(&last) && stacks_frame_is_in(last.frames[1], caller) &&

@@ -70,7 +70,7 @@ static void *walk_garbage(void *unused)
             memcpy((char *)&context + prof_context_offset(number), &value, sizeof(value));
         }
         errno = EDOM;
-        stack.depth = prof_unwind_signal(&context, stack.frames, NULL);
+        stack.depth = prof_unwind_signal(&context, stack.frames, NULL, NULL);
         bad_results += errno != EDOM || stack.depth == 0 || stack.depth > PROF_MAX_DEPTH;
         long_walks += stack.depth > 4;
     }
@@ -100,7 +100,7 @@ TEST(a_foreign_stack_gives_only_the_leaf)
 
     memcpy((char *)&context + prof_context_offset(PROF_SP), &sp, sizeof(sp));
     memcpy((char *)&context + prof_context_offset(PROF_REGISTER_COUNT), &libc.text, sizeof(sp));
-    assert_int_equal(prof_unwind_signal(&context, stack.frames, NULL), 2);
+    assert_int_equal(prof_unwind_signal(&context, stack.frames, NULL, NULL), 2);
     assert_int_equal(stack.frames[0], prof_unwind_locate(libc.text));
     assert_int_equal(stack.frames[1], PROF_FRAME_UNWIND_STOPPED);
 }
@@ -128,7 +128,7 @@ TEST(code_may_vanish_during_a_walk)
     assert_int_equal(pthread_create(&thread, NULL, flip_protection, code), 0);
     for (unsigned round = 0; round < ROUNDS || flips < ROUNDS; round++) {
         stack.depth = prof_unwind_copy(entry, GUARD, &return_address, sizeof(return_address),
-                                       stack.frames, NULL);
+                                       stack.frames, NULL, NULL);
         assert_int_equal(stack.frames[stack.depth - 1], PROF_FRAME_UNWIND_STOPPED);
     }
     stops_flipping = true;

@@ -12,7 +12,7 @@ static bool agreed;
 
 static void walk(void)
 {
-    last.depth = prof_unwind_here(0, last.frames, NULL);
+    last.depth = prof_unwind_here(0, last.frames, NULL, NULL);
     agreed = stacks_is_complete(&last) && stacks_agree_with_libgcc(&last, 1);
 }
 

@@ -17,6 +17,7 @@
 
 typedef struct {
     prof_wait *wait;
+    prof_capture *capture;
     prof_blocked_thread thread;
     prof_frame kind;
 } walk;
@@ -56,7 +57,7 @@ static bool is_event_loop(const prof_wait *wait)
 
 static void take_trace(walk *job)
 {
-    prof_trace_take(&job->wait->trace,
+    prof_trace_take(&job->wait->trace, job->capture,
                     &(prof_trace_source){.blocked = &job->thread, .leaf = job->kind});
 }
 
@@ -87,7 +88,9 @@ static bool waits_for_events(const prof_trace *trace)
 static prof_inspect_result look_at_call(prof_inspector *inspector, size_t index,
                                         const prof_call *call, prof_wait *wait)
 {
-    walk job = {.wait = wait, .kind = prof_kind_of_call(wait->id.thread, call)};
+    walk job = {.wait = wait,
+                .capture = inspector->capture,
+                .kind = prof_kind_of_call(wait->id.thread, call)};
 
     if ((inspector->only_locks && job.kind != PROF_FRAME_WAIT_LOCK) || !stood_still(index, wait)) {
         return PROF_INSPECT_NOTHING;
@@ -143,7 +146,7 @@ void prof_wait_without_stack(prof_trace *trace, const prof_serving_thread *threa
 {
     prof_blocked_thread blocked = {.id = thread->id, .work = thread->work};
 
-    prof_trace_take(trace, &(prof_trace_source){.blocked = &blocked, .leaf = kind});
+    prof_trace_take(trace, NULL, &(prof_trace_source){.blocked = &blocked, .leaf = kind});
     trace->depth = 1;
 }
 

@@ -10,6 +10,7 @@
 /* One sampler's memory. Zero it, and set `only_locks`. */
 typedef struct {
     bool only_locks;
+    prof_capture *capture;    /* pinned, for which a look is made */
     bool calls_are_forbidden; /* so waits have no stack */
     bool missed_some;         /* /proc could not be read */
     int64_t idle_cpu_ns;      /* an event loop's CPU time when it was last seen waiting for work */

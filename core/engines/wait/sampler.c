@@ -97,6 +97,7 @@ static bool sample_thread(prof_wait_sampler *sampler, prof_capture *capture, siz
     }
     prof_wait_id known = last->unnamed_ns == 0 ? last->id : (prof_wait_id){0};
     prof_wait wait;
+    sampler->inspector.capture = capture;
     prof_inspect_result result = prof_inspect_thread(&sampler->inspector, index, known, &wait);
     bool is_waiting = result != PROF_INSPECT_IDLE && result != PROF_INSPECT_NOTHING;
     bool goes_on = is_waiting && prof_wait_is(wait.id, last->id);

@@ -137,7 +137,7 @@ static void take_sample(int number, siginfo_t *info, void *context)
 
     (void)number;
     (void)info;
-    stack.depth = prof_unwind_signal(context, stack.frames, NULL);
+    stack.depth = prof_unwind_signal(context, stack.frames, NULL, NULL);
     sampler.check(&stack);
     if (--sampler.wanted > 0) {
         arm_timer();

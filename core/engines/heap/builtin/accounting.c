@@ -89,6 +89,7 @@ static void copy_if_continuous(void *capture, prof_live_ticket ticket, const pro
         frames[0] = PROF_FRAME_LOST;
         seen = (prof_observation){.frames = frames, .depth = 1};
     }
+    prof_record_adopt(capture, frames, seen.depth);
     seen.thread = item->thread;
     seen.count = item->count;
     seen.value = item->value;
@@ -213,8 +214,8 @@ void prof_accounting_charge(const prof_allocation *allocation)
         if (capture == NULL) {
             continue;
         }
-        if (traced.trace.depth == 0) {
-            prof_trace_take(&traced.trace,
+        if (traced.trace.depth == 0 || traced.trace.is_for_one_capture) {
+            prof_trace_take(&traced.trace, capture,
                             &(prof_trace_source){.return_address = allocation->caller});
         }
         accounts[i].samples++;

@@ -1,0 +1,81 @@
+#include "scripts/runtimes.h"
+
+#include "base/thread.h"
+
+/* More than httpd's ThreadLimit is in practice. A thread beyond it has no script frames. */
+#define THREAD_BITS 11
+#define THREAD_SLOTS (1U << THREAD_BITS)
+
+static const prof_runtime *const known[] = {
+    NULL,
+};
+
+typedef struct {
+    _Atomic pid_t id;
+    _Atomic uintptr_t state[PROF_MAX_RUNTIMES];
+} thread_slot;
+
+prof_runtime_list prof_runtimes;
+
+static thread_slot threads[THREAD_SLOTS];
+static PROF_THREAD_LOCAL bool knows_state[PROF_MAX_RUNTIMES];
+
+void prof_runtimes_try(const prof_runtime *runtime)
+{
+    prof_found_runtime found = {.runtime = runtime};
+
+    if (prof_runtimes.count == PROF_MAX_RUNTIMES || !runtime->detect(&found.report)) {
+        return;
+    }
+    size_t place = prof_runtimes.count++;
+    if (found.report.refusal[0] == '\0') {
+        prof_runtimes.found[place] = prof_runtimes.found[prof_runtimes.readable_count];
+        place = prof_runtimes.readable_count++;
+    }
+    prof_runtimes.found[place] = found;
+}
+
+void prof_runtimes_detect(void)
+{
+    prof_runtimes = (prof_runtime_list){0};
+    for (const prof_runtime *const *each = known; *each != NULL; each++) {
+        prof_runtimes_try(*each);
+    }
+}
+
+static thread_slot *slot_of(pid_t thread, bool claims)
+{
+    for (size_t i = 0; i < THREAD_SLOTS; i++) {
+        thread_slot *slot = &threads[((size_t)thread + i) % THREAD_SLOTS];
+        pid_t owner = slot->id;
+
+        if (owner == 0 && !claims) {
+            break;
+        }
+        if (owner == thread ||
+            (owner == 0 && atomic_compare_exchange_strong(&slot->id, &owner, thread))) {
+            return slot;
+        }
+    }
+    return NULL;
+}
+
+void prof_runtimes_enter_thread(void)
+{
+    for (size_t i = 0; i < prof_runtimes.readable_count; i++) {
+        const prof_runtime *runtime = prof_runtimes.found[i].runtime;
+
+        if (runtime->find_thread_state != NULL && !knows_state[i]) {
+            thread_slot *slot = slot_of(prof_thread_id(), true);
+
+            knows_state[i] = slot == NULL || (slot->state[i] = runtime->find_thread_state()) != 0;
+        }
+    }
+}
+
+uintptr_t prof_runtimes_thread_state(size_t index, pid_t thread)
+{
+    const thread_slot *slot = slot_of(thread, false);
+
+    return slot != NULL ? slot->state[index] : 0;
+}
