@@ -123,7 +123,8 @@ def test_udp_is_never_charged_to_an_http_location(serve):
     with socket.socket(type=socket.SOCK_DGRAM) as backend:
         backend.settimeout(60)
         backend.bind(("127.0.0.1", 0))
-        threading.Thread(target=echo, args=[backend], daemon=True).start()
+        echoing = threading.Thread(target=echo, args=[backend], daemon=True)
+        echoing.start()
         stream = f"""stream {{ server {{
             listen 127.0.0.1:@SPARE_PORT@ udp;
             proxy_pass 127.0.0.1:{backend.getsockname()[1]};
@@ -140,6 +141,7 @@ def test_udp_is_never_charged_to_an_http_location(serve):
                 if i % 200 == 0:
                     assert server.get("/health").status == 204
         backend.sendto(b"", backend.getsockname())
+        echoing.join()
     for function in ("ngx_event_recvmsg", "ngx_udp_"):
         assert locations(capture, function) == {"[none]"}
     assert shares(capture)["[none]"] > 0.75
@@ -154,7 +156,6 @@ def test_http3_is_charged_to_its_requests(serve):
     for location, path, streams in (("/small", "/small", 20000), ("/text", "/text.txt", 300)):
         target = ["127.0.0.1", str(server.tls_port), f"https://localhost{path}"]
         with Capture(server, **TICK) as capture:
-            while capture.stacks().total() < 0.5e9:
+            while capture.stacks().total() < 2e9:
                 subprocess.run([*command, f"--nstreams={streams}", *target], check=True, timeout=60)
-        print(shares(capture))
         assert shares(capture).get("[none]", 0) < 0.1 and shares(capture)[location] > 0.8
