@@ -92,11 +92,17 @@ typedef struct {
 
 #define PROF_MAX_HELD 96
 
+typedef enum {
+    PROF_HELD_BY_LOOP,         /* the event loop, which is the caller */
+    PROF_HELD_BY_BLOCKED_LOOP, /* the event loop, which may wake while the caller reads */
+    PROF_HELD_BY_THREAD,       /* the caller, which runs beside the event loop */
+} prof_holder;
+
 /* The pointers that a sampled stack holds in its frames' callee-saved registers. */
 typedef struct {
     size_t count;
     uintptr_t pointers[PROF_MAX_HELD]; /* innermost frame first; any of them may be stale */
-    bool is_other_thread;
+    prof_holder holder;
 
     /* What these would be if the sample was taken just as a system call returned. */
     intptr_t call_result;
@@ -158,7 +164,7 @@ typedef struct {
     uintptr_t event_function;
 
     /*
-     * For an event loop: finds whose work a sample of the main thread is. It must be signal-safe.
+     * For an event loop: finds whose work a sample of any thread is. It must be signal-safe.
      * Returns whether the stack holds any connection or request.
      */
     bool (*find_work)(const prof_held *held, prof_work *work);
@@ -358,6 +364,9 @@ extern PROF_INTERNAL volatile bool prof_handlers_are_timed;
 void prof_handler_begin(prof_work work);
 void prof_handler_end(void);
 
+/* Notes that some handlers could not be timed. */
+void prof_handlers_missed(void);
+
 /* Whether the call that returns to `return_address` is made by the host's `event_function`. */
 bool prof_is_event_function(uintptr_t return_address);
 
@@ -368,10 +377,7 @@ typedef struct {
     bool is_on;
 } prof_call_hook;
 
-/*
- * Sends the program's own calls of a function to a hook, or no longer. It has no effect until the
- * loader has bound the call, so repeat it; that costs nothing once it has worked.
- */
+/* Sends the program's own calls of a function to a hook, or no longer. */
 void prof_hook_call(prof_call_hook *call, bool on);
 
 /* Requests below a mount point */

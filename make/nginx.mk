@@ -5,7 +5,7 @@ NGINX_FOUND := $(if $(wildcard $(NGINX_SOURCE)/auto),$(wildcard $(NGINX_SOURCE)/
 NGINX_TREE := $(BUILD)/nginx
 NGINX_HEADERS := $(NGINX_TREE)/objs/Makefile
 NGINX_CPPFLAGS := $(addprefix -isystem $(NGINX_TREE)/,objs src/core src/event src/event/modules \
-	src/event/quic src/os/unix src/http src/http/modules src/http/v2 src/http/v3)
+	src/event/quic src/os/unix src/http src/http/modules src/http/v2 src/http/v3 src/stream)
 NGINX_MODULE := $(BUILD)/ngx_http_profiler_module.so
 
 .PHONY: nginx nginx-headers

@@ -60,7 +60,6 @@ char *ngx_http_profiler_cstring(ngx_pool_t *pool, const ngx_str_t *text);
 void ngx_http_profiler_log_to(ngx_log_t *log, prof_log_level level, const char *line);
 ngx_int_t ngx_http_profiler_init_module(ngx_cycle_t *cycle);
 ngx_int_t ngx_http_profiler_init_process(ngx_cycle_t *cycle);
-void ngx_http_profiler_exit_process(ngx_cycle_t *cycle);
 
 /* ngx_http_profiler_labels.c */
 ngx_int_t ngx_http_profiler_reserve_visit(ngx_conf_t *cf);
@@ -74,6 +73,17 @@ prof_work ngx_http_profiler_work_of_event(ngx_event_t *ev);
 /* Gives the samples that were taken in accept() to their connection. Call it while this is set. */
 void ngx_http_profiler_finish_accept(void);
 extern PROF_INTERNAL ngx_connection_t *volatile ngx_http_profiler_accepting;
+
+/* ngx_http_profiler_pools.c */
+void ngx_http_profiler_watch_pools(ngx_cycle_t *cycle);
+ngx_http_request_t *ngx_http_profiler_request_of_task(const prof_held *held);
+
+/* ngx_stream_profiler_module.c */
+void ngx_stream_profiler_name_listeners(ngx_cycle_t *cycle);
+prof_label ngx_stream_profiler_label(const ngx_listening_t *ls);
+
+/* Returns the client's connection if `session` is a stream session, and else NULL. */
+ngx_connection_t *ngx_stream_profiler_client(const prof_held *held, const void *session);
 
 /* ngx_http_profiler_zones.c */
 bool ngx_http_profiler_zone_at(size_t index, prof_zone *zone);
@@ -89,6 +99,9 @@ void ngx_http_profiler_name_functions(void);
 void ngx_http_profiler_name_worker(void);
 ngx_flag_t ngx_http_profiler_name_parsers(ngx_http_request_t *r);
 void ngx_http_profiler_name_request(const prof_held *held, const ngx_http_request_t *r);
+
+#define ngx_http_profiler_read(held, address, out)                                                 \
+    prof_held_read(held, address, out, sizeof(__typeof__(*(out))))
 
 #define ngx_http_profiler_name(function, module, role)                                             \
     prof_name_function((uintptr_t) (function), module, role)

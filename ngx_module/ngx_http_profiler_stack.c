@@ -3,14 +3,16 @@
  * A function that works on a request or a connection keeps it in a register across its calls.
  *
  * All of this may run in a signal handler, or in another thread, at any instruction of nginx's. It
- * reads nginx's arrays of connections and events directly, and all else through prof_held_read.
+ * reads nginx's arrays of connections and events directly, and follows no pointer in them but
+ * through prof_held_read.
  */
 
 #include "ngx_http_profiler.h"
 
 
-#define ngx_http_profiler_read(held, address, out)                                                 \
-    prof_held_read(held, address, out, sizeof(__typeof__(*(out))))
+/* Not c->read or c->write: ngx_get_connection() zeroes them for a moment. */
+#define ngx_http_profiler_event(c, events)                                                         \
+    (&ngx_http_profiler_arrays.events[(c) -ngx_http_profiler_arrays.connections])
 
 /* Set in the number that stands for a connection which is still being accepted. */
 #define NGX_HTTP_PROFILER_UNNUMBERED ((uint64_t) 1 << 63)
@@ -47,8 +49,9 @@ ngx_http_profiler_init_stack(ngx_cycle_t *cycle)
     ngx_http_profiler_arrays.connections = cycle->connections;
     ngx_http_profiler_arrays.read_events = cycle->read_events;
     ngx_http_profiler_arrays.write_events = cycle->write_events;
-    ngx_http_profiler_arrays.n = cycle->connection_n;
     ngx_http_profiler_arrays.workers = ccf->worker_processes;
+    ngx_memory_barrier();
+    ngx_http_profiler_arrays.n = cycle->connection_n;
 }
 
 
@@ -108,7 +111,7 @@ ngx_http_profiler_read_number(const prof_held *held, const ngx_connection_t *c)
     ngx_connection_t *parent;
 
     if (c->quic != NULL && ngx_http_profiler_read(held, &c->quic->parent, &parent) &&
-        ngx_http_profiler_connection_at((uintptr_t) parent) != NULL) {
+        (parent = ngx_http_profiler_connection_at((uintptr_t) parent)) != NULL) {
         return parent->number;
     }
 #endif
@@ -117,19 +120,7 @@ ngx_http_profiler_read_number(const prof_held *held, const ngx_connection_t *c)
 }
 
 
-/* A log's context names its request until that is freed. Other kinds of log fail the later tests.
- */
-static ngx_flag_t
-ngx_http_profiler_read_log(const prof_held *held, const ngx_log_t *log, ngx_http_log_ctx_t *ctx)
-{
-    void *data;
-
-    return ngx_http_profiler_read(held, &log->data, &data) &&
-           ngx_http_profiler_read(held, data, ctx) && ctx->request != NULL;
-}
-
-
-/* False unless `pointer` is a request that is alive. `ctx` gets its log's context. */
+/* False unless `pointer` is a request that its log's context still names. `ctx` gets that. */
 static ngx_flag_t
 ngx_http_profiler_read_request(const prof_held *held, const void *pointer, prof_work *work,
                                ngx_http_log_ctx_t *ctx)
@@ -137,11 +128,13 @@ ngx_http_profiler_read_request(const prof_held *held, const void *pointer, prof_
     ngx_http_profiler_loc_conf_t *plcf, *self;
     ngx_http_request_t r;
     ngx_connection_t c;
+    void *data;
 
     if (!prof_memory_holds((uintptr_t) pointer, NGX_HTTP_MODULE) ||
         !ngx_http_profiler_read(held, pointer, &r) ||
         !ngx_http_profiler_read(held, r.connection, &c) ||
-        !ngx_http_profiler_read_log(held, c.log, ctx) || ctx->request != r.main ||
+        !ngx_http_profiler_read(held, &c.log->data, &data) ||
+        !ngx_http_profiler_read(held, data, ctx) || ctx->request != r.main ||
         ctx->connection != r.connection ||
         !ngx_http_profiler_read(held, &ngx_http_get_module_loc_conf(&r, ngx_http_profiler_module),
                                 &plcf) ||
@@ -162,19 +155,64 @@ ngx_http_profiler_read_request(const prof_held *held, const void *pointer, prof_
 }
 
 
+/* Lua runs a timer on a connection with no socket. Those for its hooks in a handshake have TLS. */
+static ngx_flag_t
+ngx_http_profiler_is_lua_timer(const prof_held *held, const void *pointer, prof_work *work)
+{
+    static prof_name name = {.text = "[lua timer]"};
+
+    ngx_connection_t *c = ngx_http_profiler_connection_at((uintptr_t) pointer);
+    void *data;
+
+    if (c != pointer || c == NULL || c->fd != (ngx_socket_t) -1 ||
+        ngx_http_profiler_event(c, read_events)->closed ||
+        !ngx_http_profiler_read(held, &c->log->data, &data) || data != c) {
+        return 0;
+    }
+
+#if (NGX_SSL || NGX_COMPAT)
+    if (c->ssl != NULL) {
+        return 0;
+    }
+#endif
+
+    *work = (prof_work){.label = prof_label_of_new_names(NULL, &name)};
+
+    return 1;
+}
+
+
 /* The logs of upstreams, cosockets and a request's timers are all the client's. */
 static ngx_http_profiler_found_t
 ngx_http_profiler_follow_log(const prof_held *held, const ngx_log_t *log, prof_work *work)
 {
     ngx_http_log_ctx_t ctx;
+    ngx_connection_t *c;
+    void *data;
 
-    if (!ngx_http_profiler_read_log(held, log, &ctx) ||
-        !ngx_http_profiler_read_request(held, ctx.current_request, work, &ctx)) {
+    if (!ngx_http_profiler_read(held, &log->data, &data) ||
+        !ngx_http_profiler_read(held, data, &ctx)) {
         return ngx_http_profiler_unknown;
     }
 
-    return ngx_http_profiler_holds(held, ctx.current_request) ? ngx_http_profiler_certain
-                                                              : ngx_http_profiler_unheld;
+    if (ctx.request != NULL &&
+        ngx_http_profiler_read_request(held, ctx.current_request, work, &ctx)) {
+        return ngx_http_profiler_holds(held, ctx.current_request) ? ngx_http_profiler_certain
+                                                                  : ngx_http_profiler_unheld;
+    }
+
+    if (ngx_http_profiler_is_lua_timer(held, data, work)) {
+        return ngx_http_profiler_certain;
+    }
+
+    c = ngx_http_profiler_connection_at((uintptr_t) ngx_stream_profiler_client(held, data));
+
+    if (c != NULL) {
+        *work = (prof_work){.label = ngx_stream_profiler_label(c->listening)};
+        return ngx_http_profiler_certain;
+    }
+
+    return ngx_http_profiler_unknown;
 }
 
 
@@ -184,17 +222,22 @@ ngx_http_profiler_follow_connection(const prof_held *held, ngx_connection_t *c, 
     ngx_connection_handler_pt handler = NULL;
     ngx_http_profiler_found_t found;
 
-    ngx_http_profiler_name(c->read->handler, "event", "handler");
-    ngx_http_profiler_name(c->write->handler, "event", "handler");
+    ngx_http_profiler_name(ngx_http_profiler_event(c, read_events)->handler, "event", "handler");
+    ngx_http_profiler_name(ngx_http_profiler_event(c, write_events)->handler, "event", "handler");
+
+    if (c->fd == (ngx_socket_t) -1 && !ngx_http_profiler_event(c, read_events)->closed) {
+        /* it stands in for a connection, which may be further out */
+        return ngx_http_profiler_is_lua_timer(held, c, work) ? ngx_http_profiler_certain
+                                                             : ngx_http_profiler_unknown;
+    }
 
     if (c->listening != NULL && ngx_http_profiler_read(held, &c->listening->handler, &handler) &&
         handler != ngx_http_init_connection) {
-        /* stream or mail */
-        *work = (prof_work){0};
+        *work = (prof_work){.label = ngx_stream_profiler_label(c->listening)};
         return ngx_http_profiler_certain;
     }
 
-    if (c->read->accept) {
+    if (ngx_http_profiler_event(c, read_events)->accept) {
         /* which connection a datagram is for is not known yet */
         return c->type == SOCK_STREAM ? ngx_http_profiler_listener : ngx_http_profiler_unknown;
     }
@@ -284,7 +327,8 @@ ngx_http_profiler_begin_accept(const prof_held *held)
     for (i = 0; i < held->count; i++) {
         c = ngx_http_profiler_connection_at(held->pointers[i]);
 
-        if (c != NULL && c->number == 0 && c->fd != (ngx_socket_t) -1 && !c->read->accept) {
+        if (c != NULL && c->number == 0 && c->fd != (ngx_socket_t) -1 &&
+            !ngx_http_profiler_event(c, read_events)->accept) {
             accepted = c;
         }
     }
@@ -297,6 +341,19 @@ ngx_http_profiler_begin_accept(const prof_held *held)
 }
 
 
+static ngx_flag_t
+ngx_http_profiler_find_task(const prof_held *held, prof_work *work)
+{
+    ngx_http_request_t *r = ngx_http_profiler_request_of_task(held);
+    ngx_http_log_ctx_t ctx;
+    ngx_connection_t *c;
+
+    return r != NULL && (ngx_http_profiler_read_request(held, r, work, &ctx) ||
+                         (ngx_http_profiler_read(held, &r->connection, &c) &&
+                          ngx_http_profiler_is_lua_timer(held, c, work)));
+}
+
+
 bool
 ngx_http_profiler_find_work(const prof_held *held, prof_work *work)
 {
@@ -305,6 +362,10 @@ ngx_http_profiler_find_work(const prof_held *held, prof_work *work)
     ngx_connection_t *c;
     prof_work each;
     size_t i;
+
+    if (held->holder == PROF_HELD_BY_THREAD) {
+        return ngx_http_profiler_find_task(held, work);
+    }
 
     for (i = 0; i < held->count && best < ngx_http_profiler_unheld; i++) {
         c = ngx_http_profiler_connection_at(held->pointers[i]);
@@ -332,7 +393,7 @@ ngx_http_profiler_find_work(const prof_held *held, prof_work *work)
         best = ngx_http_profiler_follow_connection(held, c, work);
     }
 
-    if (best == ngx_http_profiler_listener && !held->is_other_thread) {
+    if (best == ngx_http_profiler_listener && held->holder == PROF_HELD_BY_LOOP) {
         work->connection = ngx_http_profiler_begin_accept(held);
     }
 

@@ -21,6 +21,7 @@ typedef enum {
 
 static ngx_http_profiler_stage_t ngx_http_profiler_stage;
 static prof_call_hook ngx_http_profiler_wait;
+static ngx_msec_t ngx_http_profiler_turn_began;
 
 /* debug logging takes an event's data for a connection */
 static ngx_connection_t ngx_http_profiler_no_connection = {.fd = (ngx_socket_t) -1};
@@ -80,7 +81,9 @@ ngx_http_profiler_mark_timer(void)
     ngx_rbtree_t timers = ngx_event_timer_rbtree;
     ngx_rbtree_node_t *first;
 
-    if (timers.root == timers.sentinel) {
+    /* before 1.19.9, timers run only in a turn in which the clock has moved */
+    if (timers.root == timers.sentinel ||
+        (nginx_version < 1019009 && ngx_current_msec == ngx_http_profiler_turn_began)) {
         return 0;
     }
 
@@ -133,6 +136,7 @@ ngx_http_profiler_begin_turn(void *caller)
     }
 
     ngx_http_profiler_stage = ngx_http_profiler_accepts;
+    ngx_http_profiler_turn_began = ngx_current_msec;
     marker->handler = ngx_http_profiler_mark;
     marker->log = ngx_cycle->log;
     marker->posted = 1;
@@ -198,6 +202,10 @@ ngx_http_profiler_epoll_wait(int ep, struct epoll_event *list, int capacity, int
     /* with the accept mutex, events are posted */
     if (!is_turn || n <= 0 || ngx_accept_mutex_held) {
         return n;
+    }
+
+    if (markers < n) {
+        prof_handlers_missed();
     }
 
     for (i = n - 1; i >= 0; i--) {

@@ -148,6 +148,7 @@ ngx_http_profiler_init_module(ngx_cycle_t *cycle)
             prof_worker_reconfigure(&pmcf->core);
         }
 
+        ngx_stream_profiler_name_listeners(cycle);
         ngx_http_profiler_timer.log = cycle->log;
     }
 
@@ -162,12 +163,10 @@ ngx_http_profiler_init_module(ngx_cycle_t *cycle)
 }
 
 
-ngx_int_t
-ngx_http_profiler_init_process(ngx_cycle_t *cycle)
+/* Other modules' start and exit hooks can run long: this comes before and after all of them. */
+static ngx_int_t
+ngx_http_profiler_start_worker(ngx_cycle_t *cycle)
 {
-    /* debug logging takes a timer's data for a connection */
-    static ngx_connection_t no_connection = {.fd = (ngx_socket_t) -1};
-
     ngx_http_profiler_main_conf_t *pmcf = ngx_http_profiler_enabled_conf(cycle);
 
     /* the cache manager and loader come here too */
@@ -175,19 +174,46 @@ ngx_http_profiler_init_process(ngx_cycle_t *cycle)
         return NGX_OK;
     }
 
-    ngx_http_profiler_init_stack(cycle);
-
     ngx_http_profiler_host.event_function = ngx_http_profiler_event_function(cycle);
     prof_host_install(&ngx_http_profiler_host);
     prof_worker_start(&ngx_http_profiler_memory, &pmcf->core);
 
-    if (ngx_http_profiler_memory.base == NULL) {
+    if (ngx_http_profiler_memory.base != NULL) {
+        ngx_http_profiler_started = 1;
+        ngx_http_profiler_watch_pools(cycle);
+        (void) atexit(prof_worker_stop);
+        (void) prof_worker_sync();
+    }
+
+    return NGX_OK;
+}
+
+
+static ngx_core_module_t ngx_profiler_start_module_ctx = {.name = ngx_string("profiler")};
+
+ngx_module_t ngx_profiler_start_module = {
+    NGX_MODULE_V1,
+    .ctx = &ngx_profiler_start_module_ctx,
+    .type = NGX_CORE_MODULE,
+    .init_process = ngx_http_profiler_start_worker,
+};
+
+
+/* The rest needs the event module. */
+ngx_int_t
+ngx_http_profiler_init_process(ngx_cycle_t *cycle)
+{
+    /* debug logging takes a timer's data for a connection */
+    static ngx_connection_t no_connection = {.fd = (ngx_socket_t) -1};
+
+    if (!ngx_http_profiler_started) {
         return NGX_OK;
     }
 
+    ngx_http_profiler_init_stack(cycle);
+    ngx_stream_profiler_name_listeners(cycle);
     ngx_http_profiler_name_worker();
 
-    ngx_http_profiler_started = 1;
     ngx_http_profiler_is_woken = ngx_http_profiler_watch(cycle);
     ngx_http_profiler_timer.handler = ngx_http_profiler_sync;
     ngx_http_profiler_timer.cancelable = 1;
@@ -196,13 +222,4 @@ ngx_http_profiler_init_process(ngx_cycle_t *cycle)
     ngx_http_profiler_sync(NULL);
 
     return NGX_OK;
-}
-
-
-void
-ngx_http_profiler_exit_process(ngx_cycle_t *cycle)
-{
-    if (ngx_http_profiler_started) {
-        prof_worker_stop();
-    }
 }

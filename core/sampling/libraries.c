@@ -56,20 +56,29 @@ static prof_cursor dynamic_table(const prof_image *library, int64_t tag)
     return prof_image_bytes(library, value < library->bias ? value + library->bias : value);
 }
 
-static const Elf64_Sym *function_at(const prof_image *library, uint32_t index, const char *name)
+static const Elf64_Sym *symbol_if_named(const prof_image *library, uint64_t index, const char *name)
 {
     prof_cursor symbols = dynamic_table(library, DT_SYMTAB);
     prof_cursor names = dynamic_table(library, DT_STRTAB);
 
-    prof_cursor_take(&symbols, (uint64_t)index * sizeof(Elf64_Sym));
+    prof_cursor_take(&symbols, index * sizeof(Elf64_Sym));
     const Elf64_Sym *symbol = (const Elf64_Sym *)prof_cursor_take(&symbols, sizeof(Elf64_Sym));
-    if (symbol == NULL || symbol->st_shndx == SHN_UNDEF ||
-        (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC &&
-         ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC)) {
+    if (symbol == NULL) {
         return NULL;
     }
     prof_cursor_take(&names, symbol->st_name);
     return strcmp(prof_cursor_string(&names), name) == 0 ? symbol : NULL;
+}
+
+static const Elf64_Sym *function_at(const prof_image *library, uint32_t index, const char *name)
+{
+    const Elf64_Sym *symbol = symbol_if_named(library, index, name);
+
+    return symbol != NULL && symbol->st_shndx != SHN_UNDEF &&
+                   (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ||
+                    ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
+               ? symbol
+               : NULL;
 }
 
 static const Elf64_Sym *search_gnu_hash(const prof_image *library, prof_cursor table,
@@ -118,8 +127,8 @@ const Elf64_Sym *prof_library_function(const prof_image *library, const char *na
     return symbol;
 }
 
-void prof_library_each_slot(const prof_image *library, void (*visit)(void *context, uintptr_t slot),
-                            void *context)
+void prof_library_each_slot(const prof_image *library, const char *name,
+                            void (*visit)(void *context, uintptr_t slot), void *context)
 {
     prof_cursor data = dynamic_table(library, DT_RELA);
     prof_cursor calls = dynamic_table(library, DT_JMPREL);
@@ -133,7 +142,8 @@ void prof_library_each_slot(const prof_image *library, void (*visit)(void *conte
     for (size_t i = 0; i < 2; i++) {
         for (Elf64_Rela entry = {0}; tables[i].left >= sizeof(entry);) {
             prof_cursor_copy(&tables[i], &entry, sizeof(entry));
-            if (ELF64_R_SYM(entry.r_info) != 0) {
+            uint64_t symbol = ELF64_R_SYM(entry.r_info);
+            if (symbol != 0 && (name == NULL || symbol_if_named(library, symbol, name) != NULL)) {
                 visit(context, library->bias + entry.r_offset);
             }
         }

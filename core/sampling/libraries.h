@@ -11,9 +11,9 @@ const Elf64_Phdr *prof_library_segment(const prof_image *library, uintptr_t addr
 /* Returns the dynamic symbol by which `library` defines the function `name`, or NULL. */
 const Elf64_Sym *prof_library_function(const prof_image *library, const char *name);
 
-/* Visits the address of each word that the loader fills with a symbol's value. */
-void prof_library_each_slot(const prof_image *library, void (*visit)(void *context, uintptr_t slot),
-                            void *context);
+/* Visits each word that the loader fills with the symbol `name`, or with any if that is NULL. */
+void prof_library_each_slot(const prof_image *library, const char *name,
+                            void (*visit)(void *context, uintptr_t slot), void *context);
 
 /*
  * Visits each library while it is fully loaded and cannot be unloaded. One that is loaded during

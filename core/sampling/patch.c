@@ -30,7 +30,6 @@ typedef struct {
     uintptr_t relro_end;
     uintptr_t open_page; /* the one that we have made writable, or 0 */
     bool failed;
-    bool swapped;
 } patcher;
 
 /* The kernel adds zero to the word, atomically, and says so if it cannot. */
@@ -82,8 +81,8 @@ static UNCHECKED void replace(patcher *with, uintptr_t slot, uintptr_t value)
         if (patch->swaps[i].from == value) {
             if (slot - (uintptr_t)patch->spared >= patch->spared_size &&
                 make_writable(with, slot)) {
-                with->swapped |= atomic_compare_exchange_strong((_Atomic uintptr_t *)slot, &value,
-                                                                patch->swaps[i].to);
+                atomic_compare_exchange_strong((_Atomic uintptr_t *)slot, &value,
+                                               patch->swaps[i].to);
             }
             return;
         }
@@ -157,7 +156,7 @@ bool prof_patch_library(const prof_image *library, const prof_patch *patch)
 {
     patcher with = prepare(library, patch);
 
-    prof_library_each_slot(library, patch_slot, &with);
+    prof_library_each_slot(library, NULL, patch_slot, &with);
     close_page(&with);
     for (size_t i = 0; i < library->header_count; i++) {
         const Elf64_Phdr *segment = &library->headers[i];
@@ -173,20 +172,39 @@ bool prof_patch_library(const prof_image *library, const prof_patch *patch)
     return !with.failed;
 }
 
-/* The first object is the program. */
-static int toggle_in_program(struct dl_phdr_info *info, size_t size, void *data)
+typedef struct {
+    patcher with;
+    prof_call_hook *call;
+    bool on;
+} hooking;
+
+static void hook_slot(void *context, uintptr_t slot)
 {
-    prof_call_hook *call = data;
+    hooking *job = context;
+    prof_call_hook *call = job->call;
+    uintptr_t value = *(const uintptr_t *)slot;
+
+    if ((value == call->hook) == job->on || !make_writable(&job->with, slot)) {
+        return;
+    }
+    /* A call that is not bound yet leads into the program's own stub. */
+    if (job->on && prof_library_segment(job->with.library, value) == NULL) {
+        call->original = value;
+    }
+    atomic_store((_Atomic uintptr_t *)slot, job->on ? call->hook : call->original);
+    call->is_on = job->on;
+}
+
+/* The first object is the program. */
+static int hook_in_program(struct dl_phdr_info *info, size_t size, void *data)
+{
+    hooking *job = data;
     prof_image program = prof_image_of(info);
-    prof_swap swap = call->is_on ? (prof_swap){call->hook, call->original}
-                                 : (prof_swap){call->original, call->hook};
-    prof_patch patch = {.swaps = &swap, .swap_count = 1};
-    patcher with = prepare(&program, &patch);
 
     (void)size;
-    prof_library_each_slot(&program, patch_slot, &with);
-    close_page(&with);
-    call->is_on ^= with.swapped;
+    job->with = prepare(&program, &(prof_patch){0});
+    prof_library_each_slot(&program, job->call->name, hook_slot, job);
+    close_page(&job->with);
     return 1;
 }
 
@@ -196,7 +214,7 @@ void prof_hook_call(prof_call_hook *call, bool on)
         call->original = (uintptr_t)dlsym(RTLD_DEFAULT, call->name);
     }
     if (on != call->is_on && call->original != 0) {
-        prof_loader_each(toggle_in_program, call);
+        prof_loader_each(hook_in_program, &(hooking){.call = call, .on = on});
     }
 }
 

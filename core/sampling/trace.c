@@ -84,7 +84,9 @@ static void walk_event_loop(prof_trace *trace, prof_capture *capture,
 
     held.count = 0;
     held.call_result = 0;
-    held.is_other_thread = source->blocked != NULL;
+    held.holder = trace->thread != prof_self.pid ? PROF_HELD_BY_THREAD
+                  : source->blocked != NULL      ? PROF_HELD_BY_BLOCKED_LOOP
+                                                 : PROF_HELD_BY_LOOP;
     walk(trace, capture, source, &held);
     trace->work = (prof_work){0};
     trace->holds_work = prof_process.host.find_work(&held, &trace->work);
@@ -103,7 +105,7 @@ void prof_trace_take(prof_trace *trace, prof_capture *capture, const prof_trace_
     trace->frames[0] = source->leaf;
     trace->depth = source->leaf != 0;
 
-    if (prof_process.host.find_work != NULL && trace->thread == prof_self.pid) {
+    if (prof_process.host.find_work != NULL) {
         walk_event_loop(trace, capture, source);
     } else {
         walk(trace, capture, source, NULL);
@@ -155,7 +157,10 @@ bool prof_is_event_function(uintptr_t return_address)
 
 bool prof_held_read(const prof_held *held, const void *address, void *out, size_t size)
 {
-    /* The thread may wake and free it. Its own signal handler holds it still. */
-    return held->is_other_thread ? prof_copy_memory((uintptr_t)address, out, size) == size
-                                 : prof_copy_if_readable((uintptr_t)address, out, size);
+    /* The event loop may free it meanwhile, unless that is the caller. */
+    bool is_racing = held->holder == PROF_HELD_BY_BLOCKED_LOOP ||
+                     (held->holder == PROF_HELD_BY_THREAD && prof_copy_is_harmless());
+
+    return is_racing ? prof_copy_memory((uintptr_t)address, out, size) == size
+                     : prof_copy_if_readable((uintptr_t)address, out, size);
 }

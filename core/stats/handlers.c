@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "capture/captures.h"
+#include "capture/record.h"
 #include "context/labels.h"
 #include "stats/histogram.h"
 
@@ -68,6 +69,20 @@ void prof_handler_end(void)
     }
     if (++handlers % HANDLERS_BETWEEN_DRAINS == 0) {
         drain_from_loop();
+    }
+}
+
+void prof_handlers_missed(void)
+{
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
+        const prof_session *session = running[i];
+        prof_capture *capture = session != NULL ? prof_capture_pin_running(session->handle) : NULL;
+
+        if (capture != NULL) {
+            prof_record_note(capture, "Some handlers were not timed: over half of epoll_events "
+                                      "connections were ready at once. Raise that directive.");
+            prof_capture_unpin(capture);
+        }
     }
 }
 

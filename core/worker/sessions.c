@@ -9,7 +9,6 @@
 #include "context/requests.h"
 #include "context/threads.h"
 #include "profiler.h"
-#include "sampling/signals.h"
 #include "stats/stats.h"
 #include "store/workers.h"
 #include "worker/continuous.h"
@@ -207,7 +206,6 @@ bool prof_sessions_add_thread(void)
     if (atomic_flag_test_and_set(&changing)) {
         return false;
     }
-    prof_signal_unblock();
     prof_threads_add_own();
     for (uint32_t i = 0; prof_engine_at(i) != NULL; i++) {
         if (prof_engine_at(i)->add_thread != NULL) {

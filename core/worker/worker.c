@@ -195,6 +195,7 @@ int prof_worker_sync(void)
 void prof_thread_enter(void)
 {
     if (!has_entered && prof_self.slot != NULL) {
+        prof_signal_unblock();
         has_entered = prof_sessions_add_thread();
     }
     if (prof_runtimes.readable_count > 0) {

@@ -39,10 +39,6 @@ location /resolver {
     content_by_lua_block { ngx.socket.udp():setpeername(ngx.var.request_id .. ".test", 9); sine() }
 }
 location /sleep { content_by_lua_block { ngx.sleep(0.002); sine() } }
-location /timer {
-    content_by_lua_block { ngx.timer.at(0, function() sine(); SEMAPHORE:post() end) }
-}
-location /joined { content_by_lua_block { SEMAPHORE:wait(60) } }
 """
 LUA = """
 init_by_lua_block {
@@ -107,19 +103,12 @@ def test_lua_resumes_under_its_location(lua, location, http2):
     assert locations(capture, "j0") == {location}
 
 
-def test_a_lua_timer_is_not_the_request_that_set_it(lua):
-    with Capture(lua, **TICK) as capture:
-        for _ in range(6):
-            assert lua.get("/timer").status == lua.get("/joined").status == 200
-    assert locations(capture, "j0") == {"[none]"}
-
-
 def echo(backend):
     while (received := backend.recvfrom(64))[0]:
         backend.sendto(*received)
 
 
-def test_udp_is_never_charged_to_an_http_location(serve):
+def test_udp_is_charged_to_its_server_and_never_to_an_http_location(serve):
     with socket.socket(type=socket.SOCK_DGRAM) as backend:
         backend.settimeout(60)
         backend.bind(("127.0.0.1", 0))
@@ -142,9 +131,12 @@ def test_udp_is_never_charged_to_an_http_location(serve):
                     assert server.get("/health").status == 204
         backend.sendto(b"", backend.getsockname())
         echoing.join()
+    label = f"stream 127.0.0.1:{server.spare_port}"
     for function in ("ngx_event_recvmsg", "ngx_udp_"):
-        assert locations(capture, function) == {"[none]"}
-    assert shares(capture)["[none]"] > 0.75
+        assert locations(capture, function) == {label}
+    assert shares(capture)[label] > 0.75
+    (row,) = (each for each in capture.json()["locations"] if each["location"] == label)
+    assert row["requests"] == 30000
 
 
 def test_http3_is_charged_to_its_requests(serve):

@@ -99,6 +99,19 @@ def test_handlers_run_in_the_same_order_as_without_the_module(serve, loop):
     (timed,) = (each for each in result[0].json()["handlers"] if each["location"] == "[none]")
     runs = sum(word.startswith(("read", "timer", "posted")) for word in expected)
     assert runs - 2 * CROWD < timed["count"] < 1.2 * runs
+    notes = result[0].json()["notes"]
+    assert any("handlers were not timed" in note for note in notes) == (loop == "epoll")
+
+
+@pytest.mark.parametrize("command", [b"z", b"Z"], ids=["zeros", "garbage"])
+def test_a_sample_survives_a_connection_that_is_being_rewritten(serve, command):
+    """As it is for a moment in ngx_get_connection, while outer frames still hold it."""
+    server = start_tracer(serve, "epoll")
+    with Capture(server, hz=1000) as capture, Capture(server, event="block"):
+        with connect(server) as client:
+            client.send(command * 10 + b"g")
+            assert client.recv(1)
+    assert capture.by("location", focus="scribble").keys() == {"[none]"}
 
 
 class Echo(socketserver.BaseRequestHandler):
