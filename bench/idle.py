@@ -34,10 +34,10 @@ COUNTED = {
 Counter = Callable[[Server, Connection, int], list[float]]
 
 
-def ask(connection: Connection, requests: int) -> None:
+def ask(connection: Connection, requests: int, pause: float = PAUSE_SECONDS) -> None:
     for _ in range(requests):
         assert connection.get(MINIMAL.path).status == 200
-        time.sleep(PAUSE_SECONDS)
+        time.sleep(pause)
 
 
 def instructions_since_last_time(server: Server, connection: Connection) -> int:
@@ -104,6 +104,19 @@ def compare(
     return plain, [[value - plain for value in values] for values in (before, after)]
 
 
+def count_labels(requests: int) -> list[float]:
+    """What a CPU capture adds to a request in nginx. At 1 Hz its samples are next to nothing."""
+    with configure("nginx", **COUNTED) as server, server.connect() as client:
+
+        def count() -> float:
+            ask(client, requests, pause=0)
+            return instructions_since_last_time(server, client) / requests
+
+        idle = [count() for _ in range(2)][-1]
+        client.profiler("start", hz=1)
+        return [count() - idle for _ in range(1 + ROUNDS)][1:]
+
+
 def run(options: Options) -> None:
     requests = 20 if options.quick else 500
     report.heading(
@@ -127,3 +140,11 @@ def run(options: Options) -> None:
                 *(report.figure(values, "", f"+z.{digits}f") for values in added),
                 "" if limit is None else report.verdict(worst, limit, ""),
             )
+    added = count_labels(20 * requests)
+    report.heading("During a CPU capture", "Server", "What", "Added", "Target")
+    report.row(
+        "nginx",
+        "Instructions a request",
+        report.figure(added, "", "+z.0f"),
+        report.verdict(statistics.median(added), 100, ""),
+    )

@@ -2,7 +2,7 @@
  * Records CPU in nginx's event loop thread with gperftools' libprofiler.
  *
  * libprofiler handles SIGPROF, walks the stacks and counts them. Only its timer is replaced: that
- * one counts the whole process, so the CPU of threads that block signals (thread pools, the render
+ * one counts the whole process, so the CPU of threads that block SIGPROF (thread pools, the render
  * thread) would interrupt the event loop's system calls and be charged to them.
  */
 #include "engines/engines.h"
