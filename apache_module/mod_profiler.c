@@ -10,6 +10,7 @@
 #include <http_request.h>
 
 #define RETAINED_KEY "mod_profiler"
+#define QUERY_NOTE "profiler-query"
 
 APLOG_USE_MODULE(profiler);
 
@@ -257,6 +258,37 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
     }
 }
 
+static bool is_mapped_to_own_path(const request_rec *r)
+{
+    const char *file = apr_pstrcat(r->pool, r->filename, r->path_info, NULL);
+
+    return strlen(file) >= strlen(r->uri) &&
+           strcmp(file + strlen(file) - strlen(r->uri), r->uri) == 0;
+}
+
+/*
+ * A RewriteRule that sends every path to an application cannot take the request from the profiler,
+ * but it changes the query. One in the virtual host has run by now; one in a directory runs next.
+ */
+static int save_query(request_rec *r)
+{
+    if (profiler_dir_conf_of(r)->enabled == 1) {
+        const char *query = is_mapped_to_own_path(r) ? r->args : r->parsed_uri.query;
+        apr_table_set(r->notes, QUERY_NOTE, query != NULL ? query : "");
+    }
+    return DECLINED;
+}
+
+static void undo_rewriting(request_rec *r)
+{
+    const char *query = apr_table_get(r->notes, QUERY_NOTE);
+
+    if (query != NULL) {
+        r->args = query[0] != '\0' ? apr_pstrdup(r->pool, query) : NULL;
+    }
+    r->handler = PROFILER_HANDLER;
+}
+
 /* Keeps DirectoryIndex and FallbackResource from turning a route into a file. */
 static int fixups(request_rec *r)
 {
@@ -273,10 +305,13 @@ static int handler(request_rec *r)
     if (memory == NULL) {
         return DECLINED;
     }
-    profiler_label_request(r);
     if (profiler_dir_conf_of(r)->enabled != 1) {
+        profiler_label_request(r);
         return DECLINED;
     }
+    undo_rewriting(r);
+    profiler_label_request(r);
+
     /* Waiting for a capture to end is no delay. */
     prof_request_detach(r->pool);
     return profiler_serve(r);
@@ -292,6 +327,7 @@ static void register_hooks(apr_pool_t *p)
 
     /* First, so that it labels every request, and works below "ProxyPass /". */
     ap_hook_handler(handler, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_fixups(save_query, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_fixups(fixups, NULL, NULL, APR_HOOK_FIRST);
     profiler_register_label_hooks();
 }

@@ -24,6 +24,9 @@ static prof_name root_location = {.text = "/"};
 static ap_filter_rec_t *subrequest_filter_handle;
 static ap_filter_rec_t *stream_filter_handle;
 
+/* The location of the URLs that the thread's request had before any rewriting, or NULL. */
+static PROF_THREAD_LOCAL prof_name *asked_location;
+
 static const char *server_name(apr_pool_t *p, const server_rec *s)
 {
     const server_addr_rec *address = s->addrs;
@@ -107,10 +110,28 @@ PROF_SELDOM static prof_label label_of_handler(prof_name *server, const char *ha
     return prof_label_of(server, &(prof_name){.text = text});
 }
 
-static inline prof_label label_of(const request_rec *r)
+PROF_SELDOM static bool encloses(const char *outer, const char *inner)
+{
+    size_t length = strlen(outer);
+
+    return strcmp(outer, "/") == 0 || (length > 0 && strncmp(outer, inner, length) == 0 &&
+                                       (outer[length - 1] == '/' || inner[length] == '/'));
+}
+
+/* A front controller serves many locations, so `asked` holds unless `r` has a location apart. */
+static inline prof_name *location_of(const request_rec *r, prof_name *asked)
+{
+    prof_name *own = profiler_dir_conf_of(r)->location;
+
+    return asked != NULL && (own == NULL || own == asked || encloses(own->text, asked->text))
+               ? asked
+               : own;
+}
+
+static inline prof_label label_of(const request_rec *r, prof_name *asked)
 {
     prof_name *server = &profiler_server_conf_of(r->server)->name;
-    prof_name *location = profiler_dir_conf_of(r)->location;
+    prof_name *location = location_of(r, asked);
 
     if (location == NULL && has_configured_handler(r)) {
         return label_of_handler(server, r->handler);
@@ -189,7 +210,7 @@ void profiler_label_request(request_rec *r)
     if (r->handler != NULL && r->handler[0] == 'r' && strcmp(r->handler, "redirect-handler") == 0) {
         return;
     }
-    prof_label label = label_of(r);
+    prof_label label = label_of(r, r->main == NULL ? asked_location : NULL);
 
     if (prof_labels_wanted) {
         profiler_name_thread(r->connection);
@@ -234,6 +255,7 @@ static int on_post_read_request(request_rec *r)
     if (r->prev != NULL) {
         return DECLINED;
     }
+    asked_location = NULL;
     if (prof_labels_wanted) {
         /* Streams run side by side, so one must not claim what another waits for. */
         prof_label_set_pending(stream_number(c));
@@ -242,6 +264,15 @@ static int on_post_read_request(request_rec *r)
         return on_new_stream(r);
     }
     prof_request_attach(r->pool);
+    return DECLINED;
+}
+
+/* httpd has matched the locations once by now, and forgets them if the URL changes. */
+static int on_translate_name(request_rec *r)
+{
+    if (r->main == NULL) {
+        asked_location = location_of(r, asked_location);
+    }
     return DECLINED;
 }
 
@@ -308,7 +339,10 @@ static void on_resume_connection(conn_rec *c, request_rec *r)
 /* For a request that was refused, or served from the cache, before any handler. */
 static prof_label early_label(const request_rec *r)
 {
-    return r->filename != NULL ? label_of(r)
+    /* Another thread may log it, so `asked_location` is of no use. */
+    prof_name *asked = r->prev != NULL ? profiler_dir_conf_of(r->prev)->location : NULL;
+
+    return r->filename != NULL ? label_of(r, asked)
                                : prof_label_of(&profiler_server_conf_of(r->server)->name, NULL);
 }
 
@@ -359,6 +393,7 @@ void profiler_register_label_hooks(void)
         ap_register_output_filter("PROFILER_STREAM", stream_filter, NULL, AP_FTYPE_CONNECTION);
     ap_hook_drop_privileges(on_drop_privileges, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_post_read_request(on_post_read_request, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_translate_name(on_translate_name, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_protocol_switch(on_protocol_switch, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_suspend_connection(on_suspend_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_pre_connection(on_pre_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
