@@ -184,3 +184,14 @@ void prof_record_note(prof_capture *capture, const char *text)
     prof_record_spec spec = {PROF_RECORD_NOTE, text, strnlen(text, PROF_MAX_KEY), 0, true};
     prof_table_put(&capture->table, &spec);
 }
+
+void prof_record_note_bytes(prof_capture *capture, int64_t bytes, const char *text)
+{
+    prof_record_spec spec = {PROF_RECORD_NOTE, text, strnlen(text, PROF_MAX_KEY), 1, true};
+    prof_counter *sum =
+        bytes != 0 ? prof_record_counters(prof_table_put(&capture->table, &spec)) : NULL;
+
+    if (sum != NULL) {
+        add(sum, bytes);
+    }
+}

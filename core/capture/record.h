@@ -52,4 +52,7 @@ void prof_record_requests(prof_capture *capture, uint64_t label, int64_t count);
 /* Adds a sentence for the profile's reader. Workers that add the same `text` are shown once. */
 void prof_record_note(prof_capture *capture, const char *text);
 
+/* Adds `bytes` to the note `text`, which is shown after the workers' sum, unless that is 0. */
+void prof_record_note_bytes(prof_capture *capture, int64_t bytes, const char *text);
+
 #endif

@@ -75,6 +75,7 @@ typedef struct {
     uint16_t index;
 } prof_stat_key;
 
-/* PROF_RECORD_NOTE: the key is a sentence for the profile's reader. */
+/* PROF_RECORD_NOTE: the key is a sentence for the profile's reader. With a counter of bytes,
+ * it is the rest of a sentence that begins with them. */
 
 #endif

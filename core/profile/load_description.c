@@ -67,7 +67,12 @@ static bool visit_participant(void *context, const prof_record *record)
 
 static bool visit_note(void *context, const prof_record *record)
 {
-    prof_profile_note(context, "%s", record->key);
+    if (record->value_count == 0) {
+        prof_profile_note(context, "%s", record->key);
+    } else if (record->values[0] > 0) {
+        prof_profile_note(context, "%.2f MiB %s", (double)record->values[0] / (1 << 20),
+                          record->key);
+    }
     return true;
 }
 

@@ -297,6 +297,8 @@ const char *prof_marker_name(prof_frame marker)
         return "[native frames skipped]";
     case PROF_FRAME_SCRIPT_UNREADABLE:
         return "[script frames unreadable]";
+    case PROF_FRAME_LUA_STRINGS:
+        return "[Lua string table]";
     case PROF_FRAME_TRUNCATED:
         return "[truncated]";
     case PROF_FRAME_UNWIND_STOPPED:

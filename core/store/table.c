@@ -186,6 +186,7 @@ bool prof_record_read(prof_ref ref, prof_record_kind kind, prof_record *record)
     record->ref = ref;
     record->kind = kind;
     record->key_size = is.key_size;
+    record->value_count = is.value_count;
     memcpy(record->key, key_of(source, is), is.key_size);
     record->key[is.key_size] = '\0';
     for (size_t i = 0; i < PROF_MAX_VALUES; i++) {

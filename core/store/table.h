@@ -47,6 +47,7 @@ typedef _Atomic int64_t prof_counter;
 typedef struct {
     prof_ref ref;
     prof_record_kind kind;
+    size_t value_count;
     int64_t values[PROF_MAX_VALUES]; /* zero beyond those that it has */
     size_t key_size;
     _Alignas(8) char key[PROF_MAX_KEY + 1]; /* followed by a NUL */

@@ -45,6 +45,8 @@ enum {
     PROF_FRAME_WAIT_SELECT, /* the same, or on none at all */
     PROF_FRAME_WAIT_OTHER,
 
+    PROF_FRAME_LUA_STRINGS, /* memory that all of a state's strings share */
+
     /* Only a script runtime knows these. */
     PROF_FRAME_JIT_PCRE,
     PROF_FRAME_JIT_LUA,

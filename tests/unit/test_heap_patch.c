@@ -50,7 +50,6 @@ static void assert_hooked(void *library, bool expected)
 {
     void *(*allocate)(size_t) = dlsym(library, "plugin_allocate");
     void (*release)(void *) = dlsym(library, "plugin_free");
-    prof_ref sample;
 
     prof_poisson_rate = 1;
     prof_poisson_distance = 1e6;
@@ -62,7 +61,7 @@ static void assert_hooked(void *library, bool expected)
     prof_live_item item = {.address = (uintptr_t)block};
     prof_live_ticket ticket = prof_live_add(item.address, &item);
     release(block);
-    assert_int_equal(prof_live_remove(ticket, &sample), !expected);
+    assert_int_equal(prof_live_remove(ticket, &item), !expected);
 }
 
 TEST(libraries_are_hooked_whenever_they_are_loaded_and_bound)

@@ -95,8 +95,8 @@ TEST(a_new_thread_and_a_new_rate_are_unbiased_from_the_first_byte)
 
 static void take(void *sum, prof_live_ticket ticket, const prof_live_item *item)
 {
-    prof_ref sample;
-    *(int64_t *)sum += prof_live_remove(ticket, &sample) ? item->value : 0;
+    prof_live_item last;
+    *(int64_t *)sum += prof_live_remove(ticket, &last) ? item->value : 0;
 }
 
 static int64_t take_all(void)
@@ -114,19 +114,33 @@ static prof_live_ticket add_block(uintptr_t address)
 TEST(tickets_go_stale_and_a_full_table_refuses)
 {
     prof_live_ticket first = add_block(16);
-    prof_ref sample;
+    prof_live_item last;
     int64_t added = 0;
 
     assert_true(prof_live_move(first, 9));
-    assert_true(prof_live_remove(first, &sample));
-    assert_int_equal(sample, 9);
+    assert_true(prof_live_remove(first, &last));
+    assert_int_equal(last.sample, 9);
     for (uintptr_t i = 1; i <= 2 * PROF_LIVE_CAPACITY; i++) {
         added += add_block(i * 48) != 0;
     }
-    assert_false(prof_live_remove(first, &sample) || prof_live_move(first, 9));
+    assert_false(prof_live_remove(first, &last) || prof_live_move(first, 9));
     assert_int_equal(added, PROF_LIVE_CAPACITY);
     assert_int_equal(take_all(), added);
     assert_false(prof_live_may_hold(48));
+}
+
+TEST(an_item_that_waits_moves_as_a_freed_one_does)
+{
+    prof_live_item last = {.address = 16, .sample = 7, .wait = 2};
+    prof_live_ticket ticket = prof_live_add(16, &last);
+
+    assert_false(prof_live_move(ticket, 9));
+    assert_true(prof_live_set_wait(ticket, 0, &last));
+    assert_true(last.sample == 9 && last.wait == 2);
+    assert_true(prof_live_move(ticket, 11));
+    assert_true(prof_live_remove(ticket, &last));
+    assert_true(last.sample == 11 && last.wait == 0);
+    assert_false(prof_live_set_wait(ticket, 1, &last));
 }
 
 TEST(the_child_of_a_fork_does_not_own_the_table)

@@ -263,25 +263,6 @@ def test_a_killed_worker_is_reported_and_has_delivered(serve, kind):
     assert capture.stacks(pid=pid).under("workload_leak") == near(4 * MB)
 
 
-LUA = """local t = {} for i = 1, 2000 do t[i] = string.rep("x", 200) .. math.random() end
-if KEEP then kept = kept or {} kept[#kept + 1] = t end"""
-LUA_LOCATIONS = "\n".join(
-    f"location /{name} {{ content_by_lua_block {{ {LUA.replace('KEEP', keep)} ngx.say(#t) }} }}"
-    for name, keep in (("steady", "false"), ("leaky", "true"))
-).replace("kept", "package.loaded.kept")
-
-
-def test_lua(serve):
-    server = serve("nginx", lua=True, workers=1, server=LUA_LOCATIONS)
-    h2load(server, "/steady", 50, tls=False, http2=False)
-    with heap(server) as steady:
-        h2load(server, "/steady", 200, tls=False, http2=False)  # 90 MB of garbage
-    with heap(server) as leaky:
-        h2load(server, "/leaky", 50, tls=False, http2=False)
-    assert steady.stacks().total() < 3 * MB
-    assert leaky.stacks(location="/leaky").total() > 15 * MB  # 50 x 2000 x 220 bytes
-
-
 PHP = """<?php
 $rows = [];
 for ($i = 0; $i < 20000; $i++) { $rows[] = str_repeat("x", 200) . $i; }

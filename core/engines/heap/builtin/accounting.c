@@ -2,7 +2,6 @@
 
 #include "capture/captures.h"
 #include "capture/record.h"
-#include "engines/heap/builtin/poisson.h"
 #include "sampling/trace.h"
 
 #define TABLE_FULL                                                                                 \
@@ -53,7 +52,7 @@ void prof_accounting_set_interval(const prof_session *session, int64_t interval)
 /* Also drops what a slow thread added to an earlier capture after that had closed. */
 static void drop_if_closed(void *context, prof_live_ticket ticket, const prof_live_item *item)
 {
-    prof_ref sample;
+    prof_live_item removed;
 
     (void)context;
     for (size_t i = 0; i < PROF_SESSIONS; i++) {
@@ -61,7 +60,7 @@ static void drop_if_closed(void *context, prof_live_ticket ticket, const prof_li
             return;
         }
     }
-    prof_live_remove(ticket, &sample);
+    prof_live_remove(ticket, &removed);
 }
 
 void prof_accounting_close(const prof_session *session)
@@ -71,18 +70,13 @@ void prof_accounting_close(const prof_session *session)
     prof_live_each(drop_if_closed, NULL);
 }
 
-bool prof_accounting_is_empty(void)
-{
-    return prof_poisson_rate == 0;
-}
-
 static void copy_if_continuous(void *capture, prof_live_ticket ticket, const prof_live_item *item)
 {
     prof_frame frames[PROF_MAX_DEPTH];
     prof_observation seen;
 
     (void)ticket;
-    if (item->capture != accounts[PROF_ACTIVE_HEAP].handle) {
+    if (item->capture != accounts[PROF_ACTIVE_HEAP].handle || item->wait != 0) {
         return;
     }
     if (!prof_record_recall(item->sample, frames, &seen)) {
@@ -116,7 +110,7 @@ static prof_capture *pin_running(prof_handle handle)
 
 void prof_accounting_credit(const prof_live_item *item)
 {
-    prof_capture *capture = pin_running(item->capture);
+    prof_capture *capture = item->wait == 0 ? pin_running(item->capture) : NULL;
 
     if (capture != NULL) {
         prof_record_free(capture, item->sample, item->count, item->value);
@@ -130,7 +124,7 @@ prof_live_ticket prof_accounting_follow(uintptr_t key, const prof_live_item *ite
     prof_capture *capture = ticket == 0 ? pin_running(item->capture) : NULL;
 
     if (capture != NULL) {
-        prof_record_free(capture, item->sample, item->count, item->value);
+        prof_accounting_credit(item);
         prof_record_note(capture, TABLE_FULL);
         if (prof_capture_is_continuous_heap(capture)) {
             overflowed = item->capture;
@@ -145,7 +139,7 @@ static void release_if_at(void *address, prof_live_ticket ticket, const prof_liv
     prof_live_item removed = *item;
 
     if (item->address == (uintptr_t)address && item->length == 0 &&
-        prof_live_remove(ticket, &removed.sample)) {
+        prof_live_remove(ticket, &removed)) {
         prof_accounting_credit(&removed);
     }
 }
@@ -188,11 +182,24 @@ static void follow(const prof_trace *trace, prof_pending_sample *recorded)
         .count = recorded->count,
         .value = recorded->value,
         .thread = trace->thread,
+        .heap = allocation->heap,
+        .birth = allocation->birth,
         .sample = recorded->sample,
+        .wait = allocation->wait,
     };
 
     recorded->move = move_allocation;
     recorded->token = prof_accounting_follow(allocation->key, &item);
+}
+
+static void take_trace(prof_trace *trace, prof_capture *capture, const prof_allocation *allocation)
+{
+    prof_trace_take(trace, capture, &(prof_trace_source){.return_address = allocation->caller});
+    if (allocation->marker != 0) {
+        trace->frames[0] = allocation->marker;
+        trace->depth = 1;
+        trace->work = (prof_work){0};
+    }
 }
 
 void prof_accounting_charge(const prof_allocation *allocation)
@@ -215,12 +222,14 @@ void prof_accounting_charge(const prof_allocation *allocation)
             continue;
         }
         if (traced.trace.depth == 0 || traced.trace.is_for_one_capture) {
-            prof_trace_take(&traced.trace, capture,
-                            &(prof_trace_source){.return_address = allocation->caller});
+            take_trace(&traced.trace, capture, allocation);
         }
         accounts[i].samples++;
         traced.trace.follow = accounts[i].is_heap ? follow : NULL;
-        prof_trace_record(capture, &traced.trace, count, value);
+        prof_ref sample = prof_trace_record(capture, &traced.trace, count, value);
+        if (accounts[i].is_heap && allocation->wait != 0) {
+            prof_record_free(capture, sample, count, value);
+        }
         prof_capture_unpin(capture);
     }
 }

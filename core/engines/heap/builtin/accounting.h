@@ -7,19 +7,29 @@
 #define PROF_ENGINES_HEAP_BUILTIN_ACCOUNTING_H
 
 #include "engines/heap/builtin/live.h"
+#include "engines/heap/builtin/poisson.h"
 #include "sampling/engine.h"
+#include "unwind/frame.h"
 
 typedef struct {
     uintptr_t address;
     size_t size;
     bool is_mapping;
-    uintptr_t key;    /* in the live table */
-    uintptr_t caller; /* the return address of the hook, which is further up this stack */
+    uintptr_t key;     /* in the live table */
+    uintptr_t caller;  /* the return address of the hook, which is further up this stack */
+    prof_frame marker; /* if not 0, it is charged to this alone, with no stack or location */
+    uint16_t heap;     /* as in prof_live_item */
+    uint16_t birth;
+    uint8_t wait;
 } prof_allocation;
 
 void prof_accounting_open(const prof_session *session);
 void prof_accounting_close(const prof_session *session);
-bool prof_accounting_is_empty(void);
+
+static inline bool prof_accounting_is_empty(void)
+{
+    return atomic_load_explicit(&prof_poisson_rate, memory_order_relaxed) == 0;
+}
 
 /* Returns how many samples `session` has taken. */
 int64_t prof_accounting_samples(const prof_session *session);

@@ -1,6 +1,8 @@
 /* Samples allocations through hooks that it installs in the running worker, with any allocator. */
 #include "engines/engines.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/thread.h"
 #include "capture/captures.h"
@@ -8,7 +10,9 @@
 #include "engines/heap/builtin/accounting.h"
 #include "engines/heap/builtin/adaptive_interval.h"
 #include "engines/heap/builtin/install.h"
+#include "engines/heap/builtin/lua.h"
 #include "host/host.h"
+#include "scripts/runtimes.h"
 
 /* In a capture's flags: nobody has asked for an interval. */
 #define IS_ADAPTIVE 1U
@@ -20,6 +24,16 @@
 #define NOT_INSTALLED                                                                              \
     "A worker was not sampled: it could not redirect its calls to the allocator. It may be out "   \
     "of memory, or forbidden to call mprotect."
+
+#define UNDECIDED_NOTE                                                                             \
+    "of Lua's objects are left out: until Lua's collector has been through them, they may be "     \
+    "garbage or a leak. It starts when Lua's heap has doubled, unless a script says otherwise: "   \
+    "capture for longer. event=alloc shows who made them."
+
+typedef struct {
+    prof_adaptive_interval interval;
+    int64_t undecided; /* what this worker has added to UNDECIDED_NOTE */
+} builtin_session;
 
 static prof_install_result installed;
 static bool needs_second_look;
@@ -40,8 +54,25 @@ static prof_install_result install(void)
     return result;
 }
 
+static void note_large_pieces(prof_capture *capture)
+{
+    for (size_t i = 0; i < prof_runtimes.count; i++) {
+        const prof_runtime *runtime = prof_runtimes.found[i].runtime;
+        char note[200];
+
+        if (strcmp(runtime->language, "lua") != 0 || !prof_lua_is_sampled()) {
+            snprintf(note, sizeof(note),
+                     "The heap of %s is seen only in large pieces, so for scripts the profile "
+                     "shows who grew it, not who holds it.",
+                     runtime->name);
+            prof_record_note(capture, note);
+        }
+    }
+}
+
 static void note_limits(prof_capture *capture)
 {
+    note_large_pieces(capture);
     if (installed == PROF_INSTALLED_FOR_NOW) {
         prof_record_note(capture,
                          "A worker could not change the allocator's symbol table. It misses up to "
@@ -65,15 +96,16 @@ static bool start(prof_session *session)
     }
     note_limits(session->capture);
     prof_accounting_open(session);
-    *(prof_adaptive_interval *)session->state =
+    ((builtin_session *)session->state)->interval =
         (prof_adaptive_interval){.interval = session->settings.period, .since_ns = prof_now()};
     return true;
 }
 
 static void adapt_interval(prof_session *session)
 {
+    builtin_session *state = session->state;
     int64_t interval =
-        prof_adaptive_interval_next(session->state, prof_accounting_samples(session), prof_now());
+        prof_adaptive_interval_next(&state->interval, prof_accounting_samples(session), prof_now());
 
     if (interval > session->settings.period) {
         prof_capture_report_period(session->capture, interval);
@@ -82,8 +114,26 @@ static void adapt_interval(prof_session *session)
     prof_accounting_set_interval(session, interval);
 }
 
+static void count_survivors(prof_session *session)
+{
+    builtin_session *state = session->state;
+
+    if (session->settings.event == PROF_EVENT_HEAP &&
+        prof_capture_accepts_records(session->capture)) {
+        int64_t undecided = prof_lua_count_survivors(session->capture);
+
+        /* What the continuous heap shows has no frees, and its snapshots have their own note. */
+        if (session->index != PROF_ACTIVE_HEAP) {
+            prof_record_note_bytes(session->capture, undecided - state->undecided, UNDECIDED_NOTE);
+            state->undecided = undecided;
+        }
+    }
+}
+
 static void tick(prof_session *session)
 {
+    count_survivors(session);
+    note_large_pieces(session->capture);
     if (session->settings.flags & IS_ADAPTIVE) {
         adapt_interval(session);
     }
@@ -96,6 +146,7 @@ static void tick(prof_session *session)
 
 static void stop(prof_session *session)
 {
+    count_survivors(session);
     prof_accounting_close(session);
 
     /* If it still runs, the worker is exiting, perhaps from a signal handler that holds locks. */
@@ -110,6 +161,12 @@ static bool snapshot(prof_session *session)
         prof_record_note(session->capture, NOT_INSTALLED);
         return false;
     }
+    prof_capture *continuous = prof_continuous_heap(NULL);
+    if (continuous != NULL) {
+        prof_record_note_bytes(session->capture, prof_lua_count_survivors(continuous),
+                               UNDECIDED_NOTE);
+    }
+    prof_capture_unpin(continuous);
     note_limits(session->capture);
     prof_accounting_snapshot(session->capture);
     return true;

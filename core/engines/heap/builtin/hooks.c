@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "engines/heap/builtin/accounting.h"
+#include "engines/heap/builtin/lua.h"
 #include "engines/heap/builtin/mappings.h"
 #include "engines/heap/builtin/poisson.h"
 #include "unwind/machine.h"
@@ -259,12 +260,12 @@ HOOK int prof_hook_munmap(void *address, size_t length)
 #define ADDRESS(kind, name) (void (*)(void)) prof_hook_##name,
 
 prof_hook_originals prof_originals = {
-    .hooks = {PROF_STANDARD_FUNCTIONS(ADDRESS) PROF_EXTRA_FUNCTIONS(ADDRESS)},
+    .hooks = {PROF_HOOKED_FUNCTIONS(ADDRESS)},
 };
 
 const char *prof_hook_name(size_t index)
 {
-    static const char *const names[] = {PROF_STANDARD_FUNCTIONS(NAME) PROF_EXTRA_FUNCTIONS(NAME)};
+    static const char *const names[] = {PROF_HOOKED_FUNCTIONS(NAME)};
     return names[index];
 }
 

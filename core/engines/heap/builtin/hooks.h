@@ -50,11 +50,18 @@
     X(RELEASE, delete##mSt11align_val_t)                                                           \
     X(RELEASE, delete##St11align_val_tRKSt9nothrow_t)
 
+/* These are hooked only in LuaJIT: see lua.h. */
+#define PROF_LUA_FUNCTIONS(X) X(LUA, luaL_newstate) X(LUA, lua_resume) X(LUA, lua_pcall)
+
+#define PROF_HOOKED_FUNCTIONS(X)                                                                   \
+    PROF_STANDARD_FUNCTIONS(X) PROF_EXTRA_FUNCTIONS(X) PROF_LUA_FUNCTIONS(X)
+
 #define PROF_HOOK_INDEX(kind, name) PROF_HOOK_##name,
 enum {
-    PROF_STANDARD_FUNCTIONS(PROF_HOOK_INDEX) PROF_EXTRA_FUNCTIONS(PROF_HOOK_INDEX) PROF_HOOKS
+    PROF_HOOKED_FUNCTIONS(PROF_HOOK_INDEX) PROF_HOOKS
 };
 #define PROF_FIRST_EXTRA_HOOK PROF_HOOK_free_sized
+#define PROF_FIRST_LUA_HOOK PROF_HOOK_luaL_newstate
 
 /* Filled once, before any hook is installed. Patching spares these addresses and no others. */
 typedef struct {

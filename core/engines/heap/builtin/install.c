@@ -7,6 +7,7 @@
 #include "base/loader.h"
 #include "engines/heap/builtin/hooks.h"
 #include "engines/heap/builtin/live.h"
+#include "engines/heap/builtin/lua.h"
 #include "sampling/libraries.h"
 #include "sampling/patch.h"
 
@@ -50,7 +51,7 @@ static int search_library(struct dl_phdr_info *info, size_t size, void *searched
     bool is_libc = prof_library_function(&library, "__libc_start_main") != NULL;
 
     (void)size;
-    for (size_t i = 0; i < PROF_HOOKS; i++) {
+    for (size_t i = 0; i < PROF_FIRST_LUA_HOOK; i++) {
         if (definitions[i].symbol == NULL &&
             (i < PROF_FIRST_EXTRA_HOOK || is_allocator(&library))) {
             define(i, &library);
@@ -127,8 +128,39 @@ static prof_install_result redirect(bool to_hooks)
     return loader_follows ? PROF_INSTALLED : PROF_INSTALLED_FOR_NOW;
 }
 
+/* A LuaJIT that is part of the program is called directly, so no hook would run. */
+static int search_luajit(struct dl_phdr_info *info, size_t size, void *found)
+{
+    prof_image library = prof_image_of(info);
+    bool is_luajit = prof_library_function(&library, "luaJIT_setmode") != NULL;
+
+    (void)size;
+    if (is_luajit && info->dlpi_name[0] != '\0') {
+        *(prof_image *)found = library;
+    }
+    return is_luajit;
+}
+
+static void find_lua_originals(void)
+{
+    prof_image library = {0};
+
+    prof_loader_each(search_luajit, &library);
+    /* The lookup keeps the library loaded for as long as this module is. */
+    if (library.headers != NULL &&
+        prof_library_segment(&library, (uintptr_t)dlsym(RTLD_DEFAULT, "luaJIT_setmode")) != NULL &&
+        prof_lua_prepare(&library)) {
+        for (size_t i = PROF_FIRST_LUA_HOOK; i < PROF_HOOKS; i++) {
+            define(i, &library);
+        }
+    }
+}
+
 prof_install_result prof_hooks_install(void)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, find_lua_originals);
     return prof_live_open() ? redirect(true) : PROF_INSTALL_FAILED;
 }
 

@@ -6,13 +6,18 @@
 
 #define SLOTS 16
 #define ALL_SLOTS UINT16_MAX
-#define ITEM_WORDS (sizeof(prof_live_item) / sizeof(uint64_t))
+#define ITEM_WORDS (offsetof(prof_live_item, sample) / sizeof(uint64_t))
 
-/* States, tickets and the free list's head have a generation in their high half. */
-#define GENERATION (UINT64_C(1) << 32)
+/* States, tickets and the free list's head have a generation in their high bits. */
+#define GENERATION (UINT64_C(1) << 34)
+
+/* The rest of a state. */
+#define SAMPLE_BITS UINT64_C(0xffffffff)
+#define WAIT_SHIFT 32
+#define WAIT_BITS (UINT64_C(3) << WAIT_SHIFT)
 
 typedef struct {
-    _Atomic uint64_t state; /* an odd generation is live; the low half is the record */
+    _Atomic uint64_t state; /* an odd generation is live */
     _Atomic uint64_t item[ITEM_WORDS];
     uint16_t bucket;
     uint16_t slot;
@@ -131,29 +136,37 @@ prof_live_ticket prof_live_add(uintptr_t key, const prof_live_item *item)
     }
     uint64_t generation = generation_of(added->state) + GENERATION;
     atomic_store_explicit(&table->slots[added->slot][added->bucket], index, memory_order_release);
-    atomic_store_explicit(&added->state, generation | item->sample, memory_order_release);
+    atomic_store_explicit(&added->state,
+                          generation | (uint64_t)item->wait << WAIT_SHIFT | item->sample,
+                          memory_order_release);
     return generation | index;
 }
 
-/* Changes the state unless the ticket is stale, and gives the record that it had. */
-static bool change(prof_live_ticket ticket, uint64_t wanted, prof_ref *sample)
+static void read_state(uint64_t state, prof_live_item *item)
+{
+    item->sample = (prof_ref)state;
+    item->wait = (uint8_t)((state & WAIT_BITS) >> WAIT_SHIFT);
+}
+
+/* Replaces `bits` of the state unless the ticket is stale, and reads the old state into `last`. */
+static bool change(prof_live_ticket ticket, uint64_t bits, uint64_t wanted, prof_live_item *last)
 {
     _Atomic uint64_t *state = &table->entries[(uint16_t)ticket].state;
 
     for (uint64_t seen = *state; ticket != 0 && generation_of(seen) == generation_of(ticket);) {
-        if (atomic_compare_exchange_weak(state, &seen, wanted)) {
-            *sample = (prof_ref)seen;
+        if (atomic_compare_exchange_weak(state, &seen, (seen & ~bits) | wanted)) {
+            read_state(seen, last);
             return true;
         }
     }
     return false;
 }
 
-bool prof_live_remove(prof_live_ticket ticket, prof_ref *sample)
+bool prof_live_remove(prof_live_ticket ticket, prof_live_item *last)
 {
     const entry *removed = &table->entries[(uint16_t)ticket];
 
-    if (!change(ticket, generation_of(ticket) + GENERATION, sample)) {
+    if (!change(ticket, UINT64_MAX, generation_of(ticket) + GENERATION, last)) {
         return false;
     }
     table->index.in_group[removed->bucket / PROF_LIVE_GROUP]--;
@@ -162,9 +175,16 @@ bool prof_live_remove(prof_live_ticket ticket, prof_ref *sample)
     return true;
 }
 
+bool prof_live_set_wait(prof_live_ticket ticket, uint8_t wait, prof_live_item *last)
+{
+    return change(ticket, WAIT_BITS, (uint64_t)wait << WAIT_SHIFT, last);
+}
+
 bool prof_live_move(prof_live_ticket ticket, prof_ref sample)
 {
-    return change(ticket, generation_of(ticket) | sample, &sample);
+    prof_live_item last;
+
+    return change(ticket, SAMPLE_BITS, sample, &last) && last.wait == 0;
 }
 
 static void visit_entry(uint16_t index, prof_live_visitor *visit, void *context)
@@ -178,8 +198,8 @@ static void visit_entry(uint16_t index, prof_live_visitor *visit, void *context)
         words[i] = atomic_load_explicit(&found->item[i], memory_order_acquire);
     }
     if ((state & GENERATION) != 0 && generation_of(found->state) == generation_of(state)) {
-        memcpy(&item, words, sizeof(item));
-        item.sample = (prof_ref)state;
+        memcpy(&item, words, sizeof(words));
+        read_state(state, &item);
         visit(context, generation_of(state) | index, &item);
     }
 }

@@ -28,7 +28,12 @@ typedef struct {
     int64_t count; /* what the sample stands for */
     int64_t value;
     int32_t thread;
+    uint16_t heap;  /* the number of a heap with a collector, or 0 */
+    uint16_t birth; /* how many collections that heap had had */
+
+    /* Only these change. */
     prof_ref sample; /* the record that was charged */
+    uint8_t wait;    /* up to 3 collections to survive; until then it is recorded as freed */
 } prof_live_item;
 
 /* Names an item until it is removed, and nothing afterwards. 0 is none. */
@@ -69,10 +74,13 @@ static inline bool prof_live_may_hold(uintptr_t key)
 /* Adds `item` under `key` and returns its ticket, or 0 if there is no room. */
 prof_live_ticket prof_live_add(uintptr_t key, const prof_live_item *item);
 
-/* Removes the item of `ticket`. True for one caller only, who gets its record in `*sample`. */
-bool prof_live_remove(prof_live_ticket ticket, prof_ref *sample);
+/* Removes the item of `ticket`. True for one caller only. Updates what changes in `last`. */
+bool prof_live_remove(prof_live_ticket ticket, prof_live_item *last);
 
-/* Sets the record of the item of `ticket` to `sample`. False if the item has been removed. */
+/* Sets `wait` in the item of `ticket`, unless that is removed. Updates `last` to before that. */
+bool prof_live_set_wait(prof_live_ticket ticket, uint8_t wait, prof_live_item *last);
+
+/* Sets the record of the item of `ticket` to `sample`. False if the item is removed, or waits. */
 bool prof_live_move(prof_live_ticket ticket, prof_ref sample);
 
 /* Visits the items that have this key, and perhaps others. */

@@ -66,7 +66,7 @@ static void release_overlap(void *context, prof_live_ticket ticket, const prof_l
     bool splits = item->address < unmapped->start || end > unmapped->end;
     unmapped->found = true;
     splits_begun += splits;
-    if (prof_live_remove(ticket, &gone.sample)) {
+    if (prof_live_remove(ticket, &gone)) {
         if (item->address < unmapped->start) {
             keep(item, item->address, unmapped->start, &gone);
         }
