@@ -52,6 +52,7 @@ typedef struct {
     int64_t max_duration_ns;
     const char *symbol_path; /* borrowed from the server's configuration, or NULL */
     unsigned continuous;     /* a bit for each event */
+    int64_t read_unix_ns;    /* when the server began to read it, and so its scripts */
 } prof_config;
 
 typedef enum {

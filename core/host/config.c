@@ -37,6 +37,7 @@ const char *prof_missing_library(void)
 void prof_config_init(prof_config *config)
 {
     *config = (prof_config){.memory = 64 * MEBIBYTE, .history = 16, .max_duration_ns = HOUR};
+    config->read_unix_ns = prof_clock_read(CLOCK_REALTIME);
 }
 
 static const char *set_continuous(prof_config *config, const char *value)

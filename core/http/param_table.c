@@ -170,6 +170,17 @@ PARSER(parse_reverse)
     return true;
 }
 
+static const char *frames_keyword(size_t index)
+{
+    return KEYWORD_OF(prof_frames_names, index);
+}
+
+PARSER(parse_frames)
+{
+    params->view.frames = (prof_frames_shown)index;
+    return true;
+}
+
 PARSER(parse_from)
 {
     return prof_parse_time(value, &params->from_unix_ns);
@@ -254,6 +265,9 @@ const prof_param_info prof_param_table[PROF_PARAM_END] = {
                           value_keyword, parse_value},
     [PROF_PARAM_REVERSE] = {"reverse", NULL, "Put callees at the root.", NULL, flag_keyword,
                             parse_reverse},
+    [PROF_PARAM_FRAMES] = {"frames", NULL,
+                           "Show only script or only native frames; all unless given.", NULL,
+                           frames_keyword, parse_frames},
     [PROF_PARAM_FROM] = {"from", NULL, "The start of the time to show.", TIMES, NULL, parse_from},
     [PROF_PARAM_UNTIL] = {"until", "to", "The end of the time to show.", TIMES, NULL, parse_until},
     [PROF_PARAM_DETAIL] = {"detail", NULL, "With full, the allocator's own report too.", NULL,

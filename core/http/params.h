@@ -23,6 +23,7 @@ typedef enum {
     PROF_PARAM_BASE,
     PROF_PARAM_VALUE,
     PROF_PARAM_REVERSE,
+    PROF_PARAM_FRAMES,
     PROF_PARAM_FROM,
     PROF_PARAM_UNTIL,
     PROF_PARAM_DETAIL,
@@ -45,7 +46,7 @@ typedef uint64_t prof_param_set;
 #define PROF_VIEW_PARAMS                                                                           \
     (PROF_PARAM(FORMAT) | PROF_PARAM(GROUP) | PROF_PARAM(SERVER) | PROF_PARAM(LOCATION) |          \
      PROF_PARAM(PID) | PROF_PARAM(FOCUS) | PROF_PARAM(IGNORE) | PROF_PARAM(BASE) |                 \
-     PROF_PARAM(VALUE) | PROF_PARAM(REVERSE))
+     PROF_PARAM(VALUE) | PROF_PARAM(REVERSE) | PROF_PARAM(FRAMES))
 
 /* A field is zero unless its parameter is in `given`, but the router gives `event` a default. */
 typedef struct {

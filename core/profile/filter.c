@@ -265,6 +265,42 @@ static void note_remainder(prof_profile *profile, const prof_view *view, const c
     }
 }
 
+static bool may_have_unreadable(const prof_profile *profile)
+{
+    for (uint32_t i = 0; i < profile->functions.count; i++) {
+        if (strcmp(prof_profile_function(profile, i)->name,
+                   prof_marker_name(PROF_FRAME_SCRIPT_UNREADABLE)) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A few in a thousand are normal: the signal came while the runtime was building a frame. */
+static void note_unreadable(prof_profile *profile, const prof_view *view)
+{
+    filter rule = {.site_matches =
+                       match_sites(profile, prof_marker_name(PROF_FRAME_SCRIPT_UNREADABLE))};
+    int64_t unreadable = 0;
+    int64_t total = 0;
+
+    profile->scratch.failed |= rule.site_matches == NULL;
+    for (size_t i = 0; rule.site_matches != NULL && i < prof_profile_sample_count(profile); i++) {
+        const prof_sample *sample = prof_profile_sample(profile, i);
+
+        total += prof_view_weigh(view, sample->amount);
+        unreadable += keeps_sample(&rule, sample) ? prof_view_weigh(view, sample->amount) : 0;
+    }
+    if (unreadable > total / 200) {
+        prof_profile_note(profile,
+                          "In %.1f%% of this, some script frames failed a check and are left out: "
+                          "see %s.",
+                          100 * (double)unreadable / (double)total,
+                          prof_marker_name(PROF_FRAME_SCRIPT_UNREADABLE));
+    }
+    prof_free(rule.site_matches);
+}
+
 bool prof_view_filter(prof_profile *profile, const prof_view *view)
 {
     prof_labels wanted = {.server = view->server, .location = view->location, .pid = view->pid};
@@ -289,5 +325,9 @@ bool prof_view_filter(prof_profile *profile, const prof_view *view)
         note_remainder(profile, view, applied.data, before, count_samples(profile, view));
     }
     prof_buffer_free(&applied);
-    return filtered && !prof_profile_failed(profile);
+    if (filtered && may_have_unreadable(profile)) {
+        note_unreadable(profile, view);
+    }
+    return filtered && prof_view_keep_frames(profile, view->frames) &&
+           !prof_profile_failed(profile);
 }

@@ -270,6 +270,9 @@ static bool load_capture(prof_profile *profile, prof_capture *capture, column fi
     if (load.recent_sites == NULL) {
         return prof_fail_no_memory(error);
     }
+    if (profile->earliest_unix_ns == 0 || capture->started_unix_ns < profile->earliest_unix_ns) {
+        profile->earliest_unix_ns = capture->started_unix_ns;
+    }
     size_t first = prof_profile_sample_count(profile);
     bool succeeded = prof_table_each(&capture->table, PROF_RECORD_SAMPLE, visit_sample, &load) &&
                      (filled == ALLOCATED || prof_table_each(&capture->table, PROF_RECORD_REQUESTS,

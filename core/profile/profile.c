@@ -177,10 +177,10 @@ uint32_t prof_profile_add_marker_site(prof_profile *profile, const char *name)
     return add_site(profile, (site_key){PROF_NO_INDEX, function}, function);
 }
 
-/* Returns the file's name with its folder, which tells one init.lua or index.php from another. */
-static const char *short_path(const char *path)
+const char *prof_short_path(const char *path)
 {
-    const char *last = strrchr(path, '/');
+    /* What follows a bracket stays whole, as in content_by_lua(conf.d/shop/api.conf:7). */
+    const char *last = memrchr(path, '/', strcspn(path, "("));
     const char *before = last != NULL ? memrchr(path, '/', (size_t)(last - path)) : NULL;
 
     return before != NULL ? before + 1 : path;
@@ -188,7 +188,7 @@ static const char *short_path(const char *path)
 
 void prof_profile_name_script(prof_profile *profile, prof_function *function, const char *name)
 {
-    const char *file = short_path(function->file);
+    const char *file = prof_short_path(function->file);
     bool is_body = function->first_line == 0;
 
     function->linker_name = prof_profile_text(profile, name);
@@ -228,6 +228,7 @@ uint32_t prof_profile_add_script_site(prof_profile *profile, const prof_script *
             .first_line = script->first_line,
         };
         prof_profile_name_script(profile, function, script->name);
+        profile->has_scripts = true;
     }
     uint32_t site_of_line[] = {PROF_NO_INDEX, index, line};
     uint32_t site = prof_map_put(&profile->sites, site_of_line, sizeof(site_of_line), &added);

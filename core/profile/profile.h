@@ -123,7 +123,9 @@ typedef struct {
     int64_t period; /* asked for: nanoseconds, bytes or events between samples */
     bool running;
     bool has_allocated;
-    uint64_t base_id; /* nonzero in a difference */
+    bool has_scripts;
+    int64_t earliest_unix_ns; /* the first start of all captures loaded, the base included */
+    uint64_t base_id;         /* nonzero in a difference */
 
     /* For the heap: see audit.h. In a snapshot, `rss` is the size and not its growth. */
     struct {
@@ -178,6 +180,9 @@ void prof_profile_add_role(prof_profile *profile, uint32_t object, uint32_t addr
 const char *prof_profile_find_role(const prof_profile *profile, uint32_t object, uint32_t address);
 
 void prof_profile_note(prof_profile *profile, const char *format, ...) PROF_PRINTF(2);
+
+/* Returns a script's file with its folder only, which tells one init.lua from another. */
+const char *prof_short_path(const char *path);
 
 /* Returns the name of `marker`: "[jit]" for PROF_FRAME_JIT, and so on. */
 const char *prof_marker_name(prof_frame marker);

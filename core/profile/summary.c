@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "profile/script_lines.h"
 
 typedef struct {
     prof_code_total sum;
@@ -63,15 +64,16 @@ static bool assign_sites(const prof_profile *profile, bool by_library, prof_map 
         const prof_function *function =
             prof_profile_function(profile, prof_profile_site(profile, i)->function);
         bool is_marker = function->naming == PROF_NAMED_BY_MARKER;
-        const char *key[] = {by_library && !is_marker ? function->object_name : function->name,
-                             by_library ? NULL : function->object_name};
+        const char *name = by_library && !is_marker ? function->object_name : function->name;
+        const void *key[] = {name, by_library ? NULL : function};
 
         tally_of_site[i] = prof_map_put(tallies, key, sizeof(key), NULL);
         if (tally_of_site[i] == PROF_NO_INDEX) {
             return false;
         }
         ((code_tally *)prof_map_value(tallies, tally_of_site[i]))->sum = (prof_code_total){
-            .name = key[0],
+            .name = name,
+            .function = prof_profile_site(profile, i)->function,
             .object_name = by_library ? "" : function->object_name,
             .height = UINT32_MAX,
             .naming = by_library && !is_marker ? PROF_NAMED_BY_SYMBOL : function->naming,
@@ -249,6 +251,7 @@ bool prof_summary_build(prof_summary *summary, prof_profile *profile, const prof
     sum_samples(summary, profile, view);
     return sum_code(&summary->functions, profile, view, false) &&
            sum_code(&summary->libraries, profile, view, true) &&
+           prof_script_lines_sum(&summary->script_lines, profile, view) &&
            sum_labels(&summary->locations, profile, &by_location) &&
            (view->group_count == 0 || sum_labels(&summary->groups, profile, view)) &&
            sum_workers(summary, profile, view) && !prof_profile_failed(profile);
@@ -261,4 +264,5 @@ void prof_summary_free(prof_summary *summary)
     prof_buffer_free(&summary->locations);
     prof_buffer_free(&summary->groups);
     prof_buffer_free(&summary->workers);
+    prof_buffer_free(&summary->script_lines);
 }

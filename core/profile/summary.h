@@ -12,7 +12,8 @@ typedef struct {
     const char *name;
     const char *object_name; /* empty for a library and for a marker */
     prof_naming naming;
-    uint32_t height; /* the fewest frames from it to a leaf */
+    uint32_t function; /* its index; for a library, that of any of its functions */
+    uint32_t height;   /* the fewest frames from it to a leaf */
     int64_t self;
     int64_t total;
     int64_t base_self;
@@ -53,6 +54,7 @@ typedef struct {
     prof_buffer locations; /* of prof_label_total */
     prof_buffer groups;    /* likewise, by the view's groups; requests are not counted by thread */
     prof_buffer workers;   /* of prof_worker_total, in the profile's order */
+    prof_buffer script_lines; /* of prof_script_line_total */
 } prof_summary;
 
 /* Sums `profile` as `view` weighs and groups it. Free `summary` even if this fails. */

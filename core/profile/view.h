@@ -12,6 +12,13 @@ typedef enum {
     PROF_GROUP_END,
 } prof_group;
 
+typedef enum {
+    PROF_FRAMES_ALL,
+    PROF_FRAMES_SCRIPT,
+    PROF_FRAMES_NATIVE,
+    PROF_FRAMES_END,
+} prof_frames_shown;
+
 /* Zeroed, it shows everything. The strings are as the user typed them, or NULL. */
 typedef struct {
     prof_group groups[PROF_GROUP_END]; /* outermost first, no repeats */
@@ -21,17 +28,22 @@ typedef struct {
     int32_t pid;
     const char *focus;
     const char *ignore;
+    prof_frames_shown frames;
     bool by_count;
     bool reverse;
 } prof_view;
 
 extern const char *const prof_group_names[PROF_GROUP_END];
+extern const char *const prof_frames_names[PROF_FRAMES_END];
 
 /*
  * Drops the samples and request counts that the filters exclude, from a profile that has been
  * symbolized. If nothing is left, a note says whether the server was idle or what matched nothing.
  */
 bool prof_view_filter(prof_profile *profile, const prof_view *view);
+
+/* Takes the frames that are not `shown` out of every stack. prof_view_filter does this last. */
+bool prof_view_keep_frames(prof_profile *profile, prof_frames_shown shown);
 
 /* Returns the value of `group` in `labels`. An unknown pid or thread is PROF_NO_LABEL. */
 const char *prof_label_text(prof_profile *profile, const prof_labels *labels, prof_group group);

@@ -14,6 +14,14 @@ static const uint32_t palette[] = {
     0x5fd0c8, 0xb7d665, 0xe59be0, 0x93a5f5, 0xd3ae8a, 0xf58873,
 };
 
+/* Beside scripts, libraries are pale and languages get these. */
+static const uint32_t language_palette[] = {0x4fd675, 0xc08bff};
+
+static uint32_t paled(uint32_t colour)
+{
+    return ((colour >> 1) & 0x7f7f7f) + 0x767676;
+}
+
 static bool is_in_library(const prof_function *function)
 {
     return function->object_name[0] != '\0';
@@ -60,6 +68,7 @@ static bool weigh_libraries(prof_flame *flame, const prof_profile *profile, cons
                 : NULL;
         if (library != NULL) {
             library->name = function->object_name;
+            library->is_language = function->naming == PROF_NAMED_BY_SCRIPT;
             library->area += sites[i].area;
             library->self += sites[i].self;
         }
@@ -95,6 +104,15 @@ static bool rank_libraries(prof_flame *flame)
         ranked[i]->rank = i;
         /* When the palette comes round again, the first colour stays with its owner. */
         ranked[i]->colour = palette[i == 0 ? 0 : 1 + (i - 1) % (PROF_COUNT_OF(palette) - 1)];
+    }
+    uint32_t languages = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (ranked[i]->is_language) {
+            ranked[i]->colour = language_palette[languages++ % PROF_COUNT_OF(language_palette)];
+        }
+    }
+    for (uint32_t i = 0; languages > 0 && i < count; i++) {
+        ranked[i]->colour = ranked[i]->is_language ? ranked[i]->colour : paled(ranked[i]->colour);
     }
     return true;
 }
@@ -153,6 +171,9 @@ static void describe_filters(prof_buffer *out, const prof_view *view)
         if (values[i] != NULL) {
             prof_buffer_printf(out, " · %s=%s", names[i], values[i]);
         }
+    }
+    if (view->frames != PROF_FRAMES_ALL) {
+        prof_buffer_printf(out, " · frames=%s", prof_frames_names[view->frames]);
     }
     if (view->pid != 0) {
         prof_buffer_printf(out, " · pid=%" PRId32, view->pid);

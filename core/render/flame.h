@@ -8,8 +8,9 @@
 
 typedef struct {
     const char *name;
-    uint32_t colour; /* 0xRRGGBB */
-    uint32_t rank;   /* 0 for the one that covers most of the graph */
+    uint32_t colour;  /* 0xRRGGBB */
+    uint32_t rank;    /* 0 for the one that covers most of the graph */
+    bool is_language; /* stands for all the scripts in it */
     int64_t self;
     double area;
 } prof_flame_library;

@@ -2,6 +2,7 @@
 #include "base/json.h"
 
 #include "base/clock.h"
+#include "profile/script_lines.h"
 #include "profile/summary.h"
 #include "render/render.h"
 
@@ -143,6 +144,34 @@ static void add_workers(prof_json array, const report *from)
     }
 }
 
+static void add_place(prof_json object, const prof_function *function, uint32_t line)
+{
+    prof_json_text(object, "language", function->object_name);
+    prof_json_text(object, "file", function->file[0] != '\0' ? function->file : NULL);
+    if (line != 0) {
+        prof_json_integer(object, "line", line);
+    } else {
+        add_null(object, "line");
+    }
+}
+
+static void add_script_lines(prof_json array, const report *from)
+{
+    const prof_buffer *rows = &from->summary.script_lines;
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(rows, prof_script_line_total); i++) {
+        const prof_script_line_total *row = &PROF_ITEMS(rows, prof_script_line_total)[i];
+        const prof_function *function = prof_profile_function(from->profile, row->at.function);
+        prof_json object = prof_json_object(array, NULL);
+
+        prof_json_text(object, "function", function->name);
+        add_place(object, function, row->at.line);
+        prof_json_text(object, "inside", row->at.callee);
+        prof_json_integer(object, "total", row->total);
+        add_base(object, from, "base_total", row->base_total);
+    }
+}
+
 static void add_code_totals(prof_json array, const report *from, const prof_buffer *rows)
 {
     static const char *const namings[] = {
@@ -159,6 +188,10 @@ static void add_code_totals(prof_json array, const report *from, const prof_buff
         if (rows == &from->summary.functions) {
             prof_json_text(object, "object", row->object_name);
             prof_json_text(object, "naming", namings[row->naming]);
+        }
+        if (row->naming == PROF_NAMED_BY_SCRIPT) {
+            const prof_function *function = prof_profile_function(from->profile, row->function);
+            add_place(object, function, function->first_line);
         }
         prof_json_integer(object, "self", row->self);
         prof_json_integer(object, "total", row->total);
@@ -186,6 +219,9 @@ bool prof_render_json(prof_profile *profile, const prof_view *view, prof_buffer 
         add_workers(prof_json_array(root, "workers"), &from);
         add_code_totals(prof_json_array(root, "libraries"), &from, &summary->libraries);
         add_code_totals(prof_json_array(root, "functions"), &from, &summary->functions);
+        if (profile->has_scripts) {
+            add_script_lines(prof_json_array(root, "script_lines"), &from);
+        }
         written = prof_json_finish(root);
     }
     prof_summary_free(&from.summary);

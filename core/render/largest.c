@@ -28,9 +28,11 @@ static calls calls_of(const prof_profile *profile, const prof_sample *sample)
 static void describe(prof_buffer *text, const prof_profile *profile, const calls *inner)
 {
     for (size_t i = 0; i < FRAMES && inner->functions[i] != PROF_NO_INDEX; i++) {
+        const prof_function *function = prof_profile_function(profile, inner->functions[i]);
+
         prof_buffer_puts(text, i > 0 ? " < " : "");
-        prof_columns_fit_function(text, prof_profile_function(profile, inner->functions[i])->name,
-                                  LONGEST_NAME);
+        (function->naming == PROF_NAMED_BY_SCRIPT ? prof_columns_fit : prof_columns_fit_function)(
+            text, function->name, LONGEST_NAME);
     }
 }
 

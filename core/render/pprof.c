@@ -21,7 +21,7 @@ enum { MAPPING_ID = 1, MAPPING_START, MAPPING_LIMIT, MAPPING_OFFSET, MAPPING_FIL
        MAPPING_HAS_FUNCTIONS, MAPPING_HAS_FILES, MAPPING_HAS_LINES };
 enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
 enum { LINE_FUNCTION = 1, LINE_NUMBER };
-enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE };
+enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE, FUNCTION_START_LINE };
 /* clang-format on */
 
 typedef struct {
@@ -238,10 +238,12 @@ static void write_functions(writer *to)
         prof_protobuf_integer(&to->out, FUNCTION_ID, i + 1);
         write_string(to, FUNCTION_NAME, function->name);
         /* Given two equal names, pprof takes brackets for C++ and cuts out what they hold. */
-        if (function->linker_name != function->name || strpbrk(function->name, "<(") == NULL) {
+        if (function->naming != PROF_NAMED_BY_SCRIPT &&
+            (function->linker_name != function->name || strpbrk(function->name, "<(") == NULL)) {
             write_string(to, FUNCTION_SYSTEM_NAME, function->linker_name);
         }
         write_string(to, FUNCTION_FILE, key->file);
+        prof_protobuf_integer(&to->out, FUNCTION_START_LINE, function->first_line);
         prof_protobuf_close(&to->out, message);
     }
 }

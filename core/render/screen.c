@@ -29,6 +29,25 @@ prof_quantity prof_screen_amount_title(const prof_screen *page)
     return page->unit == PROF_UNIT_BYTES ? (prof_quantity){"BYTES"} : (prof_quantity){"EVENTS"};
 }
 
+prof_table_row prof_screen_weigh_row(const prof_screen *page, int64_t amount, int64_t base)
+{
+    if (page->is_difference) {
+        return (prof_table_row){.figures = {prof_change_of(amount - base, page->unit),
+                                            prof_screen_amount(page, base),
+                                            prof_screen_amount(page, amount)}};
+    }
+    return (prof_table_row){
+        .figures = {prof_screen_share(page, amount), prof_screen_amount(page, amount)}};
+}
+
+prof_table_row prof_screen_weigh_titles(const prof_screen *page)
+{
+    if (page->is_difference) {
+        return (prof_table_row){.figures = {{"CHANGE"}, {"BEFORE"}, {"AFTER"}}};
+    }
+    return (prof_table_row){.figures = {{"SHARE"}, prof_screen_amount_title(page)}};
+}
+
 void prof_screen_add_row(prof_screen *page, prof_table_row row)
 {
     prof_buffer_append(&page->rows, &row, sizeof(row));
@@ -55,5 +74,6 @@ void prof_screen_free(prof_screen *page)
 {
     prof_summary_free(&page->summary);
     prof_buffer_free(&page->waiters);
+    prof_buffer_free(&page->scripts);
     prof_buffer_free(&page->rows);
 }

@@ -7,6 +7,8 @@
 
 /* In the order in which they are shown. */
 typedef enum {
+    PROF_TEXT_SCRIPTS,
+    PROF_TEXT_SCRIPT_LINES,
     PROF_TEXT_LOCATIONS,
     PROF_TEXT_GROUPS,
     PROF_TEXT_WAITERS,
@@ -21,6 +23,7 @@ typedef struct {
     const prof_view *view;
     prof_summary summary;
     prof_buffer waiters; /* of prof_waiter_total */
+    prof_buffer scripts; /* of prof_code_total; if there are any, the summary has only the native */
     prof_unit unit;
     bool is_difference;
     size_t counts[PROF_TEXT_END]; /* rows worth showing */
@@ -32,6 +35,10 @@ typedef struct {
 prof_quantity prof_screen_amount(const prof_screen *page, int64_t amount);
 prof_quantity prof_screen_share(const prof_screen *page, int64_t amount);
 prof_quantity prof_screen_amount_title(const prof_screen *page);
+
+/* Return the two or three figures that every table starts with, and their titles. */
+prof_table_row prof_screen_weigh_row(const prof_screen *page, int64_t amount, int64_t base);
+prof_table_row prof_screen_weigh_titles(const prof_screen *page);
 
 /* Adds the `titles` of `table`, and returns how many rows fit. If not all, a line is kept spare. */
 size_t prof_screen_begin_table(prof_screen *page, prof_text_table table, prof_table_row titles);
@@ -51,6 +58,12 @@ void prof_text_add_table(prof_screen *page, prof_text_table table);
 
 /* Tells whether the profile is a difference in which no function changed. */
 bool prof_text_is_unchanged(const prof_screen *page);
+
+/* Fills `scripts` and counts their lines, if scripts take a real share. False when out of memory.
+ */
+bool prof_text_sum_scripts(prof_screen *page);
+
+void prof_text_add_script_lines(prof_screen *page);
 
 /* Sorts the workers, and returns how many to list: in a difference, only those in trouble. */
 size_t prof_text_count_workers(prof_screen *page);

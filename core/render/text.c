@@ -7,17 +7,26 @@
 #define MAX_NOTE_LINES 10
 #define LINES_ABOVE_ROWS 2
 
-/* Deals the lines out in rounds. The first gives each table a row and a line for the rest. */
-static void deal_lines(prof_screen *page, size_t left)
+/* Gives each table a row and a line for the rest, and returns the lines that this takes. */
+static size_t deal_first_lines(prof_screen *page)
 {
-    static const size_t hands[PROF_TEXT_END] = {
-        [PROF_TEXT_LOCATIONS] = 2, [PROF_TEXT_GROUPS] = 3,    [PROF_TEXT_WAITERS] = 6,
-        [PROF_TEXT_WORKERS] = 1,   [PROF_TEXT_LIBRARIES] = 1, [PROF_TEXT_FUNCTIONS] = 3};
+    size_t used = 0;
 
     for (prof_text_table table = 0; table < PROF_TEXT_END; table++) {
         page->lines[table] = page->counts[table] < 2 ? page->counts[table] : 2;
-        left -= page->lines[table] + (page->counts[table] > 0 ? LINES_ABOVE_ROWS : 0);
+        used += page->lines[table] + (page->counts[table] > 0 ? LINES_ABOVE_ROWS : 0);
     }
+    return used;
+}
+
+/* Deals the `left` lines out in rounds. */
+static void deal_lines(prof_screen *page, size_t left)
+{
+    static const size_t hands[PROF_TEXT_END] = {
+        [PROF_TEXT_SCRIPTS] = 4,   [PROF_TEXT_SCRIPT_LINES] = 3, [PROF_TEXT_LOCATIONS] = 2,
+        [PROF_TEXT_GROUPS] = 3,    [PROF_TEXT_WAITERS] = 6,      [PROF_TEXT_WORKERS] = 1,
+        [PROF_TEXT_LIBRARIES] = 1, [PROF_TEXT_FUNCTIONS] = 3};
+
     for (size_t round = 0; round < SCREEN_LINES; round++) {
         for (prof_text_table table = 0; table < PROF_TEXT_END; table++) {
             size_t hand = page->counts[table] - page->lines[table];
@@ -41,7 +50,12 @@ static void write_screen(prof_screen *page, prof_buffer *out)
         prof_buffer_puts(&notes, "No function changed.\n");
         used++;
     }
-    deal_lines(page, SCREEN_LINES - used - (notes.length > 0));
+    used += notes.length > 0;
+    /* Beside the tables of scripts and many notes, the native ones may have to go. */
+    for (prof_text_table last = PROF_TEXT_END; used + deal_first_lines(page) > SCREEN_LINES;) {
+        page->counts[--last] = 0;
+    }
+    deal_lines(page, SCREEN_LINES - used - deal_first_lines(page));
     for (prof_text_table table = 0; table < PROF_TEXT_END; table++) {
         if (page->counts[table] > 0) {
             prof_text_add_table(page, table);

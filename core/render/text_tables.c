@@ -23,27 +23,6 @@ static prof_quantity per_request(const prof_screen *page, const prof_label_total
     return text;
 }
 
-/* The two or three figures that every table starts with. */
-static prof_table_row weigh_row(const prof_screen *page, int64_t amount, int64_t base)
-{
-    if (page->is_difference) {
-        return (prof_table_row){.figures = {prof_change_of(amount - base, page->unit),
-                                            prof_screen_amount(page, base),
-                                            prof_screen_amount(page, amount)}};
-    }
-    return (prof_table_row){
-        .figures = {prof_screen_share(page, amount), prof_screen_amount(page, amount)}};
-}
-
-/* The titles of those figures. */
-static prof_table_row weigh_titles(const prof_screen *page)
-{
-    if (page->is_difference) {
-        return (prof_table_row){.figures = {{"CHANGE"}, {"BEFORE"}, {"AFTER"}}};
-    }
-    return (prof_table_row){.figures = {{"SHARE"}, prof_screen_amount_title(page)}};
-}
-
 /* The values of the view's groups, or with no `labels` their titles. */
 static const char *join_groups(prof_screen *page, const prof_labels *labels)
 {
@@ -66,7 +45,7 @@ static const char *join_groups(prof_screen *page, const prof_labels *labels)
 
 static prof_table_row label_row(const prof_screen *page, const prof_label_total *sum)
 {
-    prof_table_row row = weigh_row(page, sum->total, sum->base_total);
+    prof_table_row row = prof_screen_weigh_row(page, sum->total, sum->base_total);
 
     if (!page->is_difference) {
         row.figures[2] =
@@ -84,7 +63,7 @@ static prof_table_row label_row(const prof_screen *page, const prof_label_total 
 static void add_labels(prof_screen *page, prof_text_table table, const prof_buffer *totals)
 {
     const prof_label_total *sums = PROF_ITEMS(totals, prof_label_total);
-    prof_table_row titles = weigh_titles(page);
+    prof_table_row titles = prof_screen_weigh_titles(page);
     prof_label_total rest = {0};
 
     if (!page->is_difference) {
@@ -105,7 +84,7 @@ static void add_labels(prof_screen *page, prof_text_table table, const prof_buff
         rest.total += sums[i].total;
         rest.base_total += sums[i].base_total;
     }
-    prof_screen_add_rest(page, table, weigh_row(page, rest.total, rest.base_total),
+    prof_screen_add_rest(page, table, prof_screen_weigh_row(page, rest.total, rest.base_total),
                          table == PROF_TEXT_LOCATIONS ? "locations" : "groups");
 }
 
@@ -128,14 +107,14 @@ static const char *waited_for(prof_screen *page, const prof_waiter *waiter)
 static void add_waiters(prof_screen *page)
 {
     const prof_waiter_total *sums = PROF_ITEMS(&page->waiters, prof_waiter_total);
-    prof_table_row titles = weigh_titles(page);
+    prof_table_row titles = prof_screen_weigh_titles(page);
     prof_waiter_total rest = {0};
 
     titles.name = "WAITING FUNCTION";
     titles.detail = "WAITS FOR";
     size_t shown = prof_screen_begin_table(page, PROF_TEXT_WAITERS, titles);
     for (size_t i = 0; i < shown; i++) {
-        prof_table_row row = weigh_row(page, sums[i].total, sums[i].base_total);
+        prof_table_row row = prof_screen_weigh_row(page, sums[i].total, sums[i].base_total);
         row.name = sums[i].waiter.function != NULL ? sums[i].waiter.function : "(no stack)";
         row.detail = waited_for(page, &sums[i].waiter);
         row.is_function = sums[i].waiter.function != NULL;
@@ -145,8 +124,8 @@ static void add_waiters(prof_screen *page)
         rest.total += sums[i].total;
         rest.base_total += sums[i].base_total;
     }
-    prof_screen_add_rest(page, PROF_TEXT_WAITERS, weigh_row(page, rest.total, rest.base_total),
-                         "waits");
+    prof_screen_add_rest(page, PROF_TEXT_WAITERS,
+                         prof_screen_weigh_row(page, rest.total, rest.base_total), "waits");
 }
 
 static void add_code(prof_screen *page, prof_text_table table, const prof_buffer *totals)
@@ -158,11 +137,14 @@ static void add_code(prof_screen *page, prof_text_table table, const prof_buffer
     if (page->is_difference) {
         titles = (prof_table_row){.figures = {{"SELF+/-"}, {"BEFORE"}, {"AFTER"}, {"TOTAL+/-"}}};
     }
-    titles.name = table == PROF_TEXT_FUNCTIONS ? "FUNCTION" : "LIBRARY";
+    titles.name = table == PROF_TEXT_LIBRARIES ? "LIBRARY"
+                  : table == PROF_TEXT_SCRIPTS ? "SCRIPT FUNCTION"
+                  : page->scripts.length > 0   ? "NATIVE FUNCTION"
+                                               : "FUNCTION";
     titles.detail = table == PROF_TEXT_FUNCTIONS ? "LIBRARY" : NULL;
     size_t shown = prof_screen_begin_table(page, table, titles);
     for (size_t i = 0; i < shown; i++) {
-        prof_table_row row = weigh_row(page, sums[i].self, sums[i].base_self);
+        prof_table_row row = prof_screen_weigh_row(page, sums[i].self, sums[i].base_self);
         if (page->is_difference) {
             row.figures[3] = prof_change_of(sums[i].total - sums[i].base_total, page->unit);
         } else {
@@ -171,15 +153,15 @@ static void add_code(prof_screen *page, prof_text_table table, const prof_buffer
         }
         row.name = sums[i].name;
         row.detail = sums[i].object_name[0] != '\0' ? sums[i].object_name : NULL;
-        row.is_function = true;
+        row.is_function = sums[i].naming != PROF_NAMED_BY_SCRIPT;
         prof_screen_add_row(page, row);
     }
     for (size_t i = shown; i < page->counts[table]; i++) {
         rest.self += sums[i].self;
         rest.base_self += sums[i].base_self;
     }
-    prof_screen_add_rest(page, table, weigh_row(page, rest.self, rest.base_self),
-                         table == PROF_TEXT_FUNCTIONS ? "functions" : "libraries");
+    prof_screen_add_rest(page, table, prof_screen_weigh_row(page, rest.self, rest.base_self),
+                         table == PROF_TEXT_LIBRARIES ? "libraries" : "functions");
 }
 
 /* What did not change sorts last, and is left out. */
@@ -206,7 +188,7 @@ bool prof_text_sum(prof_screen *page, prof_profile *profile, const prof_view *vi
         .unit = prof_view_unit(view, profile),
         .is_difference = profile->base_id != 0,
     };
-    if (!prof_summary_build(&page->summary, profile, view) ||
+    if (!prof_summary_build(&page->summary, profile, view) || !prof_text_sum_scripts(page) ||
         (is_of_waits(profile) && !prof_waiters_sum(&page->waiters, profile, view))) {
         return false;
     }
@@ -218,6 +200,10 @@ bool prof_text_sum(prof_screen *page, prof_profile *profile, const prof_view *vi
     /* Among waits no function has self time, so that table would only list main and its like. */
     page->counts[PROF_TEXT_FUNCTIONS] =
         is_of_waits(page->profile) ? 0 : count_changed(&summary->functions);
+    page->counts[PROF_TEXT_SCRIPTS] = count_changed(&page->scripts);
+    if (view->frames == PROF_FRAMES_SCRIPT && page->scripts.length > 0) {
+        page->counts[PROF_TEXT_LIBRARIES] = page->counts[PROF_TEXT_FUNCTIONS] = 0;
+    }
     return true;
 }
 
@@ -227,6 +213,10 @@ void prof_text_add_table(prof_screen *page, prof_text_table table)
 
     if (table == PROF_TEXT_LOCATIONS || table == PROF_TEXT_GROUPS) {
         add_labels(page, table, table == PROF_TEXT_GROUPS ? &summary->groups : &summary->locations);
+    } else if (table == PROF_TEXT_SCRIPTS) {
+        add_code(page, table, &page->scripts);
+    } else if (table == PROF_TEXT_SCRIPT_LINES) {
+        prof_text_add_script_lines(page);
     } else if (table == PROF_TEXT_WAITERS) {
         add_waiters(page);
     } else if (table == PROF_TEXT_WORKERS) {
@@ -239,5 +229,6 @@ void prof_text_add_table(prof_screen *page, prof_text_table table)
 
 bool prof_text_is_unchanged(const prof_screen *page)
 {
-    return page->is_difference && count_changed(&page->summary.functions) == 0;
+    return page->is_difference && count_changed(&page->summary.functions) == 0 &&
+           count_changed(&page->scripts) == 0;
 }

@@ -32,6 +32,9 @@ static bool check_format(const prof_report *report, prof_event event, prof_error
                   prof_events[event].name);
         return prof_hint(error, "It shows cpu, heap and alloc. Use format=pprof.");
     }
+    if (report->format == PROF_FORMAT_RAW && report->view.frames == PROF_FRAMES_SCRIPT) {
+        unfit = "frames=script";
+    }
     if (unfit != NULL) {
         prof_fail(error, PROF_BAD_PARAMETER,
                   "format %s cannot show %s: it holds only addresses and amounts", format->name,
@@ -183,6 +186,7 @@ bool prof_name_profile(prof_profile *profile, bool with_lines, prof_error *error
         .symbol_path = prof_process.config.symbol_path,
         .with_lines = with_lines,
         .server_started_unix_ns = prof_process.server_started_unix_ns,
+        .config_read_unix_ns = prof_process.config.read_unix_ns,
     };
     return prof_load_roles(profile, error) &&
            (prof_symbolize(profile, &options) || prof_fail_no_memory(error));
@@ -203,6 +207,11 @@ static bool render(prof_profile *profile, prof_report *report, prof_buffer *out,
     if ((report->base != NULL && !load_base(profile, report->base, error)) ||
         !prof_name_profile(profile, format->has_lines, error)) {
         return false;
+    }
+    if (report->format == PROF_FORMAT_RAW && profile->has_scripts) {
+        /* Its clients ask for names by address afterwards, and a script frame has none. */
+        report->view.frames = PROF_FRAMES_NATIVE;
+        prof_profile_note(profile, "Script frames are left out: format=pprof has them.");
     }
     return (prof_view_filter(profile, &report->view) &&
             format->render(profile, &report->view, out) && !prof_profile_failed(profile)) ||

@@ -1,6 +1,9 @@
 #include "scripts/runtimes.h"
 
+#include <stdio.h>
+
 #include "base/thread.h"
+#include "capture/record.h"
 
 /* More than httpd's ThreadLimit is in practice. A thread beyond it has no script frames. */
 #define THREAD_BITS 11
@@ -31,6 +34,9 @@ void prof_runtimes_try(const prof_runtime *runtime)
     if (found.report.refusal[0] == '\0') {
         prof_runtimes.found[place] = prof_runtimes.found[prof_runtimes.readable_count];
         place = prof_runtimes.readable_count++;
+    } else {
+        snprintf(found.note, sizeof(found.note), "%.32s %s shows only as native frames: %s.",
+                 runtime->name, found.report.version, found.report.refusal);
     }
     prof_runtimes.found[place] = found;
 }
@@ -40,6 +46,17 @@ void prof_runtimes_detect(void)
     prof_runtimes = (prof_runtime_list){0};
     for (const prof_runtime *const *each = known; *each != NULL; each++) {
         prof_runtimes_try(*each);
+    }
+}
+
+void prof_runtimes_note(prof_capture *capture, bool engine_walks_itself)
+{
+    for (size_t i = prof_runtimes.readable_count; i < prof_runtimes.count; i++) {
+        prof_record_note(capture, prof_runtimes.found[i].note);
+    }
+    if (engine_walks_itself && prof_runtimes.readable_count > 0) {
+        prof_record_note(capture, "This engine walks stacks by itself, so it shows no script "
+                                  "frames. The event's default engine does.");
     }
 }
 

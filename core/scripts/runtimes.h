@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "scripts/runtime.h"
+#include "store/region.h"
 
 /* In one process. */
 #define PROF_MAX_RUNTIMES 2
@@ -12,6 +13,7 @@
 typedef struct {
     const prof_runtime *runtime;
     prof_runtime_report report;
+    char note[384]; /* for profiles, if it has a refusal */
 } prof_found_runtime;
 
 typedef struct {
@@ -27,6 +29,9 @@ void prof_runtimes_detect(void);
 
 /* Adds `runtime` to prof_runtimes, if it is in this process. */
 void prof_runtimes_try(const prof_runtime *runtime);
+
+/* Says in `capture` which runtimes it will have no frames of, and why. Signal-safe. */
+void prof_runtimes_note(prof_capture *capture, bool engine_walks_itself);
 
 /* Asks each runtime for the calling thread's state, unless that is known. */
 void prof_runtimes_enter_thread(void);

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "symbols/advice.h"
 #include "symbols/demangle.h"
+#include "symbols/lua_names.h"
 
 #define LINE_SEARCH_TIME (500 * PROF_MILLISECOND)
 
@@ -168,6 +169,15 @@ static bool symbolize_objects(symbolizer *state, object_work *objects, size_t co
     return named;
 }
 
+static bool name_scripts(prof_profile *profile, const prof_symbol_options *options)
+{
+    bool has_reloaded = profile->earliest_unix_ns < options->config_read_unix_ns;
+
+    return !profile->has_scripts ||
+           prof_name_lua_functions(profile, has_reloaded ? options->server_started_unix_ns
+                                                         : options->config_read_unix_ns);
+}
+
 bool prof_symbolize(prof_profile *profile, const prof_symbol_options *options)
 {
     symbolizer state = {
@@ -186,5 +196,5 @@ bool prof_symbolize(prof_profile *profile, const prof_symbol_options *options)
     prof_free(objects);
     prof_buffer_free(&state.name);
     prof_demangler_close(&state.demangler);
-    return named && !prof_profile_failed(profile);
+    return named && name_scripts(profile, options) && !prof_profile_failed(profile);
 }

@@ -8,6 +8,7 @@ typedef struct {
     const char *symbol_path;        /* one more place for debug files, or NULL */
     bool with_lines;                /* look up files and lines too, which is slow */
     int64_t server_started_unix_ns; /* a file unchanged since then is the one that was loaded */
+    int64_t config_read_unix_ns;    /* the same for a script, unless a capture is older */
 } prof_symbol_options;
 
 /*

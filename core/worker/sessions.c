@@ -9,6 +9,7 @@
 #include "context/requests.h"
 #include "context/threads.h"
 #include "profiler.h"
+#include "scripts/runtimes.h"
 #include "stats/stats.h"
 #include "store/workers.h"
 #include "worker/continuous.h"
@@ -84,6 +85,9 @@ static void start_session(prof_session *session, prof_handle handle, bool in_sig
     }
     tried[session->index] = handle;
     session->capture = capture;
+    if (engine != NULL) {
+        prof_runtimes_note(capture, engine->lacks_labels);
+    }
     session->state = memset(states[session->index], 0, PROF_SESSION_STATE_SIZE);
     if (session->settings.duration_ns == 0) {
         take_snapshot(session);

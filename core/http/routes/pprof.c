@@ -25,7 +25,7 @@
 
 #define GO_PARAMS                                                                                  \
     (GPERFTOOLS_PARAMS | PROF_PARAM(FORMAT) | PROF_PARAM(GROUP) | PROF_PARAM(DEBUG) |              \
-     PROF_PARAM(GC))
+     PROF_PARAM(GC) | PROF_PARAM(FRAMES))
 
 /* Clients only ask whether it is above zero. */
 #define SYMBOL_COUNT "num_symbols: 1\n"

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "host/host.h"
 #include "http/listing.h"
+#include "scripts/runtimes.h"
 #include "store/workers.h"
 #include "worker/continuous.h"
 #include "worker/start.h"
@@ -60,6 +61,22 @@ static void add_event(prof_json events, prof_event event)
     }
 }
 
+static void add_runtimes(prof_json runtimes)
+{
+    for (size_t i = 0; i < prof_runtimes.count; i++) {
+        const prof_found_runtime *found = &prof_runtimes.found[i];
+        prof_json object = prof_json_object(runtimes, NULL);
+
+        prof_json_text(object, "name", found->runtime->name);
+        prof_json_text(object, "language", found->runtime->language);
+        prof_json_text(object, "version", found->report.version);
+        prof_json_bool(object, "recognised", i < prof_runtimes.readable_count);
+        if (i >= prof_runtimes.readable_count) {
+            prof_json_text(object, "reason", found->report.refusal);
+        }
+    }
+}
+
 static void add_limits(prof_json document)
 {
     prof_json memory = prof_json_object(document, "memory");
@@ -82,6 +99,7 @@ static bool write_status(prof_exchange *exchange)
     add_workers(prof_json_array(document, "workers"));
     prof_describe_captures(prof_json_array(document, "running"), exchange, true);
     add_limits(document);
+    add_runtimes(prof_json_array(document, "runtimes"));
 
     prof_json continuous = prof_json_array(document, "continuous");
     for (prof_event event = 0; event < PROF_EVENT_END; event++) {

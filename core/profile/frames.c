@@ -1,0 +1,87 @@
+/* prof_view_keep_frames: the view `frames`. It shortens stacks, and drops no sample. */
+#include <string.h>
+
+#include "base/memory.h"
+#include "profile/view.h"
+
+const char *const prof_frames_names[PROF_FRAMES_END] = {"all", "script", "native"};
+
+typedef enum {
+    NATIVE,
+    SCRIPT,
+    EITHER, /* what a wait was for, and what was lost */
+} side;
+
+static side side_of(const prof_function *function)
+{
+    static const prof_frame native_markers[] = {
+        PROF_FRAME_JIT,     PROF_FRAME_JIT_PCRE,       PROF_FRAME_JIT_LUA,
+        PROF_FRAME_JIT_PHP, PROF_FRAME_NATIVE_SKIPPED, PROF_FRAME_UNWIND_STOPPED,
+    };
+
+    if (function->naming != PROF_NAMED_BY_MARKER) {
+        return function->naming == PROF_NAMED_BY_SCRIPT ? SCRIPT : NATIVE;
+    }
+    for (size_t i = 0; i < PROF_COUNT_OF(native_markers); i++) {
+        if (strcmp(function->name, prof_marker_name(native_markers[i])) == 0) {
+            return NATIVE;
+        }
+    }
+    return strcmp(function->name, prof_marker_name(PROF_FRAME_SCRIPT_UNREADABLE)) == 0 ? SCRIPT
+                                                                                       : EITHER;
+}
+
+/* A stack that has only frames of the other side gets `stand_in` for them. */
+static void shorten(prof_profile *profile, prof_sample *sample, const side *sides, side wanted,
+                    uint32_t stand_in)
+{
+    uint32_t sites[PROF_MAX_DEPTH];
+    uint32_t depth = 0;
+    bool needs_stand_in = true;
+
+    for (uint32_t i = 0; i < sample->depth; i++) {
+        needs_stand_in &= sides[sample->sites[i]] != wanted;
+    }
+    for (uint32_t i = 0; i < sample->depth; i++) {
+        side own = sides[sample->sites[i]];
+
+        if (own == wanted || own == EITHER) {
+            sites[depth++] = sample->sites[i];
+        } else if (needs_stand_in) {
+            sites[depth++] = stand_in;
+            needs_stand_in = false;
+        }
+    }
+    uint32_t stack = prof_map_put(&profile->stacks, sites, depth * sizeof(*sites), NULL);
+    if (stack != PROF_NO_INDEX) {
+        sample->sites = prof_map_key(&profile->stacks, stack);
+        sample->depth = depth;
+    }
+}
+
+bool prof_view_keep_frames(prof_profile *profile, prof_frames_shown shown)
+{
+    bool wants_script = shown == PROF_FRAMES_SCRIPT;
+
+    if (shown == PROF_FRAMES_ALL || (!wants_script && !profile->has_scripts)) {
+        return true;
+    }
+    if (!profile->has_scripts) {
+        prof_profile_note(profile, "frames=script found no script frames. /status lists the "
+                                   "runtimes that were recognised.");
+    }
+    uint32_t stand_in =
+        prof_profile_add_marker_site(profile, wants_script ? "[native code]" : "[script code]");
+    side *sides = prof_alloc(profile->sites.count, sizeof(*sides));
+    bool is_ready = sides != NULL && stand_in != PROF_NO_INDEX;
+
+    for (uint32_t i = 0; is_ready && i < profile->sites.count; i++) {
+        sides[i] = side_of(prof_profile_function(profile, prof_profile_site(profile, i)->function));
+    }
+    for (size_t i = 0; is_ready && i < prof_profile_sample_count(profile); i++) {
+        shorten(profile, prof_profile_sample(profile, i), sides, wants_script ? SCRIPT : NATIVE,
+                stand_in);
+    }
+    prof_free(sides);
+    return is_ready && !prof_profile_failed(profile);
+}

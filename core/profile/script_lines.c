@@ -1,0 +1,115 @@
+#include "profile/script_lines.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* lua-resty-core implements ngx.md5, ngx.re and their like in Lua. */
+bool prof_is_own_script(const char *file)
+{
+    return file[0] != '\0' && strstr(file, "/resty/core/") == NULL;
+}
+
+static const prof_function *function_at(const prof_profile *profile, const prof_sample *sample,
+                                        uint32_t depth)
+{
+    return prof_profile_function(profile,
+                                 prof_profile_site(profile, sample->sites[depth])->function);
+}
+
+/* Returns the library of the native frame that runs the script frame at `depth`, or NULL. */
+static const char *interpreter_of(const prof_profile *profile, const prof_sample *sample,
+                                  uint32_t depth)
+{
+    for (; depth < sample->depth; depth++) {
+        if (prof_profile_site(profile, sample->sites[depth])->object != PROF_NO_INDEX) {
+            return function_at(profile, sample, depth)->object_name;
+        }
+    }
+    return NULL;
+}
+
+/* The first builtin below the frame at `owner`; else the first code outside the interpreter. */
+static const char *callee_of(const prof_profile *profile, const prof_sample *sample, uint32_t owner)
+{
+    const char *interpreter = interpreter_of(profile, sample, owner);
+    const char *outside = NULL;
+
+    for (uint32_t depth = owner; depth-- > 0;) {
+        const prof_function *function = function_at(profile, sample, depth);
+
+        if (function->naming == PROF_NAMED_BY_SCRIPT) {
+            return function->linker_name[0] != '\0' ? function->linker_name : function->name;
+        }
+        if (outside != NULL || function->object_name == interpreter) {
+            continue;
+        }
+        if (function->naming != PROF_NAMED_BY_MARKER) {
+            outside =
+                function->naming == PROF_NAMED_BY_OFFSET ? function->object_name : function->name;
+        } else if (depth == 0 &&
+                   strcmp(function->name, prof_marker_name(PROF_FRAME_JIT_LUA)) != 0 &&
+                   strcmp(function->name, prof_marker_name(PROF_FRAME_JIT_PHP)) != 0) {
+            outside = function->name;
+        }
+    }
+    return outside;
+}
+
+static bool find_line(const prof_profile *profile, const prof_sample *sample, prof_script_line *at)
+{
+    for (uint32_t depth = 0; depth < sample->depth; depth++) {
+        if (prof_is_own_script(function_at(profile, sample, depth)->file)) {
+            const prof_site *site = prof_profile_site(profile, sample->sites[depth]);
+
+            *at = (prof_script_line){callee_of(profile, sample, depth), site->function, site->line};
+            return true;
+        }
+    }
+    return false;
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+    const prof_script_line_total *a = left;
+    const prof_script_line_total *b = right;
+    int64_t change_a = llabs(a->total - a->base_total);
+    int64_t change_b = llabs(b->total - b->base_total);
+    int order = (change_a < change_b) - (change_a > change_b);
+
+    order = order ? order : (a->at.function > b->at.function) - (a->at.function < b->at.function);
+    order = order ? order : (a->at.line > b->at.line) - (a->at.line < b->at.line);
+    return order ? order
+                 : strcmp(a->at.callee != NULL ? a->at.callee : "",
+                          b->at.callee != NULL ? b->at.callee : "");
+}
+
+bool prof_script_lines_sum(prof_buffer *rows, const prof_profile *profile, const prof_view *view)
+{
+    prof_map totals = PROF_MAP_OF(prof_script_line_total);
+
+    for (size_t i = 0; profile->has_scripts && i < prof_profile_sample_count(profile); i++) {
+        const prof_sample *sample = prof_profile_sample(profile, i);
+        prof_script_line at;
+        prof_script_line_total *row =
+            find_line(profile, sample, &at) ? prof_map_slot(&totals, &at, sizeof(at), NULL) : NULL;
+
+        if (row != NULL) {
+            row->at = at;
+            row->total += prof_view_weigh(view, sample->amount);
+            row->base_total += prof_view_weigh(view, sample->base);
+        }
+    }
+    for (uint32_t i = 0; i < totals.count; i++) {
+        const prof_script_line_total *row = prof_map_value(&totals, i);
+        if ((row->total | row->base_total) != 0) {
+            prof_buffer_append(rows, row, sizeof(*row));
+        }
+    }
+    if (rows->length > 0) {
+        qsort(rows->data, PROF_ITEM_COUNT(rows, prof_script_line_total),
+              sizeof(prof_script_line_total), compare_lines);
+    }
+    bool failed = totals.failed || rows->failed;
+    prof_map_free(&totals);
+    return !failed;
+}
