@@ -18,6 +18,7 @@ static bool fails_or_is_whole(prof_renderer *render, long allowed, prof_buffer *
     sketch_init(&profile);
     sketch_add_random(&profile, 1, 5);
     sketch_add(&profile, "main;a<a long list of template arguments>(and of parameters too)", 1);
+    sketch_add(&profile, "main;lua|/app/a.lua|f|1|2;[script frames unreadable];md5", 9);
     sketch_add_requests(&profile, "/", 1);
 
     failing_begin(allowed >= 0 ? allowed : LONG_MAX, FAILING_ONCE);

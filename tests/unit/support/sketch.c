@@ -47,8 +47,22 @@ static uint32_t add_object(prof_profile *profile, const char *name)
                                    prof_profile_printf(profile, "/sketch/%s", name));
 }
 
+static uint32_t add_script_frame(prof_profile *profile, char *fields)
+{
+    prof_script script;
+
+    script.language = strsep(&fields, "|");
+    script.file = strsep(&fields, "|");
+    script.name = strsep(&fields, "|");
+    script.first_line = (uint32_t)strtoul(fields, &fields, 10);
+    return prof_profile_add_script_site(profile, &script, (uint32_t)strtoul(fields + 1, NULL, 10));
+}
+
 static uint32_t add_frame(prof_profile *profile, char *frame)
 {
+    if (strncmp(frame, "lua|", 4) == 0 || strncmp(frame, "php|", 4) == 0) {
+        return add_script_frame(profile, frame);
+    }
     if (frame[0] == '[') {
         return prof_profile_add_marker_site(profile, frame);
     }

@@ -19,7 +19,8 @@ prof_labels sketch_labels(prof_profile *profile, const char *server, const char 
 /*
  * Adds `count` samples of one period each, and returns them for the caller to adjust (`base`, say).
  * `stack` is "main;a;libz.so.1!deflate;[jit]", root first. A function is in the program "nginx"
- * unless it names an object, and one in brackets is a marker. Adds the worker if it is new.
+ * unless it names an object, and one in brackets is a marker. A script's frame is
+ * "lua|FILE|NAME|FIRST LINE|LINE", or the same with "php". Adds the worker if it is new.
  */
 prof_sample *sketch_add_labelled(prof_profile *profile, const char *stack, int64_t count,
                                  prof_labels labels);
