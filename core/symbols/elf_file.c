@@ -80,7 +80,10 @@ static bool read_headers(prof_elf *elf)
                           ? prof_import.elf_begin(elf->descriptor, ELF_C_READ, NULL)
                           : prof_import.elf_memory(elf->contents.data, elf->contents.size);
         read = parsed != NULL && copy_headers(elf, parsed);
-        *elf->out_of_memory |= errno == ENOMEM;
+        /* Under ulimit -v, a malloc that finds no room for an arena succeeds but sets errno. */
+        *elf->out_of_memory |=
+            errno == ENOMEM && (!read || elf->segment_count < elf->header.e_phnum ||
+                                elf->section_count < elf->header.e_shnum);
         prof_import.elf_end(parsed);
     }
     if (!read) {
