@@ -105,7 +105,8 @@ static bool parse_amount(const char *text, const unit *units, int64_t bare_facto
         }
         bool is_bare = *text == '\0' && previous_factor == INT64_MAX;
         int64_t factor = is_bare ? bare_factor : read_unit(&text, units);
-        if (factor == 0 || factor >= previous_factor) {
+        bool splits_a_byte = factor == 1 && number != __builtin_floor(number);
+        if (factor == 0 || factor >= previous_factor || splits_a_byte) {
             return false;
         }
         total += number * (double)factor;
@@ -150,6 +151,8 @@ static bool read_zone(const char *text, int *seconds_east)
 
     if (*text == 'Z' || *text == 'z') {
         text++;
+    } else if (strncasecmp(text, "UTC", 3) == 0 || strncasecmp(text, "GMT", 3) == 0) {
+        text += 3;
     } else {
         /* In a query, an unescaped plus sign has become a space. */
         text += *text == '+' || *text == '-';
@@ -165,6 +168,16 @@ static bool read_zone(const char *text, int *seconds_east)
     return *skip_spaces(text) == '\0';
 }
 
+/* They may be left out. */
+static bool read_seconds(const char **text, int *seconds, double *fraction)
+{
+    if (**text != ':') {
+        return true;
+    }
+    (*text)++;
+    return read_field(text, 2, "", 59, seconds) && (**text != '.' || read_decimal(text, fraction));
+}
+
 static bool parse_rfc3339(const char *text, int64_t *unix_ns)
 {
     struct tm parts = {0};
@@ -175,9 +188,8 @@ static bool parse_rfc3339(const char *text, int64_t *unix_ns)
         !read_field(&text, 2, "-", 12, &parts.tm_mon) ||
         !read_field(&text, 2, "Tt ", 31, &parts.tm_mday) ||
         !read_field(&text, 2, ":", 23, &parts.tm_hour) ||
-        !read_field(&text, 2, ":", 59, &parts.tm_min) ||
-        !read_field(&text, 2, "", 59, &parts.tm_sec) ||
-        (*text == '.' && !read_decimal(&text, &fraction)) ||
+        !read_field(&text, 2, "", 59, &parts.tm_min) ||
+        !read_seconds(&text, &parts.tm_sec, &fraction) ||
         !read_zone(skip_spaces(text), &seconds_east)) {
         return false;
     }

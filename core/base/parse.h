@@ -11,7 +11,7 @@ bool prof_parse_integer(const char *text, int64_t *value);
 /* Parses seconds, or units from ms to days: "30", "0.5", "500ms", "5 mins", "1h30m". */
 bool prof_parse_duration(const char *text, int64_t *nanoseconds);
 
-/* Parses bytes, or powers of 1024: "4096", "512k", "64m", "1.5GiB". */
+/* Parses bytes, or powers of 1024: "4096", "512k", "64m", "1.5GiB", but not "0.5". */
 bool prof_parse_size(const char *text, int64_t *bytes);
 
 /* Parses Unix seconds or RFC 3339, with any fraction: "1767225600", "2026-01-01T01:00:00Z". */

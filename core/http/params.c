@@ -1,7 +1,10 @@
 #include "http/params.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
+
+#include "base/parse.h"
 
 #define LONGEST_FIELD 4096
 #define MOST_FIELDS 64
@@ -95,10 +98,25 @@ static bool refuse_name(const char *name, prof_param_set accepted, prof_error *e
     return false;
 }
 
+static bool lacks_only_a_zone(const char *time)
+{
+    char in_utc[64];
+    int64_t unused;
+
+    return snprintf(in_utc, sizeof(in_utc), "%sZ", time) < (int)sizeof(in_utc) &&
+           prof_parse_time(in_utc, &unused);
+}
+
 static bool refuse_value(prof_param param, const char *name, const char *value, prof_error *error)
 {
     prof_buffer accepts = {0};
 
+    if ((param == PROF_PARAM_FROM || param == PROF_PARAM_UNTIL) && lacks_only_a_zone(value)) {
+        prof_fail(error, PROF_BAD_PARAMETER, "the time \"%s\" in parameter \"%.80s\" has no zone",
+                  value, name);
+        return prof_hint(error, "End it as RFC 3339 does: with Z for UTC, or with an offset such "
+                                "as +01:00 or -05:00. `date +%%:z` prints yours.");
+    }
     prof_fail(error, PROF_BAD_PARAMETER, "bad value \"%.80s\" for parameter \"%.80s\"", value,
               name);
     prof_param_describe(&accepts, param);

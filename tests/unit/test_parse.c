@@ -83,7 +83,8 @@ TEST(sizes)
     static const example examples[] = {
         {"4096", 4096},   {"512k", 524288},  {"64M", 67108864}, {"1.5GiB", 1610612736},
         {"1 byte", 1},    {"1m1k", 1049600}, {"1t", REFUSED},   {"k", REFUSED},
-        {"-1k", REFUSED}, {"1s", REFUSED},
+        {"-1k", REFUSED}, {"1s", REFUSED},   {"0.5", REFUSED},  {"1.5 bytes", REFUSED},
+        {"0.5k", 512},    {"4096.0", 4096},
     };
     check(prof_parse_size, examples, PROF_COUNT_OF(examples));
 }
@@ -119,6 +120,12 @@ TEST(times)
         {"2026-13-01T00:00:00Z", REFUSED},
         {"2026-01-00T00:00:00Z", REFUSED},
         {"2026-01-01T24:00:00Z", REFUSED},
+        {"2026-01-01 00:00:00 UTC", NEW_YEAR},
+        {"2026-01-01T01:00+01:00", NEW_YEAR},
+        {"2026-01-01T00:00:00 UTC+1", REFUSED},
+        {"2026-01-01T00:00:00 CST", REFUSED},
+        {"2026-01-01T00:00:Z", REFUSED},
+        {"2026-01-01T00:00", REFUSED},
         {"2026-01-01T00:00:00", REFUSED},
         {"2026-01-01T00:00:00+01", REFUSED},
         {"2026-01-01T00:00:00Zulu", REFUSED},

@@ -81,7 +81,7 @@ def test_bad_times_are_explained(past):
     assert "until is 0" in server.profiler("recent", expect=400, until=0, seconds=5).text
     assert "it is now" in server.profiler("recent", expect=404, until=now + 3600).text
     assert "future" in server.profiler("recent", expect=400, **{"from": now * 2}).text
-    assert "RFC 3339" in server.profiler("recent", expect=400, until="2026-01-01T00:00:00").text
+    assert "has no zone" in server.profiler("recent", expect=400, until="2026-01-01T00:00:00").text
     assert "RFC 3339" in server.profiler("recent", expect=400, until="2026-02-30T00:00:00Z").text
     server.profiler("recent", expect=400, **{"from": now - 9, "until": now, "seconds": 9})
     assert "/recent" in server.profiler("profile", expect=400, base="before").text
