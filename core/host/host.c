@@ -3,12 +3,24 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 prof_process_info prof_process;
+
+static struct stat first_root;
 
 void prof_host_install(const prof_host *host)
 {
     prof_process.host = *host;
+    stat("/", &first_root);
+}
+
+bool prof_root_has_changed(void)
+{
+    struct stat root;
+
+    return first_root.st_ino != 0 && stat("/", &root) == 0 &&
+           (root.st_dev != first_root.st_dev || root.st_ino != first_root.st_ino);
 }
 
 const char *prof_directive_name(prof_directive directive)

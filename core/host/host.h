@@ -21,6 +21,9 @@ typedef struct {
 const char *prof_directive_name(prof_directive directive);
 prof_config_line prof_directive_line(prof_directive directive, const char *value);
 
+/* Tells whether this process has called chroot since the configuration was read. */
+bool prof_root_has_changed(void);
+
 /* Writes a line to the server's error log, outside any request. Not signal-safe. */
 void prof_log(prof_log_level level, const char *format, ...) PROF_PRINTF(2);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "host/host.h"
 #include "symbols/packages.h"
 
 #define MUCH_UNNAMED 0.10     /* of all frames */
@@ -57,7 +58,12 @@ static bool note_files(prof_profile *profile, const prof_object_outcome *outcome
             told_unreadable = true;
         }
     }
-    if (replaced.text.length > 0) {
+    if (replaced.text.length > 0 && prof_root_has_changed()) {
+        prof_profile_note(profile,
+                          "Outside the workers' chroot, so some functions have no name: %s. Copy "
+                          "these files to the same paths inside it; no restart is needed.",
+                          replaced.text.data);
+    } else if (replaced.text.length > 0) {
         prof_profile_note(profile,
                           "Replaced or removed on disk since the server started, so some functions "
                           "have no name: %s. Restart the server, or put the old build in the "

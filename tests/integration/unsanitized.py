@@ -13,6 +13,7 @@ LEFT_OUT = {
     r"test_demo\.py": "it builds and starts servers of its own",
     r"test_a_crash_fails_the_test": "ASan reports the crash that it causes",
     r"test_no_proc": "ASan reads its options and the address space from /proc",
+    r"test_little_address_space|test_a_chroot": "ASan needs more address space, and /proc",
     r"test_every_route_works_with_every_allocator|test_a_fragmented": "ASan is the allocator",
     r"test_prefork_stops_while_its_children_are_in_malloc": (
         "ASan's malloc locks even in one thread, so such a child can hang without the module too"

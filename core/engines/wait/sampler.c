@@ -7,13 +7,18 @@
 #include "capture/record.h"
 #include "engines/wait/inspect.h"
 #include "engines/wait/stuck.h"
+#include "engines/wait/task.h"
 #include "host/host.h"
+#include "store/workers.h"
 
 /* A thread that has just gone to sleep on a busy core may have no channel for a few ticks. */
 #define NAMING_PATIENCE (100 * PROF_MILLISECOND)
 
 /* At most this fraction of a wait passes without asking /proc whether it goes on. */
 #define TRUSTED_PART 10
+
+/* So many rounds with the main thread asleep and never named show that the kernel names none. */
+#define ROUNDS_WITHOUT_CHANNEL 5
 
 /* The last wait that a thread was seen in. */
 typedef struct {
@@ -29,6 +34,8 @@ struct prof_wait_sampler {
     prof_inspector inspector;
     prof_stuck_workers stuck;
     bool noted_no_stacks;
+    bool has_channels;
+    unsigned rounds_without_channel;
     last_wait last[PROF_MAX_THREADS];
 };
 
@@ -71,8 +78,10 @@ static void give_up_naming(const prof_wait_sampler *sampler, prof_capture *captu
     } else {
         prof_wait_without_stack(&trace, &last->thread, PROF_FRAME_WAIT_OTHER);
         record_first(capture, last, &trace, 0);
-        prof_record_note(capture, "[wait: other] includes waits that the kernel did not name, as "
-                                  "happens to short ones on a busy core.");
+        if (sampler->has_channels) {
+            prof_record_note(capture, "[wait: other] includes waits that the kernel did not name, "
+                                      "as happens to short ones on a busy core.");
+        }
     }
 }
 
@@ -126,6 +135,21 @@ static bool sample_thread(prof_wait_sampler *sampler, prof_capture *capture, siz
     return result != PROF_INSPECT_IDLE;
 }
 
+/* The main thread is asked because it sleeps most: in a threaded server, all the time. */
+static void check_channels(prof_wait_sampler *sampler, prof_capture *capture)
+{
+    prof_channel channel;
+
+    if (sampler->has_channels || sampler->rounds_without_channel == ROUNDS_WITHOUT_CHANNEL ||
+        !prof_task_channel(0, prof_self.pid, &channel)) {
+        return;
+    }
+    sampler->has_channels = channel.name[0] != '\0';
+    if (!sampler->has_channels && ++sampler->rounds_without_channel == ROUNDS_WITHOUT_CHANNEL) {
+        prof_record_note(capture, PROF_NO_CHANNEL_NOTE);
+    }
+}
+
 static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
 {
     if (sampler->inspector.calls_are_forbidden && !sampler->noted_no_stacks) {
@@ -164,6 +188,9 @@ prof_wait_round prof_wait_sampler_run(prof_wait_sampler *sampler, prof_capture *
     if (prof_process.host.has_event_loop) {
         round.is_quiet &=
             !prof_stuck_sample(&sampler->stuck, capture, sampler->inspector.only_locks);
+    }
+    if (sampler->inspector.calls_are_forbidden) {
+        check_channels(sampler, capture);
     }
     note_limits(sampler, capture);
     return round;

@@ -82,6 +82,9 @@ static void sample_worker(prof_capture *capture, pid_t pid, prof_ref participant
         /* If it has used no CPU, it has been in this call all along. */
         last = cpu_ns == 0 ? capture->started_ns : now;
     }
+    if (channel.name[0] == '\0' && cpu_ns == 0) {
+        prof_record_note(capture, PROF_NO_CHANNEL_NOTE);
+    }
     prof_frame kind = prof_kind_of_channel(&channel);
     if (last > 0 && last < now && (!only_locks || kind == PROF_FRAME_WAIT_LOCK)) {
         bool is_new = atomic_exchange(&shared[LAST_WAIT], cpu_ns + 1) != cpu_ns + 1;

@@ -79,3 +79,26 @@ def test_the_screen_names_the_caller_that_leaks_into_a_pool(serve):
     text = capture.get(format="text").text
     assert "< apr_palloc < workload_pool_leak <" in " ".join(text.split())
     assert len(text.splitlines()) <= 40
+
+
+FFI_LEAK = """
+location /ffi {
+    content_by_lua_block {
+        local ffi = require "ffi"
+        ffi.cdef "void *malloc(size_t);"
+        ngx.say(ffi.C.malloc(16 * 2^20) ~= nil)
+    }
+}
+"""
+
+
+@pytest.mark.parametrize("continuous", ["off", "heap"])
+def test_a_leak_through_the_ffi_is_found_or_its_cause_is_named(serve, continuous):
+    http = f"profiler_continuous {continuous};"
+    server = serve("nginx", workers=1, lua=True, server=FFI_LEAK, http=http)
+    assert server.get("/ffi").text == "true\n"
+    with Capture(server, event="heap") as capture:
+        server.get("/ffi")
+    profile = capture.json(location="/ffi")
+    assert profile["total"] == pytest.approx((16 << 20) * (continuous == "heap"), abs=2 << 20)
+    assert any("ffi.C.malloc" in each and "continuous heap;" in each for each in profile["notes"])

@@ -1,15 +1,17 @@
 """Whatever the host withholds, each engine gives a profile or says why not, and service goes on."""
 
 import contextlib
+import gzip
 import os
 import re
+import subprocess
 
 import pytest
 from harness import BUILD, Capture, features, parse_collapsed
 from harness.client import Requests
 from harness.contract import complaint, emptied
 from harness.engines import check_answer, record, rounds, start, visit_routes, working
-from harness.processes import read_proc
+from harness.processes import read_proc, threads
 from harness.server import WORKER_USER
 
 ACTIVITY = {"burn": 60, "churn": 20_000_000, "leak": 4_000_000, "sleep": 60, "mutex": 60}
@@ -182,3 +184,51 @@ def test_a_full_region(kind, serve):
     assert capture.stacks().total() == pytest.approx(capture.kernel_total, rel=0.3)
     stacks = record(emptied(server), working(server)[:1], lambda: server.work(burn=100))
     assert stacks["cpu/timer"].under("workload_burn") > 0 == stacks["cpu/timer"].under("[lost]")
+
+
+@both_hosts
+def test_little_address_space(kind, serve):
+    """Too little for the arena that glibc wants for the render thread."""
+    server = serve(kind, workers=1)
+    pid = server.work(burn=1)
+    limit = (int(re.search(r"VmSize:\s*(\d+)", read_proc(pid, "status"))[1]) << 10) + (40 << 20)
+    user = {"user": WORKER_USER.pw_uid, "group": WORKER_USER.pw_gid} if WORKER_USER else {}
+    subprocess.run(["prlimit", f"--pid={pid}", f"--as={limit}"], check=True, **user)
+    with Capture(server) as capture:
+        server.work(burn=100)
+    assert capture.stacks().under("workload_burn") > 0
+    assert b"workload_burn" in gzip.decompress(capture.get(format="pprof").body)
+
+
+@pytest.mark.skipif(not WORKER_USER, reason="only root may change its root")
+def test_a_chroot_is_not_taken_for_an_upgrade(serve):
+    server = serve("prefork", workers=1, main="ChrootDir @DIR@")
+    with Capture(server) as capture:
+        server.work(hidden=100)
+    (note,) = [each for each in capture.json()["notes"] if "libworkload.so" in each]
+    assert "chroot" in note and "Replaced" not in note
+
+    # The advice works.
+    library = server.install("fixtures/libworkload.so")
+    server.write(library.relative_to("/"), library.read_bytes())
+    assert "libworkload.so" not in " ".join(capture.json()["notes"])
+
+
+@pytest.mark.skipif(not WORKER_USER, reason="only a child that changed its user needs wchan")
+def test_a_kernel_that_names_no_wait(serve):
+    server = serve("event", workers=1, threads=2, wrapper=in_mount_namespace("true"))
+
+    def notes(event):
+        with Capture(server, event=event) as capture:
+            server.work(sleep=200)
+        return " ".join(capture.json()["notes"])
+
+    assert "wchan" not in notes("block")
+    (pid,) = server.worker_pids()
+    zero = server.write("wchan", "0")
+    for thread in threads(pid):
+        mount = ["mount", "--bind", zero, f"/proc/{pid}/task/{thread}/wchan"]
+        subprocess.run(["nsenter", f"--target={server.process.pid}", "--mount", *mount], check=True)
+    for event in ("block", "lock"):
+        said = notes(event)
+        assert "no wchan" in said and "busy core" not in said

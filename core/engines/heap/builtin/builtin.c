@@ -3,6 +3,9 @@
 
 #include <stdio.h>
 
+#include <dlfcn.h>
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/thread.h"
 #include "capture/captures.h"
@@ -35,7 +38,13 @@ typedef struct {
     int64_t undecided; /* what this worker has added to UNDECIDED_NOTE */
 } builtin_session;
 
+/* It stores the address in its own heap and in compiled code, where nothing can be patched. */
+#define LUAJIT_NOTE                                                                                \
+    "LuaJIT's ffi.C.malloc and ffi.C.free are not seen if Lua first used them before the heap "    \
+    "was recorded, so a leak there shows as 0. `%s` sees them, unless init_by_lua used them."
+
 static prof_install_result installed;
+static bool has_luajit;
 static bool needs_second_look;
 static bool continuous_has_failed;
 
@@ -44,6 +53,7 @@ static prof_install_result install(void)
     prof_error unused;
 
     prof_own_work_begin();
+    has_luajit = dlsym(RTLD_DEFAULT, "luaJIT_setmode") != NULL;
     prof_install_result result =
         prof_hooks_are_possible(&unused) ? prof_hooks_install() : PROF_INSTALL_FAILED;
     if (result == PROF_INSTALL_FAILED && prof_accounting_is_empty() &&
@@ -72,6 +82,13 @@ static void note_large_pieces(prof_capture *capture)
 
 static void note_limits(prof_capture *capture)
 {
+    if (has_luajit) {
+        char note[sizeof(LUAJIT_NOTE) + sizeof(prof_config_line)];
+
+        snprintf(note, sizeof(note), LUAJIT_NOTE,
+                 prof_directive_line(PROF_DIRECTIVE_CONTINUOUS, "heap").text);
+        prof_record_note(capture, note);
+    }
     note_large_pieces(capture);
     if (installed == PROF_INSTALLED_FOR_NOW) {
         prof_record_note(capture,
