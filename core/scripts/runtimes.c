@@ -4,12 +4,14 @@
 
 #include "base/thread.h"
 #include "capture/record.h"
+#include "scripts/php/php.h"
 
 /* More than httpd's ThreadLimit is in practice. A thread beyond it has no script frames. */
 #define THREAD_BITS 11
 #define THREAD_SLOTS (1U << THREAD_BITS)
 
 static const prof_runtime *const known[] = {
+    &prof_php_runtime,
     NULL,
 };
 
