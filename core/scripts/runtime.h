@@ -41,6 +41,9 @@ typedef struct {
 
     /* Optional. Runs after the last native frame, also if the walk stopped or could not start. */
     void (*finish)(prof_script_walk *walk);
+
+    /* Optional. Returns the top of the runtime's own native stack that holds `sp`, or 0. */
+    uintptr_t (*find_stack_top)(prof_script_walk *walk, uintptr_t sp);
 } prof_runtime;
 
 /* Bytes in this process, which need not be readable. They end at a NUL, if they hold one. */

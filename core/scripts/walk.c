@@ -38,10 +38,23 @@ static void finish(prof_walk_hook *hook)
     }
 }
 
+static uintptr_t find_stack_top(prof_walk_hook *hook, uintptr_t sp)
+{
+    prof_runtime_walk *each = ((prof_scripts_hook *)hook)->runtimes;
+    uintptr_t top = 0;
+
+    for (size_t i = 0; i < prof_runtimes.readable_count && top == 0; i++) {
+        if (each[i].runtime->find_stack_top != NULL) {
+            top = each[i].runtime->find_stack_top(&each[i].walk, sp);
+        }
+    }
+    return top;
+}
+
 void prof_scripts_hook_init(prof_scripts_hook *scripts, prof_table *names, pid_t thread,
                             bool is_other_thread)
 {
-    scripts->hook = (prof_walk_hook){begin, visit, finish};
+    scripts->hook = (prof_walk_hook){begin, visit, finish, find_stack_top};
     scripts->names = names;
     scripts->stack = (prof_stack){0};
     memset(scripts->checked_pages, 0, sizeof(scripts->checked_pages));

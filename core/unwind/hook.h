@@ -59,6 +59,9 @@ struct prof_walk_hook {
     bool (*visit)(prof_walk_hook *hook, prof_native_frame *native);
 
     void (*finish)(prof_walk_hook *hook);
+
+    /* Returns the top of the stack that holds `sp`, which is not the thread's own, or 0. */
+    uintptr_t (*find_stack_top)(prof_walk_hook *hook, uintptr_t sp);
 };
 
 #endif

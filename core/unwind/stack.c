@@ -20,6 +20,7 @@
 
 /* Less than the gap that Linux leaves between the main stack and other mappings. */
 #define MAX_STACK_SIZE ((uintptr_t)64 << 20)
+#define MAX_OTHER_STACK ((uintptr_t)128 << 10) /* each walk checks its pages anew */
 #define KERNEL_SIGSET_SIZE 8
 
 static bool probe_works;
@@ -156,6 +157,16 @@ static prof_stack check_down_to(uintptr_t sp, uintptr_t top, _Atomic uintptr_t *
     }
     low = low > wanted ? low : wanted;
     return (prof_stack){.address = low, .bytes = (const uint8_t *)low, .size = top - low};
+}
+
+prof_stack prof_stack_between(uintptr_t sp, uintptr_t top)
+{
+    _Atomic uintptr_t unchecked = 0;
+
+    if (top <= sp) {
+        return (prof_stack){0};
+    }
+    return check_down_to(sp, top - sp < MAX_OTHER_STACK ? top : sp + MAX_OTHER_STACK, &unchecked);
 }
 
 prof_stack prof_stack_above(uintptr_t sp)

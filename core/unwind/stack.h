@@ -20,6 +20,9 @@ void prof_stack_init(void);
 /* Returns the calling thread's stack from the red zone of `sp` up. Empty if `sp` is elsewhere. */
 prof_stack prof_stack_above(uintptr_t sp);
 
+/* The same for another stack that it runs on, such as a fiber's, whose `top` need not be right. */
+prof_stack prof_stack_between(uintptr_t sp, uintptr_t top);
+
 /* Tells whether `size` bytes at `address` can be read, at one system call a page. Keeps errno. */
 bool prof_is_readable(uintptr_t address, size_t size);
 

@@ -207,7 +207,7 @@ static size_t walk(const prof_registers *leaf, prof_stack stack, output out)
     }
 }
 
-/* For a stack that cannot be read, such as a fiber's. `address` is 0 if even the leaf is unknown.
+/* For a stack that cannot be read. `address` is 0 if even the leaf is unknown.
  */
 static size_t leaf_only(uintptr_t address, output out)
 {
@@ -217,6 +217,14 @@ static size_t leaf_only(uintptr_t address, output out)
     }
     prof_frames_append(&out.list, PROF_FRAME_UNWIND_STOPPED);
     return finish(&out);
+}
+
+static prof_stack find_stack(uintptr_t sp, prof_walk_hook *hook)
+{
+    prof_stack own = prof_stack_above(sp);
+
+    return own.size > 0 || hook == NULL ? own
+                                        : prof_stack_between(sp, hook->find_stack_top(hook, sp));
 }
 
 size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH], prof_held *held,
@@ -237,7 +245,7 @@ size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH]
         held->call_argument = leaf.value[PROF_SECOND_ARGUMENT];
     }
 
-    prof_stack stack = prof_stack_above(leaf.value[PROF_SP]);
+    prof_stack stack = find_stack(leaf.value[PROF_SP], hook);
     return stack.size > 0 ? walk(&leaf, stack, out) : leaf_only(leaf.pc, out);
 }
 
@@ -248,7 +256,7 @@ __attribute__((noinline)) size_t prof_unwind_here(size_t skip, prof_frame frames
     prof_registers leaf = {.known = PROF_CAPTURED_REGISTERS};
 
     leaf.pc = prof_capture_registers(&leaf.value);
-    prof_stack stack = prof_stack_above(leaf.value[PROF_SP]);
+    prof_stack stack = find_stack(leaf.value[PROF_SP], hook);
     if (stack.size > 0) {
         return walk(&leaf, stack, out);
     }

@@ -64,6 +64,8 @@ def pointers(graph):
         "unwind/unwind.c:begin": ITS_ARGUMENT,
         "unwind/unwind.c:step_and_observe": ITS_ARGUMENT,
         "unwind/unwind.c:finish": ITS_ARGUMENT,
+        "unwind/unwind.c:find_stack": ITS_ARGUMENT,
+        "scripts/walk.c:find_stack_top": runtime_callbacks(graph, "find_stack_top"),
         "scripts/walk.c:visit": runtime_callbacks(graph, "visit"),
         "scripts/walk.c:finish": runtime_callbacks(graph, "finish"),
         "unwind/objects.c:add": ["store/dictionary.c:prof_dictionary_add_object"],

@@ -13,11 +13,18 @@
 #define ROW_PROBES 8
 #define ENOUGH_JUMPS 3
 
+/* clang-format off */
 static const prof_php_layout layouts[] = {
-    {7, 4, 488, 60, 64, 136},  {8, 0, 488, 68, 72, 144}, {8, 1, 488, 68, 72, 144},
-    {8, 2, 488, 80, 88, 152},  {8, 3, 488, 76, 80, 144}, {8, 4, 488, 96, 104, 168},
-    {8, 5, 512, 96, 104, 168},
+    /*     frame  fiber, its stack  op count, ops  file */
+    {7, 4,  488,     0,  0,         60,  64,       136},
+    {8, 0,  488,     0,  0,         68,  72,       144},
+    {8, 1,  488,  1664, 24,         68,  72,       144},
+    {8, 2,  488,  1672, 32,         80,  88,       152},
+    {8, 3,  488,  1656, 32,         76,  80,       144},
+    {8, 4,  488,  1744, 32,         96, 104,       168},
+    {8, 5,  512,  1768, 32,         96, 104,       168},
 };
+/* clang-format on */
 
 /* The start of zend_module_entry, and of the HashTable of them. */
 typedef struct {
@@ -106,7 +113,8 @@ static void find_interpreter_row(uintptr_t start, size_t size)
 
 /*
  * Warnings are raised from the cold part, which has no symbol. It is the other function that has
- * the interpreter's frame where jumps enter it. Other bytes can look like one jump, but not several.
+ * the interpreter's frame where jumps enter it. Other bytes can look like one jump, but not
+ * several.
  */
 static prof_php_code find_cold_part(uintptr_t start, size_t size)
 {

@@ -8,6 +8,8 @@
 typedef struct {
     unsigned major, minor;
     uint16_t current_frame; /* in zend_executor_globals: current_execute_data */
+    uint16_t current_fiber; /* likewise: current_fiber_context, or 0 before there were fibers */
+    uint16_t fiber_stack;   /* in zend_fiber_context: stack */
     uint16_t op_count;      /* the others in zend_op_array: last */
     uint16_t ops;           /* opcodes */
     uint16_t file;          /* filename, followed by line_start */

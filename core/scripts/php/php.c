@@ -76,7 +76,8 @@ static uintptr_t running_op(const prof_script_walk *walk, const prof_registers *
 
 static void name_own_work(prof_script_walk *walk, prof_script_text name)
 {
-    prof_frames_append(walk->out, prof_script_frame(walk, &(prof_script_function){.name = name}, 0));
+    prof_frames_append(walk->out,
+                       prof_script_frame(walk, &(prof_script_function){.name = name}, 0));
 }
 
 static bool visit(prof_script_walk *walk, prof_native_frame *native)
@@ -170,19 +171,40 @@ static void merge(const prof_php_calls *calls, prof_frame_list *list)
     }
 }
 
+static bool follow(prof_script_walk *walk, uintptr_t *address, size_t offset)
+{
+    return *address != 0 && prof_script_read(walk, *address + offset, address, sizeof(*address));
+}
+
 static void finish(prof_script_walk *walk)
 {
     const php_walk *state = walk->state;
     prof_php_calls calls;
-    uintptr_t innermost;
+    uintptr_t innermost = walk->thread_state;
 
-    if (walk->thread_state != 0 && walk->out->depth > 0 &&
-        prof_script_read(walk, walk->thread_state + prof_php.layout->current_frame, &innermost,
-                         sizeof(innermost)) &&
+    if (walk->out->depth > 0 && follow(walk, &innermost, prof_php.layout->current_frame) &&
         innermost != 0) {
         prof_php_read_calls(walk, innermost, state->op, &calls);
         merge(&calls, walk->out);
     }
+}
+
+/* Each fiber has a native stack. While one is entered, the globals are a step ahead of `sp`. */
+static uintptr_t find_stack_top(prof_script_walk *walk, uintptr_t sp)
+{
+    const prof_php_layout *layout = prof_php.layout;
+    uintptr_t address = walk->thread_state;
+    struct {
+        uintptr_t bottom;
+        size_t size;
+    } stack;
+
+    return layout->current_fiber != 0 && follow(walk, &address, layout->current_fiber) &&
+                   follow(walk, &address, layout->fiber_stack) &&
+                   prof_script_read(walk, address, &stack, sizeof(stack)) &&
+                   sp - stack.bottom < stack.size
+               ? stack.bottom + stack.size
+               : 0;
 }
 
 const prof_runtime prof_php_runtime = {
@@ -192,4 +214,5 @@ const prof_runtime prof_php_runtime = {
     .find_thread_state = find_thread_state,
     .visit = visit,
     .finish = finish,
+    .find_stack_top = find_stack_top,
 };
