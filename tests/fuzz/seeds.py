@@ -5,7 +5,7 @@ An input that once found a fault belongs here too.
 
 import sys
 from pathlib import Path
-from struct import pack
+from struct import pack, pack_into
 
 
 def words(*numbers):
@@ -53,7 +53,34 @@ RECORDS = [
     ),
 ]
 
+def php_memory(version, last_caller):
+    """A method that usort calls from a file's body, in the layout of PHP 8.2 or 8.5."""
+    base, top = 0x10000000, 1 << 17
+    count, ops, file = {2: (80, 88, 152), 5: (96, 104, 168)}[version]
+    memory = bytearray(words(0))
+
+    def put(data):
+        memory.extend(data + bytes(-len(data) % 8))
+        return base + len(memory) - len(data) - -len(data) % 8
+
+    def string(text):
+        return put(pack("=IIQQ", 1, 0x156, 0, len(text)) + text + bytes(8))
+
+    def call(kind, name, scope, flags, caller):
+        op = put(words(0, 0, 0, 12))
+        function = bytearray(words(kind, name, scope).ljust(184, b"\0"))
+        for at, value in ((count, 1), (ops, op), (file, string(b"/a.php"))):
+            pack_into("=Q", function, at, value)
+        return put(words(op, 0, 0, put(function), 0, flags, caller))
+
+    body = call(2, 0, 0, top, last_caller)
+    usort = call(1, string(b"usort"), 0, 0, body)
+    memory[:8] = words(call(2, string(b"compare"), put(words(2, string(b"A"))), top, usort))
+    return bytes([version, 0, 0, 6, 0, 1, 2, 0, 1, 0, *bytes(6)]) + memory
+
+
 SEEDS = {
+    "php": [php_memory(version, end) for version in (2, 5) for end in (0, 0x10001FF8, 0x10000130)],
     "params": [
         b"event=heap&seconds=1h30m&interval=1.5MiB&engine=timer&format=svg&reverse",
         b"Output=JSON&duration=.5&hz=99&group=server,+pid&group=thread&value=count&base=7\r\n",
