@@ -30,7 +30,7 @@ def unpack() -> None:
     UNPACKED.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=UNPACKED.parent) as folder:
         subprocess.run(["apt-get", "-qq", "download", *PACKAGES], cwd=folder, check=True)
-        for package in Path(folder).glob("*.deb"):
+        for package in sorted(Path(folder).glob("*.deb")):  # a later one replaces links
             subprocess.run(["dpkg-deb", "--extract", package, f"{folder}/root"], check=True)
         Path(folder, "root").rename(UNPACKED)
 
