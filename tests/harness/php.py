@@ -74,7 +74,7 @@ def settings(jit="off", main=""):
     }
 
 
-def run_command_line(program, arguments, hz, view="format=collapsed", jit="off"):
+def run_command_line(program, arguments, hz, view="", jit="off"):
     """Profiles PHP with driver.c. Returns its output, the view, the samples and their total ns."""
     options = [f"-d{name}={value}" for name, value in ini(jit).items()]
     if "OPcache" not in subprocess.check_output([program, "-n", "-v"], text=True):
@@ -83,7 +83,7 @@ def run_command_line(program, arguments, hz, view="format=collapsed", jit="off")
         driver = {
             "LD_PRELOAD": f"{SANITIZER or ''} {BUILD}/fixtures/libphp-driver.so",
             "DRIVER_HZ": str(hz),
-            "DRIVER_VIEW": view,
+            "DRIVER_VIEW": f"format=collapsed&{view}",
             "DRIVER_OUTPUT": output.name,
         }
         command = [program, "-n", *options, *map(str, arguments)]
