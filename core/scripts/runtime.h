@@ -23,8 +23,9 @@ typedef struct {
 } prof_runtime_report;
 
 typedef struct {
-    const char *name;     /* "LuaJIT" */
-    const char *language; /* "lua" */
+    const char *name;      /* "LuaJIT" */
+    const char *language;  /* "lua" */
+    const char *heap_note; /* optional: what a profile of memory cannot see of its heap */
 
     /* Tells whether the runtime is in this process, and fills `report`. Runs as a worker starts. */
     bool (*detect)(prof_runtime_report *report);

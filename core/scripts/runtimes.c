@@ -59,6 +59,15 @@ void prof_runtimes_note(prof_capture *capture, bool engine_walks_itself)
     if (engine_walks_itself && prof_runtimes.readable_count > 0) {
         prof_record_note(capture, "This engine walks stacks by itself, so it shows no script "
                                   "frames. The event's default engine does.");
+        return;
+    }
+    prof_event event = capture->settings.event;
+    for (size_t i = 0; i < prof_runtimes.readable_count; i++) {
+        const char *note = prof_runtimes.found[i].runtime->heap_note;
+
+        if (note != NULL && (event == PROF_EVENT_HEAP || event == PROF_EVENT_ALLOC)) {
+            prof_record_note(capture, note);
+        }
     }
 }
 
@@ -87,7 +96,10 @@ void prof_runtimes_enter_thread(void)
         if (runtime->find_thread_state != NULL && !knows_state[i]) {
             thread_slot *slot = slot_of(prof_thread_id(), true);
 
-            knows_state[i] = slot == NULL || (slot->state[i] = runtime->find_thread_state()) != 0;
+            if (slot != NULL) {
+                slot->state[i] = runtime->find_thread_state();
+            }
+            knows_state[i] = slot == NULL || slot->state[i] != 0;
         }
     }
 }

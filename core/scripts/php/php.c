@@ -210,6 +210,8 @@ static uintptr_t find_stack_top(prof_script_walk *walk, uintptr_t sp)
 const prof_runtime prof_php_runtime = {
     .name = "PHP",
     .language = "php",
+    .heap_note = "PHP takes its heap in pieces of 2 MB or more, so PHP's part of this profile "
+                 "shows who grew the heap, not who holds it.",
     .detect = prof_php_detect,
     .find_thread_state = find_thread_state,
     .visit = visit,

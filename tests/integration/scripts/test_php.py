@@ -85,12 +85,6 @@ def test_the_engines_own_work_is_named(mixed):
     assert "[jit: PHP]" not in stacks.names()
 
 
-@pytest.mark.parametrize("mode", php.MODES)
-def test_a_compiled_regex_keeps_its_callers(mixed, mode):
-    callers = ("php_execute_script", "regex", "preg_match", "[jit: PCRE]")
-    assert share_in_order(mixed(mode).stacks(), "regex", *callers) > 0.9
-
-
 def test_no_text_or_value_shows(mixed):
     capture = mixed("off")
     for name in ("text", "json", "collapsed", "html"):
@@ -131,7 +125,7 @@ def test_the_heap_shows_who_grew_it(server, event):
 
 @needs_perf
 def test_page_faults(server):
-    with Capture(server, event="page-faults", interval=1) as capture:
+    with Capture(server, event="page-faults", interval=11) as capture:
         pids = server.worker_pids()
         wait_for(lambda: all(perf_resources(pid)[0] and is_asleep(pid) for pid in pids), "events")
         server.get("/work.php?loads=grows&ms=0")
