@@ -12,6 +12,8 @@ from harness import Server, Settings, make_server, processes, wait_for
 from harness.features import ALLOCATORS
 from harness.nginx import Nginx
 
+from . import lua
+
 PR_SET_CHILD_SUBREAPER = 36
 
 # Replacing a killed child can take a threaded MPM beyond MaxRequestWorkers, and the next reload
@@ -24,15 +26,18 @@ class Subject:
     kind: str
     allocator: str = "glibc"
     continuous: str = ""
+    lua: bool = False
 
     @property
     def name(self) -> str:
-        return self.kind if self.allocator == "glibc" else f"{self.kind}+{self.allocator}"
+        name = self.kind if self.allocator == "glibc" else f"{self.kind}+{self.allocator}"
+        return name + "+lua" * self.lua
 
 
 SUBJECTS = (
     Subject("nginx"),
     Subject("nginx", "jemalloc", continuous="cpu"),
+    Subject("nginx", lua=True),
     Subject("prefork"),
     Subject("worker", "tcmalloc"),
     Subject("event", continuous="cpu heap"),
@@ -130,9 +135,14 @@ def make(subject: Subject, backend: Server, profiled: bool) -> Server:
             "httpd": room + (f"ProfilerContinuous {continuous}" if continuous else ""),
         },
     }
+    if subject.lua:
+        settings |= {"lua": True, "main": lua.MAIN, "files": {"soak.lua": lua.MODULE}}
+        settings["http"]["nginx"] += lua.HTTP
+        settings["server"]["nginx"] += lua.LOCATIONS
     if subject.kind == "nginx":
         server: Server = NginxDaemon("nginx", Settings(**settings))
     else:
         server = make_server(subject.kind, **settings)
     server.install_plugins()
+    server.expect_log("lua_code_cache is off")
     return server

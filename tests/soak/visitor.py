@@ -7,6 +7,7 @@ import time
 from harness import Response, Server
 from harness.server import words
 
+from . import lua
 from .actor import Actor, Line
 from .ledger import Ledger, Loss
 
@@ -40,10 +41,11 @@ class Visitor(Actor):
     def __init__(self, server: Server, ledger: Ledger, seed: str, tls: bool) -> None:
         super().__init__(server, ledger, seed)
         self._line = Line(server, ledger, tls)
+        self._requests = REQUESTS + (lua.REQUESTS if server.settings.lua else ())
 
     def turn(self) -> None:
         [(path, packed, expected, _)] = self.random.choices(
-            REQUESTS, [each[3] for each in REQUESTS]
+            self._requests, [each[3] for each in self._requests]
         )
         self.ledger.count("requests")
         began = time.monotonic()

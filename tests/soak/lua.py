@@ -1,0 +1,35 @@
+"""Lua for one server: garbage, finalizers, and states that come, go and change threads."""
+
+import re
+
+MODULE = """
+local ffi = require "ffi"
+local cache = {}
+return {churn = function()
+    local length = 0
+    for i = 1, 2000 do
+        cache[i % 300] = ("x"):rep(200) .. math.random(1000, 9999)
+        length = length + #cache[i % 300]
+        ffi.gc(ffi.new("char[64]"), function() end)
+    end
+    return length
+end}
+"""
+HTTP = 'lua_package_path "@DIR@/?.lua;;";'
+MAIN = "thread_pool lua threads=2;"
+LOCATIONS = """
+location = /lua/churn { content_by_lua_block { ngx.say(require("soak").churn()) } }
+location = /lua/fresh {
+    lua_code_cache off;
+    content_by_lua_block { ngx.say(require("soak").churn()) }
+}
+location = /lua/thread {
+    content_by_lua_block { ngx.say((select(2, ngx.run_worker_thread("lua", "soak", "churn")))) }
+}
+"""
+
+# As in visitor.py.
+REQUESTS = tuple(
+    (f"/lua/{name}", False, re.compile(b"408000\n"), weight)
+    for name, weight in (("churn", 30), ("fresh", 10), ("thread", 10))
+)
