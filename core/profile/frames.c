@@ -6,13 +6,7 @@
 
 const char *const prof_frames_names[PROF_FRAMES_END] = {"all", "script", "native"};
 
-typedef enum {
-    NATIVE,
-    SCRIPT,
-    EITHER, /* what a wait was for, and what was lost */
-} side;
-
-static side side_of(const prof_function *function)
+prof_frames_shown prof_frames_kind_of(const prof_function *function)
 {
     static const prof_frame native_markers[] = {
         PROF_FRAME_JIT,     PROF_FRAME_JIT_PCRE,       PROF_FRAME_JIT_LUA,
@@ -20,32 +14,33 @@ static side side_of(const prof_function *function)
     };
 
     if (function->naming != PROF_NAMED_BY_MARKER) {
-        return function->naming == PROF_NAMED_BY_SCRIPT ? SCRIPT : NATIVE;
+        return function->naming == PROF_NAMED_BY_SCRIPT ? PROF_FRAMES_SCRIPT : PROF_FRAMES_NATIVE;
     }
     for (size_t i = 0; i < PROF_COUNT_OF(native_markers); i++) {
         if (strcmp(function->name, prof_marker_name(native_markers[i])) == 0) {
-            return NATIVE;
+            return PROF_FRAMES_NATIVE;
         }
     }
-    return strcmp(function->name, prof_marker_name(PROF_FRAME_SCRIPT_UNREADABLE)) == 0 ? SCRIPT
-                                                                                       : EITHER;
+    return strcmp(function->name, prof_marker_name(PROF_FRAME_SCRIPT_UNREADABLE)) == 0
+               ? PROF_FRAMES_SCRIPT
+               : PROF_FRAMES_ALL;
 }
 
-/* A stack that has only frames of the other side gets `stand_in` for them. */
-static void shorten(prof_profile *profile, prof_sample *sample, const side *sides, side wanted,
-                    uint32_t stand_in)
+/* A stack that has only frames of the other kind gets `stand_in` for them. */
+static void shorten(prof_profile *profile, prof_sample *sample, const prof_frames_shown *kinds,
+                    prof_frames_shown wanted, uint32_t stand_in)
 {
     uint32_t sites[PROF_MAX_DEPTH];
     uint32_t depth = 0;
     bool needs_stand_in = true;
 
     for (uint32_t i = 0; i < sample->depth; i++) {
-        needs_stand_in &= sides[sample->sites[i]] != wanted;
+        needs_stand_in &= kinds[sample->sites[i]] != wanted;
     }
     for (uint32_t i = 0; i < sample->depth; i++) {
-        side own = sides[sample->sites[i]];
+        prof_frames_shown own = kinds[sample->sites[i]];
 
-        if (own == wanted || own == EITHER) {
+        if (own == wanted || own == PROF_FRAMES_ALL) {
             sites[depth++] = sample->sites[i];
         } else if (needs_stand_in) {
             sites[depth++] = stand_in;
@@ -72,16 +67,16 @@ bool prof_view_keep_frames(prof_profile *profile, prof_frames_shown shown)
     }
     uint32_t stand_in =
         prof_profile_add_marker_site(profile, wants_script ? "[native code]" : "[script code]");
-    side *sides = prof_alloc(profile->sites.count, sizeof(*sides));
-    bool is_ready = sides != NULL && stand_in != PROF_NO_INDEX;
+    prof_frames_shown *kinds = prof_alloc(profile->sites.count, sizeof(*kinds));
+    bool is_ready = kinds != NULL && stand_in != PROF_NO_INDEX;
 
     for (uint32_t i = 0; is_ready && i < profile->sites.count; i++) {
-        sides[i] = side_of(prof_profile_function(profile, prof_profile_site(profile, i)->function));
+        kinds[i] = prof_frames_kind_of(
+            prof_profile_function(profile, prof_profile_site(profile, i)->function));
     }
     for (size_t i = 0; is_ready && i < prof_profile_sample_count(profile); i++) {
-        shorten(profile, prof_profile_sample(profile, i), sides, wants_script ? SCRIPT : NATIVE,
-                stand_in);
+        shorten(profile, prof_profile_sample(profile, i), kinds, shown, stand_in);
     }
-    prof_free(sides);
+    prof_free(kinds);
     return is_ready && !prof_profile_failed(profile);
 }

@@ -42,6 +42,9 @@ extern const char *const prof_frames_names[PROF_FRAMES_END];
  */
 bool prof_view_filter(prof_profile *profile, const prof_view *view);
 
+/* Returns the view that keeps `function`. PROF_FRAMES_ALL is for markers that both keep. */
+prof_frames_shown prof_frames_kind_of(const prof_function *function);
+
 /* Takes the frames that are not `shown` out of every stack. prof_view_filter does this last. */
 bool prof_view_keep_frames(prof_profile *profile, prof_frames_shown shown);
 

@@ -81,6 +81,7 @@ static void describe_functions(const viewer *page, prof_json root)
     prof_json libraries = prof_json_array(root, "libraries");
     prof_json names = prof_json_array(root, "names");
     prof_buffer ranks = {0};
+    prof_buffer kinds = {0};
 
     for (uint32_t i = 0; i < page->flame.libraries.count; i++) {
         prof_json library = prof_json_object(libraries, NULL);
@@ -94,9 +95,12 @@ static void describe_functions(const viewer *page, prof_json root)
 
         prof_json_text(names, NULL, function->name);
         put_integer(&ranks, library != NULL ? (int64_t)library->rank : -1);
+        put_integer(&kinds, prof_frames_kind_of(function));
     }
     prof_json_text(root, "libraryOfName", prof_buffer_text(&ranks));
-    root.out->failed |= ranks.failed;
+    prof_json_text(root, "kindOfName", page->profile->has_scripts ? prof_buffer_text(&kinds) : "");
+    root.out->failed |= ranks.failed || kinds.failed;
+    prof_buffer_free(&kinds);
     prof_buffer_free(&ranks);
 }
 

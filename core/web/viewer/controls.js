@@ -11,6 +11,7 @@ function toggleView(name) {
  */
 const COMMANDS = {
     invert: ["i", () => changeView({ ...toggleView("invert"), zoom: "" })],
+    scripts: ["s", () => hasBothKinds && changeView({ ...toggleView("scripts"), zoom: "" })],
     table: ["t", () => changeView(toggleView("table"))],
     reset: ["Escape", () => changeView({ zoom: "", search: "" })],
     theme: ["d", () => changeView({ theme: chosenTheme() === "dark" ? "light" : "dark" })],
@@ -85,6 +86,8 @@ function showToolbar(view) {
     typedById("pid", HTMLSelectElement).value = JSON.stringify([view.pid]);
     typedById("group", HTMLSelectElement).value = view.group;
     byId("invert").setAttribute("aria-pressed", String(view.invert === "1"));
+    byId("scripts").hidden = !hasBothKinds;
+    byId("scripts").setAttribute("aria-pressed", String(view.scripts === "1"));
     byId("table").setAttribute("aria-expanded", String(view.table === "1"));
 }
 

@@ -46,7 +46,7 @@ function showView(first = false) {
     const [view, before] = [currentView, shown.view];
     /** @param {...string} names */
     const changed = (...names) => first || names.some((name) => view[name] !== before[name]);
-    const filtered = changed("server", "location", "pid");
+    const filtered = changed("server", "location", "pid", "scripts");
 
     shown.view = view;
     document.documentElement.dataset.theme = chosenTheme();

@@ -13,6 +13,7 @@
  * @property {{name: string, colour: number}[]} libraries
  * @property {string[]} names
  * @property {string} libraryOfName
+ * @property {string} kindOfName empty without scripts
  * @property {Record<string, string>[]} labels
  *
  * @typedef {{total: number, base: number}} Weight
@@ -90,7 +91,7 @@ function readSamples() {
         samples.push({ start, length, labels: rows[i + 1], total: rows[i + 2], base: rows[i + 3] });
         start += length;
     }
-    const stacks = new Uint32Array(start);
+    const stacks = new Uint32Array(profile.kindOfName ? 2 * start : start);
     for (let i = 0, at = 0; i < rows.length; i += 4) {
         for (let node = rows[i]; node > 0; node -= nodes[2 * node - 2]) {
             stacks[at++] = nodes[2 * node - 1];
@@ -100,6 +101,32 @@ function readSamples() {
 }
 
 const { allSamples, stackFunctions } = readSamples();
+
+const [SCRIPT_FRAME, NATIVE_FRAME] = [1, 2];
+const frameKinds = decodeIntegers(profile.kindOfName);
+
+/** The samples as frames=script shows them. Their stacks fill the array's second half. */
+function readScriptSamples() {
+    const standIn = markerFunction("[native code]");
+    let end = stackFunctions.length / 2;
+    return allSamples.map((sample) => {
+        const stack = stackFunctions.subarray(sample.start, sample.start + sample.length);
+        const start = end;
+        let needsStandIn = !stack.some((index) => frameKinds[index] === SCRIPT_FRAME);
+        for (const index of stack) {
+            if (frameKinds[index] !== NATIVE_FRAME) {
+                stackFunctions[end++] = index;
+            } else if (needsStandIn) {
+                stackFunctions[end++] = standIn;
+                needsStandIn = false;
+            }
+        }
+        return { ...sample, start, length: end - start };
+    });
+}
+
+const hasBothKinds = frameKinds.includes(SCRIPT_FRAME) && frameKinds.includes(NATIVE_FRAME);
+const scriptSamples = hasBothKinds ? readScriptSamples() : allSamples;
 
 /** @param {Weight} sum @param {Weight} weight */
 function addWeight(sum, weight) {

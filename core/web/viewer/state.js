@@ -7,6 +7,7 @@ const DEFAULT_VIEW = {
     pid: "",
     group: profile.groups.join(","),
     invert: profile.reverse ? "1" : "0",
+    scripts: "0",
     zoom: "",
     search: "",
     sort: "-self",

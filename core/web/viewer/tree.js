@@ -43,7 +43,8 @@ class CallTree {
             groups.map((group) => markerFunction(`${group}=${labels[group]}`))
         );
         this.root = new Frame(markerFunction("all"), null);
-        this.samples = allSamples.filter((sample) => kept[sample.labels]);
+        const samples = view.scripts === "1" ? scriptSamples : allSamples;
+        this.samples = samples.filter((sample) => kept[sample.labels]);
         this.samples.forEach((sample) => this.root.add(sample));
     }
 
@@ -118,7 +119,7 @@ class CallTree {
 
     /** Each function's own weight, and that with its callees. Recursion counts once. */
     weighFunctions() {
-        const rows = profile.names.map((_, index) => ({
+        const rows = functions.map((_, index) => ({
             index,
             self: { total: 0, base: 0 },
             total: { total: 0, base: 0 },

@@ -205,3 +205,18 @@ def test_console_shows_errors_and_outlives_the_server(browser, serve):
     browser.wait_for_text("#connection", "Connected")
     assert set(map(int, browser.texts("#workers td:first-child"))) == set(server.worker_pids())
     assert all("Failed to load resource" in each for each in browser.complaints())
+
+
+def test_viewer_hides_native_frames(browser, serve):
+    page = "<?php function spin() { for ($i = 0; $i < 1e6; $i++) md5($i); } spin();"
+    server = serve("prefork", php=True, workers=2, files={"htdocs/a.php": page})
+    with Capture(server) as capture:
+        server.get("/a.php")
+        server.work(burn=100)
+    scripts = capture.stacks(frames="script")
+    browser.visit(url_of(server, capture, "format=html#search==[native code]"))
+    assert "workload_burn" in browser.texts("#rows button")
+    browser.one("#scripts").click()
+    assert set(browser.texts("#rows button")) == scripts.names()
+    assert "spin (htdocs/a.php:1)" in scripts.names()
+    assert matched(browser) == approx(scripts.share("[native code]"), abs=0.001)
