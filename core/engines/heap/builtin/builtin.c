@@ -1,10 +1,10 @@
 /* Samples allocations through hooks that it installs in the running worker, with any allocator. */
 #include "engines/engines.h"
 
-#include <stdio.h>
+#include <string.h>
 
 #include <dlfcn.h>
-#include <stdio.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
@@ -64,18 +64,13 @@ static prof_install_result install(void)
     return result;
 }
 
-static void note_large_pieces(prof_capture *capture)
+static void note_unsampled_lua(prof_capture *capture)
 {
-    for (size_t i = 0; i < prof_runtimes.count; i++) {
-        const prof_runtime *runtime = prof_runtimes.found[i].runtime;
-        char note[200];
-
-        if (strcmp(runtime->language, "lua") != 0 || !prof_lua_is_sampled()) {
-            snprintf(note, sizeof(note),
-                     "The heap of %s is seen only in large pieces, so for scripts the profile "
-                     "shows who grew it, not who holds it.",
-                     runtime->name);
-            prof_record_note(capture, note);
+    for (size_t i = 0; i < prof_runtimes.count && !prof_lua_is_sampled(); i++) {
+        if (strcmp(prof_runtimes.found[i].runtime->language, "lua") == 0) {
+            prof_record_note(capture,
+                             "A worker saw a LuaJIT heap only in large pieces, so that part of "
+                             "this profile shows who grew the heap, not who holds it.");
         }
     }
 }
@@ -89,7 +84,7 @@ static void note_limits(prof_capture *capture)
                  prof_directive_line(PROF_DIRECTIVE_CONTINUOUS, "heap").text);
         prof_record_note(capture, note);
     }
-    note_large_pieces(capture);
+    note_unsampled_lua(capture);
     if (installed == PROF_INSTALLED_FOR_NOW) {
         prof_record_note(capture,
                          "A worker could not change the allocator's symbol table. It misses up to "
@@ -131,12 +126,15 @@ static void adapt_interval(prof_session *session)
     prof_accounting_set_interval(session, interval);
 }
 
-static void count_survivors(prof_session *session)
+static void catch_up_with_lua(prof_session *session)
 {
     builtin_session *state = session->state;
 
-    if (session->settings.event == PROF_EVENT_HEAP &&
-        prof_capture_accepts_records(session->capture)) {
+    if (!prof_capture_accepts_records(session->capture)) {
+        return;
+    }
+    note_unsampled_lua(session->capture);
+    if (session->settings.event == PROF_EVENT_HEAP) {
         int64_t undecided = prof_lua_count_survivors(session->capture);
 
         /* What the continuous heap shows has no frees, and its snapshots have their own note. */
@@ -149,8 +147,7 @@ static void count_survivors(prof_session *session)
 
 static void tick(prof_session *session)
 {
-    count_survivors(session);
-    note_large_pieces(session->capture);
+    catch_up_with_lua(session);
     if (session->settings.flags & IS_ADAPTIVE) {
         adapt_interval(session);
     }
@@ -163,7 +160,7 @@ static void tick(prof_session *session)
 
 static void stop(prof_session *session)
 {
-    count_survivors(session);
+    catch_up_with_lua(session);
     prof_accounting_close(session);
 
     /* If it still runs, the worker is exiting, perhaps from a signal handler that holds locks. */
