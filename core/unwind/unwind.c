@@ -231,9 +231,10 @@ size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH]
                           prof_walk_hook *hook)
 {
     const uint8_t *saved = context;
-    output out = {.list.frames = frames, .held = held, .hook = hook};
+    output out = {.held = held, .hook = hook};
     prof_registers leaf;
 
+    out.list.frames = frames;
     leaf.known = PROF_ALL_REGISTERS;
     memcpy(&leaf.pc, saved + prof_context_offset(PROF_REGISTER_COUNT), sizeof(leaf.pc));
     for (unsigned number = 0; number < PROF_REGISTER_COUNT; number++) {
@@ -252,9 +253,10 @@ size_t prof_unwind_signal(const void *context, prof_frame frames[PROF_MAX_DEPTH]
 __attribute__((noinline)) size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH],
                                                   prof_held *held, prof_walk_hook *hook)
 {
-    output out = {.list.frames = frames, .skip = skip + 1, .held = held, .hook = hook};
+    output out = {.skip = skip + 1, .held = held, .hook = hook};
     prof_registers leaf = {.known = PROF_CAPTURED_REGISTERS};
 
+    out.list.frames = frames;
     leaf.pc = prof_capture_registers(&leaf.value);
     prof_stack stack = find_stack(leaf.value[PROF_SP], hook);
     if (stack.size > 0) {
