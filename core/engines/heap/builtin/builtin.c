@@ -1,9 +1,6 @@
 /* Samples allocations through hooks that it installs in the running worker, with any allocator. */
 #include "engines/engines.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
