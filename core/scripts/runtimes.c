@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "capture/record.h"
 #include "scripts/php/php.h"
+#include "scripts/luajit/luajit.h"
 
 /* More than httpd's ThreadLimit is in practice. A thread beyond it has no script frames. */
 #define THREAD_BITS 11
@@ -12,6 +13,7 @@
 
 static const prof_runtime *const known[] = {
     &prof_php_runtime,
+    &prof_luajit_runtime,
     NULL,
 };
 
