@@ -47,7 +47,7 @@ enum {
 
     PROF_FRAME_LUA_STRINGS, /* memory that all of a state's strings share */
 
-    /* Only a script runtime knows these. */
+    /* Generated code whose maker is known, and gaps in script frames. */
     PROF_FRAME_JIT_PCRE,
     PROF_FRAME_JIT_LUA,
     PROF_FRAME_JIT_PHP,

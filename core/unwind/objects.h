@@ -11,6 +11,7 @@ typedef struct {
     size_t text_size;
     uint64_t build_hash; /* of its identity */
     uint32_t id;         /* from the registrar, so 0 if that had no room */
+    bool is_pcre;        /* so generated code that it calls is a regular expression */
     prof_image image;
     prof_frame_tables tables;
 } prof_loaded_object;

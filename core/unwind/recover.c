@@ -7,6 +7,9 @@
  *    are provably live. A stale chain joins the live one at a call that went somewhere else, so
  *    each call within TRUSTED_SPAN must name the function below it.
  *
+ * Code that PCRE has generated may be called under other generated code, such as a LuaJIT trace.
+ * The tables lead no further than that, so there it stands for the start of the thread.
+ *
  * arm64 needs no search: see guess_aarch64.h.
  */
 #include "unwind/recover.h"
@@ -148,6 +151,7 @@ static bool is_in_trusted_span(const search *s, const prof_walker *walker)
 static chain follow(const search *s, prof_walker *trial, bool examine)
 {
     chain result = {.outcome = COMPLETE, .is_live = is_in_trusted_span(s, trial)};
+    bool is_regex = s->is_jit && trial->object.is_pcre;
 
     for (unsigned depth = 0; depth < ENOUGH_CALLERS; depth++) {
         uintptr_t address = prof_walker_address(trial);
@@ -158,6 +162,9 @@ static chain follow(const search *s, prof_walker *trial, bool examine)
         result.reenters |= depth > 0 && within(s->code, address);
         if (step == PROF_STEP_DONE && !prof_walker_locate(trial)) {
             step = prof_step_outside_objects(trial);
+            if (is_regex && step == PROF_STEP_FAILED) {
+                break;
+            }
             step = step == PROF_STEP_DONE ? PROF_STEP_FAILED : step;
         }
         if (step != PROF_STEP_DONE) {

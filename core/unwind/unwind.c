@@ -119,6 +119,15 @@ __attribute__((noinline)) static prof_step_result step_and_observe(prof_native_f
     return result;
 }
 
+/* `caller` has called the last frame of `list`. */
+static void name_generated_code(prof_walker *caller, prof_frame_list *list)
+{
+    if (list->depth > 0 && list->frames[list->depth - 1] == PROF_FRAME_JIT &&
+        prof_walker_locate(caller) && caller->object.is_pcre) {
+        list->frames[list->depth - 1] = PROF_FRAME_JIT_PCRE;
+    }
+}
+
 /* False if only a thorough walk can go on. */
 static bool walk_once(prof_walker *walker, output *out)
 {
@@ -160,6 +169,7 @@ static bool walk_once(prof_walker *walker, output *out)
         if (++recoveries > MAX_RECOVERIES || !prof_recover_caller(walker)) {
             break;
         }
+        name_generated_code(walker, &out->list);
     }
     prof_frames_append(&out->list, PROF_FRAME_UNWIND_STOPPED);
     return true;

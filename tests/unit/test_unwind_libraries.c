@@ -20,6 +20,7 @@ static struct {
     unsigned in_jit;
     unsigned wrong; /* complete, but without the frames that must be there */
 } seen;
+static prof_frame jit_marker = PROF_FRAME_JIT;
 static const char *jit_caller; /* part of the path of the object that enters JIT code */
 
 NOT_INLINED static void run_workload(void)
@@ -35,7 +36,7 @@ static void count_sample(const test_stack *stack)
     bool in_runner = false;
 
     for (size_t i = 0; i + 1 < stack->depth; i++) {
-        if (stack->frames[i] == PROF_FRAME_JIT) {
+        if (stack->frames[i] == jit_marker) {
             const char *caller = stacks_object_of(stack->frames[i + 1])->path;
 
             in_jit = true;
@@ -180,6 +181,7 @@ TEST(pcre2_jit_keeps_its_callers)
     pattern = pcre2_compile((PCRE2_SPTR) "(a|b[c-f]{1,4})\\w(g|h){9}\\d", PCRE2_ZERO_TERMINATED, 0,
                             &error, &offset, NULL);
     assert_int_equal(pcre2_jit_compile(pattern, PCRE2_JIT_COMPLETE), 0);
+    jit_marker = PROF_FRAME_JIT_PCRE;
     jit_caller = "libpcre2";
     expect_complete_stacks("PCRE2", match_pattern);
     assert_true(seen.in_jit > SAMPLES / 2);
@@ -221,6 +223,7 @@ TEST(luajit_traces_keep_their_callers)
     prof_unwind_refresh();
     lua.state = lua.luaL_newstate();
     lua.luaL_openlibs(lua.state);
+    jit_marker = PROF_FRAME_JIT;
     jit_caller = "libluajit";
     expect_complete_stacks("LuaJIT", run_lua);
     assert_true(seen.in_jit > SAMPLES / 4);

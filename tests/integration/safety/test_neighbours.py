@@ -163,7 +163,7 @@ def works(client, **workloads):
 def test_luajit_traces_and_errors(server):
     total = 100 * (500000 * 500001 // 2) % 1000003
     stacks = watch(server, answers(server, "/lua", f"{total} 100 true"))["cpu/timer"]
-    assert stacks.share("[jit]") > 0.5
+    assert stacks.share("[jit: LuaJIT]") > 0.5
 
 
 @on(*NGINX)
@@ -178,7 +178,7 @@ def test_regular_expressions_that_backtrack(server):
     path = f"/regex/{'a' * server.pick(27, 22)}b"
     stacks = watch(server, answers(server, path, "not all a", 30))["cpu/timer"]
     if server.host == "nginx":  # httpd does not use PCRE's JIT
-        assert stacks.under("[jit]") > 0
+        assert stacks.under("[jit: PCRE]") > 0
 
 
 @on("prefork")
