@@ -107,7 +107,7 @@ static bool add(const prof_image *image, const char *path, uintptr_t address,
     } else if (page_of(image->headers) == vdso) {
         path = "[vdso]";
     }
-    new.object.is_pcre = path != NULL && strstr(path, "/libpcre") != NULL;
+    new.object.is_pcre = path != NULL &&strstr(path, "/libpcre") != NULL;
     new.headers_hash = hash_headers(image);
     new.object.build_hash = prof_hash_bytes(0, &new.identity, sizeof(new.identity));
 

@@ -71,9 +71,9 @@ static struct {
 
 static struct {
     prof_runtime_report *report;
-    uintptr_t known;                    /* the closure */
+    uintptr_t known;                   /* the closure */
     int32_t in_hook[2 * GLOBAL_WORDS]; /* the global state while the interpreter runs */
-    const char *mismatch;               /* NULL once everything is found */
+    const char *mismatch;              /* NULL once everything is found */
 } run;
 
 prof_lua_layout prof_luajit_layout;

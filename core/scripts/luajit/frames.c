@@ -89,7 +89,8 @@ static uint32_t line_of(prof_script_walk *walk, const prof_lua_function *functio
         return 0;
     }
     size_t index = (pc - function->bytecode) / PROF_LUA_INSTRUCTION - 1;
-    if (index > 0 && !prof_script_read(walk, prototype->lines + (index - 1) * width, &offset, width)) {
+    if (index > 0 &&
+        !prof_script_read(walk, prototype->lines + (index - 1) * width, &offset, width)) {
         return 0;
     }
     return offset <= prototype->line_count ? prototype->first_line + offset : 0;
@@ -139,8 +140,8 @@ static bool is_at_bottom(const prof_lua_cursor *cursor)
 
 static bool is_in_stack(const prof_lua_cursor *cursor)
 {
-    return cursor->base % PROF_LUA_SLOT == 0 && cursor->base >= cursor->stack + sizeof(frame_slots) &&
-           cursor->base <= cursor->stack_end;
+    return cursor->base % PROF_LUA_SLOT == 0 &&
+           cursor->base >= cursor->stack + sizeof(frame_slots) && cursor->base <= cursor->stack_end;
 }
 
 /* An error that is raised outside any function has a frame with its thread in place of one. */
@@ -247,7 +248,8 @@ void prof_lua_append_frames(prof_script_walk *walk, prof_lua_cursor *cursor,
         uint64_t link;
         bool leaves_lua;
 
-        if (is_at_bottom(cursor) || walk->out->frames[walk->out->depth - 1] == PROF_FRAME_TRUNCATED) {
+        if (is_at_bottom(cursor) ||
+            walk->out->frames[walk->out->depth - 1] == PROF_FRAME_TRUNCATED) {
             return;
         }
         if (!read_frame(walk, cursor, false, &function, &link)) {

@@ -94,8 +94,8 @@ typedef struct {
 
 /* By their DWARF numbers. */
 enum {
-    PROF_LUA_BASE_REGISTER = 1, /* rdx */
-    PROF_LUA_PC_REGISTER = 3,   /* rbx */
+    PROF_LUA_BASE_REGISTER = 1,  /* rdx */
+    PROF_LUA_PC_REGISTER = 3,    /* rbx */
     PROF_LUA_SPARE_REGISTER = 6, /* rbp, which keeps the base around some helpers */
     PROF_LUA_DISPATCH_REGISTER = 14,
 };

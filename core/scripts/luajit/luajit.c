@@ -1,7 +1,8 @@
 /*
  * Puts LuaJIT's frames among the native ones. Each entry from C into the VM has a C frame on the
- * native stack, which names its Lua thread, and the thread lists its C frames. A C frame is believed
- * only if both agree, so nothing is remembered between samples and any state may be closed.
+ * native stack, which names its Lua thread, and the thread lists its C frames. A C frame is
+ * believed only if both agree, so nothing is remembered between samples and any state may be
+ * closed.
  */
 #include "scripts/luajit/luajit.h"
 
@@ -161,7 +162,8 @@ static bool enter_assembly(prof_script_walk *walk, vm_entry *entry)
         entry->mode = IN_TRACE;
         find_trace(walk, entry, stack_word(walker, sp) - 1);
     } else {
-        /* Or else it is making or removing a C frame, and the one that was found is an older one. */
+        /* Or else it is making or removing a C frame, and the one that was found is an older one.
+         */
         entry->mode = LEAVING_TRACE;
         return entry->state == PROF_LUA_LEAVING_TRACE;
     }
@@ -182,7 +184,8 @@ static bool find_top(prof_script_walk *walk, const vm_entry *entry, prof_lua_cur
     uintptr_t pc = known_register(walker, PROF_LUA_PC_REGISTER);
 
     if (entry->mode != INTERPRETING) {
-        return try_frame(walk, cursor, entry->trace_base ? entry->trace_base : entry->thread.base, 0);
+        return try_frame(walk, cursor, entry->trace_base ? entry->trace_base : entry->thread.base,
+                         0);
     }
     if (walker->interrupted) {
         uintptr_t base = known_register(walker, PROF_LUA_BASE_REGISTER);

@@ -57,7 +57,8 @@ static bool read_listed(prof_script_walk *walk, uintptr_t address, int32_t numbe
            trace->type == PROF_LUA_TRACE && trace->number == number;
 }
 
-/* Calibration compiles nothing, since a server may forbid that. So the first trace shows the list. */
+/* Calibration compiles nothing, since a server may forbid that. So the first trace shows the list.
+ */
 bool prof_lua_read_trace(prof_script_walk *walk, uintptr_t global, int32_t number,
                          uintptr_t address, prof_lua_trace *trace)
 {
@@ -164,8 +165,8 @@ static bool read_callee(prof_script_walk *walk, const prof_lua_trace *trace,
 }
 
 /*
- * The snapshot of a branch has the pc of the side that the trace does not take, whose line may never
- * run. Returns the pc of the branch itself.
+ * The snapshot of a branch has the pc of the side that the trace does not take, whose line may
+ * never run. Returns the pc of the branch itself.
  */
 static uintptr_t executed_pc(prof_script_walk *walk, const prof_lua_trace *trace,
                              const inlined_stack *stack)
