@@ -4,8 +4,8 @@
 
 #include "base/thread.h"
 #include "capture/record.h"
-#include "scripts/php/php.h"
 #include "scripts/luajit/luajit.h"
+#include "scripts/php/php.h"
 
 /* More than httpd's ThreadLimit is in practice. A thread beyond it has no script frames. */
 #define THREAD_BITS 11
