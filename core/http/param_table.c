@@ -227,7 +227,7 @@ PARSER(parse_unused)
     return true;
 }
 
-#define TIMES "Unix time or RFC 3339, such as 1767225600 or 2026-01-01T00:00:00Z"
+#define TIMES "Unix seconds, or RFC 3339 with a zone, such as 1767225600 or 2026-01-01T00:00:00Z"
 
 const prof_param_info prof_param_table[PROF_PARAM_END] = {
     [PROF_PARAM_ID] = {"id", NULL, "Which capture.", "an id from /start or /profiles", NULL,
@@ -239,7 +239,8 @@ const prof_param_info prof_param_table[PROF_PARAM_END] = {
     [PROF_PARAM_HZ] = {"hz", NULL, "Samples a second per busy or waiting thread; 100 unless given.",
                        "a whole number from 1 to 1000", NULL, parse_hz},
     [PROF_PARAM_INTERVAL] = {"interval", NULL, "Mean bytes or events between samples.",
-                             "a positive amount such as 1000 or 512k", NULL, parse_interval},
+                             "whole bytes or events, not a time, such as 1000 or 512k", NULL,
+                             parse_interval},
     [PROF_PARAM_ENGINE] = {"engine", NULL,
                            "What does the recording; /status lists those that work.", NULL,
                            engine_keyword, parse_engine},

@@ -64,6 +64,7 @@ MISTAKES = {
     "engine=perf": ["perf", "timer"],
     "engine=jemalloc": ["jemalloc", "timer"],
     "interval=1000": ["interval", "hz"],
+    "event=heap&interval=0.5": ["interval", "whole", "512k"],
     "event=heap&hz=50": ["hz", "interval"],
 }
 VIEW_MISTAKES = {
