@@ -130,3 +130,52 @@ size_t prof_fold_samples(prof_profile *profile, prof_map *merged, size_t most)
     *merged = kept;
     return folded;
 }
+
+/* Returns the labels of `merged` beyond the heaviest `most` - 1, or none if there are `most`. */
+static prof_map lightest_labels(const prof_map *merged, size_t most)
+{
+    prof_map sums = PROF_MAP_OF(prof_sample);
+    prof_map lightest = {0};
+
+    for (uint32_t i = 0; i < merged->count; i++) {
+        const prof_sample *sample = prof_map_value(merged, i);
+        add(&sums, &(sample_key){.labels = sample->labels}, sample);
+    }
+    if (sums.count > most) {
+        ranked_sample *ranked = rank(&sums);
+        for (size_t i = most - 1; ranked != NULL && i < sums.count; i++) {
+            prof_map_put(&lightest, &ranked[i].sample->labels, sizeof(prof_labels), NULL);
+        }
+        lightest.failed |= ranked == NULL;
+        prof_free(ranked);
+    }
+    lightest.failed |= sums.failed;
+    prof_map_free(&sums);
+    return lightest;
+}
+
+size_t prof_fold_labels(prof_profile *profile, prof_map *merged, size_t most)
+{
+    if (merged->count <= most || merged->failed) {
+        return 0;
+    }
+    const char *label = prof_profile_text(profile, PROF_FOLDED);
+    prof_map lightest = lightest_labels(merged, most);
+    prof_map kept = PROF_MAP_OF(prof_sample);
+    size_t folded = lightest.count;
+
+    for (uint32_t i = 0; i < merged->count; i++) {
+        const prof_sample *sample = prof_map_value(merged, i);
+        sample_key key = key_of(sample);
+
+        if (prof_map_find(&lightest, &key.labels, sizeof(key.labels)) != PROF_NO_INDEX) {
+            key.labels = (prof_labels){.server = label, .location = label};
+        }
+        add(&kept, &key, sample);
+    }
+    kept.failed |= lightest.failed;
+    prof_map_free(&lightest);
+    prof_map_free(merged);
+    *merged = kept;
+    return folded;
+}

@@ -17,6 +17,12 @@ prof_map prof_merge_samples(const prof_profile *profile, const prof_view *labell
  */
 size_t prof_fold_samples(prof_profile *profile, prof_map *merged, size_t most);
 
+/*
+ * Reduces `merged` to `most` distinct sets of labels (at least 1). The lightest keep their stacks,
+ * under the label PROF_FOLDED. Returns how many sets were folded.
+ */
+size_t prof_fold_labels(prof_profile *profile, prof_map *merged, size_t most);
+
 static inline bool prof_sample_is_empty(const prof_sample *sample)
 {
     return (sample->amount.count | sample->amount.value | sample->allocated.count |

@@ -39,6 +39,7 @@ typedef struct {
 typedef struct {
     size_t most_samples;
     size_t most_bytes;       /* before gzip */
+    size_t most_labels;      /* distinct sets of them */
     bool opens_on_allocated; /* where a heap profile has both amounts */
 } style;
 
@@ -46,6 +47,7 @@ typedef struct {
     prof_profile *profile;
     style style;
     prof_view labelled; /* groups by the labels to write */
+    size_t folded_labels;
     prof_buffer out;
     prof_map strings;
     prof_map functions;     /* a set of function_key */
@@ -260,6 +262,13 @@ static void write_profile(writer *to, const prof_view *view, const prof_map *mer
                                 ", to stay within scrapers' limits. /profile has them all.",
                                 folded));
     }
+    if (to->folded_labels > 0) {
+        write_string(to, COMMENT,
+                     prof_profile_printf(to->profile,
+                                         "The %zu lightest locations are labelled " PROF_FOLDED
+                                         ", to stay within scrapers' limits.",
+                                         to->folded_labels));
+    }
     write_samples(to, merged);
     write_mappings(to);
     write_locations(to);
@@ -290,6 +299,7 @@ static prof_buffer encode(prof_profile *profile, const prof_view *view, style wi
 {
     writer to = {.profile = profile, .style = with, .labelled = labels_to_write(view)};
     prof_map merged = prof_merge_samples(profile, &to.labelled);
+    to.folded_labels = prof_fold_labels(profile, &merged, with.most_labels);
     size_t folded = prof_fold_samples(profile, &merged, with.most_samples);
 
     to.mappings = prof_alloc((size_t)profile->objects.count + 1, sizeof(mapping));
@@ -328,17 +338,21 @@ static bool render(prof_profile *profile, const prof_view *view, style with, pro
 
 bool prof_render_pprof(prof_profile *profile, const prof_view *view, prof_buffer *out)
 {
-    return render(profile, view, (style){SIZE_MAX, SIZE_MAX, false}, out);
+    return render(profile, view, (style){SIZE_MAX, SIZE_MAX, SIZE_MAX, false}, out);
 }
 
 bool prof_render_scrape(prof_profile *profile, const prof_view *view, prof_buffer *out)
 {
-    return render(profile, view, (style){PROF_SCRAPE_MOST_SAMPLES, PROF_SCRAPE_MOST_BYTES, false},
-                  out);
+    return render(
+        profile, view,
+        (style){PROF_SCRAPE_MOST_SAMPLES, PROF_SCRAPE_MOST_BYTES, PROF_SCRAPE_MOST_LABELS, false},
+        out);
 }
 
 bool prof_render_allocs_scrape(prof_profile *profile, const prof_view *view, prof_buffer *out)
 {
-    return render(profile, view, (style){PROF_SCRAPE_MOST_SAMPLES, PROF_SCRAPE_MOST_BYTES, true},
-                  out);
+    return render(
+        profile, view,
+        (style){PROF_SCRAPE_MOST_SAMPLES, PROF_SCRAPE_MOST_BYTES, PROF_SCRAPE_MOST_LABELS, true},
+        out);
 }

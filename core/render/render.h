@@ -24,7 +24,8 @@ prof_renderer prof_render_go_text;
 
 /* pprof within the limits that Pyroscope has by default. The second opens on alloc_space. */
 #define PROF_SCRAPE_MOST_SAMPLES 16000
-#define PROF_SCRAPE_MOST_BYTES ((size_t)4000000)
+#define PROF_SCRAPE_MOST_BYTES ((size_t)2000000) /* its burst is 2 MiB, with the labels */
+#define PROF_SCRAPE_MOST_LABELS 1000             /* each makes up to four of its 5,000 series */
 prof_renderer prof_render_scrape;
 prof_renderer prof_render_allocs_scrape;
 

@@ -57,8 +57,8 @@ static void assert_folded(sketch_fixture *sketch, int64_t count)
 {
     pprof_span proto = encode(sketch, prof_render_scrape);
 
-    assert_in_range(pprof_count(proto, SAMPLE), 500, PROF_SCRAPE_MOST_SAMPLES);
-    assert_in_range(sketch->out.length, 1, 4 << 20);
+    assert_in_range(pprof_count(proto, SAMPLE), 250, PROF_SCRAPE_MOST_SAMPLES);
+    assert_in_range(sketch->out.length, 1, 2 << 20);
     assert_int_equal(pprof_total(proto, 0), count);
     assert_int_equal(pprof_total(proto, 1), count * SKETCH_PERIOD);
     assert_true(has_text(sketch, "[folded]"));
@@ -84,6 +84,23 @@ SKETCH_TEST(too_many_bytes_are_folded_too)
     assert_folded(sketch, 3050);
 }
 
+SKETCH_TEST(too_many_locations_share_a_label_and_keep_their_stacks)
+{
+    for (int i = 1; i <= 3000; i++) {
+        const char *location = prof_profile_printf(profile, "/at%d/", i);
+        sketch_add_labelled(profile, i == 1 ? "rare;leaf" : "main;leaf", i,
+                            sketch_labels(profile, "example.org", location, 101));
+    }
+    pprof_span proto = encode(sketch, prof_render_scrape);
+
+    /* The label [folded] has both stacks. */
+    assert_int_equal(pprof_count(proto, SAMPLE), PROF_SCRAPE_MOST_LABELS + 1);
+    assert_int_equal(pprof_total(proto, 0), 3000 * 3001 / 2);
+    assert_true(has_text(sketch, "/at2002/") && !has_text(sketch, "/at2001/"));
+    assert_true(has_text(sketch, "rare") && has_text(sketch, "2001 lightest locations"));
+    assert_int_equal(pprof_count(encode(sketch, prof_render_pprof), SAMPLE), 3000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -91,6 +108,7 @@ int main(void)
         SKETCH_CASE(allocations_stay_when_nothing_is_live),
         SKETCH_CASE(too_many_stacks_are_folded_and_the_total_holds),
         SKETCH_CASE(too_many_bytes_are_folded_too),
+        SKETCH_CASE(too_many_locations_share_a_label_and_keep_their_stacks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import gzip
 import hashlib
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -110,3 +111,16 @@ def test_the_listener_in_the_manual_asks_for_a_password(serve, kind):
         ).period
         assert server.request("GET", path, port=server.spare_port).status == 401
         assert server.request("GET", path, password).status == 404
+
+
+def test_a_large_profile_fits_pyroscope(serve):
+    paths = [f"/{number:04}{'x' * 1900}" for number in range(1200)]
+    locations = "".join(f"location {path} {{ workload on; }}\n" for path in paths)
+    server = serve("nginx", workers=1, server=locations, http="profiler_continuous heap;")
+    with server.connect() as connection:
+        for path in paths:
+            connection.work(path, churn=8_000_000)
+    whole = server.profiler("debug/pprof/allocs", format="pprof").body
+    scraped = server.profiler("debug/pprof/allocs").body
+    assert len(gzip.decompress(scraped)) < 2 << 20 < len(gzip.decompress(whole))
+    assert len(set(re.findall(rb"/\d{4}x", gzip.decompress(scraped)))) in range(500, 1000)
