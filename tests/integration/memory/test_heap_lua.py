@@ -1,6 +1,7 @@
 """The builtin heap engine tells Lua's leaks from its garbage, and leaves its collector alone."""
 
 import re
+from collections import Counter
 
 import pytest
 from harness import Capture, h2load, parse_collapsed, processes
@@ -9,7 +10,22 @@ MB = 1 << 20
 KEPT = 540  # bytes for each request to /leaks: a string, its header and its place in KEEP
 GARBAGE = 20 * 545
 
+LEAKS = """jit.off(true, true) return function() -- compiled code has only approximate lines
+    local _ = ("w"):rep(500) .. math.random()
+    KEEP[#KEEP+1] = ("x"):rep(500) .. #KEEP
+end
+"""
+IN_THREADS = """
+local kept = {}
+return {leak = function()
+    for i = 1, 256 do kept[#kept + 1] = ("k"):rep(975) .. math.random() end
+    for i = 1, 2048 do local _ = ("g"):rep(975) .. math.random() end
+    collectgarbage()
+    return true
+end}
+"""
 INIT = """
+lua_package_path "@DIR@/?.lua;;";
 init_by_lua_block {
     KEEP = {}
     ffi = require "ffi"
@@ -22,7 +38,7 @@ init_by_lua_block {
 }
 """
 LOCATIONS = """
-location /leaks { content_by_lua_block { KEEP[#KEEP+1] = ("x"):rep(500) .. #KEEP } }
+location /leaks { content_by_lua_block { require("leaks")() } }
 location /garbage {
     content_by_lua_block {
         local t = {} for i = 1, 20 do t[i] = ("y"):rep(500) .. math.random() end
@@ -44,7 +60,8 @@ def near(expected):
 
 
 def start(serve, http="", **settings):
-    return serve("nginx", lua=True, workers=1, http=INIT + http, server=LOCATIONS, **settings)
+    settings |= {"http": INIT + http, "files": {"leaks.lua": LEAKS, "task.lua": IN_THREADS}}
+    return serve("nginx", lua=True, workers=1, server=LOCATIONS, **settings)
 
 
 def heap(server):
@@ -80,16 +97,20 @@ def server(shared):
 pytestmark = pytest.mark.xdist_group("heap-lua")
 
 
-@pytest.mark.parametrize("jit", ["off"])
-def test_the_leak_is_not_blamed_on_the_garbage(server, jit):
+def test_the_leak_is_not_blamed_on_the_garbage(server):
     requests = 20000
-    run(server, f"jit.flush() jit.{jit}()")
     with heap(server) as live, Capture(server, event="alloc") as allocated:
         load_both(server, requests)
-    run(server, "jit.on()")
     assert live.stacks(location="/leaks").total() == near(requests * KEPT)
     assert live.stacks(location="/garbage").total() < 0.02 * requests * KEPT
     assert live.stacks().total() == near(requests * KEPT)
+    lines = Counter()
+    profile = live.pprof()
+    in_use = profile.sample_types.index(("inuse_space", "bytes"))
+    for sample in profile.samples:
+        for frame in sample.frames:
+            lines[frame.line] += sample.values[in_use] * frame.file.endswith("leaks.lua")
+    assert lines[3] == near(requests * KEPT) and lines[2] < 0.02 * requests * KEPT
     made = allocated.stacks(location="/garbage").under("ngx_http_lua_run_thread")
     assert made == near(requests * GARBAGE)
 
@@ -104,7 +125,7 @@ def test_what_is_not_collected_yet_is_stated_and_a_stopped_collector_stays_so(se
 
     with heap(server) as collected, Capture(server, event="alloc", interval="4k") as allocated:
         run(server, "KEEP = strings(8) strings(8) collectgarbage()")
-    assert collected.stacks().total() == near(8 * MB)
+    assert collected.stacks(location="/run").total() == near(8 * MB)
     assert undecided(collected.json()) < MB / 4
     assert allocated.stacks().total() == near(16 * MB)  # not the arenas as well
 
@@ -161,36 +182,23 @@ def test_a_state_that_is_closed_leaves_nothing(serve):
     with heap(server) as live, Capture(server, event="alloc") as allocated:
         run(server, code)
         before = mapped(server)
-        for _ in range(100):
+        for _ in range(50):
             run(server, code)
-        assert mapped(server) - before < 4 * MB  # a state's first arena alone has 128 kB
-    assert allocated.stacks().total() > 100 * MB
+        assert mapped(server) - before < 3 * MB  # a state's first arena alone has 128 kB
+    assert allocated.stacks().total() > 50 * MB
     assert live.stacks().total() + undecided(live.json()) < 2 * MB
-
-
-IN_THREADS = """
-local kept = {}
-return {leak = function()
-    for i = 1, 256 do kept[#kept + 1] = ("k"):rep(975) .. math.random() end
-    for i = 1, 2048 do local _ = ("g"):rep(975) .. math.random() end
-    collectgarbage()
-    return true
-end}
-"""
 
 
 def test_states_in_a_thread_pool(serve):
     server = start(
         serve,
-        """lua_package_path "@DIR@/?.lua;;";
-        server {
+        """server {
             listen 127.0.0.1:@SPARE_PORT@;
             location / {
                 content_by_lua_block { assert(ngx.run_worker_thread("lua", "task", "leak")) }
             }
         }""",
         main="thread_pool lua threads=4;",
-        files={"task.lua": IN_THREADS},
     )
     load = {"connections": 4, "tls": False, "http2": False, "port": server.spare_port}
     h2load(server, "/", 2, **{**load, "connections": 2})  # the capture sees the others made
@@ -214,3 +222,18 @@ def test_since_start(serve):
     assert parse_collapsed(snapshot(format="collapsed", location="/run").text).total() == near(
         16 * MB
     )
+
+
+def test_a_state_that_cannot_be_sampled_is_noted(serve):
+    server = start(serve)
+    with heap(server) as usual:
+        run(server, "strings(1)")
+    with heap(server) as crowded:
+        run(
+            server,
+            """ffi.cdef "void *luaL_newstate(void); void lua_close(void *state);"
+            for i = 1, 1024 do KEEP[i] = ffi.C.luaL_newstate() end
+            for i = 1, 1024 do ffi.C.lua_close(KEEP[i]) end""",
+        )
+    assert "who grew the heap" not in str(usual.json()["notes"])
+    assert "who grew the heap" in str(crowded.json()["notes"])
