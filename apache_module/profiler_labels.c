@@ -52,7 +52,7 @@ static const char *server_name(apr_pool_t *p, const server_rec *s)
 }
 
 /* httpd gives a module a section's configuration only if the section uses its directives. */
-static void name_locations(apr_pool_t *p, const server_rec *s)
+static void name_locations(apr_pool_t *p, const server_rec *s, prof_config *config)
 {
     const core_server_config *core = ap_get_core_module_config(s->module_config);
 
@@ -67,15 +67,22 @@ static void name_locations(apr_pool_t *p, const server_rec *s)
         if (conf->location == NULL) {
             conf->location = apr_pcalloc(p, sizeof(*conf->location));
             conf->location->text = ((core_dir_config *)ap_get_core_module_config(section))->d;
+            prof_config_add_name(config, conf->location);
         }
     }
 }
 
 void profiler_name_sections(apr_pool_t *p, server_rec *main_server)
 {
+    prof_config *config = &profiler_server_conf_of(main_server)->core;
+
+    prof_config_add_name(config, &root_location);
     for (server_rec *s = main_server; s != NULL; s = s->next) {
-        profiler_server_conf_of(s)->name.text = server_name(p, s);
-        name_locations(p, s);
+        prof_name *name = &profiler_server_conf_of(s)->name;
+
+        name->text = server_name(p, s);
+        prof_config_add_name(config, name);
+        name_locations(p, s, config);
     }
 }
 

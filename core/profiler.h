@@ -46,6 +46,13 @@
 
 /* Configuration */
 
+/* A configured name. Zero `id`; the core fills it on first use, unless it has no room yet. */
+typedef struct prof_name {
+    const char *text;
+    uint32_t id;
+    const struct prof_name *next;
+} prof_name;
+
 typedef struct {
     size_t memory;
     unsigned history;
@@ -53,7 +60,15 @@ typedef struct {
     const char *symbol_path; /* borrowed from the server's configuration, or NULL */
     unsigned continuous;     /* a bit for each event */
     int64_t read_unix_ns;    /* when the server began to read it, and so its scripts */
+    const prof_name *names;
 } prof_config;
+
+/* Lists `name`, once, as part of `config`, so that its metrics go on across the reload. */
+static inline void prof_config_add_name(prof_config *config, prof_name *name)
+{
+    name->next = config->names;
+    config->names = name;
+}
 
 typedef enum {
     PROF_DIRECTIVE_ENABLE, /* these two belong to a location, so the adapter keeps their values */
@@ -247,12 +262,6 @@ size_t prof_list_callers(uintptr_t *functions, size_t capacity);
 /* True while a capture runs in this worker. Otherwise only the inline calls below are needed. */
 extern PROF_INTERNAL volatile bool prof_labels_wanted;
 
-/* A configured name. Zero `id`; the core fills it on first use. */
-typedef struct {
-    const char *text;
-    uint32_t id;
-} prof_name;
-
 /* Returns the label of two names. `location` is NULL for work that has a server but no location. */
 prof_label prof_label_of_new_names(prof_name *server, prof_name *location);
 
@@ -266,6 +275,12 @@ static inline prof_label prof_label_of(prof_name *server, prof_name *location)
         return prof_label_of_new_names(server, location);
     }
     return (prof_label)server_id << 32 | location_id;
+}
+
+/* Tells whether `label` may be kept: a name that had no room must be asked for again. */
+static inline bool prof_label_is_final(prof_label label)
+{
+    return (uint32_t)label != UINT32_MAX && label >> 32 != UINT32_MAX;
 }
 
 /*

@@ -111,7 +111,10 @@ static ngx_inline prof_label
 ngx_http_profiler_label(ngx_http_profiler_loc_conf_t *plcf)
 {
     if (plcf->label == 0) {
-        plcf->label = prof_label_of_new_names(plcf->server, &plcf->location);
+        prof_label label = prof_label_of_new_names(plcf->server, &plcf->location);
+
+        plcf->label = prof_label_is_final(label) ? label : 0;
+        return label;
     }
 
     return plcf->label;

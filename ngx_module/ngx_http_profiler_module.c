@@ -219,6 +219,7 @@ ngx_http_profiler_create_srv_conf(ngx_conf_t *cf)
 static ngx_int_t
 ngx_http_profiler_name_location(ngx_conf_t *cf, prof_name *name)
 {
+    ngx_http_profiler_main_conf_t *pmcf;
     ngx_str_t *value;
     ngx_str_t modifier = ngx_null_string;
     ngx_str_t pattern;
@@ -253,6 +254,9 @@ ngx_http_profiler_name_location(ngx_conf_t *cf, prof_name *name)
     }
 
     name->text = (char *) text;
+
+    pmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_profiler_module);
+    prof_config_add_name(&pmcf->core, name);
 
     if (modifier.len > 0) {
         text = ngx_sprintf(text, "%V ", &modifier);
@@ -360,6 +364,8 @@ static ngx_int_t
 ngx_http_profiler_name_servers(ngx_conf_t *cf, ngx_http_core_main_conf_t *cmcf)
 {
     ngx_http_core_srv_conf_t **cscfp = cmcf->servers.elts;
+    ngx_http_profiler_main_conf_t *pmcf =
+        ngx_http_conf_get_module_main_conf(cf, ngx_http_profiler_module);
     ngx_http_profiler_srv_conf_t *pscf;
     ngx_http_server_name_t *names;
     ngx_http_conf_port_t *port;
@@ -369,6 +375,7 @@ ngx_http_profiler_name_servers(ngx_conf_t *cf, ngx_http_core_main_conf_t *cmcf)
     for (i = 0; i < cmcf->servers.nelts; i++) {
         pscf = cscfp[i]->ctx->srv_conf[ngx_http_profiler_module.ctx_index];
         names = cscfp[i]->server_names.elts;
+        prof_config_add_name(&pmcf->core, &pscf->name);
 
         if (cscfp[i]->server_name.len == 0) {
             continue;

@@ -59,9 +59,10 @@ bool prof_capture_accepts_records(const prof_capture *capture)
 
 bool prof_capture_is_settled(prof_capture *capture)
 {
-    if (!prof_capture_accepts_records(capture) ||
-        (!prof_capture_is_running(capture) &&
-         prof_participants_reached(capture, PROF_PARTICIPANT_FINISHED))) {
+    if (!capture->settled && (!prof_capture_accepts_records(capture) ||
+                              (!prof_capture_is_running(capture) &&
+                               prof_participants_reached(capture, PROF_PARTICIPANT_FINISHED)))) {
+        capture->last_configuration = prof_newest_configuration();
         capture->settled = true;
     }
     return capture->settled;

@@ -78,11 +78,20 @@ bool prof_capture_once_existed(uint64_t id);
 /* Returns the earliest deadline of the running captures that were asked for, or PROF_NEVER. */
 int64_t prof_captures_next_stop(void);
 
-/* Drops the oldest captures beyond the history, and more if running ones are short of memory. */
+/*
+ * Adds finished segments to the totals. Drops captures beyond the history and segments beyond the
+ * window, and then the oldest of either while memory is short.
+ */
 void prof_captures_tidy(void);
 
 /* Frees the slots of dead workers and tidies, before a capture is created. It is slow. */
 void prof_captures_make_room(void);
+
+/*
+ * Frees the names that nothing refers to. If names are still short of room, it drops the oldest
+ * capture that keeps retired ones, and returns whether that was the continuous heap. It allocates.
+ */
+bool prof_captures_reclaim_names(void);
 
 static inline bool prof_capture_is_continuous(const prof_capture *capture)
 {

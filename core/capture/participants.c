@@ -77,6 +77,13 @@ void prof_participants_expect_all(prof_capture *capture)
             enter(capture, pid);
         }
     }
+    pid_t pid;
+    for (uint32_t at = 0; (pid = prof_workers_next_waiting(&at)) != 0;) {
+        prof_counter *participant = find(capture, pid) == 0 ? enter(capture, pid) : NULL;
+        if (participant != NULL) {
+            participant[PROF_PARTICIPANT_STATE] = PROF_PARTICIPANT_NO_SLOT;
+        }
+    }
 }
 
 prof_usage prof_participant_usage(prof_ref ref, pid_t pid)
@@ -117,6 +124,9 @@ int64_t prof_participant_begin(prof_capture *capture)
     if (participant != NULL &&
         advance(participant, PROF_PARTICIPANT_EXPECTED, PROF_PARTICIPANT_RECORDING)) {
         return prof_participant_usage(known, prof_self.pid).cpu_ns;
+    }
+    if (participant != NULL) {
+        advance(participant, PROF_PARTICIPANT_NO_SLOT, PROF_PARTICIPANT_EXPECTED);
     }
     /* Others have given up on this worker, or an earlier worker with its pid has ended. */
     if (participant != NULL && participant[PROF_PARTICIPANT_STATE] >= PROF_PARTICIPANT_FINISHED) {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "capture/segments.h"
+#include "store/names.h"
 #include "store/workers.h"
 
 static void add(prof_counter *counter, int64_t amount)
@@ -29,6 +31,9 @@ static prof_ref put_sample(prof_capture *capture, const prof_sample_key *key)
         .value_count = key->counts_frees ? PROF_HEAP_SAMPLE_VALUES : PROF_SAMPLE_VALUES,
         .is_essential = key->leaf == PROF_FRAME_LOST,
     };
+    if (prof_capture_is_continuous_heap(capture)) {
+        prof_names_hold_for_heap(key->label, capture->handle);
+    }
     return prof_table_put(&capture->table, &spec);
 }
 
@@ -165,17 +170,36 @@ prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t la
     return moved;
 }
 
+static prof_counter *requests_of(prof_capture *capture, uint64_t label, int64_t pid)
+{
+    prof_requests_key key = {label, pid};
+    prof_record_spec spec = {PROF_RECORD_REQUESTS, &key, sizeof(key), 1, true};
+
+    return prof_record_counters(prof_table_put(&capture->table, &spec));
+}
+
+/* Counts by worker and label together may fill half a segment's share, or half of a capture. */
+static bool has_room_for_detail(const prof_capture *capture)
+{
+    bool is_segment = capture->settings.kind == PROF_KIND_SEGMENT;
+    uint32_t room = is_segment ? prof_segment_share() : capture->table.chunk_quota;
+
+    return capture->table.chunks <= (room + 1) / 2;
+}
+
 void prof_record_requests(prof_capture *capture, uint64_t label, int64_t count)
 {
     if (prof_capture_is_continuous_heap(capture)) {
         return;
     }
-    prof_requests_key key = {label, prof_self.pid};
-    prof_record_spec spec = {PROF_RECORD_REQUESTS, &key, sizeof(key), 1, true};
-    prof_counter *total = prof_record_counters(prof_table_put(&capture->table, &spec));
+    bool is_detailed = has_room_for_detail(capture);
+    prof_counter *by_worker =
+        is_detailed ? NULL : requests_of(capture, PROF_LABEL_LOST, -prof_self.pid);
+    prof_counter *by_label = requests_of(capture, label, is_detailed ? prof_self.pid : 0);
 
-    if (total != NULL) {
-        add(total, count);
+    add(by_label != NULL ? by_label : &capture->lost_requests, count);
+    if (by_worker != NULL) {
+        add(by_worker, count);
     }
 }
 

@@ -39,7 +39,10 @@ enum {
     PROF_HEAP_SAMPLE_VALUES,
 };
 
-/* PROF_RECORD_REQUESTS: one counter. */
+/*
+ * PROF_RECORD_REQUESTS: one counter. A record for each label in each worker can be too many. Then
+ * a request counts twice: by its label with pid 0, and by its negated pid with PROF_LABEL_LOST.
+ */
 typedef struct {
     uint64_t label;
     int64_t pid;
@@ -64,7 +67,8 @@ typedef enum {
     PROF_PARTICIPANT_FINISHED, /* this and the states after it are final */
     PROF_PARTICIPANT_LEFT,     /* it exited, and delivered first */
     PROF_PARTICIPANT_DIED,
-    PROF_PARTICIPANT_SILENT, /* it did not answer in time, or could not record */
+    PROF_PARTICIPANT_SILENT,  /* it did not answer in time, or could not record */
+    PROF_PARTICIPANT_NO_SLOT, /* it may still get one, and then joins */
 } prof_participant_state;
 
 /* PROF_RECORD_STAT: numbers that belong to no stack. See stats/stats.h. */

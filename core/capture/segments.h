@@ -8,17 +8,21 @@
 #define PROF_SEGMENT (10 * PROF_SECOND)
 #define PROF_RECENT_WINDOW (1800 * PROF_SECOND)
 
-/* PROF_RECORD_TOTAL, in the dictionary: the key is a label. These only ever grow. */
-enum {
-    PROF_TOTAL_CPU,
-    PROF_TOTAL_REQUESTS,
-    PROF_TOTAL_VALUES,
-};
+/* The window, and the partial segments at both its ends. */
+#define PROF_KEPT_SEGMENTS (PROF_RECENT_WINDOW / PROF_SEGMENT + 3)
 
-/* Returns the chunks that one segment may take, so that a whole window of them fits. */
-uint32_t prof_segment_quota(void);
+/* Reloads that turn the recording off and on make short segments, which could fill the slots. */
+#define PROF_MOST_SEGMENTS (PROF_KEPT_SEGMENTS + 30)
 
-/* Adds finished segments to the totals, and drops those that are too old or too many. */
-void prof_segments_tidy(void);
+/* Returns the chunks of each segment if a whole window is to fit. Larger ones shorten the window.
+ */
+static inline uint32_t prof_segment_share(void)
+{
+    uint32_t share = prof_region.budget.segments / PROF_KEPT_SEGMENTS;
+    return share > 2 ? share - 1 - share / 16 : 1;
+}
+
+/* Adds `segment`, which has settled and is pinned, to the totals of store/names.h, once. */
+void prof_segment_add_to_totals(prof_capture *segment);
 
 #endif

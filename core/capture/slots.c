@@ -50,6 +50,7 @@ prof_capture *prof_slot_claim(uint32_t first_slot, uint32_t chunk_quota)
         capture->participants = 0;
         capture->lost_count = 0;
         capture->lost_value = 0;
+        capture->lost_requests = 0;
         capture->longest_period = 0;
         return capture;
     }
@@ -92,6 +93,11 @@ prof_handle prof_slot_handle(uint32_t slot)
 {
     uint64_t tag = prof_region.captures[slot].tag;
     return (tag & STATE_MASK) == LIVE ? (tag >> STATE_BITS) << PROF_SLOT_BITS | slot : 0;
+}
+
+bool prof_slot_is_dropped(uint32_t slot)
+{
+    return (prof_region.captures[slot].tag & STATE_MASK) == DROPPED;
 }
 
 void prof_slot_drop(prof_handle handle)

@@ -35,6 +35,9 @@ void prof_capture_unpin(prof_capture *capture);
 /* Returns the handle of the live capture in `slot`, or 0. */
 prof_handle prof_slot_handle(uint32_t slot);
 
+/* Tells whether `slot` has a dropped capture, which whoever has it pinned may still read. */
+bool prof_slot_is_dropped(uint32_t slot);
+
 bool prof_handle_is_live(prof_handle handle);
 
 /* Makes `handle` stale at once. prof_slots_collect frees the memory when no worker pins it. */

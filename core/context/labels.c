@@ -1,7 +1,7 @@
 #include "context/labels.h"
 
 #include "context/pending.h"
-#include "store/dictionary.h"
+#include "store/names.h"
 
 #define LOAD(variable) atomic_load_explicit(&(variable), memory_order_acquire)
 
@@ -13,8 +13,8 @@ static uint32_t name_id(prof_name *name)
     uint32_t id = name != NULL ? __atomic_load_n(&name->id, __ATOMIC_RELAXED) : 0;
 
     if (id == 0 && name != NULL && name->text != NULL) {
-        id = prof_dictionary_add_name(name->text);
-        __atomic_store_n(&name->id, id, __ATOMIC_RELAXED);
+        id = prof_names_add(name->text);
+        __atomic_store_n(&name->id, id != PROF_NAME_LOST ? id : 0, __ATOMIC_RELAXED);
     }
     return id;
 }

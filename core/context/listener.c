@@ -10,7 +10,7 @@ static uint32_t listener_object;
 
 void prof_label_listener(uintptr_t address)
 {
-    uint32_t id = prof_self.slot != NULL ? prof_frame_object(prof_unwind_locate(address)) : 0;
+    uint32_t id = prof_is_worker() ? prof_frame_object(prof_unwind_locate(address)) : 0;
     prof_record object;
 
     if (prof_record_read(id, PROF_RECORD_OBJECT, &object) &&

@@ -31,6 +31,12 @@ static void record(prof_label label, int64_t count)
 {
     for (size_t i = 0; i < PROF_SESSIONS; i++) {
         prof_capture *capture = captures[i] != 0 ? prof_capture_pin(captures[i]) : NULL;
+
+        /* A worker that was held up delivers late, when its segment is in the totals already. */
+        if (i == PROF_ACTIVE_SEGMENT && captures[i] != 0 && (capture == NULL || capture->settled)) {
+            prof_capture_unpin(capture);
+            capture = prof_capture_pin(prof_region.header->active[i]);
+        }
         if (capture != NULL) {
             prof_record_requests(capture, label, count);
             prof_capture_unpin(capture);

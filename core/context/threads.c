@@ -221,7 +221,7 @@ static void on_thread_exit(void *data)
 
     own->state = NULL;
     /* The child of a fork has no readers, whatever it inherited. */
-    while (own->readers != 0 && prof_self.slot != NULL) {
+    while (own->readers != 0 && prof_is_worker()) {
         sched_yield();
     }
     own->is_exiting = true;
@@ -235,9 +235,9 @@ static void create_exit_key(void)
 PROF_SELDOM static void publish_own_state(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    row *own = prof_self.slot != NULL ? add(prof_thread_id()) : NULL;
+    row *own = prof_is_worker() ? add(prof_thread_id()) : NULL;
 
-    prof_own_thread.is_published = own != NULL || overflowed || prof_self.slot == NULL;
+    prof_own_thread.is_published = own != NULL || overflowed || !prof_is_worker();
     if (own == NULL) {
         return;
     }

@@ -1,5 +1,6 @@
 #include "profile/audit.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -55,6 +56,33 @@ static void audit_markers(prof_profile *profile)
     }
 }
 
+static bool has_lost_name(const prof_labels *labels)
+{
+    const char *lost = prof_marker_name(PROF_FRAME_LOST);
+    return strcmp(labels->server, lost) == 0 || strcmp(labels->location, lost) == 0;
+}
+
+static void audit_names(prof_profile *profile)
+{
+    int64_t requests = 0;
+    int64_t samples = 0;
+
+    for (uint32_t i = 0; i < profile->requests.count; i++) {
+        const prof_requests *each = prof_map_value(&profile->requests, i);
+        requests += has_lost_name(&each->labels) ? each->count : 0;
+    }
+    for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
+        const prof_sample *sample = prof_profile_sample(profile, i);
+        samples += has_lost_name(&sample->labels) ? sample->amount.count : 0;
+    }
+    if (requests > 0 || samples > 0) {
+        prof_profile_note(profile,
+                          "%" PRId64 " requests and %" PRId64 " samples are under [lost]: their "
+                          "locations did not fit. Raise %s.",
+                          requests, samples, prof_directive_name(PROF_DIRECTIVE_MEMORY));
+    }
+}
+
 bool prof_awaits_delivery(const prof_profile *profile)
 {
     const prof_worker *workers = PROF_ITEMS(&profile->workers, prof_worker);
@@ -74,9 +102,11 @@ static void audit_workers(prof_profile *profile)
     const prof_worker *workers = PROF_ITEMS(&profile->workers, prof_worker);
     size_t unresponsive = 0;
     size_t died = 0;
+    size_t unprofiled = 0;
 
     for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->workers, prof_worker); i++) {
         unresponsive += workers[i].state == PROF_WORKER_UNRESPONSIVE;
+        unprofiled += workers[i].state == PROF_WORKER_UNPROFILED;
         died += workers[i].state == PROF_WORKER_EXITED && !workers[i].delivered;
     }
     if (prof_awaits_delivery(profile)) {
@@ -90,6 +120,13 @@ static void audit_workers(prof_profile *profile)
                           "%zu worker%s did not answer (frozen, or blocked in a call): anything "
                           "recorded is included, but may be incomplete.",
                           unresponsive, unresponsive == 1 ? "" : "s");
+    }
+    if (unprofiled > 0) {
+        prof_profile_note(profile,
+                          "%zu of %zu workers had no slot in shared memory: their work is missing. "
+                          "Raise %s and restart.",
+                          unprofiled, PROF_ITEM_COUNT(&profile->workers, prof_worker),
+                          prof_directive_name(PROF_DIRECTIVE_MEMORY));
     }
     if (died > 0) {
         prof_profile_note(profile, "%zu worker%s died before delivering: that part is missing.",
@@ -133,6 +170,7 @@ void prof_audit(prof_profile *profile)
 {
     audit_workers(profile);
     audit_markers(profile);
+    audit_names(profile);
     prof_explain_growth(profile);
     if (profile->event == PROF_EVENT_CPU) {
         audit_cpu_total(profile);

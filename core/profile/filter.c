@@ -301,6 +301,42 @@ static void note_unreadable(prof_profile *profile, const prof_view *view)
     prof_free(rule.site_matches);
 }
 
+/* Without this, split requests would show twice: under their worker and under their label. */
+static void forget_workers_of_lost_requests(prof_profile *profile)
+{
+    const char *lost = prof_profile_text(profile, prof_marker_name(PROF_FRAME_LOST));
+    prof_requests *sum =
+        prof_profile_add_requests(profile, &(prof_labels){.server = lost, .location = lost});
+
+    for (uint32_t i = 0; sum != NULL && i < profile->requests.count; i++) {
+        prof_requests *each = prof_map_value(&profile->requests, i);
+        if (each != sum && each->labels.server == lost && each->labels.location == lost) {
+            sum->count += each->count;
+            sum->base_count += each->base_count;
+            each->count = each->base_count = 0;
+        }
+    }
+}
+
+static void explain_split_requests(prof_profile *profile, const prof_view *view)
+{
+    bool by_label = view->server != NULL || view->location != NULL ||
+                    prof_view_groups_by(view, PROF_GROUP_SERVER) ||
+                    prof_view_groups_by(view, PROF_GROUP_LOCATION);
+
+    if (!profile->has_split_requests ||
+        (view->pid == 0 && !(by_label && prof_view_groups_by(view, PROF_GROUP_PID)))) {
+        return;
+    }
+    if (view->pid == 0) {
+        forget_workers_of_lost_requests(profile);
+    }
+    prof_profile_note(profile,
+                      "To save memory, some requests were counted by worker and by location, but "
+                      "not by both: here they are under %s, and amounts per request are too high.",
+                      view->pid != 0 ? "the location [lost]" : "the pid " PROF_NO_LABEL);
+}
+
 bool prof_view_filter(prof_profile *profile, const prof_view *view)
 {
     prof_labels wanted = {.server = view->server, .location = view->location, .pid = view->pid};
@@ -311,6 +347,7 @@ bool prof_view_filter(prof_profile *profile, const prof_view *view)
         prof_buffer_truncate(&profile->samples, 0);
         note_idle(profile, "the server");
     }
+    explain_split_requests(profile, view);
     if (view->pid != 0) {
         keep_worker(profile, view->pid);
     }

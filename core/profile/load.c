@@ -9,6 +9,9 @@
 #include "capture/records.h"
 #include "context/labels.h"
 #include "store/dictionary.h"
+#include "store/names.h"
+
+_Static_assert(PROF_MAX_NAME <= PROF_MAX_KEY, "names are read into a record's key");
 
 /* Larger amounts are garbage, and adding them up could overflow. */
 #define LARGEST_TOTAL (32 * PROF_MAX_AMOUNT)
@@ -40,7 +43,7 @@ typedef struct {
     } remainders;
     int64_t total;
     prof_map objects; /* dictionary id -> index in the profile */
-    prof_map names;   /* dictionary id -> text */
+    prof_map names;   /* id -> text */
     recent_site *recent_sites;
     prof_record scratch;
 } loader;
@@ -91,9 +94,7 @@ static const char *name_of(loader *load, uint32_t id)
     bool is_new;
     const char **text = cached(load, &load->names, id, &is_new);
 
-    if (is_new && id == 0) {
-        *text = prof_profile_text(load->profile, PROF_NO_LABEL);
-    } else if (is_new && prof_record_read(id, PROF_RECORD_NAME, &load->scratch)) {
+    if (is_new && prof_names_read(id, load->scratch.key)) {
         *text = prof_profile_text(load->profile, load->scratch.key);
     }
     return text != NULL ? *text : NULL;
@@ -234,26 +235,46 @@ static bool visit_sample(void *context, const prof_record *record)
     return add_sample(load, &key, amount);
 }
 
+static bool add_requests(loader *load, prof_label label, int32_t pid, int64_t count)
+{
+    prof_labels labels;
+    prof_requests *requests = labels_of(load, label, pid, &labels)
+                                  ? prof_profile_add_requests(load->profile, &labels)
+                                  : NULL;
+
+    if (requests != NULL) {
+        *(load->column == BASE ? &requests->base_count : &requests->count) += count;
+    }
+    return requests != NULL;
+}
+
 static bool visit_requests(void *context, const prof_record *record)
 {
     loader *load = context;
     int64_t count = record->values[0];
     prof_requests_key key;
-    prof_labels labels;
 
-    if (record->key_size != sizeof(key)) {
+    if (record->key_size != sizeof(key) || !weigh(load, &count, &load->remainders.requests)) {
         return false;
     }
     memcpy(&key, record->key, sizeof(key));
-    if (!weigh(load, &count, &load->remainders.requests) ||
-        !labels_of(load, key.label, (int32_t)key.pid, &labels)) {
-        return false;
+    if (key.pid >= 0) {
+        return add_requests(load, key.label, (int32_t)key.pid, count);
     }
-    prof_requests *requests = prof_profile_add_requests(load->profile, &labels);
-    if (requests != NULL) {
-        *(load->column == BASE ? &requests->base_count : &requests->count) += count;
-    }
-    return requests != NULL;
+    load->profile->has_split_requests = true;
+
+    /* These are also counted by label, under pid 0. Moving them from there makes both sums right.
+     */
+    return key.pid > INT32_MIN && add_requests(load, key.label, (int32_t)-key.pid, count) &&
+           add_requests(load, key.label, 0, -count);
+}
+
+static bool load_lost_requests(loader *load, const prof_capture *capture)
+{
+    int64_t count = capture->lost_requests;
+
+    return weigh(load, &count, &load->remainders.requests) &&
+           (count == 0 || add_requests(load, PROF_LABEL_LOST, 0, count));
 }
 
 static bool load_capture(prof_profile *profile, prof_capture *capture, column filled, double scale,
@@ -277,6 +298,7 @@ static bool load_capture(prof_profile *profile, prof_capture *capture, column fi
     bool succeeded = prof_table_each(&capture->table, PROF_RECORD_SAMPLE, visit_sample, &load) &&
                      (filled == ALLOCATED || prof_table_each(&capture->table, PROF_RECORD_REQUESTS,
                                                              visit_requests, &load)) &&
+                     (filled == ALLOCATED || load_lost_requests(&load, capture)) &&
                      add_sample(&load, &(prof_sample_key){.leaf = PROF_FRAME_LOST},
                                 (prof_amount){capture->lost_count, capture->lost_value});
 

@@ -58,6 +58,8 @@ static bool visit_participant(void *context, const prof_record *record)
     } else if (state == PROF_PARTICIPANT_LEFT || state == PROF_PARTICIPANT_DIED) {
         worker.state = PROF_WORKER_EXITED;
         worker.delivered = state == PROF_PARTICIPANT_LEFT || !with->delivers_at_stop;
+    } else if (state == PROF_PARTICIPANT_NO_SLOT) {
+        worker.state = PROF_WORKER_UNPROFILED;
     } else {
         worker.state = PROF_WORKER_UNRESPONSIVE;
     }
@@ -83,6 +85,21 @@ static int by_pid(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* A snapshot of the heap shows what the continuous heap has seen. */
+static void note_dropped_heap(prof_profile *profile, const prof_capture *snapshot)
+{
+    int64_t dropped = prof_region.header->heap_dropped_ns;
+    int64_t taken = snapshot->started_ns;
+
+    if (dropped > 0 && dropped < taken) {
+        prof_profile_note(profile,
+                          "Recording began anew %.0f s before this snapshot, to free the names of "
+                          "old locations: earlier allocations are missing. Raise %s.",
+                          (double)(taken - dropped) / PROF_SECOND,
+                          prof_directive_name(PROF_DIRECTIVE_MEMORY));
+    }
+}
+
 bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_error *error)
 {
     prof_settings settings;
@@ -104,6 +121,9 @@ bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_er
     profile->duration_ns = prof_capture_elapsed(capture);
     profile->period = prof_capture_longest_period(capture, &settings);
     profile->running = !with.is_settled;
+    if (settings.engine == PROF_ENGINE_BUILTIN && settings.duration_ns == 0) {
+        note_dropped_heap(profile, capture);
+    }
 
     bool succeeded =
         prof_table_each(&capture->table, PROF_RECORD_PARTICIPANT, visit_participant, &with) &&

@@ -87,10 +87,8 @@ void prof_find_segments(prof_buffer *segments, int64_t from_unix_ns, int64_t unt
 static void merge_worker(prof_worker *into, const prof_worker *more)
 {
     static const int gravity[] = {
-        [PROF_WORKER_COMPLETE] = 0,
-        [PROF_WORKER_JOINED] = 1,
-        [PROF_WORKER_EXITED] = 2,
-        [PROF_WORKER_UNRESPONSIVE] = 3,
+        [PROF_WORKER_COMPLETE] = 0,     [PROF_WORKER_JOINED] = 1,     [PROF_WORKER_EXITED] = 2,
+        [PROF_WORKER_UNRESPONSIVE] = 3, [PROF_WORKER_UNPROFILED] = 4,
     };
     bool is_known = into->kernel_cpu_ns >= 0 && more->kernel_cpu_ns >= 0;
 

@@ -331,6 +331,7 @@ const char *prof_marker_name(prof_frame marker)
 
 const char *prof_worker_state_name(prof_worker_state state)
 {
-    static const char *const names[] = {"complete", "joined", "exited", "unresponsive"};
+    static const char *const names[] = {"complete", "joined", "exited", "unresponsive",
+                                        "unprofiled"};
     return names[state];
 }

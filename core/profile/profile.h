@@ -95,6 +95,7 @@ typedef enum {
     PROF_WORKER_JOINED,
     PROF_WORKER_EXITED,
     PROF_WORKER_UNRESPONSIVE,
+    PROF_WORKER_UNPROFILED, /* it had no slot in the region */
 } prof_worker_state;
 
 typedef struct {
@@ -122,6 +123,7 @@ typedef struct {
     int64_t duration_ns;
     int64_t period; /* asked for: nanoseconds, bytes or events between samples */
     bool running;
+    bool has_split_requests; /* some are counted by worker and by label, but not by both */
     bool has_allocated;
     bool has_scripts;
     int64_t earliest_unix_ns; /* the first start of all captures loaded, the base included */

@@ -21,11 +21,6 @@ uint32_t prof_dictionary_add_object(const prof_object_identity *identity, const 
     return add(PROF_RECORD_OBJECT, &key, offsetof(prof_object_key, path) + length);
 }
 
-uint32_t prof_dictionary_add_name(const char *text)
-{
-    return add(PROF_RECORD_NAME, text, strnlen(text, PROF_MAX_KEY));
-}
-
 uint32_t prof_dictionary_add_role(const prof_role_key *role)
 {
     size_t length = strnlen(role->name, sizeof(role->name));

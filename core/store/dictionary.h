@@ -1,5 +1,5 @@
 /*
- * Stores what all captures refer to: objects, configured names and the roles of functions. Each
+ * Stores what all captures refer to: objects and the roles of functions. Each
  * function returns the id of its argument, or 0 if the dictionary is full. An id means the same in
  * every worker and lasts as long as the region.
  */
@@ -20,7 +20,6 @@ typedef struct {
 } prof_role_key;
 
 uint32_t prof_dictionary_add_object(const prof_object_identity *identity, const char *path);
-uint32_t prof_dictionary_add_name(const char *text);
 uint32_t prof_dictionary_add_role(const prof_role_key *role);
 
 #endif

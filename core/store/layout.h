@@ -7,7 +7,7 @@
 
 #include "base/event.h"
 
-#define PROF_LAYOUT 3
+#define PROF_LAYOUT 4
 #define PROF_CHUNK_SIZE 16384
 #define PROF_SLOT_BITS 9
 #define PROF_CAPTURE_SLOTS (1U << PROF_SLOT_BITS)
@@ -87,13 +87,15 @@ typedef struct {
     prof_settings settings;
     int64_t started_ns;
     int64_t started_unix_ns;
-    _Atomic int64_t stop_ns;       /* the deadline; stopping moves it to the present */
-    _Atomic uint32_t settled;      /* every worker has finished its part */
-    int32_t creator;               /* the worker's pid */
-    _Atomic uint32_t is_in_totals; /* see capture/segments.h */
-    _Atomic uint32_t participants; /* workers that take part */
-    _Atomic int64_t lost_count;    /* what did not fit even as [lost] */
+    _Atomic int64_t stop_ns;             /* the deadline; stopping moves it to the present */
+    _Atomic uint32_t settled;            /* every worker has finished its part */
+    _Atomic uint32_t last_configuration; /* the newest when it settled */
+    int32_t creator;                     /* the worker's pid */
+    _Atomic uint32_t is_in_totals;       /* see capture/segments.h */
+    _Atomic uint32_t participants;       /* workers that take part */
+    _Atomic int64_t lost_count;          /* what did not fit even as [lost] */
     _Atomic int64_t lost_value;
+    _Atomic int64_t lost_requests;
     _Atomic int64_t longest_period; /* 0 unless a worker has sampled less often than asked */
     prof_table table;
 } prof_capture;
@@ -101,13 +103,31 @@ typedef struct {
 typedef struct {
     _Alignas(64) _Atomic uint64_t owner; /* its start time above its pid; 0 if the slot is free */
     _Atomic int32_t group; /* the process group, which exposes a reused pid where /proc is closed */
+    _Atomic uint32_t configuration;
     _Atomic uint16_t pins[PROF_PIN_CLASSES];
 } prof_worker_slot;
+
+/* See store/names.h. */
+typedef struct {
+    _Atomic uint64_t key; /* 0 if the cell is free */
+    _Atomic uint64_t tag;
+    _Atomic uint32_t rest; /* the id of the name that this one's text goes on with, or 0 */
+    _Atomic uint32_t heap; /* the last continuous heap that has used it */
+    _Atomic uint64_t words[5];
+} prof_name_cell;
+
+/* What the continuous CPU recording adds up for each label. */
+typedef enum {
+    PROF_TOTAL_CPU,
+    PROF_TOTAL_REQUESTS,
+    PROF_TOTAL_END,
+} prof_total;
 
 /* For /metrics. They only grow. */
 typedef struct {
     _Atomic int64_t captures[PROF_EVENT_ALL_END];
     _Atomic int64_t lost_samples;
+    _Atomic int64_t lost_totals[PROF_TOTAL_END]; /* of labels that had no room */
     _Atomic int64_t timer_samples;
     _Atomic int64_t timer_sampling_ns;
     _Atomic int64_t render_cpu_ns;
@@ -123,8 +143,17 @@ typedef struct {
     _Atomic uint64_t next_id;
     _Atomic prof_handle active[PROF_SESSIONS];       /* the captures that workers should join */
     _Atomic prof_handle started[PROF_EVENT_ALL_END]; /* the last that /start began */
-    _Atomic int64_t creating_segment_until_ns;       /* see worker/continuous.c */
+    _Atomic uint64_t configuration; /* the newest: its stamp above its number, from 1 */
+    _Atomic int64_t names_ended_before; /* those that retired earlier have no series */
+    _Atomic int64_t heap_dropped_ns;    /* when the continuous heap last gave way to names */
+
+    /* For prof_region_take_turn. */
+    _Atomic int64_t creating_segment_until_ns;
+    _Atomic int64_t sweeping_until_ns;
+    _Atomic int64_t reaping_until_ns;
+
     prof_table dictionary;
+    _Atomic uint32_t name_cells_used;
     _Alignas(64) prof_statistics statistics;
 } prof_region_header;
 

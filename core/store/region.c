@@ -15,32 +15,39 @@
 #define FUTEX_WAIT_BITSET 9
 #define FUTEX_WAKE_BITSET 10
 
-/* Percent of the chunks. */
-enum {
-    SEGMENTS_SHARE = 50,
-    CONTINUOUS_HEAP_SHARE = 20,
-    REQUESTED_SHARE = 20,
-    DICTIONARY_SHARE = 10,
+#define NAMES_PART 8 /* of the region */
+#define WAITING_FOR_A_SLOT 16
 
-    /* These two may borrow what the others leave unused, up to a limit. */
-    ONE_CAPTURE_LIMIT = 50,
-    DICTIONARY_LIMIT = 25,
+/* Percent of the chunks that captures may take. */
+enum {
+    ONE_CAPTURE_SHARE = 50,
+    CONTINUOUS_HEAP_SHARE = 20,
+    SEGMENTS_SHARE = 15,
+    FREE_SHARE = 15,
+
+    /* Segments borrow what the others leave unused. */
+    SEGMENTS_LIMIT = 60,
 };
 
-_Static_assert(SEGMENTS_SHARE + CONTINUOUS_HEAP_SHARE + REQUESTED_SHARE + DICTIONARY_SHARE == 100,
+_Static_assert(ONE_CAPTURE_SHARE + CONTINUOUS_HEAP_SHARE + SEGMENTS_SHARE + FREE_SHARE == 100,
                "the shares are the whole");
 
 prof_region_map prof_region;
 
-static prof_budget share_out(uint32_t chunks)
+static prof_budget share_out(uint32_t all_chunks)
 {
+    uint32_t dictionary = 5 + all_chunks / 32;
+    uint32_t chunks = all_chunks - dictionary;
+
     return (prof_budget){
-        .segments = chunks * SEGMENTS_SHARE / 100,
+        .dictionary = dictionary,
+        .captures = chunks,
+        .segments_reserve = chunks * SEGMENTS_SHARE / 100,
+        .kept_free = chunks * FREE_SHARE / 100,
+        .one_capture = chunks * ONE_CAPTURE_SHARE / 100,
         .continuous_heap = chunks * CONTINUOUS_HEAP_SHARE / 100,
-        .kept_free = chunks * REQUESTED_SHARE / 100,
-        .one_capture = chunks * ONE_CAPTURE_LIMIT / 100,
-        .dictionary = chunks * DICTIONARY_LIMIT / 100,
-        .dictionary_reserve = 6 + chunks / 128,
+        .one_segment = chunks * SEGMENTS_SHARE / 100 / 3,
+        .segments = chunks * SEGMENTS_LIMIT / 100,
     };
 }
 
@@ -55,8 +62,11 @@ static prof_region_map measure(char *base, size_t size)
     size_t worker_capacity = most_chunks < MAX_WORKERS ? most_chunks : MAX_WORKERS;
     size_t captures = round_up(sizeof(prof_region_header), 64);
     size_t workers = round_up(captures + PROF_CAPTURE_SLOTS * sizeof(prof_capture), 64);
-    size_t owners = workers + worker_capacity * sizeof(prof_worker_slot);
-    size_t chunks = round_up(owners + most_chunks * sizeof(uint16_t), PROF_CHUNK_SIZE);
+    size_t waiting = workers + worker_capacity * sizeof(prof_worker_slot);
+    size_t waiting_capacity = WAITING_FOR_A_SLOT * worker_capacity;
+    size_t owners = waiting + waiting_capacity * sizeof(int32_t);
+    size_t names = round_up(owners + most_chunks * sizeof(uint16_t), 64);
+    size_t chunks = round_up(names + size / NAMES_PART, PROF_CHUNK_SIZE);
     uint32_t chunk_count = (uint32_t)((size - chunks - SPARE_BYTES) / PROF_CHUNK_SIZE);
 
     return (prof_region_map){
@@ -64,7 +74,11 @@ static prof_region_map measure(char *base, size_t size)
         .captures = (void *)(base + captures),
         .workers = (void *)(base + workers),
         .chunk_owners = (void *)(base + owners),
+        .waiting = (void *)(base + waiting),
+        .names = (void *)(base + names),
         .chunks = base + chunks,
+        .name_capacity = (uint32_t)((chunks - names) / sizeof(prof_name_cell)),
+        .waiting_capacity = (uint32_t)waiting_capacity,
         .worker_capacity = (uint32_t)worker_capacity,
         .chunk_count = chunk_count,
         .budget = share_out(chunk_count),
@@ -131,6 +145,15 @@ void prof_region_nudge(void)
     wake(own_waiter_bit());
 }
 
+bool prof_region_take_turn(_Atomic int64_t *until_ns, int64_t period_ns)
+{
+    int64_t taken = *until_ns;
+    int64_t now = prof_now();
+
+    return (taken <= now || taken > now + period_ns) &&
+           atomic_compare_exchange_strong(until_ns, &taken, now + period_ns);
+}
+
 static bool try_chunk(uint32_t chunk, uint16_t owner)
 {
     _Atomic uint16_t *cell = &prof_region.chunk_owners[chunk];
@@ -140,23 +163,28 @@ static bool try_chunk(uint32_t chunk, uint16_t owner)
            atomic_compare_exchange_strong(cell, &nobody, owner);
 }
 
-/*
- * Captures take the lowest free chunk, so that few pages are ever touched. The dictionary grows
- * down from the end, where some chunks are kept for it: a full region must not cost names.
- */
-uint32_t prof_chunk_take(uint16_t owner)
+static uint32_t take_between(uint32_t first, uint32_t end, uint16_t owner)
 {
-    uint32_t count = prof_region.chunk_count;
-    bool for_dictionary = owner == PROF_DICTIONARY_OWNER;
-    uint32_t candidates = for_dictionary ? count : count - prof_region.budget.dictionary_reserve;
-
-    for (uint32_t i = 0; i < candidates; i++) {
-        uint32_t chunk = for_dictionary ? count - 1 - i : i;
+    for (uint32_t chunk = first; chunk < end; chunk++) {
         if (try_chunk(chunk, owner)) {
             return chunk;
         }
     }
     return PROF_NO_CHUNK;
+}
+
+/* The lowest free chunk of each part is taken, so that few pages are ever touched. */
+uint32_t prof_chunk_take(uint16_t owner)
+{
+    uint32_t end = prof_region.budget.captures;
+    uint32_t reserve = end - prof_region.budget.segments_reserve;
+
+    if (owner == PROF_DICTIONARY_OWNER) {
+        return take_between(end, prof_region.chunk_count, owner);
+    }
+    uint32_t chunk =
+        owner >= PROF_FIRST_SEGMENT_OWNER ? take_between(reserve, end, owner) : PROF_NO_CHUNK;
+    return chunk != PROF_NO_CHUNK ? chunk : take_between(0, reserve, owner);
 }
 
 void prof_chunk_release(uint32_t chunk)

@@ -6,7 +6,7 @@
  * it is trusted: each offset is checked against this process's own copy of the geometry, and each
  * loop is bounded. Garbage can spoil a profile but not the server.
  *
- *     header | capture slots | worker slots | chunk owners | chunks...
+ *     header | capture slots | worker slots | waiting workers | chunk owners | names | chunks...
  */
 #ifndef PROF_STORE_REGION_H
 #define PROF_STORE_REGION_H
@@ -20,12 +20,16 @@
 
 /* How the chunks are shared out. store/region.c has the shares. */
 typedef struct {
-    uint32_t segments; /* all together */
+    uint32_t dictionary;       /* the last chunks, which no capture may take */
+    uint32_t captures;         /* all the others */
+    uint32_t segments_reserve; /* the last of those, which only segments may take */
+    uint32_t kept_free;        /* the oldest captures and segments are evicted to keep this */
+
+    /* The most that each may take. */
+    uint32_t one_capture;
     uint32_t continuous_heap;
-    uint32_t kept_free;   /* for captures that are asked for: the history is evicted to keep it */
-    uint32_t one_capture; /* the most that one of those may take */
-    uint32_t dictionary;  /* the most that it may take */
-    uint32_t dictionary_reserve; /* the last chunks, which no capture may take */
+    uint32_t one_segment;
+    uint32_t segments; /* all together */
 } prof_budget;
 
 /* Where the parts of the region are in this process. All zero until prof_region_attach. */
@@ -33,8 +37,12 @@ typedef struct {
     prof_region_header *header;
     prof_capture *captures;
     prof_worker_slot *workers;
+    _Atomic int32_t *waiting; /* the pids of workers that have no slot */
     _Atomic uint16_t *chunk_owners;
+    prof_name_cell *names;
     char *chunks;
+    uint32_t name_capacity;
+    uint32_t waiting_capacity;
     uint32_t worker_capacity;
     uint32_t chunk_count;
     prof_budget budget;
@@ -62,8 +70,15 @@ void prof_region_wait(uint32_t seen, int64_t until_ns);
 /* Wakes the thread of this process that is in prof_region_wait. */
 void prof_region_nudge(void);
 
+/* Returns true to one worker in each `period_ns`, among those that share `until_ns`. */
+bool prof_region_take_turn(_Atomic int64_t *until_ns, int64_t period_ns);
+
 #define PROF_NO_CHUNK UINT32_MAX
 #define PROF_DICTIONARY_OWNER UINT16_MAX
+
+/* Segments have the slots from PROF_SLOTS_WITH_OWN_PIN on, and a capture's owner is its slot + 1.
+ */
+#define PROF_FIRST_SEGMENT_OWNER (PROF_SLOTS_WITH_OWN_PIN + 1)
 
 /* Gives a free chunk to `owner` (nonzero) and returns it, not zeroed, or PROF_NO_CHUNK. */
 uint32_t prof_chunk_take(uint16_t owner);

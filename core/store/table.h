@@ -20,7 +20,6 @@
 /* The keys and values of each kind are in capture/records.h and store/dictionary.h. */
 typedef enum {
     PROF_RECORD_OBJECT = 1,
-    PROF_RECORD_NAME,
     PROF_RECORD_ROLE,
     PROF_RECORD_CALLERS,
     PROF_RECORD_SAMPLE,
@@ -30,7 +29,6 @@ typedef enum {
     PROF_RECORD_STAT,
     PROF_RECORD_REPORT, /* stats/memory.c */
     PROF_RECORD_SCRIPT,
-    PROF_RECORD_TOTAL,
 } prof_record_kind;
 
 typedef struct {

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/proc.h"
 
 #define REAP_EVERY 64
@@ -14,6 +15,7 @@
 #define START_TIME_FIELD 22
 
 prof_worker_self prof_self;
+uint32_t prof_configuration_stamp;
 
 uint32_t prof_workers_span(void)
 {
@@ -93,6 +95,87 @@ bool prof_worker_is_alive(pid_t pid)
     return false;
 }
 
+size_t prof_workers_old_configurations(uint32_t *numbers)
+{
+    uint32_t newest = prof_newest_configuration();
+    size_t count = 0;
+
+    for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
+        const prof_worker_slot *slot = &prof_region.workers[i];
+        uint64_t owner = slot->owner;
+        size_t known = 0;
+
+        numbers[count] = slot->configuration;
+        while (numbers[known] != numbers[count]) {
+            known++;
+        }
+        count += known == count && numbers[count] != newest && pid_of(owner) != 0 &&
+                 is_alive(slot, owner);
+    }
+    return count;
+}
+
+/*
+ * Takes the newest configuration's number, or the next if this worker's is another. It ends only
+ * when the slot has shown the number while it was the newest, so that no sweep of names misses it.
+ */
+static void take_configuration(prof_worker_slot *slot)
+{
+    _Atomic uint64_t *newest = &prof_region.header->configuration;
+    uint64_t seen = *newest;
+
+    for (int attempt = 0; attempt < 64; attempt++) {
+        bool is_own = seen != 0 && seen >> 32 == prof_configuration_stamp;
+
+        slot->configuration = prof_self.configuration = (uint32_t)seen + !is_own;
+        if (atomic_compare_exchange_strong(newest, &seen,
+                                           (uint64_t)prof_configuration_stamp << 32 |
+                                               prof_self.configuration)) {
+            return;
+        }
+    }
+}
+
+/* They are few and hold nothing, so a pid in the server's process group is proof enough. */
+static bool still_waits(pid_t pid)
+{
+    pid_t group = pid > 0 ? getpgid(pid) : -1;
+    return group > 0 && (group == getpgrp() || group == pid);
+}
+
+/* The list has no holes: an entry is 0 only until its first use, and -1 when it is given up. */
+pid_t prof_workers_next_waiting(uint32_t *cursor)
+{
+    while (*cursor < prof_region.waiting_capacity && prof_region.waiting[*cursor] != 0) {
+        _Atomic int32_t *entry = &prof_region.waiting[(*cursor)++];
+        int32_t pid = *entry;
+
+        if (still_waits(pid)) {
+            return pid;
+        }
+        atomic_compare_exchange_strong(entry, &pid, -1);
+    }
+    return 0;
+}
+
+static void set_waiting(bool waits)
+{
+    _Atomic int32_t *entries = prof_region.waiting;
+
+    for (uint32_t i = 0; i < prof_region.waiting_capacity && entries[i] != 0; i++) {
+        if (entries[i] == prof_self.pid) {
+            entries[i] = waits ? prof_self.pid : -1;
+            return;
+        }
+    }
+    for (uint32_t i = 0; waits && i < prof_region.waiting_capacity; i++) {
+        int32_t pid = entries[i];
+        if (!still_waits(pid) && atomic_compare_exchange_strong(&entries[i], &pid, prof_self.pid)) {
+            return;
+        }
+    }
+}
+
 static bool take_free_slot(uint64_t owner, uint32_t limit)
 {
     for (uint32_t i = 0; i < limit; i++) {
@@ -109,18 +192,22 @@ static bool take_free_slot(uint64_t owner, uint32_t limit)
         uint32_t seen = *used;
         while (seen <= i && !atomic_compare_exchange_weak(used, &seen, i + 1)) {
         }
+        take_configuration(slot);
         prof_self.slot = slot;
         return true;
     }
     return false;
 }
 
-bool prof_workers_join(void)
+static bool take_slot(void)
 {
+    bool is_retry = prof_self.pid == getpid() && prof_self.is_waiting;
     bool unused;
     uint64_t own = identify(0, &unused);
 
-    prof_self = (prof_worker_self){.pid = getpid()};
+    if (!is_retry) {
+        prof_self = (prof_worker_self){.pid = getpid()};
+    }
     if (pid_of(own) != prof_self.pid) {
         own = (uint64_t)prof_self.pid; /* /proc is absent, or another namespace's */
     }
@@ -137,10 +224,20 @@ bool prof_workers_join(void)
     }
     /* Looking for the dead is slow, so do it only now and then as the table grows. */
     uint32_t span = prof_workers_span();
-    if (span % REAP_EVERY == 0 || span == prof_region.worker_capacity) {
+    if (is_retry ? prof_region_take_turn(&prof_region.header->reaping_until_ns, PROF_SECOND)
+                 : span % REAP_EVERY == 0 || span == prof_region.worker_capacity) {
         prof_workers_reap();
     }
     return take_free_slot(own, prof_region.worker_capacity);
+}
+
+bool prof_workers_join(void)
+{
+    bool has_slot = take_slot();
+
+    prof_self.is_waiting |= !has_slot;
+    set_waiting(!has_slot);
+    return has_slot;
 }
 
 static _Atomic uint16_t *pin_counter(prof_worker_slot *slot, uint32_t capture_slot)

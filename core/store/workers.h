@@ -8,13 +8,42 @@
 
 typedef struct {
     pid_t pid;
+    uint32_t configuration; /* its number: see prof_newest_configuration */
     prof_worker_slot *slot; /* NULL unless this process is a registered worker */
+    bool is_waiting;        /* for a slot, or has been */
 } prof_worker_self;
 
 extern prof_worker_self prof_self;
 
-/* Registers this process for the rest of its life. False if every slot is taken. */
+/* Tells whether this process is a worker, with a slot or without. */
+static inline bool prof_is_worker(void)
+{
+    return prof_self.slot != NULL || prof_self.is_waiting;
+}
+
+/* Tells the configuration of this process from the one before. Set it before joining. */
+extern uint32_t prof_configuration_stamp;
+
+/* Returns the number of the newest configuration that a worker has had. Numbers only grow. */
+static inline uint32_t prof_newest_configuration(void)
+{
+    return (uint32_t)prof_region.header->configuration;
+}
+
+/*
+ * Registers this process for the rest of its life. If every slot is taken, it lists the process as
+ * waiting and returns false; call it again later.
+ */
 bool prof_workers_join(void);
+
+/* Returns the next living worker that waits for a slot, or 0. Zero `*cursor` at first. */
+pid_t prof_workers_next_waiting(uint32_t *cursor);
+
+/*
+ * Fills `numbers`, which has room for one a slot, with the configurations before the newest that
+ * still have a living worker. Returns their count.
+ */
+size_t prof_workers_old_configurations(uint32_t *numbers);
 
 /* Returns a count of slots that covers all that are in use. */
 uint32_t prof_workers_span(void);

@@ -13,8 +13,11 @@
 #define HEAP_INTERVAL (INT64_C(512) * 1024)
 #define BYTES_A_SAMPLE 128
 #define RETRY (100 * PROF_MILLISECOND)
+#define SWEEP_PERIOD (PROF_SECOND / 2)
 
 static long cores = 1;
+static _Atomic bool heap_had_no_room;
+static _Atomic bool segment_had_no_room;
 
 /* nginx is sampled in one thread of each worker, and a container may have few on a large host. */
 static long most_busy_threads(void)
@@ -33,7 +36,7 @@ static long most_busy_threads(void)
 /* Lower where a segment could not hold the samples of all threads that can be busy at once. */
 static int64_t choose_recent_hz(void)
 {
-    int64_t samples = (int64_t)prof_segment_quota() * PROF_CHUNK_SIZE / BYTES_A_SAMPLE;
+    int64_t samples = (int64_t)prof_segment_share() * PROF_CHUNK_SIZE / BYTES_A_SAMPLE;
     int64_t hz = samples / (PROF_SEGMENT / PROF_SECOND) / most_busy_threads();
     return hz < 1 ? 1 : hz < RECENT_HZ ? hz : RECENT_HZ;
 }
@@ -57,12 +60,7 @@ bool prof_continuous_is_wanted(prof_event event)
 /* Every worker wakes when a segment ends. One creates the next; if it dies, another soon may. */
 static bool take_turn_to_create(void)
 {
-    _Atomic int64_t *until = &prof_region.header->creating_segment_until_ns;
-    int64_t now = prof_now();
-    int64_t taken = *until;
-
-    return (taken <= now || taken > now + RETRY) &&
-           atomic_compare_exchange_strong(until, &taken, now + RETRY);
+    return prof_region_take_turn(&prof_region.header->creating_segment_until_ns, RETRY);
 }
 
 static int64_t renew_heap(void)
@@ -80,6 +78,7 @@ static int64_t renew_heap(void)
         prof_captures_make_room();
     }
     capture = is_wanted ? prof_continuous_heap(&settings) : NULL;
+    heap_had_no_room = is_wanted && capture == NULL;
     prof_capture_unpin(capture);
     return is_wanted && capture == NULL ? prof_now() + RETRY : PROF_NEVER;
 }
@@ -95,7 +94,7 @@ static prof_capture *begin_segment(void)
         .period = PROF_SECOND / choose_recent_hz(),
         .duration_ns = left < PROF_SEGMENT / 100 ? left + PROF_SEGMENT : left,
     };
-    return prof_capture_continue(PROF_ACTIVE_SEGMENT, &settings, prof_segment_quota());
+    return prof_capture_continue(PROF_ACTIVE_SEGMENT, &settings, prof_region.budget.one_segment);
 }
 
 /*
@@ -114,6 +113,7 @@ static int64_t renew_segment(bool in_signal_handler)
         if (segment == NULL) {
             prof_captures_make_room();
             segment = begin_segment();
+            segment_had_no_room = segment == NULL;
         }
     }
     prof_capture_unpin(segment);
@@ -128,4 +128,29 @@ int64_t prof_continuous_renew(bool in_signal_handler)
     int64_t heap = in_signal_handler ? PROF_NEVER : renew_heap();
     int64_t segment = renew_segment(in_signal_handler);
     return heap < segment ? heap : segment;
+}
+
+void prof_continuous_maintain(void)
+{
+    static bool was_paused;
+    bool is_paused = heap_had_no_room || segment_had_no_room;
+    prof_region_header *header = prof_region.header;
+
+    if (is_paused && !was_paused) {
+        prof_log(PROF_LOG_WARNING,
+                 "continuous recording is paused until a capture ends or is deleted: %s is full",
+                 prof_directive_name(PROF_DIRECTIVE_MEMORY));
+    }
+    was_paused = is_paused;
+
+    /* Only a reload can retire a name. */
+    if (prof_self.slot != NULL && prof_region_is_intact() && prof_newest_configuration() > 1 &&
+        prof_region_take_turn(&header->sweeping_until_ns, SWEEP_PERIOD) &&
+        prof_captures_reclaim_names()) {
+        header->heap_dropped_ns = prof_now();
+        prof_log(PROF_LOG_WARNING,
+                 "the continuous heap profile begins anew, to free the names of old locations; "
+                 "raise %s to keep it longer",
+                 prof_directive_name(PROF_DIRECTIVE_MEMORY));
+    }
 }

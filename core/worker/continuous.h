@@ -18,4 +18,7 @@ bool prof_continuous_is_wanted(prof_event event);
 /* Begins and stops continuous captures as configured. Returns when to call it again. */
 int64_t prof_continuous_renew(bool in_signal_handler);
 
+/* Reclaims names, and logs what continuous recording has had to give up. Not signal-safe. */
+void prof_continuous_maintain(void);
+
 #endif

@@ -36,7 +36,7 @@ void prof_name_function(uintptr_t address, const char *module, const char *role)
     _Atomic uintptr_t *named = &already_named[prof_hash_index(address, REMEMBERED_BITS)];
 
     if (address != 0 && atomic_load_explicit(named, memory_order_relaxed) != address &&
-        prof_self.slot != NULL) {
+        prof_is_worker()) {
         *named = address;
         add_role(address, module, role);
     }
@@ -44,5 +44,5 @@ void prof_name_function(uintptr_t address, const char *module, const char *role)
 
 size_t prof_list_callers(uintptr_t *functions, size_t capacity)
 {
-    return prof_self.slot != NULL ? prof_unwind_functions(functions, capacity) : 0;
+    return prof_is_worker() ? prof_unwind_functions(functions, capacity) : 0;
 }

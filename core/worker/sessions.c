@@ -119,6 +119,13 @@ static void stop_session(prof_session *session, prof_participant_state state)
             prof_capture_accepts_records(session->capture) ? state : PROF_PARTICIPANT_SILENT);
 }
 
+/* Another worker is about to begin it. Requests in between would be counted nowhere. */
+static bool awaits_next_segment(const prof_session *session)
+{
+    return session->index == PROF_ACTIVE_SEGMENT && prof_continuous_is_wanted(PROF_EVENT_CPU) &&
+           prof_capture_accepts_records(session->capture);
+}
+
 /* `tick` is for engines that are signal-safe, and `unsafe_tick` for the others. */
 static void sync_session(prof_session *session, bool tick, bool unsafe_tick, bool in_signal_handler)
 {
@@ -130,7 +137,8 @@ static void sync_session(prof_session *session, bool tick, bool unsafe_tick, boo
         if (in_signal_handler && !is_signal_safe(session)) {
             return;
         }
-        if (session->handle != wanted || !prof_capture_is_running(session->capture)) {
+        if (session->handle != wanted ||
+            (!prof_capture_is_running(session->capture) && !awaits_next_segment(session))) {
             stop_session(session, PROF_PARTICIPANT_FINISHED);
         } else if (on_tick != NULL && (is_signal_safe(session) ? tick : unsafe_tick)) {
             on_tick(session);

@@ -14,6 +14,7 @@
 #include "sampling/signals.h"
 #include "scripts/runtimes.h"
 #include "store/dictionary.h"
+#include "store/names.h"
 #include "store/workers.h"
 #include "unwind/unwind.h"
 #include "worker/continuous.h"
@@ -23,6 +24,7 @@
 #define WATCH_PERIOD (100 * PROF_MILLISECOND)
 #define WATCH_VALUE 0
 
+#define JOIN_RETRY PROF_SECOND
 #define HANDLER_STACK_NEED 12288
 #define HELPER_STACK_SIZE ((size_t)512 * 1024)
 #define EXIT_PATIENCE_MS 500
@@ -73,9 +75,14 @@ static void on_overflow(int number, siginfo_t *info, void *context)
 
 PROF_OWN_WORK static int64_t sync_sessions(void)
 {
+    if (prof_self.slot == NULL && prof_self.is_waiting &&
+        !(prof_region_is_intact() && prof_workers_join())) {
+        return prof_now() + JOIN_RETRY;
+    }
     prof_own_work_begin();
     prof_unwind_refresh();
     int64_t next = prof_sessions_sync(false);
+    prof_continuous_maintain();
     prof_own_work_end();
     return next;
 }
@@ -115,6 +122,7 @@ static bool watch_for_captures(void)
 static void after_fork_in_child(void)
 {
     prof_thread_forget_id();
+    prof_self.is_waiting = false;
     prof_sessions_forget();
 }
 
@@ -149,6 +157,16 @@ static void start_helper(void)
     }
 }
 
+/* A location that a reload has kept goes on with its totals, even if it gets no request. */
+static void hold_names(const prof_config *config)
+{
+    for (const prof_name *name = config->names; name != NULL; name = name->next) {
+        if (name->text != NULL) {
+            prof_names_hold(name->text);
+        }
+    }
+}
+
 PROF_OWN_WORK void prof_worker_start(const prof_memory *memory, const prof_config *config)
 {
     prof_process.config = *config;
@@ -158,10 +176,14 @@ PROF_OWN_WORK void prof_worker_start(const prof_memory *memory, const prof_confi
     }
     prof_region_attach(memory->base, memory->size, memory->wake_fd);
     prof_worker_reconfigure(config);
+    prof_configuration_stamp = (uint32_t)(config->read_unix_ns / 1000);
+    uint32_t configuration = prof_newest_configuration();
     if (!prof_workers_join()) {
         prof_log(PROF_LOG_WARNING,
-                 "this worker will not be profiled: the profiler's memory has no room for it");
-        return;
+                 "this worker will not be profiled until another exits: %s has room for %u",
+                 prof_directive_name(PROF_DIRECTIVE_MEMORY), prof_region.worker_capacity);
+    } else if (prof_self.configuration != configuration) {
+        hold_names(config);
     }
     pthread_atfork(NULL, NULL, after_fork_in_child);
     prof_unwind_init(prof_dictionary_add_object);
@@ -194,7 +216,7 @@ int prof_worker_sync(void)
 
 void prof_thread_enter(void)
 {
-    if (!has_entered && prof_self.slot != NULL) {
+    if (!has_entered && prof_is_worker()) {
         prof_signal_unblock();
         has_entered = prof_sessions_add_thread();
     }
@@ -205,7 +227,7 @@ void prof_thread_enter(void)
 
 void prof_worker_stop(void)
 {
-    if (prof_self.slot == NULL) {
+    if (!prof_is_worker()) {
         return;
     }
     if (prof_process.host.has_event_loop) {
@@ -225,7 +247,7 @@ bool prof_worker_stop_interrupted(void)
     int64_t used_ns = 0;
     int still_ms = 0;
 
-    if (prof_self.slot == NULL) {
+    if (!prof_is_worker()) {
         return true;
     }
     is_exiting = true;

@@ -3,6 +3,7 @@
 #include "support/unit.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,6 +14,8 @@
 #include "capture/segments.h"
 #include "profile/load_recent.h"
 #include "profiler.h"
+#include "store/names.h"
+#include "store/workers.h"
 
 #define SEGMENTS_A_WINDOW (PROF_RECENT_WINDOW / PROF_SEGMENT)
 
@@ -52,7 +55,7 @@ static size_t resident_pages(void)
     return count;
 }
 
-/* Fills the current segment beyond its quota, with stacks never seen before, and lets it end. */
+/* Fills the current segment with about its share of stacks never seen before, and lets it end. */
 static void live_one_segment(void)
 {
     static uint64_t unique;
@@ -60,7 +63,7 @@ static void live_one_segment(void)
     prof_frame frames[40] = {0};
 
     assert_non_null(segment);
-    for (int i = 0; i < 600; i++) {
+    for (int i = 0; i < 400; i++) {
         frames[0] = frames[1] = ++unique;
         prof_record_sample(
             segment, &(prof_observation){frames, PROF_COUNT_OF(frames), .count = 1, .value = 1000});
@@ -156,12 +159,97 @@ TEST(the_last_minute_is_the_last_minute_after_the_clock_is_set_back)
     }
 }
 
+#define WORKERS 64
+#define LOCATIONS 10000
+
+TEST(every_worker_of_64_visits_every_location_of_10000)
+{
+    static prof_label labels[LOCATIONS];
+    prof_capture *segment = prof_capture_pin(prof_region.header->active[PROF_ACTIVE_SEGMENT]);
+    prof_name server = {.text = "example.org"};
+    prof_frame frames[10] = {PROF_FRAME_JIT};
+    int64_t lost_before = prof_region.header->statistics.lost_samples;
+    pid_t own = prof_self.pid;
+    char text[32];
+
+    for (int i = 0; i < LOCATIONS; i++) {
+        snprintf(text, sizeof(text), "/location/%d", i);
+        labels[i] = prof_label_of(&server, &(prof_name){.text = text});
+    }
+    for (int worker = 1; worker <= WORKERS; worker++) {
+        prof_self.pid = worker;
+        for (int i = 0; i < LOCATIONS; i++) {
+            prof_record_requests(segment, labels[i], 1);
+        }
+        /* Each is busy all the time, at the full rate. */
+        for (int i = 0; i < 190; i++) {
+            frames[1]++;
+            prof_record_sample(segment, &(prof_observation){frames, PROF_COUNT_OF(frames),
+                                                            labels[i], .count = 1, .value = 1});
+        }
+    }
+    prof_self.pid = own;
+    prof_capture_unpin(segment);
+    live_one_segment();
+    live_one_segment();
+    assert_int_equal(prof_region.header->statistics.lost_samples, lost_before);
+
+    int64_t totals[PROF_TOTAL_END];
+    prof_label label;
+    int exact = 0;
+    for (uint32_t at = 0; prof_totals_next(&at, &label, totals);) {
+        exact += label >> 32 == server.id && totals[PROF_TOTAL_REQUESTS] == WORKERS;
+    }
+    assert_int_equal(exact, LOCATIONS);
+}
+
+static void fill(prof_capture *capture)
+{
+    prof_frame frames[PROF_MAX_DEPTH] = {PROF_FRAME_JIT};
+    prof_observation seen = {frames, PROF_COUNT_OF(frames), .count = 1, .value = 1};
+    int64_t lost_before = prof_region.header->statistics.lost_samples;
+
+    assert_non_null(capture);
+    while (prof_region.header->statistics.lost_samples == lost_before) {
+        frames[1]++;
+        prof_record_sample(capture, &seen);
+    }
+}
+
+/* The first is large and has ended. The others run on, and take every chunk that they can. */
+TEST(the_oldest_segments_give_way_and_nothing_stops_the_recording)
+{
+    prof_settings settings = {.kind = PROF_KIND_START_STOP, .period = 1};
+    prof_capture *kept = prof_capture_create(&settings, prof_region.budget.one_capture);
+    prof_buffer segments = {0};
+
+    for (int i = 0; i < 2; i++) {
+        fill(kept);
+        live_one_segment();
+    }
+    assert_int_equal(kept->table.chunks, prof_region.budget.one_capture);
+    settings.duration_ns = PROF_FOR_EVER;
+    settings.kind = PROF_KIND_CONTINUOUS_HEAP;
+    fill(prof_capture_create(&settings, prof_region.chunk_count));
+
+    int64_t lost_before = prof_region.header->statistics.lost_samples;
+    live_one_window();
+    assert_int_equal(prof_region.header->statistics.lost_samples, lost_before);
+    assert_true(prof_handle_is_live(kept->handle));
+    check_last_minute();
+    prof_find_segments(&segments, 0, PROF_NEVER);
+    assert_in_range(PROF_ITEM_COUNT(&segments, prof_recent_segment), 10, SEGMENTS_A_WINDOW / 2);
+    prof_buffer_free(&segments);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(few_nginx_workers_on_many_cores_get_the_full_rate),
         cmocka_unit_test(memory_stays_flat_and_the_window_stays_whole),
         cmocka_unit_test(the_last_minute_is_the_last_minute_after_the_clock_is_set_back),
+        cmocka_unit_test(every_worker_of_64_visits_every_location_of_10000),
+        cmocka_unit_test(the_oldest_segments_give_way_and_nothing_stops_the_recording),
     };
     return cmocka_run_group_tests(tests, start_worker, stop_worker);
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "profile/load.h"
-#include "store/dictionary.h"
+#include "store/names.h"
 #include "support/region.h"
 
 #define PROCESSES 3
@@ -173,8 +173,8 @@ TEST(a_full_region_still_counts_every_sample_and_takes_names)
     int64_t lost = add_up(captures[2], 1).lost.value;
     for (int i = 0; i < 50; i++) {
         snprintf(name, sizeof(name), "%1000d", i);
-        prof_observation seen = {&leaf, 1, prof_dictionary_add_name(name), .count = 1, .value = 3};
-        assert_int_not_equal(seen.label, 0);
+        prof_observation seen = {&leaf, 1, prof_names_add(name), .count = 1, .value = 3};
+        assert_int_not_equal(seen.label, PROF_NAME_LOST);
         prof_record_sample(captures[2], &seen);
     }
     assert_true(captures[2]->lost_count > 0); /* not even their [lost] had room */
@@ -221,7 +221,7 @@ static void *add_names(void *argument)
 
     for (int i = 0; i < STACKS; i++) {
         snprintf(name, sizeof(name), "/location/%d", i);
-        uint32_t id = prof_dictionary_add_name(name);
+        uint32_t id = prof_names_add(name);
         uint32_t earlier = atomic_exchange(&ids[i], id);
         if (earlier != 0 && earlier != id) {
             ids[STACKS]++;
@@ -233,22 +233,22 @@ static void *add_names(void *argument)
 TEST(a_name_has_the_same_id_for_everyone)
 {
     static _Atomic uint32_t ids[STACKS + 1]; /* and the number of disagreements */
-    prof_record record;
+    char text[PROF_MAX_NAME + 1];
     char name[32];
 
     assert_true(run_threads(add_names, ids));
     assert_int_equal(ids[STACKS], 0);
     for (int i = 0; i < STACKS; i++) {
         snprintf(name, sizeof(name), "/location/%d", i);
-        assert_true(prof_record_read(ids[i], PROF_RECORD_NAME, &record));
-        assert_string_equal(record.key, name);
+        assert_true(prof_names_read(ids[i], text));
+        assert_string_equal(text, name);
     }
 }
 
 TEST(relabelling_moves_an_amount_and_keeps_the_total)
 {
     prof_capture *capture = region_begin(PROF_KIND_START_STOP);
-    uint64_t label = prof_dictionary_add_name("/api/");
+    uint64_t label = prof_names_add("/api/");
 
     region_record(capture, 5, value_of(5));
     prof_ref sample = region_record(capture, 5, value_of(5));

@@ -2,15 +2,15 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/map.h"
 #include "base/proc.h"
 #include "base/text.h"
 #include "capture/captures.h"
-#include "capture/segments.h"
 #include "context/labels.h"
 #include "http/listing.h"
 #include "profile/profile.h"
-#include "store/table.h"
+#include "store/names.h"
 #include "store/workers.h"
 
 #define CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
@@ -65,12 +65,20 @@ static void write_per_worker(prof_buffer *out, const char *name, const char *typ
 static void write_workers(prof_buffer *out)
 {
     unsigned count = 0;
+    unsigned waiting = 0;
 
     prof_workers_reap();
     for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
         count += prof_workers_pid(i) != 0;
     }
-    write_single(out, "workers", "gauge", "Worker processes, draining ones included.", count);
+    for (uint32_t at = 0; prof_workers_next_waiting(&at) != 0;) {
+        waiting++;
+    }
+    write_single(out, "workers", "gauge", "Worker processes, draining ones included.",
+                 count + waiting);
+    write_single(out, "workers_unprofiled", "gauge",
+                 "Those that are not profiled, because shared memory has no slot for them.",
+                 waiting);
     write_per_worker(out, "worker_cpu_seconds_total", "counter", "CPU time of a worker.",
                      cpu_seconds_of);
     write_per_worker(out, "worker_resident_memory_bytes", "gauge", "Resident memory of a worker.",
@@ -80,9 +88,11 @@ static void write_workers(prof_buffer *out)
 static void write_label(prof_buffer *out, const char *name, uint32_t id)
 {
     prof_buffer clean = {0};
-    prof_record record;
-    const char *text = prof_record_read(id, PROF_RECORD_NAME, &record) ? record.key : PROF_NO_LABEL;
+    char text[PROF_MAX_NAME + 1];
 
+    if (!prof_names_read(id, text)) {
+        prof_names_read(PROF_NAME_LOST, text);
+    }
     prof_text_clean(&clean, text, strlen(text));
     prof_buffer_printf(out, "%s=\"", name);
     for (size_t i = 0; i < clean.length; i++) {
@@ -95,14 +105,10 @@ static void write_label(prof_buffer *out, const char *name, uint32_t id)
 }
 
 /* Different names can be written alike, and Prometheus refuses a series that comes twice. */
-static bool add_location(void *context, const prof_record *record)
+static void add_location(location_series *series, prof_label label, int64_t value)
 {
-    location_series *series = context;
-    int64_t value = record->values[series->which];
     prof_buffer labels = {0};
-    prof_label label;
 
-    memcpy(&label, record->key, sizeof(label));
     write_label(&labels, "server", prof_label_server(label));
     prof_buffer_putc(&labels, ',');
     write_label(&labels, "location", prof_label_location(label));
@@ -114,15 +120,18 @@ static bool add_location(void *context, const prof_record *record)
     }
     series->sums.failed |= sum == NULL;
     prof_buffer_free(&labels);
-    return sum != NULL;
 }
 
 static void write_per_location(prof_buffer *out, const char *name, const char *help, int which)
 {
     location_series series = {PROF_MAP_OF(double), which};
+    int64_t totals[PROF_TOTAL_END];
+    prof_label label;
 
     declare(out, name, "counter", help);
-    prof_table_each(&prof_region.header->dictionary, PROF_RECORD_TOTAL, add_location, &series);
+    for (uint32_t at = 0; prof_totals_next(&at, &label, totals);) {
+        add_location(&series, label, totals[which]);
+    }
     for (uint32_t i = 0; i < series.sums.count; i++) {
         prof_buffer_printf(out, "profiler_%s{%s} %.15g\n", name,
                            (const char *)prof_map_key(&series.sums, i),
@@ -168,7 +177,7 @@ static void write_cost(prof_buffer *out)
                  "CPU time spent writing answers in the render thread.",
                  seconds(statistics->render_cpu_ns));
     write_single(out, "memory_used_bytes", "gauge", "Shared memory that holds captures and names.",
-                 (double)prof_chunks_in_use() * PROF_CHUNK_SIZE);
+                 (double)prof_chunks_in_use() * PROF_CHUNK_SIZE + (double)prof_names_bytes());
     write_single(out, "memory_limit_bytes", "gauge", "The cap on shared memory.",
                  (double)prof_region.size);
 }

@@ -13,6 +13,7 @@
 #include "render/columns.h"
 #include "render/quantity.h"
 #include "stats/histogram.h"
+#include "store/names.h"
 
 /* Shares of the time measured. */
 #define THROTTLED 0.01
@@ -49,13 +50,9 @@ typedef struct {
 /* NULL if the id is garbage. */
 static const char *name_of(prof_profile *texts, uint32_t id)
 {
-    prof_record record;
+    char text[PROF_MAX_NAME + 1];
 
-    if (id == 0) {
-        return PROF_NO_LABEL;
-    }
-    return prof_record_read(id, PROF_RECORD_NAME, &record) ? prof_profile_text(texts, record.key)
-                                                           : NULL;
+    return prof_names_read(id, text) ? prof_profile_text(texts, text) : NULL;
 }
 
 static bool add_handlers_bucket(scheduling *sched, const prof_stat_key *key, const int64_t *values)
