@@ -62,9 +62,9 @@ enum {
 
 static inline prof_frame_kind prof_frame_kind_of(prof_frame frame)
 {
-    return frame & PROF_SCRIPT_BIT ? PROF_SCRIPT_FRAME
-           : frame >> 32 == 0      ? PROF_MARKER_FRAME
-                                   : PROF_NATIVE_FRAME;
+    return frame >> 32 == 0          ? PROF_MARKER_FRAME
+           : frame & PROF_SCRIPT_BIT ? PROF_SCRIPT_FRAME
+                                     : PROF_NATIVE_FRAME;
 }
 
 static inline prof_frame prof_frame_make_script(uint32_t function, uint32_t line)

@@ -88,39 +88,56 @@ static void hold(prof_held *held, const prof_stack *stack, uint64_t value)
     held->pointers[held->count++] = value;
 }
 
-static inline prof_step_result step(prof_walker *walker, bool is_located)
+__attribute__((always_inline)) static inline prof_step_result step(prof_walker *walker,
+                                                                   bool is_located)
 {
     return is_located ? prof_step(walker) : prof_step_outside_objects(walker);
 }
 
-/* Steps with the hook, and notes the registers that the frame had set itself: its caller's differ.
- */
-__attribute__((noinline)) static prof_step_result step_and_observe(prof_native_frame *native,
-                                                                   output *out)
+/* Notes the registers that the frame of `callee` had set itself: its caller's differ. */
+static inline void hold_changed(prof_held *held, const prof_registers *callee,
+                                const prof_walker *walker, prof_step_result result)
+{
+    PROF_FOR_EACH_REGISTER(number, callee->known & PROF_CALLEE_SAVED)
+    {
+        if (result == PROF_STEP_DONE ? !prof_register_is_known(&walker->registers, number) ||
+                                           walker->registers.value[number] != callee->value[number]
+                                     : result == PROF_STEP_FAILED) {
+            hold(held, &walker->stack, callee->value[number]);
+        }
+    }
+}
+
+__attribute__((noinline)) static prof_step_result step_and_hold(prof_walker *walker,
+                                                                bool is_located, prof_held *held)
+{
+    prof_registers callee = walker->registers;
+    prof_step_result result = step(walker, is_located);
+
+    hold_changed(held, &callee, walker, result);
+    return result;
+}
+
+__attribute__((noinline)) static prof_step_result step_with_hook(prof_native_frame *native,
+                                                                 output *out)
 {
     prof_walker *walker = native->walker;
     prof_registers callee = walker->registers;
     size_t depth = out->list.depth;
-    prof_step_result result = out->hook != NULL && out->hook->visit(out->hook, native)
-                                  ? PROF_STEP_DONE
-                                  : step(walker, native->is_located);
+    prof_step_result result =
+        out->hook->visit(out->hook, native) ? PROF_STEP_DONE : step(walker, native->is_located);
 
     if (result == PROF_STEP_NOT_A_CALLER) {
         out->list.depth = depth;
     }
-    PROF_FOR_EACH_REGISTER(number, out->held != NULL ? callee.known & PROF_CALLEE_SAVED : 0)
-    {
-        if (result == PROF_STEP_DONE ? !prof_register_is_known(&walker->registers, number) ||
-                                           walker->registers.value[number] != callee.value[number]
-                                     : result == PROF_STEP_FAILED) {
-            hold(out->held, &walker->stack, callee.value[number]);
-        }
+    if (out->held != NULL) {
+        hold_changed(out->held, &callee, walker, result);
     }
     return result;
 }
 
 /* `caller` has called the last frame of `list`. */
-static void name_generated_code(prof_walker *caller, prof_frame_list *list)
+static inline void name_generated_code(prof_walker *caller, prof_frame_list *list)
 {
     if (list->depth > 0 && list->frames[list->depth - 1] == PROF_FRAME_JIT &&
         prof_walker_locate(caller) && caller->object.is_pcre) {
@@ -128,8 +145,9 @@ static void name_generated_code(prof_walker *caller, prof_frame_list *list)
     }
 }
 
-/* False if only a thorough walk can go on. */
-static bool walk_once(prof_walker *walker, output *out)
+/* False if only a thorough walk can go on. Compiled twice, so that only a hook pays for hooks. */
+__attribute__((always_inline)) static inline bool walk_once(prof_walker *walker, output *out,
+                                                            bool has_hook)
 {
     unsigned recoveries = 0;
     uintptr_t callee_pc = 0;
@@ -147,8 +165,10 @@ static bool walk_once(prof_walker *walker, output *out)
         } else if (native.is_located) {
             native.frame = frame_in(&walker->object, prof_walker_address(walker));
         }
-        prof_step_result result =
-            walker->restores_all ? step_and_observe(&native, out) : step(walker, native.is_located);
+        prof_step_result result = has_hook ? step_with_hook(&native, out)
+                                  : out->held != NULL
+                                      ? step_and_hold(walker, native.is_located, out->held)
+                                      : step(walker, native.is_located);
 
         if (result == PROF_STEP_NOT_A_CALLER) {
             prof_walker_place(walker, callee_pc, callee_sp, callee_interrupted);
@@ -173,6 +193,16 @@ static bool walk_once(prof_walker *walker, output *out)
     }
     prof_frames_append(&out->list, PROF_FRAME_UNWIND_STOPPED);
     return true;
+}
+
+/* The copy can live in registers. */
+__attribute__((noinline)) static bool walk_without_hook(prof_walker *walker, output *out)
+{
+    output copy = *out;
+    bool is_done = walk_once(walker, &copy, false);
+
+    out->list.depth = copy.list.depth;
+    return is_done;
 }
 
 static void begin(output *out, const prof_stack *stack)
@@ -211,14 +241,13 @@ static size_t walk(const prof_registers *leaf, prof_stack stack, output out)
         walker.registers = *leaf;
         walker.interrupted = true;
         walker.thorough = thorough;
-        if (walk_once(&walker, &out)) {
+        if (out.hook != NULL ? walk_once(&walker, &out, true) : walk_without_hook(&walker, &out)) {
             return finish(&out);
         }
     }
 }
 
-/* For a stack that cannot be read. `address` is 0 if even the leaf is unknown.
- */
+/* For a stack that cannot be read. `address` is 0 if even the leaf is unknown. */
 static size_t leaf_only(uintptr_t address, output out)
 {
     begin(&out, &(prof_stack){0});

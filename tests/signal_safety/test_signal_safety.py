@@ -62,7 +62,7 @@ def pointers(graph):
             "ngx_http_profiler_stack.c:ngx_http_profiler_find_work"
         ],
         "unwind/unwind.c:begin": ITS_ARGUMENT,
-        "unwind/unwind.c:step_and_observe": ITS_ARGUMENT,
+        "unwind/unwind.c:step_with_hook": ITS_ARGUMENT,
         "unwind/unwind.c:finish": ITS_ARGUMENT,
         "unwind/unwind.c:find_stack": ITS_ARGUMENT,
         "scripts/walk.c:find_stack_top": runtime_callbacks(graph, "find_stack_top"),

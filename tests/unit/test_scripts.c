@@ -48,7 +48,14 @@ static void finish(prof_script_walk *walk)
     }
 }
 
-static const prof_runtime toy = {"Toy", "toy", detect, find_thread_state, visit, finish};
+static const prof_runtime toy = {
+    .name = "Toy",
+    .language = "toy",
+    .detect = detect,
+    .find_thread_state = find_thread_state,
+    .visit = visit,
+    .finish = finish,
+};
 
 static prof_capture *begin_with_toy(void)
 {
@@ -228,7 +235,8 @@ TEST(a_thread_is_asked_for_its_state_until_it_has_one)
 
 TEST(an_unknown_version_gives_native_frames_and_a_note)
 {
-    static const prof_runtime unknown = {"Toy", "toy", refuse, NULL, emit_at_interpreter, NULL};
+    static const prof_runtime unknown = {
+        .name = "Toy", .detect = refuse, .visit = emit_at_interpreter};
     prof_capture *capture = begin_with_toy();
     const char *note = "Toy 1.0 shows only as native frames: its layout is unknown.";
 
