@@ -121,6 +121,36 @@ void prof_columns_fit_function(prof_buffer *out, const char *name, size_t width)
     }
 }
 
+/* Returns what follows the last `byte` in [start, end), or `start`. */
+static const char *after_last(const char *start, const char *end, char byte)
+{
+    const char *found = memrchr(start, byte, (size_t)(end - start));
+
+    return found != NULL ? found + 1 : start;
+}
+
+void prof_columns_fit_script(prof_buffer *out, const char *name, size_t width)
+{
+    const char *bracket = strstr(name, " (");
+    prof_buffer shorter = {0};
+
+    prof_buffer_puts(&shorter, name);
+    for (int cuts = 1;
+         bracket != NULL && cuts <= 3 && prof_columns_width(prof_buffer_text(&shorter)) > width;
+         cuts++) {
+        const char *bare = after_last(name, bracket, '\\');
+        const char *start = cuts < 3 ? bare : after_last(bare, bracket, ':');
+        const char *place = bracket + 2;
+
+        prof_buffer_truncate(&shorter, 0);
+        prof_buffer_printf(&shorter, "%.*s%s", (int)(place - start), start,
+                           cuts > 1 ? after_last(place, place + strcspn(place, "("), '/') : place);
+    }
+    prof_columns_fit(out, prof_buffer_text(&shorter), width);
+    out->failed |= shorter.failed;
+    prof_buffer_free(&shorter);
+}
+
 size_t prof_columns_wrap(prof_buffer *out, const char *prefix, const char *text, size_t width,
                          size_t max_lines)
 {

@@ -13,6 +13,9 @@ void prof_columns_fit(prof_buffer *out, const char *text, size_t width);
 /* Appends a function's `name` in `width` columns. C++ drops parameters, then template arguments. */
 void prof_columns_fit_function(prof_buffer *out, const char *name, size_t width);
 
+/* The same for a script's function, which drops its namespace, then its folder, then its class. */
+void prof_columns_fit_script(prof_buffer *out, const char *name, size_t width);
+
 /*
  * Appends `text` as whole lines, broken at spaces where possible. The first starts with `prefix`
  * and the others with as many spaces. Returns their number; "..." ends the last if it is too few.

@@ -209,8 +209,9 @@ static void write_node(prof_buffer *out, const graph *calls, uint32_t place)
     int64_t weight = size_of(item) == llabs(item->total) ? item->total : item->self;
     prof_buffer text = {0};
 
-    (function->naming == PROF_NAMED_BY_SCRIPT ? prof_columns_fit : prof_columns_fit_function)(
-        &text, function->name, NAME_WIDTH);
+    (function->naming == PROF_NAMED_BY_SCRIPT
+         ? prof_columns_fit_script
+         : prof_columns_fit_function)(&text, function->name, NAME_WIDTH);
     if (function->object_name[0] != '\0' && function->naming != PROF_NAMED_BY_OFFSET) {
         prof_buffer_putc(&text, '\n');
         prof_columns_fit(&text, function->object_name, NAME_WIDTH);

@@ -31,8 +31,9 @@ static void describe(prof_buffer *text, const prof_profile *profile, const calls
         const prof_function *function = prof_profile_function(profile, inner->functions[i]);
 
         prof_buffer_puts(text, i > 0 ? " < " : "");
-        (function->naming == PROF_NAMED_BY_SCRIPT ? prof_columns_fit : prof_columns_fit_function)(
-            text, function->name, LONGEST_NAME);
+        (function->naming == PROF_NAMED_BY_SCRIPT
+             ? prof_columns_fit_script
+             : prof_columns_fit_function)(text, function->name, LONGEST_NAME);
     }
 }
 

@@ -38,8 +38,10 @@ static void write_row(prof_buffer *out, const prof_table_row *row, size_t name_w
         prof_buffer_printf(out, "%*s ", FIGURE_WIDTH, row->figures[i].text);
     }
     prof_buffer_printf(out, "%*s", GAP - 1, "");
-    (row->is_function ? prof_columns_fit_function : prof_columns_fit)(
-        out, row->name, row->detail != NULL ? name_width : TEXT_WIDTH);
+    (row->is_script ? prof_columns_fit_script
+     : row->is_function
+         ? prof_columns_fit_function
+         : prof_columns_fit)(out, row->name, row->detail != NULL ? name_width : TEXT_WIDTH);
     if (row->detail != NULL) {
         int used = (int)prof_columns_width(prof_buffer_text(out) + line_start);
         prof_buffer_printf(out, "%*s", (int)(TEXT_START + name_width + GAP) - used, "");

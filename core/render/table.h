@@ -17,6 +17,7 @@ typedef struct {
     const char *name;   /* NULL for the empty line before a table */
     const char *detail; /* or NULL */
     bool is_function;
+    bool is_script; /* a function too */
 } prof_table_row;
 
 /* Appends `rows`, an array of prof_table_row, as aligned lines. */

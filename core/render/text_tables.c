@@ -153,7 +153,8 @@ static void add_code(prof_screen *page, prof_text_table table, const prof_buffer
         }
         row.name = sums[i].name;
         row.detail = sums[i].object_name[0] != '\0' ? sums[i].object_name : NULL;
-        row.is_function = sums[i].naming != PROF_NAMED_BY_SCRIPT;
+        row.is_function = true;
+        row.is_script = sums[i].naming == PROF_NAMED_BY_SCRIPT;
         prof_screen_add_row(page, row);
     }
     for (size_t i = shown; i < page->counts[table]; i++) {

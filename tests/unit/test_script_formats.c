@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "render/columns.h"
 #include "render/flame.h"
 #include "support/pprof_reader.h"
 #include "support/sketch.h"
@@ -56,6 +57,21 @@ SKETCH_TEST(a_little_script_does_not_take_the_screen)
 
     assert_null(strstr(text, "SCRIPT"));
     sketch_assert_contains(text, "View::render (inc/view.php:20)");
+}
+
+TEST(a_long_name_keeps_its_method_and_its_line)
+{
+    const char *const names[] = {"app\\web\\View::render (inc/view.php:20)",
+                                 "View::render (inc/view.php:20)", "View::render (view.php:20)",
+                                 "render (view.php:20)"};
+
+    for (size_t i = 0; i < PROF_COUNT_OF(names); i++) {
+        prof_buffer out = {0};
+
+        prof_columns_fit_script(&out, names[0], strlen(names[i]));
+        assert_string_equal(prof_buffer_text(&out), names[i]);
+        prof_buffer_free(&out);
+    }
 }
 
 SKETCH_TEST(lua_resty_core_counts_as_the_runtime)
@@ -249,6 +265,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SKETCH_CASE(text_leads_with_scripts_and_charges_native_leaves_to_lines),
         SKETCH_CASE(a_little_script_does_not_take_the_screen),
+        cmocka_unit_test(a_long_name_keeps_its_method_and_its_line),
         SKETCH_CASE(lua_resty_core_counts_as_the_runtime),
         SKETCH_CASE(a_difference_shows_the_line_that_grew),
         SKETCH_CASE(the_fullest_screen_still_fits),
