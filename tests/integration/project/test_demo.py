@@ -36,6 +36,7 @@ def test_the_demo_profiles_both_servers_and_cleans_up_on_ctrl_c():
     assert not Path(re.search(r"/tmp/profiler-demo\.\w+", output)[0]).exists()
     for location in ("/catalog/", "= /login", "/app/search/"):
         assert location in output
+    assert "cheapest_offer (lua/prices.lua:5)" in output
     for server in ("nginx", "httpd"):
         graph = ElementTree.parse(ROOT / f"demo-output/{server}.svg").getroot()
         assert "deflate" in "".join(graph.itertext())
