@@ -166,6 +166,18 @@ void prof_participant_end(prof_capture *capture, prof_participant_state state)
     conclude(find(capture, prof_self.pid), prof_self.pid, state);
 }
 
+void prof_participant_end_late(prof_capture *capture)
+{
+    prof_counter *participant = prof_record_counters(find(capture, prof_self.pid));
+
+    if (participant != NULL &&
+        advance(participant, PROF_PARTICIPANT_RECORDING, PROF_PARTICIPANT_FINISHED)) {
+        prof_record_note(capture,
+                         "A worker was blocked or busy until after the end. Its samples "
+                         "are included, but not the kernel's figures for its CPU and RSS.");
+    }
+}
+
 prof_participant_state prof_participant_give_up(prof_ref participant, pid_t pid)
 {
     return conclude(participant, pid,

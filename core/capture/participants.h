@@ -16,6 +16,9 @@ int64_t prof_participant_begin(prof_capture *capture);
 /* Gives this worker the final `state`, unless it has a final state already. */
 void prof_participant_end(prof_capture *capture, prof_participant_state state);
 
+/* Finishes this worker's part long after `capture` stopped, when its usage is no longer known. */
+void prof_participant_end_late(prof_capture *capture);
+
 /* Tells whether every living participant has reached `state`. */
 bool prof_participants_reached(const prof_capture *capture, prof_participant_state state);
 

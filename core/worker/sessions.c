@@ -115,8 +115,13 @@ static void start_session(prof_session *session, prof_handle handle, bool in_sig
 static void stop_session(prof_session *session, prof_participant_state state)
 {
     (session->engine != NULL ? session->engine->stop : prof_stats_stop)(session);
-    release(session,
-            prof_capture_accepts_records(session->capture) ? state : PROF_PARTICIPANT_SILENT);
+
+    bool is_late = !prof_capture_accepts_records(session->capture);
+    if (is_late && session->engine != NULL && !session->settings.delivers_at_stop) {
+        /* Its samples have been in the region all along. */
+        prof_participant_end_late(session->capture);
+    }
+    release(session, is_late ? PROF_PARTICIPANT_SILENT : state);
 }
 
 /* Another worker is about to begin it. Requests in between would be counted nowhere. */

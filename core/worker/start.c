@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "host/host.h"
+#include "worker/sessions.h"
 
 bool prof_warm_up_engines(prof_event event)
 {
@@ -168,6 +169,10 @@ bool prof_finish_capture(prof_capture *capture, int64_t deadline_ns, bool seldom
         prof_capture_stop(capture);
     }
     if (prof_capture_is_settled(capture)) {
+        /* An event loop that was blocked may get here before it has ended its own session. */
+        if (prof_process.host.has_event_loop && prof_sessions_are_stale()) {
+            prof_worker_sync();
+        }
         *wait_ns = 0;
         return true;
     }

@@ -1,9 +1,11 @@
 """No worker owns a capture: any may come, go, die or hang, and what it recorded stays."""
 
+import contextlib
 import re
 
 import pytest
 from harness import Capture, Clients, CpuMeter, check_config, wait_for
+from harness.contract import running
 from harness.processes import is_alive, read_proc
 from pytest import approx
 
@@ -214,3 +216,22 @@ def test_lua_may_build_a_configuration_of_its_own(serve):
     timer = "ngx.timer.every(0.01, function() end)"
     server = serve("nginx", lua=True, http=f"init_worker_by_lua_block {{ assert({timer}) }}")
     assert server.profiler("top", seconds=0.1).headers["X-Profiler-Workers"] == "2/2"
+
+
+def test_a_worker_that_was_blocked_at_the_end_counts_itself(serve):
+    server = serve("nginx", workers=1)
+    known = {"cpu": "workload_burn", "heap": "workload_leak", "block": "workload_sleep"}
+    with contextlib.ExitStack() as stack:
+        clients = {event: stack.enter_context(server.connect()) for event in known}
+        for event, client in clients.items():
+            client.send("GET", f"/profiler/profile?event={event}&seconds=1&format=json")
+        wait_for(lambda: len(running(server)) == len(known), "the captures to begin")
+        server.work(leak=4_000_000, burn=50, sleep=1900)
+        answers = {event: client.receive() for event, client in clients.items()}
+    for event, answer in answers.items():
+        profile = answer.json()
+        assert answer.headers["X-Profiler-Workers"] == "1/1"
+        assert known[event] in answer.text
+        assert profile["workers"][0]["kernel_cpu_ns"] is None
+        said = " ".join(profile["notes"])
+        assert "until after the end" in said and "did not answer" not in said
