@@ -1,6 +1,7 @@
 #include "http/profile.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "host/host.h"
 #include "http/launch.h"
@@ -34,12 +35,16 @@ static bool write_profile(prof_exchange *exchange)
     if (!prof_report_write(report, &exchange->out, &exchange->error)) {
         return false;
     }
-    prof_respond_header(exchange, "X-Profiler-Id", "%" PRIu64, report->id);
+    char name[24] = "recent";
+    if (report->capture != NULL) {
+        snprintf(name, sizeof(name), "%" PRIu64, report->id);
+        prof_respond_header(exchange, "X-Profiler-Id", "%s", name);
+    }
     prof_respond_header(exchange, "X-Profiler-Workers", "%zu/%zu", report->workers_delivered,
                         report->workers);
-    prof_respond_header(exchange, "Content-Disposition", "%s; filename=\"%s-%" PRIu64 ".%s\"",
+    prof_respond_header(exchange, "Content-Disposition", "%s; filename=\"%s-%s.%s\"",
                         format->is_download ? "attachment" : "inline",
-                        prof_events[report->event].name, report->id, format->extension);
+                        prof_events[report->event].name, name, format->extension);
     if (format->has_script) {
         prof_respond_header(exchange, "Content-Security-Policy", SANDBOX);
     }

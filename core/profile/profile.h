@@ -12,6 +12,7 @@
 #ifndef PROF_PROFILE_PROFILE_H
 #define PROF_PROFILE_PROFILE_H
 
+#include "base/clock.h"
 #include "base/event.h"
 #include "base/map.h"
 #include "unwind/frame.h"
@@ -114,14 +115,18 @@ typedef struct {
     int64_t base_count; /* scaled */
 } prof_requests;
 
+/* The `base_id` of a difference from the time before, which is no capture. */
+#define PROF_BASE_TIME_BEFORE UINT64_MAX
+
 typedef struct {
-    uint64_t id;
+    uint64_t id; /* 0 for a stretch of the continuous recording */
     prof_event event;
     const char *engine;
     const char *software; /* "nginx/1.22.1" */
     int64_t started_unix_ns;
     int64_t duration_ns;
-    int64_t period; /* asked for: nanoseconds, bytes or events between samples */
+    int64_t span_ns; /* of such a stretch: from its start to its end, gaps included */
+    int64_t period;  /* asked for: nanoseconds, bytes or events between samples */
     bool running;
     bool has_split_requests; /* some are counted by worker and by label, but not by both */
     bool has_allocated;
@@ -189,6 +194,12 @@ const char *prof_short_path(const char *path);
 /* Returns the name of `marker`: "[jit]" for PROF_FRAME_JIT, and so on. */
 const char *prof_marker_name(prof_frame marker);
 const char *prof_worker_state_name(prof_worker_state state);
+
+/* Returns the end of `span_ns` in Unix time, for a format that cuts it to whole seconds. */
+static inline int64_t prof_profile_end(const prof_profile *profile)
+{
+    return profile->started_unix_ns + profile->span_ns + PROF_SECOND / 2;
+}
 
 static inline prof_object *prof_profile_object(const prof_profile *profile, uint32_t index)
 {

@@ -157,7 +157,9 @@ static void describe_capture(prof_buffer *out, const prof_profile *profile)
     if (profile->id != 0) {
         prof_buffer_printf(out, " · capture %" PRIu64, profile->id);
     }
-    if (profile->base_id != 0) {
+    if (profile->base_id == PROF_BASE_TIME_BEFORE) {
+        prof_buffer_puts(out, " against the time before");
+    } else if (profile->base_id != 0) {
         prof_buffer_printf(out, " against %" PRIu64, profile->base_id);
     }
 }

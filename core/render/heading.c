@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
+#include "base/parse.h"
 #include "render/columns.h"
 #include "render/quantity.h"
 
@@ -10,18 +12,29 @@
 static void describe_capture(prof_buffer *line, const prof_profile *profile,
                              const prof_summary *summary)
 {
-    prof_buffer_printf(line, "%s profile %" PRIu64, prof_events[profile->event].title, profile->id);
-    if (profile->base_id != 0) {
+    prof_buffer_printf(line, "%s profile ", prof_events[profile->event].title);
+    if (profile->span_ns > 0) {
+        prof_buffer_printf(line, "%s to %s", prof_format_time(profile->started_unix_ns).text,
+                           prof_format_time(prof_profile_end(profile)).text);
+    } else {
+        prof_buffer_printf(line, "%" PRIu64, profile->id);
+    }
+    if (profile->base_id == PROF_BASE_TIME_BEFORE) {
+        prof_buffer_puts(line, " against the time before");
+    } else if (profile->base_id != 0) {
         prof_buffer_printf(line, " against %" PRIu64, profile->base_id);
     }
     prof_buffer_printf(line, ": %s%s", profile->software, profile->software[0] != '\0' ? ", " : "");
-    prof_buffer_printf(line, "%s%s, %zu/%zu workers",
-                       profile->duration_ns > 0
-                           ? prof_quantity_of(profile->duration_ns, PROF_UNIT_NANOSECONDS).text
-                           : "snapshot",
-                       profile->running ? " so far (still running)" : "",
-                       summary->workers_delivered,
-                       PROF_ITEM_COUNT(&summary->workers, prof_worker_total));
+    prof_buffer_puts(line, profile->duration_ns > 0
+                               ? prof_quantity_of(profile->duration_ns, PROF_UNIT_NANOSECONDS).text
+                               : "snapshot");
+    if (profile->span_ns - profile->duration_ns >= PROF_SECOND) {
+        prof_buffer_printf(line, " recorded in %s",
+                           prof_quantity_of(profile->span_ns, PROF_UNIT_NANOSECONDS).text);
+    }
+    prof_buffer_printf(
+        line, "%s, %zu/%zu workers", profile->running ? " so far (still running)" : "",
+        summary->workers_delivered, PROF_ITEM_COUNT(&summary->workers, prof_worker_total));
 }
 
 static void describe_total(prof_buffer *line, const prof_profile *profile, const prof_view *view,

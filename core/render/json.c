@@ -47,8 +47,17 @@ static void add_heading(prof_json root, const report *from)
     const prof_profile *profile = from->profile;
     const prof_summary *summary = &from->summary;
 
-    prof_json_integer(root, "id", (int64_t)profile->id);
-    add_base(root, from, "base_id", (int64_t)profile->base_id);
+    if (profile->span_ns > 0) {
+        add_null(root, "id");
+        prof_json_decimal(root, "span_seconds", (double)profile->span_ns / PROF_SECOND, 3);
+    } else {
+        prof_json_integer(root, "id", (int64_t)profile->id);
+    }
+    if (profile->base_id == PROF_BASE_TIME_BEFORE) {
+        add_null(root, "base_id");
+    } else {
+        add_base(root, from, "base_id", (int64_t)profile->base_id);
+    }
     prof_json_text(root, "event", prof_events[profile->event].name);
     prof_json_text(root, "engine", profile->engine);
     prof_json_text(root, "software", profile->software);

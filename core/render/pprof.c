@@ -99,7 +99,9 @@ static void write_heading(writer *to, const prof_view *view)
     prof_protobuf_integer(&to->out, PERIOD, (uint64_t)profile->period);
     prof_protobuf_integer(&to->out, TIME_NANOS, (uint64_t)profile->started_unix_ns);
     prof_protobuf_integer(&to->out, DURATION_NANOS, (uint64_t)profile->duration_ns);
-    if (profile->base_id != 0) {
+    if (profile->base_id != 0 && profile->id == 0) {
+        write_string(to, COMMENT, "The continuous recording minus its base.");
+    } else if (profile->base_id != 0) {
         write_string(to, COMMENT,
                      prof_profile_printf(profile, "Capture %" PRIu64 " minus capture %" PRIu64 ".",
                                          profile->id, profile->base_id));

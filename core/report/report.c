@@ -11,6 +11,9 @@
 #include "symbols/symbolize.h"
 #include "worker/start.h"
 
+/* A base that is scaled up by more than this gets a note. */
+#define MOST_STRETCH 1.5
+
 /* The first part of the report that a legacy format has no place for, or NULL. */
 static const char *beyond_legacy(const prof_report *report)
 {
@@ -138,36 +141,103 @@ static bool fail_not_recorded(const char *what, int64_t until, prof_error *error
     return false;
 }
 
-static bool load_span(prof_profile *profile, int64_t from, int64_t until, bool as_base,
-                      prof_error *error)
+static double seconds_of(int64_t nanoseconds)
 {
+    return (double)nanoseconds / PROF_SECOND;
+}
+
+static void note_if_stretched(prof_profile *profile, int64_t base_ns)
+{
+    if (base_ns > 0 && (double)profile->duration_ns > MOST_STRETCH * (double)base_ns) {
+        prof_profile_note(profile,
+                          "The base holds only %.2f s, and is multiplied by %.1f to stand for "
+                          "%.2f s: treat the difference with care.",
+                          seconds_of(base_ns), (double)profile->duration_ns / (double)base_ns,
+                          seconds_of(profile->duration_ns));
+    }
+}
+
+/* Returns how much `segments` have recorded of [from, until). */
+static int64_t recorded_of(const prof_buffer *segments, int64_t from, int64_t until)
+{
+    int64_t recorded = 0;
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(segments, prof_recent_segment); i++) {
+        const prof_recent_segment *segment = &PROF_ITEMS(segments, prof_recent_segment)[i];
+        int64_t start = segment->from_unix_ns > from ? segment->from_unix_ns : from;
+        int64_t end = segment->from_unix_ns + segment->duration_ns;
+
+        end = end < until ? end : until;
+        recorded += end > start ? end - start : 0;
+    }
+    return recorded;
+}
+
+static bool load_time_before(prof_profile *profile, prof_error *error)
+{
+    int64_t until = profile->started_unix_ns;
     prof_buffer segments = {0};
 
-    prof_find_segments(&segments, from, until);
-    bool succeeded =
-        segments.failed ? prof_fail_no_memory(error)
-        : segments.length == 0
-            ? fail_not_recorded(as_base ? "the time before that" : "that time", until, error)
-            : (as_base ? prof_load_segments_as_base : prof_load_segments)(profile, &segments,
-                                                                          error);
+    prof_find_segments(&segments, until - profile->span_ns, until);
+    bool succeeded = segments.failed ? prof_fail_no_memory(error)
+                     : segments.length == 0
+                         ? fail_not_recorded("the time before that", until, error)
+                         : prof_load_segments_as_base(profile, &segments, error);
+    profile->base_id = PROF_BASE_TIME_BEFORE;
+    note_if_stretched(profile, recorded_of(&segments, 0, PROF_NEVER));
     prof_buffer_free(&segments);
     return succeeded;
 }
 
-static bool load_recent(prof_profile *profile, const prof_report *report, prof_error *error)
+static bool load_span(prof_profile *profile, const prof_report *report, const prof_buffer *segments,
+                      prof_error *error)
 {
-    if (!load_span(profile, report->from_unix_ns, report->until_unix_ns, false, error)) {
+    const prof_recent_segment *all = PROF_ITEMS(segments, prof_recent_segment);
+    size_t count = PROF_ITEM_COUNT(segments, prof_recent_segment);
+    int64_t from = report->from_unix_ns;
+
+    if (count == 0) {
+        return fail_not_recorded("that time", report->until_unix_ns, error);
+    }
+    if (report->needs_start && from < all[0].from_unix_ns - PROF_SEGMENT) {
+        return fail_not_recorded(prof_format_time(from).text, from, error);
+    }
+    if (!prof_load_segments(profile, segments, error)) {
         return false;
     }
-    int64_t from = profile->started_unix_ns;
-    if (profile->duration_ns == 0) {
-        return fail_not_recorded("that time", 0, error);
+    profile->id = 0;
+    profile->span_ns =
+        all[count - 1].from_unix_ns + all[count - 1].duration_ns - profile->started_unix_ns;
+    return (profile->duration_ns > 0 && profile->span_ns > 0) ||
+           fail_not_recorded("that time", 0, error);
+}
+
+static bool load_recent(prof_profile *profile, const prof_report *report, prof_error *error)
+{
+    int64_t now = prof_clock_read(CLOCK_REALTIME);
+    int64_t from = report->from_unix_ns;
+    int64_t until = report->until_unix_ns < now ? report->until_unix_ns : now;
+    prof_buffer segments = {0};
+
+    prof_find_segments(&segments, from, report->until_unix_ns);
+    bool succeeded =
+        segments.failed ? prof_fail_no_memory(error) : load_span(profile, report, &segments, error);
+    from = from > 0 ? from : profile->started_unix_ns; /* 0 asks for all that is kept */
+    int64_t missing = until - from - recorded_of(&segments, from, until);
+    prof_buffer_free(&segments);
+    if (!succeeded) {
+        return false;
     }
     prof_profile_note(profile, "From the continuous recording, %s to %s.",
-                      prof_format_time(from).text,
-                      prof_format_time(from + profile->duration_ns + PROF_SECOND / 2).text);
-    return !report->base_is_time_before ||
-           load_span(profile, from - profile->duration_ns, from, true, error);
+                      prof_format_time(profile->started_unix_ns).text,
+                      prof_format_time(prof_profile_end(profile)).text);
+    if (missing >= PROF_SECOND) {
+        prof_profile_note(profile,
+                          "Of the %.0f s asked for, %.0f s were not recorded or are no longer "
+                          "kept: see /recent/steps.",
+                          seconds_of(until - from), seconds_of(missing));
+    }
+    return !report->base_is_time_before || load_time_before(profile, error);
 }
 
 static bool load_base(prof_profile *profile, prof_capture *base, prof_error *error)
@@ -176,6 +246,9 @@ static bool load_base(prof_profile *profile, prof_capture *base, prof_error *err
     bool is_rate = profile->event != PROF_EVENT_HEAP && duration > 0;
 
     profile->base_id = prof_handle_id(base->handle);
+    if (is_rate) {
+        note_if_stretched(profile, duration);
+    }
     return prof_load_base(profile, base,
                           is_rate ? (double)profile->duration_ns / (double)duration : 1, error);
 }

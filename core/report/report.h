@@ -11,6 +11,7 @@ typedef struct {
     prof_capture *capture;
     int64_t from_unix_ns;
     int64_t until_unix_ns;
+    bool needs_start;     /* of a span that names only its start: fail if that is not kept */
     bool shows_allocated; /* of a heap capture: all that was allocated, freed or not */
 
     /* The base of a difference: the capture `base_id`, or as long a time just before the span. */

@@ -33,6 +33,7 @@ static bool choose_span(prof_exchange *exchange, int64_t *from, int64_t *until)
     }
     *until = has_until ? params->until_unix_ns : prof_clock_read(CLOCK_REALTIME);
     *from = has_from ? params->from_unix_ns : span < *until ? *until - span : 0;
+    exchange->report.needs_start = has_from && !has_until && !has_seconds && *from > 0;
     if (has_from && has_seconds && __builtin_add_overflow(*from, span, until)) {
         *until = PROF_NEVER;
     }

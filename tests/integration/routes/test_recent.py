@@ -1,6 +1,7 @@
 """`profiler_continuous cpu`, /recent, and the console's timeline."""
 
 import datetime
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -78,6 +79,8 @@ def test_bad_times_are_explained(past):
     server = past[0]["nginx"]
     now = time.time()
     assert "begins at" in server.profiler("recent", expect=410, until=now - 3600).text
+    assert "begins at" in server.profiler("recent", expect=410, **{"from": now - 3600}).text
+    assert burned(server, **{"from": 0}) > 0
     assert "until is 0" in server.profiler("recent", expect=400, until=0, seconds=5).text
     assert "it is now" in server.profiler("recent", expect=404, until=now + 3600).text
     assert "future" in server.profiler("recent", expect=400, **{"from": now * 2}).text
@@ -116,6 +119,32 @@ def test_a_reload_turns_it_on_and_off(serve, kind):
     assert burned(server) > 0
     server.reload(http="")
     server.profiler("recent", expect=409)
+
+
+def test_gaps_and_a_short_base_are_stated(serve):
+    """It fills the minute that the last test waits for."""
+    server = serve("nginx", workers=1, http=CONTINUOUS)
+    began = time.time()
+    time.sleep(0.3)
+    server.reload(http="")
+    time.sleep(1.6)
+    resumed = time.time()
+    server.reload(http=CONTINUOUS)
+    time.sleep(time.time() - began + 1)  # so that the time before reaches back over the gap
+
+    answer = server.profiler("recent", format="json")
+    whole = answer.json()
+    assert whole["id"] is None and "X-Profiler-Id" not in answer.headers
+    assert whole["started"] + whole["span_seconds"] == approx(time.time(), abs=1)
+    assert whole["span_seconds"] - whole["duration_seconds"] > 1.5
+    missing = re.search(r"Of the 60 s asked for, (\d+) s were not", " ".join(whole["notes"]))
+    assert int(missing[1]) == approx(60 - whole["duration_seconds"], abs=1)
+    heading = " ".join(server.profiler("recent", format="text").text.split())
+    assert re.match(r"CPU profile \S+Z to \S+Z: \S+ [\d.]+ s recorded in [\d.]+ s", heading)
+
+    change = server.profiler("recent", format="json", base="before", **{"from": resumed}).json()
+    assert change["base_id"] is None
+    assert "The base holds only" in " ".join(change["notes"])
 
 
 @pytest.mark.parametrize("kind", ["nginx", "prefork", "event"])
