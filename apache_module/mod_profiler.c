@@ -110,12 +110,11 @@ static const char *set_access(cmd_parms *cmd, void *dir_conf, const char *value)
     return NULL;
 }
 
-static const char *set_global(cmd_parms *cmd, void *dir_conf, const char *value)
+static const char *set_one_of(cmd_parms *cmd, const char *value, size_t count)
 {
     prof_directive directive = (prof_directive)(uintptr_t)cmd->info;
     const char *error = ap_check_cmd_context(cmd, GLOBAL_ONLY);
 
-    (void)dir_conf;
     if (error != NULL) {
         return error;
     }
@@ -124,8 +123,25 @@ static const char *set_global(cmd_parms *cmd, void *dir_conf, const char *value)
         value = path != NULL ? path : value;
     }
     const char *accepted =
-        prof_config_set(&profiler_server_conf_of(cmd->server)->core, directive, value);
+        prof_config_set(&profiler_server_conf_of(cmd->server)->core, directive, value, count);
     return accepted == NULL ? NULL : refuse(cmd, value, accepted);
+}
+
+static const char *set_global(cmd_parms *cmd, void *dir_conf, const char *value)
+{
+    (void)dir_conf;
+    return set_one_of(cmd, value, 1);
+}
+
+static const char *set_global_list(cmd_parms *cmd, void *dir_conf, int count, char *const values[])
+{
+    const char *error = count == 0 ? set_one_of(cmd, "", 1) : NULL;
+
+    (void)dir_conf;
+    for (int i = 0; i < count && error == NULL; i++) {
+        error = set_one_of(cmd, values[i], (size_t)count);
+    }
+    return error;
 }
 
 static command_rec commands[PROF_DIRECTIVE_END + 1] = {
@@ -149,9 +165,11 @@ __attribute__((constructor)) static void add_commands(void)
     static char names[PROF_DIRECTIVE_END][64];
 
     for (uintptr_t i = 0; i < PROF_DIRECTIVE_END; i++) {
-        if (commands[i].req_override == 0) {
+        if (prof_directives[i].is_list) {
+            commands[i] =
+                (command_rec)AP_INIT_TAKE_ARGV(NULL, set_global_list, (void *)i, RSRC_CONF, NULL);
+        } else if (commands[i].req_override == 0) {
             commands[i] = (command_rec)AP_INIT_TAKE1(NULL, set_global, (void *)i, RSRC_CONF, NULL);
-            commands[i].args_how = prof_directives[i].is_list ? ITERATE : TAKE1;
         }
         camel_case(names[i], prof_directives[i].name);
         commands[i].name = names[i];
@@ -169,6 +187,11 @@ static void log_line(prof_log_level level, const char *line)
     ap_log_error(APLOG_MARK, profiler_log_level(level), 0, ap_server_conf, "%s", line);
 }
 
+static const char *forking_module(void)
+{
+    return ap_find_linked_module("mpm_itk.c") != NULL ? "mpm-itk" : NULL;
+}
+
 static void install_host(void)
 {
     static char software[32];
@@ -181,6 +204,7 @@ static void install_host(void)
         .software = software,
         .main_thread_awaits_signal = profiler_mpm_is_threaded(),
         .dumpable_directive = "CoreDumpDirectory",
+        .forking_module = forking_module(),
         .words.program = "httpd",
         .words.service = "apache2",
         .words.global_context = "main configuration",
@@ -207,13 +231,23 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, s
     if (!conf->enabled || ap_state_query(AP_SQ_MAIN_STATE) == AP_SQ_MS_CREATE_PRE_CONFIG) {
         return OK;
     }
+    install_host();
+    profiler_name_sections(pconf, s);
+    if (forking_module() != NULL) {
+        /* Its processes belong to users that it keeps apart, so they get no memory to share. */
+        static prof_memory none;
+
+        memory = &none;
+        ap_log_error(APLOG_MARK, APLOG_WARNING, 0, s,
+                     "the profiler is off: %s serves each connection in a process of its own",
+                     forking_module());
+        return OK;
+    }
     memory = ap_retained_data_get(RETAINED_KEY);
     if (memory == NULL) {
         memory = ap_retained_data_create(RETAINED_KEY, sizeof(*memory));
     }
-    install_host();
     prof_memory_map(memory, &conf->core);
-    profiler_name_sections(pconf, s);
     return OK;
 }
 

@@ -94,8 +94,12 @@ const char *prof_missing_library(void);
 
 void prof_config_init(prof_config *config);
 
-/* Stores a directive's `value`, which it borrows. Returns NULL, or else what would be valid. */
-const char *prof_config_set(prof_config *config, prof_directive directive, const char *value);
+/*
+ * Stores `value`, one of the `count` on a directive's line, and borrows it. Returns NULL, or else
+ * what would be valid.
+ */
+const char *prof_config_set(prof_config *config, prof_directive directive, const char *value,
+                            size_t count);
 
 /* Whose work a thread does */
 
@@ -159,6 +163,8 @@ typedef struct {
     bool filters_environment;
     /* The directive without which workers are not dumpable, which closes most of /proc to them. */
     const char *dumpable_directive;
+    /* The loaded module that forks a process for each connection, or NULL. None is profiled. */
+    const char *forking_module;
 
     /* For messages. */
     struct {

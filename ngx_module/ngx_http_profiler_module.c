@@ -180,8 +180,8 @@ ngx_http_profiler_set(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
     }
 
     for (i = 1; i < cf->args->nelts; i++) {
-        accepted =
-            prof_config_set(&pmcf->core, (prof_directive) cmd->offset, (char *) value[i].data);
+        accepted = prof_config_set(&pmcf->core, (prof_directive) cmd->offset,
+                                   (char *) value[i].data, cf->args->nelts - 1);
         if (accepted != NULL) {
             return ngx_http_profiler_refuse(cf, cmd, &value[i], accepted);
         }

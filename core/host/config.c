@@ -40,19 +40,22 @@ void prof_config_init(prof_config *config)
     config->read_unix_ns = prof_clock_read(CLOCK_REALTIME);
 }
 
-static const char *set_continuous(prof_config *config, const char *value)
+static const char *set_continuous(prof_config *config, const char *value, size_t count)
 {
     if (strcasecmp(value, "cpu") == 0) {
         config->continuous |= PROF_EVENT_BIT(PROF_EVENT_CPU);
     } else if (strcasecmp(value, "heap") == 0) {
         config->continuous |= PROF_EVENT_BIT(PROF_EVENT_HEAP);
-    } else if (strcasecmp(value, "off") != 0 || config->continuous != 0) {
-        return "cpu, heap, both of them, or off";
+    } else if (strcasecmp(value, "off") == 0 && count == 1) {
+        config->continuous = 0;
+    } else {
+        return count == 1 ? "cpu, heap, both of them, or off" : "cpu or heap in a list of several";
     }
     return NULL;
 }
 
-const char *prof_config_set(prof_config *config, prof_directive directive, const char *value)
+const char *prof_config_set(prof_config *config, prof_directive directive, const char *value,
+                            size_t count)
 {
     int64_t number;
 
@@ -82,7 +85,7 @@ const char *prof_config_set(prof_config *config, prof_directive directive, const
         config->symbol_path = value;
         break;
     case PROF_DIRECTIVE_CONTINUOUS:
-        return set_continuous(config, value);
+        return set_continuous(config, value, count);
     default:
         break;
     }

@@ -292,6 +292,15 @@ static bool parse_form(prof_exchange *exchange)
 
 static bool check_shared_memory(prof_error *error)
 {
+    const char *forking = prof_process.host.forking_module;
+
+    if (forking != NULL) {
+        prof_fail(error, PROF_NOT_POSSIBLE,
+                  "%s serves each connection in a process of its own, which cannot be profiled",
+                  forking);
+        return prof_hint(error, "Profile a server that does not load %s, or use perf as root.",
+                         forking);
+    }
     if (prof_region.header != NULL && !prof_region_is_intact()) {
         return prof_fail_damaged(error);
     }

@@ -28,7 +28,7 @@ static void try_as_directive(const uint8_t *data, size_t size)
 
     prof_config_init(&config);
     for (prof_directive directive = 0; directive < PROF_DIRECTIVE_END; directive++) {
-        prof_config_set(&config, directive, value);
+        prof_config_set(&config, directive, value, 1);
     }
     assert(config.memory >= 1 << 20 && config.history >= 1 && config.max_duration_ns > 0);
     free(value);

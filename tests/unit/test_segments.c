@@ -86,7 +86,7 @@ static int start_worker(void **state)
 
     (void)state;
     prof_config_init(&config);
-    assert_null(prof_config_set(&config, PROF_DIRECTIVE_CONTINUOUS, "cpu"));
+    assert_null(prof_config_set(&config, PROF_DIRECTIVE_CONTINUOUS, "cpu", 1));
     prof_host_install(&loop_host);
     prof_memory_map(&memory, &config);
     prof_worker_start(&memory, &config);

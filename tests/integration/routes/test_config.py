@@ -18,10 +18,13 @@ BAD_VALUES = [
     *[("profiler_memory", size, [r"\d+m"]) for size in ("lots", "0", "64", "-1m", "9" * 20 + "g")],
     *[("profiler_history", count, [r"1 to \d+"]) for count in ("all", "-1", "2.5", "9" * 12)],
     *[("profiler_max_duration", time, ["24 ?h"]) for time in ("forever", "0", "25h", "-5m")],
-    *[("profiler_continuous", event, ["cpu", "heap"]) for event in ("on", "cpu,disk")],
+    *[
+        ("profiler_continuous", event, ["cpu", "heap"])
+        for event in ("on", "cpu,disk", "off cpu", "heap off")
+    ],
 ]
 GOOD_VALUES = [
-    *[("profiler_continuous", events) for events in ("cpu", "heap", "cpu heap")],
+    *[("profiler_continuous", events) for events in ("off", "cpu", "heap", "cpu heap")],
     *[("profiler_memory", size) for size in ("16m", "64M", "1g", "16384k", "33554432")],
     *[("profiler_history", count) for count in ("1", "64")],
     *[("profiler_max_duration", time) for time in ("30", "90s", "10m", "24h")],
@@ -132,6 +135,17 @@ def test_max_duration_caps_requests_and_defaults(kind, serve):
     assert server.profiler("start", seconds="2h").json()["remaining_seconds"] > 7100
 
 
+@pytest.mark.parametrize(
+    "lines, statuses",
+    [("cpu off", [409, 409]), ("cpu heap", [200, 200]), ("cpu off heap", [409, 200])],
+)
+def test_httpd_lines_add_up_until_off(serve, lines, statuses):
+    text = "".join(f"ProfilerContinuous {value}\n" for value in lines.split())
+    server = serve("prefork", workers=1, http=text)
+    routes = ("recent/steps", "debug/pprof/heap")
+    assert [server.profiler(route, expect=None).status for route in routes] == statuses
+
+
 def shared_mappings(pid):
     """The sizes of a process's anonymous shared mappings."""
     found = re.findall(r"^(\w+)-(\w+) ...s .*/dev/zero", processes.read_proc(pid, "maps"), re.M)
@@ -167,3 +181,14 @@ def test_with_no_location_on_the_module_does_nothing_until_a_reload_turns_one_on
     server.reload(mount="/profiler")
     assert footprint(server) != footprint(without)
     assert server.profiler("top", seconds=0.01).headers["X-Profiler-Id"]
+
+
+def test_mpm_itk_is_refused_with_its_reason(serve):
+    itk = "LoadModule mpm_itk_module /usr/lib/apache2/modules/mpm_itk.so"
+    server = serve("prefork", workers=1, main=itk, http="ProfilerContinuous cpu heap")
+    assert server.work() not in server.worker_pids()
+    for route in ("top", "status", "recent"):
+        assert "mpm-itk serves each connection" in complaint(server.profiler(route, None), 501)
+    server.profiler("help")
+    assert "the profiler is off: mpm-itk" in server.log()
+    assert 64 << 20 not in shared_mappings(server.process.pid)
