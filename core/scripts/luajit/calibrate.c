@@ -270,7 +270,7 @@ static const char *calibrate(uintptr_t inside)
         return "its stacks can be read only on x86-64";
     }
     if (!bind_all(inside)) {
-        return "another Lua library hides its functions";
+        return "some of its functions are missing, or hidden by another Lua library";
     }
     lua_State *state = lua.luaL_newstate();
 

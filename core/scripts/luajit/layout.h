@@ -121,6 +121,11 @@ extern PROF_INTERNAL prof_lua_layout prof_luajit_layout;
 /* Fills prof_luajit_layout and `report`, in a Lua state of its own. False if there is no LuaJIT. */
 bool prof_luajit_calibrate(prof_runtime_report *report);
 
+static inline bool prof_lua_is_in_interpreter(uintptr_t address)
+{
+    return address - prof_luajit_layout.interpreter < prof_luajit_layout.interpreter_size;
+}
+
 static inline uintptr_t prof_lua_c_frame_at(uintptr_t link)
 {
     return link & ~(uintptr_t)3;

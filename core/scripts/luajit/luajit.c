@@ -6,6 +6,7 @@
  */
 #include "scripts/luajit/luajit.h"
 
+#include "scripts/luajit/prologue.h"
 #include "scripts/luajit/traces.h"
 
 /* The most that a trace and its exit handler keep below the C frame. */
@@ -47,11 +48,6 @@ typedef struct {
     uintptr_t trace_address; /* nonzero if `trace` holds it */
     prof_lua_trace trace;
 } vm_entry;
-
-static bool is_in_interpreter(uintptr_t address)
-{
-    return address - prof_luajit_layout.interpreter < prof_luajit_layout.interpreter_size;
-}
 
 static uint64_t known_register(const prof_walker *walker, unsigned number)
 {
@@ -177,6 +173,34 @@ static bool try_frame(prof_script_walk *walk, prof_lua_cursor *cursor, uintptr_t
     return prof_lua_is_frame(walk, cursor);
 }
 
+/* Halfway through a call or a return, a frame is incomplete and the pc register holds its link. */
+static bool try_caller(prof_script_walk *walk, prof_lua_cursor *cursor, uintptr_t base,
+                       uintptr_t link)
+{
+    cursor->base = base;
+    return prof_lua_follow_guess(walk, cursor, link) && prof_lua_is_frame(walk, cursor);
+}
+
+/*
+ * Tells whether the interpreter at `address` has yet to advance its pc past the next instruction.
+ * After a jump, the instruction before that one may never run.
+ */
+static bool is_fetching(prof_script_walk *walk, uintptr_t address)
+{
+    /* mov (%rbx), %eax; movzbl %ah, %ecx; movzbl %al, %ebp; add $4, %rbx */
+    static const char fetch[] = "\x8b\x03\x0f\xb6\xcc\x0f\xb6\xe8\x48\x83\xc3\x04";
+    static const uint8_t starts[] = {0, 2, 5, 8};
+    char code[sizeof(fetch) - 1];
+    bool matches = false;
+
+    if (PROF_LUA_READ(walk, address, &code)) {
+        for (size_t i = 0; i < sizeof(starts); i++) {
+            matches |= memcmp(code, fetch + starts[i], sizeof(code) - starts[i]) == 0;
+        }
+    }
+    return matches;
+}
+
 /* The interpreter keeps its base in a register, and stores it only before it calls most helpers. */
 static bool find_top(prof_script_walk *walk, const vm_entry *entry, prof_lua_cursor *cursor)
 {
@@ -187,20 +211,22 @@ static bool find_top(prof_script_walk *walk, const vm_entry *entry, prof_lua_cur
         return try_frame(walk, cursor, entry->trace_base ? entry->trace_base : entry->thread.base,
                          0);
     }
-    if (walker->interrupted) {
-        uintptr_t base = known_register(walker, PROF_LUA_BASE_REGISTER);
+    uintptr_t spare = known_register(walker, PROF_LUA_SPARE_REGISTER);
+    uintptr_t stored = entry->thread.base;
 
-        /* Halfway through a call or a return, the pc register holds the frame's link. */
-        if (try_frame(walk, cursor, base, pc) ||
-            (prof_lua_follow_guess(walk, cursor, pc) && prof_lua_is_frame(walk, cursor)) ||
-            try_frame(walk, cursor, base, 0)) {
-            return true;
-        }
+    if (!walker->interrupted) {
+        return try_frame(walk, cursor, spare, pc) || try_frame(walk, cursor, stored, pc) ||
+               try_frame(walk, cursor, stored, 0) || try_caller(walk, cursor, stored, pc);
     }
-    return try_frame(walk, cursor, known_register(walker, PROF_LUA_SPARE_REGISTER), pc) ||
-           try_frame(walk, cursor, entry->thread.base, pc) ||
-           ((!walker->interrupted || entry->state == PROF_LUA_IN_C) &&
-            try_frame(walk, cursor, entry->thread.base, 0));
+    uintptr_t base = known_register(walker, PROF_LUA_BASE_REGISTER);
+    uintptr_t running = is_fetching(walk, walker->registers.pc) ? pc + PROF_LUA_INSTRUCTION : pc;
+
+/* A return to C computes the caller's base in the pc register. */
+ return try_frame(walk, cursor, base, running) || try_caller(walk, cursor, base, pc) ||
+           (entry->state == PROF_LUA_IN_C && try_frame(walk, cursor, pc, 0)) ||
+           try_frame(walk, cursor, base, 0) || try_frame(walk, cursor, spare, pc) ||
+           try_frame(walk, cursor, stored, pc) ||
+           (entry->state == PROF_LUA_IN_C && try_frame(walk, cursor, stored, 0));
 }
 
 /* Returns where the walk is in the entry's thread. */
@@ -285,7 +311,7 @@ __attribute__((noinline)) static bool visit_vm(prof_script_walk *walk, prof_nati
     vm_entry entry = {.walker = native->walker};
 
     if (!(native->is_located ? enter_assembly(walk, &entry) : enter_generated_code(walk, &entry))) {
-        return false;
+        return prof_lua_leave_partial_frame(walk, native);
     }
     if (entry.frame.results >= 0 && entry.thread.stack != 0) {
         if (state->threads_met == 0) {
@@ -302,7 +328,7 @@ __attribute__((noinline)) static bool visit_vm(prof_script_walk *walk, prof_nati
 
 static bool visit_lua(prof_script_walk *walk, prof_native_frame *native)
 {
-    return (!native->is_located || is_in_interpreter(prof_walker_address(native->walker))) &&
+    return (!native->is_located || prof_lua_is_in_interpreter(prof_walker_address(native->walker))) &&
            visit_vm(walk, native);
 }
 

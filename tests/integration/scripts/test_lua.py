@@ -1,0 +1,240 @@
+"""LuaJIT's frames in nginx, against tests/fixtures/lua/workload.lua."""
+
+import functools
+import os
+import re
+
+import pytest
+from harness import BUILD, Capture, Stacks, lua, parse_collapsed, wait_for
+from harness.perf import needs_perf
+from pytest import approx
+
+MODES = ("on", "off")
+COLLECTOR, COMPILER = "[Lua garbage collector]", "[Lua trace compiler]"
+STREAM_MODULE = os.environ.get("TEST_STREAM_LUA_MODULE")
+OTHER_LIBRARY = os.environ.get("TEST_LUAJIT_DIRECTORY")
+ENVIRONMENT = {"LD_LIBRARY_PATH": OTHER_LIBRARY} if OTHER_LIBRARY else {}
+
+LOCATIONS = r"""
+location /timer {
+    content_by_lua_block {
+        local done = require("ngx.semaphore").new()
+        ngx.timer.at(0, function() run{name = "split", load = "loop", n = 100} done:post() end)
+        assert(done:wait(60))
+    }
+}
+location /light {
+    content_by_lua_block {
+        ngx.thread.wait(ngx.thread.spawn(function()
+            ngx.sleep(0.001)
+            coroutine.wrap(function() run{name = "split", load = "loop", n = 100} end)()
+        end))
+    }
+}
+location /filter {
+    header_filter_by_lua_block { run{name = "split", load = "loop", n = 100} }
+    return 200;
+}
+location /fresh {
+    lua_code_cache off;
+    content_by_lua_block { require("workload").split(100, "garbage") }
+}
+location ~ ^/regex/(\w+\s?)+$ { return 200; }
+location /backtrack {
+    content_by_lua_block {
+        for _ = 1, 300 do
+            ngx.re.find(("a"):rep(ngx.var.arg_n) .. "!", [[^(\w+\s?)+$]], "jo")
+        end
+    }
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def server(serve_shared):
+    settings = lua.settings("profiler_continuous cpu;", LOCATIONS, main="pcre_jit on;")
+    server = serve_shared("nginx", **settings, environment=ENVIRONMENT)
+    server.expect_log("lua_code_cache is off")
+    return server
+
+
+def run(server, path, jit="on", **parameters):
+    assert server.get(f"/mode?jit={jit}").status == 200
+    with Capture(server, **parameters) as capture:
+        assert server.get(path).status == 200
+    return capture
+
+
+def counts(capture):
+    stacks = capture.stacks(value="count").sampled()
+    return stacks.where(lambda stack: "workload_repeat_samples" not in stack)
+
+
+@pytest.fixture(scope="module")
+def split(server):
+    """Gives a load's stacks by location: 4,000 samples, so a share deviates by under 0.8 points."""
+
+    @functools.cache
+    def stacks_of(load, jit):
+        capture = run(server, f"/run?name=split&load={load}&n=400&every=100", jit)
+        return counts(capture), capture.by("location", value="count")
+
+    return stacks_of
+
+
+def share(stacks, test):
+    return stacks.where(test).total() / stacks.total()
+
+
+def share_in_order(stacks, *patterns):
+    def follows(stack):
+        rest = iter(stack)
+        return all(any(re.match(pattern, frame) for frame in rest) for pattern in patterns)
+
+    return share(stacks, follows)
+
+
+def by_line(capture):
+    """The last column of pprof, by the workload's innermost line."""
+    lines = Stacks()
+    for sample in capture.pprof().samples:
+        own = [frame.line for frame in sample.frames if frame.file.endswith("/workload.lua")]
+        lines[tuple(own[:1])] += sample.values[-1]
+    return lines
+
+
+def test_status_lists_the_runtime(server):
+    [runtime] = server.profiler("status").json()["runtimes"]
+    assert (runtime["name"], runtime["recognised"]) == ("LuaJIT", True)
+    assert runtime["version"].startswith("2.1.")
+
+
+@pytest.mark.parametrize("jit", MODES)
+@pytest.mark.parametrize("load", lua.LOADS)
+def test_split_call_graph_and_location(split, load, jit):
+    stacks, locations = split(load, jit)
+    assert stacks.total() > 2000
+    shares = {name: share(stacks, lambda each: name in lua.functions(each)) for name in lua.SPLIT}
+    assert shares == approx(lua.SPLIT, abs=0.03)
+    assert share(stacks, lua.is_valid) >= 0.99, stacks.where(lambda each: not lua.is_valid(each))
+    assert share(stacks, lambda each: f"loads.{load}" in lua.functions(each)) > 0.9
+    assert locations["/run"].total() >= 0.99 * sum(each.total() for each in locations.values())
+
+
+def test_generated_code_says_whose_it_is(split):
+    assert split("loop", "on")[0].share("[jit: LuaJIT]") > 0.9
+    assert split("loop", "off")[0].share("[jit: LuaJIT]") == 0
+    assert split("regex", "off")[0].share("[jit: PCRE]") > 0.5
+
+
+@pytest.mark.parametrize("jit", MODES)
+def test_order_among_native_frames(split, jit):
+    thread = "ngx_http_lua_run_thread"
+    assert share_in_order(split("ffi", jit)[0], thread, "loads.ffi", "adler32") > 0.8
+    assert share_in_order(split("qsort", jit)[0], thread, "loads.qsort", "qsort", "compare") > 0.2
+    assert share_in_order(split("qsort", jit)[0], "compare", "qsort") == 0
+    assert share_in_order(split("gsub", jit)[0], "string.gsub", "libluajit|lj_", "replace") > 0.1
+    assert share_in_order(split("coroutines", jit)[0], "coroutine.resume", "produce") > 0.8
+    assert share_in_order(split("errors", jit)[0], "loads.errors", "x?pcall", "fail") > 0.8
+
+
+def test_collector_and_compiler_are_named(split):
+    for jit in MODES:
+        assert share_in_order(split("garbage", jit)[0], "loads.garbage", re.escape(COLLECTOR)) > 0.1
+        assert split("loop", jit)[0].share(COLLECTOR) < 0.01
+    assert share_in_order(split("compile", "on")[0], "loads.compile", re.escape(COMPILER)) > 0.2
+    assert split("compile", "off")[0].under(COMPILER) == 0
+
+
+def test_source_text_never_shows(split):
+    names = split("compile", "off")[0].names()
+    assert "[string]" in names
+    assert not [name for name in names if "secret" in name or "local sum" in name]
+
+
+@pytest.mark.parametrize("jit", MODES)
+def test_a_hot_line_is_named_and_a_cold_one_is_not(server, jit):
+    lines = by_line(run(server, "/run?name=lines&n=300", jit))
+    assert lines.most_common(1)[0][0] == (lua.line_marked("hot"),)
+    lines = by_line(run(server, "/run?name=split&load=loop&n=100&every=100", jit))
+    assert lines.under(lua.line_marked("cold")) == 0
+
+
+def test_pcre_keeps_its_callers_under_a_trace(server):
+    stacks = counts(run(server, "/backtrack?n=16"))
+    callers = ("main", "content_by_lua", r"\[jit: LuaJIT", "pcre2?_", r"\[jit: PCRE")
+    assert share_in_order(stacks, *callers) > 0.3  # the loop is compiled after some turns
+    assert share_in_order(stacks, *callers[:2], *callers[3:]) > 0.9
+
+
+def test_pcre_keeps_its_callers_in_nginx(server):
+    server.expect_log("No such file")
+    with Capture(server) as capture:
+        for _ in range(60):
+            assert server.get(f"/regex/{'a' * 20}!").status == 404
+    stacks = counts(capture)
+    assert share_in_order(stacks, "main", "ngx_regex_exec", "pcre2?_", r"\[jit: PCRE") > 0.9
+
+
+def test_an_unknown_luajit_gives_a_reason_and_native_frames(serve):
+    impostor = (BUILD / "fixtures/libluajit-impostor.so").read_bytes()
+    environment = {"LD_PRELOAD": "@DIR@/impostor.so"}
+    server = serve("nginx", workers=1, files={"impostor.so": impostor}, environment=environment)
+    [runtime] = server.profiler("status").json()["runtimes"]
+    assert not runtime["recognised"] and "functions" in runtime["reason"]
+    with Capture(server) as capture:
+        server.work(burn=100)
+    assert capture.stacks().under("workload_burn") > 0
+    assert any("LuaJIT" in note for note in capture.json()["notes"])
+
+
+@pytest.mark.parametrize("place", ["timer", "light", "filter", "fresh"])
+def test_other_places_where_lua_runs(server, place):
+    capture = run(server, f"/{place}")
+    assert share_in_order(counts(capture), "main", "M.split", "repeat_load", "loads.") > 0.7
+    if place != "timer":
+        assert capture.by("location")[f"/{place}"].total() > 0.8 * capture.stacks().total()
+
+
+@pytest.mark.parametrize("jit", MODES)
+def test_waits_and_allocations(server, jit):
+    waits = by_line(run(server, "/run?name=sleep&n=300", jit, event="block"))
+    assert waits.share(lua.line_marked("sleeps")) > 0.9
+    heap = by_line(run(server, "/run?name=leak&n=1000", jit, event="heap"))
+    assert heap.under(lua.line_marked("leaks")) == approx(1000 * 65536, rel=0.4)
+
+
+@needs_perf
+def test_perf_events(server):
+    faults = by_line(run(server, "/run?name=touch&n=50", event="page-faults"))
+    assert faults.share(lua.line_marked("faults")) > 0.9
+
+
+def test_the_recent_past(server):
+    def has_lua():
+        server.get("/run?name=lines&n=100")
+        stacks = parse_collapsed(server.profiler("recent", format="collapsed").text)
+        return any("M.lines" in lua.functions(stack) for stack in stacks)
+
+    wait_for(has_lua, "Lua in the recent past")
+
+
+@pytest.mark.skipif(not STREAM_MODULE, reason="Debian has no Lua module for stream")
+def test_stream(serve):
+    main = """stream {
+        lua_package_path "@DIR@/?.lua;;";
+        server {
+            listen 127.0.0.1:@SPARE_PORT@;
+            content_by_lua_block {
+                ngx.req.socket():receiveuntil("\\r\\n\\r\\n")()
+                require("workload").split(400, "regex")
+                ngx.print("HTTP/1.0 200 OK\\r\\n\\r\\n")
+            }
+        }
+    }"""
+    main = f"load_module {STREAM_MODULE};\n{main}"
+    server = serve("nginx", **lua.settings(main=main, modules=["ngx_stream_module"]))
+    with Capture(server) as capture:
+        assert server.request("GET", "/", port=server.spare_port).status == 200
+    callers = ("ngx_stream_lua_run_thread", "M.split", "loads.regex", "re_match_helper")
+    assert share_in_order(counts(capture), *callers) > 0.8
