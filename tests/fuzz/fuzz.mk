@@ -1,7 +1,7 @@
 # libFuzzer targets. scripts/fuzz builds them, with clang and the flags that they need.
 
 FUZZ := $(BUILD)/tests/fuzz
-FUZZ_WORKERS := $(FUZZ)/fuzz_store $(FUZZ)/fuzz_symbol $(FUZZ)/fuzz_php
+FUZZ_WORKERS := $(FUZZ)/fuzz_store $(FUZZ)/fuzz_symbol $(FUZZ)/fuzz_php $(FUZZ)/fuzz_luajit
 
 $(FUZZ)/%.o: tests/fuzz/%.c
 	@mkdir -p $(@D)

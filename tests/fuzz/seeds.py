@@ -79,7 +79,49 @@ def php_memory(version, last_caller):
     return bytes([version, 0, 0, 6, 0, 1, 2, 0, 1, 0, *bytes(6)]) + memory
 
 
+def luajit_memory(where):
+    """A function that calls itself under pcall, and once more in a trace that has it inlined."""
+    base, interpreter, c_frame = 0x10000000, 512, 32
+    memory = bytearray(interpreter) + b"\x8b\x03\x0f\xb6\xcc\x0f\xb6\xe8\x48\x83\xc3\x04\x5b"
+    memory += bytes(19)
+
+    def put(data):
+        memory.extend(data + bytes(-len(data) % 8))
+        return base + len(memory) - len(data) - -len(data) % 8
+
+    def value(kind, address):
+        return (~kind & 0x1FFFF) << 47 | address
+
+    chunk = put(pack("=9xB10xI", 4, 6) + b"@a.lua")
+    prototype = pack("=9xB2xI48xQIIQ16x", 7, 5, chunk, 3, 4, put(bytes([1, 1, 2, 3])))
+    code = put(prototype + pack("=5I", 89, 15, 0x80010058, 66, 75)) + len(prototype)
+    closure, pcall = (put(pack("=9xBB21xQ", 8, each, code)) for each in (0, 2))
+    own, returns = value(8, closure), code + 16
+    slots = [value(6, base), 0, own, 21, own, 19, value(8, pcall), returns, own, 22, own, returns]
+    stack = put(words(*slots))
+    top = stack + 8 * len(slots)
+
+    entries = put(pack("=2IQ", 2 << 24 | 1, 3 << 24 | 0x10003, returns << 8))
+    snapshots = put(b"".join(pack("=IHHxxBx", 0, 0, at, 2) for at in (0, 16)))
+    ir = put(words(0, 0, closure, 0, returns))
+    fields = (9, 2, ir, snapshots, entries, 32, base + 0x1800, 1)
+    traces = put(words(0, put(pack("=9xBH20xQ8xQQ20xIQ8xH", *fields))))
+    in_trace = where == "trace"
+    state = put(pack("=i4xQQII32x", 1 if in_trace else -3, top * in_trace, traces, 2, 2))
+    thread = put(pack("=9xB6xQ8xQ16xQ16xQI", 6, state, top, stack, base + c_frame, len(slots)))
+    pack_into("=10Q", memory, c_frame, 0, 0, thread, returns, 0, 0, 0, 0, 0, 0xC0DE)
+
+    pc, sp, interrupted = {
+        "trace": (0x1804, c_frame - 16, 1),
+        "interpreter": (interpreter, c_frame, 1),
+        "helper": (interpreter + 1, c_frame, 0),
+        "epilogue": (interpreter + 12, c_frame + 56, 1),
+    }[where]
+    return pack("=4B2H4Q", 0, interrupted, 0, 0, pc, sp, top, returns, thread, state + 64) + memory
+
+
 SEEDS = {
+    "luajit": [luajit_memory(each) for each in ("trace", "interpreter", "helper", "epilogue")],
     "php": [php_memory(version, end) for version in (2, 5) for end in (0, 0x10001FF8, 0x10000130)],
     "params": [
         b"event=heap&seconds=1h30m&interval=1.5MiB&engine=timer&format=svg&reverse",

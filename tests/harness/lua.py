@@ -1,9 +1,10 @@
-"""tests/fixtures/lua/workload.lua in nginx, and what its stacks must look like."""
+"""The programs of tests/fixtures/lua in nginx, and what their stacks must look like."""
 
 import re
 from pathlib import Path
 
-SOURCE = (Path(__file__).parents[1] / "fixtures/lua/workload.lua").read_text()
+FIXTURES = Path(__file__).parents[1] / "fixtures/lua"
+SOURCE = (FIXTURES / "workload.lua").read_text()
 SPLIT = {"fifty": 0.5, "thirty": 0.3, "twenty": 0.2}
 LOADS = re.findall(r"^function loads\.(\w+)", SOURCE, re.M)
 CALLS = {
@@ -33,6 +34,13 @@ SERVER = """
 location /mode { content_by_lua_block { jit.flush() jit[ngx.var.arg_jit]() } }
 location /run { content_by_lua_block { run(ngx.req.get_uri_args()) } }
 """
+
+GATEWAY = {
+    "lua": True,
+    "files": {"gateway.lua": (FIXTURES / "gateway.lua").read_text()},
+    "http": {"nginx": 'lua_package_path "@DIR@/?.lua;;"; lua_shared_dict limits 1m;'},
+    "server": 'location /gateway { content_by_lua_block { require("gateway")() } }',
+}
 
 
 def settings(http="", server="", **others):

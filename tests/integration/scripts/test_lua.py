@@ -5,7 +5,7 @@ import os
 import re
 
 import pytest
-from harness import BUILD, Capture, Stacks, lua, parse_collapsed, wait_for
+from harness import BUILD, Capture, Stacks, lua, parse_collapsed, wait_for, wrk
 from harness.perf import needs_perf
 from pytest import approx
 
@@ -177,9 +177,8 @@ def test_pcre_keeps_its_callers_in_nginx(server):
 
 
 def test_an_unknown_luajit_gives_a_reason_and_native_frames(serve):
-    impostor = (BUILD / "fixtures/libluajit-impostor.so").read_bytes()
-    environment = {"LD_PRELOAD": "@DIR@/impostor.so"}
-    server = serve("nginx", workers=1, files={"impostor.so": impostor}, environment=environment)
+    environment = {"LD_PRELOAD": str(BUILD / "fixtures/libluajit-impostor.so")}
+    server = serve("nginx", workers=1, environment=environment)
     [runtime] = server.profiler("status").json()["runtimes"]
     assert not runtime["recognised"] and "functions" in runtime["reason"]
     with Capture(server) as capture:
@@ -217,6 +216,18 @@ def test_the_recent_past(server):
         return any("M.lines" in lua.functions(stack) for stack in stacks)
 
     wait_for(has_lua, "Lua in the recent past")
+
+
+def test_a_gateway_with_resty_core_and_cjson(serve):
+    server = serve("nginx", workers=1, **lua.GATEWAY)
+    with Capture(server) as capture, wrk(server, "/gateway"):
+        capture.wait_for_cpu(1.5)
+    stacks = counts(capture)
+    assert share(stacks, lambda stack: any(map(lua.GAP.fullmatch, stack))) < 0.02
+    assert share_in_order(stacks, "serve ", "parse ", ".*cjson|json_") > 0.03
+    assert share_in_order(stacks, "serve ", "respond ", ".*cjson|json_") > 0.03
+    assert share_in_order(stacks, "serve ", "redact ", r".*core/regex\.lua") > 0.03
+    assert share_in_order(stacks, "redact ", ".*cjson|json_") == 0
 
 
 @pytest.mark.skipif(not STREAM_MODULE, reason="Debian has no Lua module for stream")

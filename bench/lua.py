@@ -1,0 +1,62 @@
+"""What reading LuaJIT's frames costs nginx."""
+
+import re
+import statistics
+
+from harness import Capture, Server, lua, make_server
+
+from . import overhead, report
+from .loads import Load, cores_apart
+from .options import Options
+from .profilers import Profiler, cpu_capture
+
+FRAMES = 30
+SAMPLE_TARGET = 25  # microseconds
+GATEWAY = Load("gateway", "/gateway", lua.GATEWAY)
+
+# Each function has a file of its own, as the frames of a real program have many.
+LEVEL = "local inner = require 'level{}'\nreturn function(ms)\n    inner(ms)\nend\n"
+LAST = "return function(ms)\n    workload.lines(ms)\nend\n"
+OTHER_FRAMES = 3  # the block, run and M.lines
+DEEP = 'init_worker_by_lua_block { workload.deep = require "level1" }'
+
+
+def sampling_totals(server: Server) -> tuple[float, float]:
+    text = server.profiler("metrics").text
+    [samples] = re.findall(r"^\w+_cpu_samples_total (\S+)", text, re.M)
+    [seconds] = re.findall(r"^\w+_cpu_sampling_seconds_total (\S+)", text, re.M)
+    return float(samples), float(seconds)
+
+
+def microseconds_of_a_sample(server: Server, query: str) -> float:
+    with Capture(server, hz=100) as capture:
+        before = sampling_totals(server)
+        assert server.get(f"/run?name=deep&{query}").status == 200
+        after = sampling_totals(server)
+    stacks = capture.stacks(frames="script", value="count")
+    assert stacks.where(lambda stack: len(stack) >= FRAMES).total() > 0.8 * stacks.total(), stacks
+    return 1e6 * (after[1] - before[1]) / (after[0] - before[0])
+
+
+def run(options: Options) -> None:
+    levels = FRAMES - OTHER_FRAMES
+    files = {f"level{number}.lua": LEVEL.format(number + 1) for number in range(1, levels)}
+    files[f"level{levels}.lua"] = LAST
+
+    report.heading(f"One sample of {FRAMES} Lua frames", "Signal", "JIT", "Sample", "Target")
+    with make_server("nginx", **lua.settings(DEEP, files=files)) as server:
+        for how, query in ("timer", "n=500"), ("repeated", "n=100&every=200"):
+            for jit in "on", "off":
+                server.get(f"/mode?jit={jit}")
+                rounds = range(1 if options.quick else 9)
+                times = [microseconds_of_a_sample(server, query) for _ in rounds]
+                verdict = report.verdict(statistics.median(times), SAMPLE_TARGET, " µs")
+                report.row(how, jit, report.figure(times, " µs"), verdict)
+
+    profiler = Profiler("cpu", cpu_capture, 1)
+    report.heading(
+        "CPU for each request of Lua", "Server", "Load", "Plain", "Profiler", "Overhead", "Target"
+    )
+    with cores_apart() as pinned:
+        pairs = overhead.measure("nginx", GATEWAY, profiler, pinned, options)
+    overhead.show("nginx", GATEWAY, profiler, pairs)
