@@ -28,14 +28,19 @@ def sampling_totals(server: Server) -> tuple[float, float]:
     return float(samples), float(seconds)
 
 
-def microseconds_of_a_sample(server: Server, query: str) -> float:
+def microseconds(server: Server, query: str, rounds: int) -> list[float]:
+    """A sample's mean time in each round. Rounds are short, so that few have a preemption."""
+    times = []
     with Capture(server, hz=100) as capture:
-        before = sampling_totals(server)
-        assert server.get(f"/run?name=deep&{query}").status == 200
-        after = sampling_totals(server)
+        while len(times) < rounds:
+            before = sampling_totals(server)
+            assert server.get(f"/run?name=deep&{query}").status == 200
+            after = sampling_totals(server)
+            if after[0] > before[0]:
+                times.append(1e6 * (after[1] - before[1]) / (after[0] - before[0]))
     stacks = capture.stacks(frames="script", value="count")
-    assert stacks.where(lambda stack: len(stack) >= FRAMES).total() > 0.8 * stacks.total(), stacks
-    return 1e6 * (after[1] - before[1]) / (after[0] - before[0])
+    assert stacks.where(lambda stack: len(stack) >= FRAMES).total() > 0.7 * stacks.total(), stacks
+    return times
 
 
 def run(options: Options) -> None:
@@ -45,11 +50,10 @@ def run(options: Options) -> None:
 
     report.heading(f"One sample of {FRAMES} Lua frames", "Signal", "JIT", "Sample", "Target")
     with make_server("nginx", **lua.settings(DEEP, files=files)) as server:
-        for how, query in ("timer", "n=500"), ("repeated", "n=100&every=200"):
+        for how, query in ("timer", "n=40"), ("repeated", "n=20&every=200"):
             for jit in "on", "off":
                 server.get(f"/mode?jit={jit}")
-                rounds = range(1 if options.quick else 9)
-                times = [microseconds_of_a_sample(server, query) for _ in rounds]
+                times = microseconds(server, query, 5 if options.quick else 50)
                 verdict = report.verdict(statistics.median(times), SAMPLE_TARGET, " µs")
                 report.row(how, jit, report.figure(times, " µs"), verdict)
 

@@ -28,6 +28,8 @@ typedef struct {
     uint64_t rdx, rbx, rbp, r14;
 } header;
 
+static prof_capture *capture;
+
 static void set_up(void)
 {
     void *around = (void *)(MEMORY - PROF_PAGE_SIZE);
@@ -35,6 +37,8 @@ static void set_up(void)
 
     assert(mmap(around, MEMORY_SIZE + 2 * PROF_PAGE_SIZE, PROT_NONE, flags, -1, 0) == around);
     loop_start((size_t)16 << 20);
+    capture = prof_capture_create(&(prof_settings){.kind = PROF_KIND_SCRAPE}, 4);
+    assert(capture != NULL);
     prof_runtimes = (prof_runtime_list){1, 1, {{.runtime = &prof_luajit_runtime}}};
     prof_luajit_layout = (prof_lua_layout){
         .interpreter = MEMORY + STACK_SIZE,
@@ -100,8 +104,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     walker.registers.value[PROF_LUA_DISPATCH_REGISTER] = input.r14;
 
     prof_frame_list list = {frames, input.depth};
-    prof_capture *capture = prof_capture_create(&(prof_settings){.kind = PROF_KIND_SCRAPE}, 4);
-    assert(capture != NULL);
     prof_scripts_hook_init(&scripts, &capture->table, 0, input.is_other_thread & 1);
     scripts.hook.begin(&scripts.hook, &list, &walker.stack);
     walk(&scripts, &walker);
@@ -109,7 +111,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = input.depth; i < list.depth; i++) {
         assert(prof_frame_kind_of(frames[i]) != PROF_NATIVE_FRAME && frames[i] != 0);
     }
-    prof_capture_delete(capture);
-    prof_capture_unpin(capture);
     return 0;
 }

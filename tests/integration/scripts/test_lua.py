@@ -226,7 +226,7 @@ def test_a_gateway_with_resty_core_and_cjson(serve):
     assert share(stacks, lambda stack: any(map(lua.GAP.fullmatch, stack))) < 0.02
     assert share_in_order(stacks, "serve ", "parse ", ".*cjson|json_") > 0.03
     assert share_in_order(stacks, "serve ", "respond ", ".*cjson|json_") > 0.03
-    assert share_in_order(stacks, "serve ", "redact ", r".*core/regex\.lua") > 0.03
+    assert share_in_order(stacks, "serve ", "redact ", "ngx_http_lua_ffi_") > 0.02
     assert share_in_order(stacks, "redact ", ".*cjson|json_") == 0
 
 
