@@ -8,6 +8,7 @@
 #include <http_core.h>
 #include <http_main.h>
 #include <http_request.h>
+#include <mpm_common.h>
 
 #define RETAINED_KEY "mod_profiler"
 #define QUERY_NOTE "profiler-query"
@@ -202,6 +203,7 @@ static void install_host(void)
                  version.patch);
     prof_host_install(&(prof_host){
         .software = software,
+        .master = getpid(),
         .main_thread_awaits_signal = profiler_mpm_is_threaded(),
         .dumpable_directive = "CoreDumpDirectory",
         .forking_module = forking_module(),
@@ -292,6 +294,17 @@ static void child_init(apr_pool_t *pchild, server_rec *s)
     }
 }
 
+#if AP_MODULE_MAGIC_AT_LEAST(20120211, 110)
+/* A threaded child also drains when it is spare, or has reached MaxConnectionsPerChild. */
+static void child_stopping(apr_pool_t *pchild, int graceful)
+{
+    (void)pchild;
+    if (graceful) {
+        prof_worker_drain();
+    }
+}
+#endif
+
 static bool is_mapped_to_own_path(const request_rec *r)
 {
     const char *file = apr_pstrcat(r->pool, r->filename, r->path_info, NULL);
@@ -358,6 +371,9 @@ static void register_hooks(apr_pool_t *p)
 
     /* First, so that the threads of other modules inherit a mask that lets our signal in. */
     ap_hook_child_init(child_init, NULL, NULL, APR_HOOK_REALLY_FIRST);
+#if AP_MODULE_MAGIC_AT_LEAST(20120211, 110)
+    ap_hook_child_stopping(child_stopping, NULL, NULL, APR_HOOK_MIDDLE);
+#endif
 
     /* First, so that it labels every request, and works below "ProxyPass /". */
     ap_hook_handler(handler, NULL, NULL, APR_HOOK_REALLY_FIRST);

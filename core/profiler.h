@@ -151,9 +151,23 @@ typedef struct {
     size_t used;
 } prof_zone;
 
+/* A client's connection. */
+typedef struct {
+    bool has_request;
+    bool is_upgraded; /* the request became a tunnel, such as a WebSocket */
+    prof_label label; /* the request's */
+} prof_connection;
+
 /* Its strings are borrowed for the life of the process. */
 typedef struct {
     const char *software; /* "nginx/1.22.1" */
+    int32_t master;       /* its pid; if 0, no process but the workers is described */
+
+    /* What the command lines of the master's helpers contain. Both NULL if it has none. */
+    struct {
+        const char *cache_manager;
+        const char *cache_loader;
+    } titles;
 
     /* One thread serves all, and calls prof_worker_sync. If not, the core runs a helper thread. */
     bool has_event_loop;
@@ -196,6 +210,10 @@ typedef struct {
 
     /* Describes a zone without waiting for its lock; false beyond the last. May be NULL. */
     bool (*zone_at)(size_t index, prof_zone *zone);
+
+    /* For an event loop: visits this worker's client connections. */
+    void (*each_connection)(void (*visit)(void *context, const prof_connection *connection),
+                            void *context);
 } prof_host;
 
 /* Tells the core about the server, for this process and those that it forks. */
@@ -232,6 +250,9 @@ void prof_worker_reconfigure(const prof_config *config);
  * Returns the milliseconds after which to call it again, or -1 for "only when woken".
  */
 int prof_worker_sync(void);
+
+/* Says that this worker takes no more connections. A reload needs no such call. Signal-safe. */
+void prof_worker_drain(void);
 
 /* Delivers what this worker still holds. For httpd it is signal-safe and waits a bounded time. */
 void prof_worker_stop(void);

@@ -52,6 +52,11 @@ typedef struct {
 } ngx_http_profiler_loc_conf_t;
 
 
+/* ngx_http_profiler_connections.c */
+void ngx_http_profiler_each_connection(void (*visit)(void *context,
+                                                     const prof_connection *connection),
+                                       void *context);
+
 /* ngx_http_profiler_handler.c */
 ngx_int_t ngx_http_profiler_handler(ngx_http_request_t *r);
 char *ngx_http_profiler_cstring(ngx_pool_t *pool, const ngx_str_t *text);

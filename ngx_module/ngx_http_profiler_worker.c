@@ -41,6 +41,8 @@ static prof_host ngx_http_profiler_host = {
     .software = NGINX_VER,
     .has_event_loop = true,
     .filters_environment = true,
+    .titles.cache_manager = "nginx: cache manager",
+    .titles.cache_loader = "nginx: cache loader",
     .words.program = "nginx",
     .words.service = "nginx",
     .words.global_context = "http block",
@@ -53,6 +55,7 @@ static prof_host ngx_http_profiler_host = {
     .find_work = ngx_http_profiler_find_work,
     .name_functions = ngx_http_profiler_name_functions,
     .zone_at = ngx_http_profiler_zone_at,
+    .each_connection = ngx_http_profiler_each_connection,
 };
 
 
@@ -174,6 +177,7 @@ ngx_http_profiler_start_worker(ngx_cycle_t *cycle)
         return NGX_OK;
     }
 
+    ngx_http_profiler_host.master = ngx_process == NGX_PROCESS_SINGLE ? getpid() : getppid();
     ngx_http_profiler_host.event_function = ngx_http_profiler_event_function(cycle);
     prof_host_install(&ngx_http_profiler_host);
     prof_worker_start(&ngx_http_profiler_memory, &pmcf->core);

@@ -9,6 +9,7 @@ typedef struct {
     prof_host host;
     prof_config config;
     int64_t server_started_unix_ns;
+    int64_t configured_ns; /* when the master read the configuration that this process has */
 } prof_process_info;
 
 extern prof_process_info prof_process;

@@ -7,6 +7,12 @@
 /* Adds notes for missing workers, lost samples, and CPU totals that the kernel disagrees with. */
 void prof_audit(prof_profile *profile);
 
+/*
+ * Adds the note for a profile that has no samples, or none for `filter` ("location=/a") unless that
+ * is NULL. `requests` is how many were served under that filter.
+ */
+void prof_explain_empty(prof_profile *profile, const char *filter, int64_t requests);
+
 /* Tells whether the capture still runs, and some worker keeps its samples until it stops. */
 bool prof_awaits_delivery(const prof_profile *profile);
 

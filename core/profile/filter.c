@@ -132,32 +132,16 @@ static bool is_known_label(const prof_profile *profile, const filter *rule)
     return rule->label == PROF_GROUP_PID && profile->workers.length > 0;
 }
 
-static void note_idle(prof_profile *profile, const char *subject)
+/* Counts the requests that `rule` keeps, or all if it is NULL. */
+static int64_t count_requests(const prof_profile *profile, const filter *rule)
 {
-    size_t workers = PROF_ITEM_COUNT(&profile->workers, prof_worker);
-    size_t delivered = 0;
-    const char *otherwise = profile->requests.count > 0 ? ", or nearly so" : "";
+    int64_t count = 0;
 
-    if (prof_awaits_delivery(profile)) {
-        prof_profile_note(profile, "No samples yet.");
-        return;
+    for (uint32_t i = 0; i < profile->requests.count; i++) {
+        const prof_requests *requests = prof_map_value(&profile->requests, i);
+        count += rule == NULL || keeps_labels(rule, &requests->labels) ? requests->count : 0;
     }
-    if (prof_growth_is_unexplained(profile)) {
-        prof_profile_note(profile, "No samples: engine %s saw nothing that %s still holds.",
-                          profile->engine, subject);
-        return;
-    }
-    for (size_t i = 0; i < workers; i++) {
-        delivered += PROF_ITEMS(&profile->workers, prof_worker)[i].delivered;
-    }
-    if (delivered < workers) {
-        otherwise = ", or a worker's samples are missing";
-    } else if (profile->event == PROF_EVENT_HEAP) {
-        otherwise = ", or freed what it allocated";
-    } else if (profile->event == PROF_EVENT_BLOCK || profile->event == PROF_EVENT_LOCK) {
-        otherwise = ", or never had to wait";
-    }
-    prof_profile_note(profile, "No samples: %s was idle%s.", subject, otherwise);
+    return count;
 }
 
 /* `earlier` lists the filters applied before this one. */
@@ -166,7 +150,8 @@ static bool note_unmatched(prof_profile *profile, const filter *rule, const prof
     bool noted = true;
 
     if (rule->label != PROF_GROUP_END && is_known_label(profile, rule)) {
-        note_idle(profile, prof_profile_printf(profile, "%s=%s", rule->name, rule->value));
+        prof_explain_empty(profile, prof_profile_printf(profile, "%s=%s", rule->name, rule->value),
+                           count_requests(profile, rule));
     } else if (rule->label != PROF_GROUP_END) {
         noted = note_unmatched_label(profile, rule);
     } else if (rule->drops_matches) {
@@ -345,7 +330,7 @@ bool prof_view_filter(prof_profile *profile, const prof_view *view)
 
     if (before.samples == 0) {
         prof_buffer_truncate(&profile->samples, 0);
-        note_idle(profile, "the server");
+        prof_explain_empty(profile, NULL, count_requests(profile, NULL));
     }
     explain_split_requests(profile, view);
     if (view->pid != 0) {

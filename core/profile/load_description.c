@@ -8,6 +8,7 @@
 #include "capture/captures.h"
 #include "capture/participants.h"
 #include "host/host.h"
+#include "profile/processes.h"
 #include "store/workers.h"
 #include "worker/engines.h"
 
@@ -132,5 +133,6 @@ bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_er
         qsort(profile->workers.data, PROF_ITEM_COUNT(&profile->workers, prof_worker),
               sizeof(prof_worker), by_pid);
     }
+    prof_load_processes(profile, capture);
     return prof_load_result(profile, succeeded, error);
 }

@@ -29,6 +29,8 @@ void prof_profile_free(prof_profile *profile)
     prof_map_free(&profile->sites);
     prof_buffer_free(&profile->samples);
     prof_buffer_free(&profile->workers);
+    prof_buffer_free(&profile->processes.rows);
+    prof_buffer_free(&profile->draining);
     prof_map_free(&profile->requests);
     prof_map_free(&profile->roles);
     prof_buffer_free(&profile->notes);
@@ -42,7 +44,8 @@ bool prof_profile_failed(const prof_profile *profile)
     return profile->objects.failed || profile->functions.failed || profile->sites.failed ||
            profile->samples.failed || profile->workers.failed || profile->requests.failed ||
            profile->roles.failed || profile->notes.failed || profile->strings.failed ||
-           profile->stacks.failed || profile->scratch.failed;
+           profile->stacks.failed || profile->scratch.failed || profile->processes.rows.failed ||
+           profile->draining.failed;
 }
 
 static const char *intern(prof_profile *profile, const char *bytes, size_t length)

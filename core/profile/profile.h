@@ -141,6 +141,14 @@ typedef struct {
         int64_t explained;
     } growth;
 
+    /* Those that are not sampled: see processes.h. */
+    struct {
+        prof_buffer rows; /* of prof_process_usage, busiest first */
+        int64_t span_ns;  /* that their figures cover; 0 for their whole lives */
+        unsigned scope;   /* prof_census_scope */
+    } processes;
+    prof_buffer draining; /* of prof_draining_worker */
+
     prof_map objects;    /* of prof_object */
     prof_map functions;  /* of prof_function */
     prof_map sites;      /* of prof_site */

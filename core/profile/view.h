@@ -38,7 +38,7 @@ extern const char *const prof_frames_names[PROF_FRAMES_END];
 
 /*
  * Drops the samples and request counts that the filters exclude, from a profile that has been
- * symbolized. If nothing is left, a note says whether the server was idle or what matched nothing.
+ * symbolized. If nothing is left, a note says what was empty, or what matched nothing.
  */
 bool prof_view_filter(prof_profile *profile, const prof_view *view);
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "profile/script_lines.h"
 #include "profile/summary.h"
+#include "render/processes.h"
 #include "render/render.h"
 
 typedef struct {
@@ -138,6 +139,7 @@ static void add_workers(prof_json array, const report *from)
         prof_json_integer(object, "pid", row->worker.pid);
         prof_json_text(object, "state", prof_worker_state_name(row->worker.state));
         prof_json_bool(object, "delivered", row->worker.delivered);
+        prof_draining_json(object, from->profile, row->worker.pid);
         prof_json_integer(object, "total", row->total);
         add_base(object, from, "base_total", row->base_total);
         prof_json_integer(object, "samples", row->samples);
@@ -226,6 +228,7 @@ bool prof_render_json(prof_profile *profile, const prof_view *view, prof_buffer 
             add_label_totals(prof_json_array(root, "groups"), &from, &summary->groups, view);
         }
         add_workers(prof_json_array(root, "workers"), &from);
+        prof_processes_json(root, profile);
         add_code_totals(prof_json_array(root, "libraries"), &from, &summary->libraries);
         add_code_totals(prof_json_array(root, "functions"), &from, &summary->functions);
         if (profile->has_scripts) {

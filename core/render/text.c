@@ -1,5 +1,6 @@
 /* One screen: a heading, then tables that share the lines left over, then the notes. */
 #include "render/heading.h"
+#include "render/processes.h"
 #include "render/render.h"
 #include "render/screen.h"
 
@@ -45,7 +46,9 @@ static void write_screen(prof_screen *page, prof_buffer *out)
         prof_heading_write(out, page->profile, page->view, &page->summary, PROF_SCREEN_WIDTH);
 
     used += prof_largest_write(out, page->profile, page->view, PROF_SCREEN_WIDTH);
-    used += prof_heading_write_notes(&notes, page->profile, PROF_SCREEN_WIDTH, MAX_NOTE_LINES);
+    size_t beside = prof_processes_write(&notes, page->profile, PROF_SCREEN_WIDTH);
+    used += beside + prof_heading_write_notes(&notes, page->profile, PROF_SCREEN_WIDTH,
+                                              MAX_NOTE_LINES - beside / 2);
     if (prof_text_is_unchanged(page)) {
         prof_buffer_puts(&notes, "No function changed.\n");
         used++;

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "profile/processes.h"
+
 static bool is_in_trouble(const prof_worker *worker)
 {
     return !worker->delivered || worker->state == PROF_WORKER_UNRESPONSIVE;
@@ -109,10 +111,11 @@ void prof_text_add_workers(prof_screen *page)
             row.figures[0] = row.figures[1] = PROF_NO_QUANTITY;
             row.figures[2] = shows_cpu_time(page) ? PROF_NO_QUANTITY : row.figures[2];
         }
-        row.name =
-            prof_profile_printf(page->profile, "%d%s%s%s", worker->pid, is_complete ? "" : "  ",
-                                is_complete ? "" : prof_worker_state_name(worker->state),
-                                absence_of(page, &workers[i]));
+        row.name = prof_profile_printf(
+            page->profile, "%d%s%s%s%s", worker->pid,
+            prof_find_draining(page->profile, worker->pid) != NULL ? "  draining" : "",
+            is_complete ? "" : "  ", is_complete ? "" : prof_worker_state_name(worker->state),
+            absence_of(page, &workers[i]));
         prof_screen_add_row(page, row);
     }
     add_other_workers(page, workers + shown, page->counts[PROF_TEXT_WORKERS] - shown);

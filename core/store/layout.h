@@ -7,7 +7,7 @@
 
 #include "base/event.h"
 
-#define PROF_LAYOUT 4
+#define PROF_LAYOUT 5
 #define PROF_CHUNK_SIZE 16384
 #define PROF_SLOT_BITS 9
 #define PROF_CAPTURE_SLOTS (1U << PROF_SLOT_BITS)
@@ -105,6 +105,15 @@ typedef struct {
     _Atomic int32_t group; /* the process group, which exposes a reused pid where /proc is closed */
     _Atomic uint32_t configuration;
     _Atomic uint16_t pins[PROF_PIN_CLASSES];
+
+    /* See stats/draining.h. */
+    _Atomic int64_t generation; /* its configured_ns; once it drains, minus the Unix time of that */
+    struct {
+        _Atomic uint64_t label;
+        _Atomic int32_t connections;
+        _Atomic int32_t requests;
+        _Atomic int32_t upgraded;
+    } holders;
 } prof_worker_slot;
 
 /* See store/names.h. */
@@ -143,9 +152,10 @@ typedef struct {
     _Atomic uint64_t next_id;
     _Atomic prof_handle active[PROF_SESSIONS];       /* the captures that workers should join */
     _Atomic prof_handle started[PROF_EVENT_ALL_END]; /* the last that /start began */
-    _Atomic uint64_t configuration; /* the newest: its stamp above its number, from 1 */
+    _Atomic uint64_t configuration;     /* the newest: its stamp above its number, from 1 */
     _Atomic int64_t names_ended_before; /* those that retired earlier have no series */
     _Atomic int64_t heap_dropped_ns;    /* when the continuous heap last gave way to names */
+    _Atomic int64_t first_master_rss;   /* see stats/processes.h */
 
     /* For prof_region_take_turn. */
     _Atomic int64_t creating_segment_until_ns;

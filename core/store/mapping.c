@@ -34,6 +34,7 @@ static void map_fresh(prof_memory *memory, size_t size)
 
 void prof_memory_map(prof_memory *memory, const prof_config *config)
 {
+    prof_process.configured_ns = prof_now();
     if (memory->base != NULL && memory->layout != PROF_LAYOUT) {
         /* Workers of the other version keep their own mapping of it. */
         munmap(memory->base, memory->size);

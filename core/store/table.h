@@ -29,6 +29,9 @@ typedef enum {
     PROF_RECORD_STAT,
     PROF_RECORD_REPORT, /* stats/memory.c */
     PROF_RECORD_SCRIPT,
+    PROF_RECORD_CENSUS, /* stats/processes.c */
+    PROF_RECORD_CENSUS_PAGE,
+    PROF_RECORD_DRAINING, /* stats/draining.c */
 } prof_record_kind;
 
 typedef struct {

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "host/host.h"
+#include "stats/processes.h"
 #include "worker/sessions.h"
 
 bool prof_warm_up_engines(prof_event event)
@@ -116,6 +117,8 @@ bool prof_start_capture(const prof_settings *settings, prof_capture **capture, b
     *is_new = result == PROF_BEGAN;
     switch (result) {
     case PROF_BEGAN:
+        prof_census_begin(*capture);
+        return true;
     case PROF_BEGIN_ALREADY_RUNNING:
         return true;
     case PROF_BEGIN_ENGINE_BUSY:

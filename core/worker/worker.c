@@ -13,6 +13,8 @@
 #include "engines/engines.h"
 #include "sampling/signals.h"
 #include "scripts/runtimes.h"
+#include "stats/draining.h"
+#include "stats/processes.h"
 #include "store/dictionary.h"
 #include "store/names.h"
 #include "store/workers.h"
@@ -83,8 +85,10 @@ PROF_OWN_WORK static int64_t sync_sessions(void)
     prof_unwind_refresh();
     int64_t next = prof_sessions_sync(false);
     prof_continuous_maintain();
+    int64_t next_report = prof_draining_sync();
+    prof_census_sync();
     prof_own_work_end();
-    return next;
+    return next < next_report ? next : next_report;
 }
 
 static void pause_briefly(void)

@@ -85,7 +85,7 @@ TEST(idle_profiles_say_so)
     render(prof_render_svg, (prof_view){0});
     assert_int_equal(occurrences("<g data-frame"), 0);
     EXPECT(">No samples<");
-    assert_non_null(strstr(strstr(page.data, "class=\"note\""), "idle"));
+    assert_non_null(strstr(strstr(page.data, "class=\"note\""), "No samples: no worker"));
 }
 
 TEST(svg_of_a_huge_profile_is_bounded)

@@ -33,7 +33,9 @@ SKETCH_TEST(an_idle_profile_has_types_times_and_a_comment)
     pprof_assert_text(proto, pprof_part(proto, 1, 0), 1, "samples");
     pprof_assert_text(proto, pprof_part(proto, 1, 1), 2, "nanoseconds");
     pprof_assert_text(proto, proto, 14, "cpu");
-    pprof_assert_text(proto, proto, 13, "No samples: the server was idle.");
+    pprof_assert_text(proto, proto, 13,
+                      "No samples: no worker was caught on a CPU. Try more seconds or a higher hz; "
+                      "if requests are slow, event=block.");
     assert_int_equal(pprof_integer(proto, 9), profile->started_unix_ns);
     assert_int_equal(pprof_integer(proto, 10), profile->duration_ns);
     assert_int_equal(pprof_integer(proto, 12), SKETCH_PERIOD);

@@ -182,12 +182,14 @@ SKETCH_TEST(hostile_names_stay_text)
                            "\"location=\\\\x1b</script>&amp;\\\"'\\\\n\\\\xff\\n");
 }
 
-SKETCH_TEST(each_says_that_the_server_was_idle)
+SKETCH_TEST(each_says_what_was_empty)
 {
     profile->event = PROF_EVENT_ALLOC;
-    sketch_assert_contains(sketch_show(sketch, prof_render_text, (prof_view){0}), "idle");
-    sketch_assert_contains(sketch_show(sketch, prof_render_dot, (prof_view){0}), "idle");
-    sketch_assert_contains(show_json(sketch, (prof_view){0}), "idle");
+    sketch_assert_contains(sketch_show(sketch, prof_render_text, (prof_view){0}),
+                           "no allocation was sampled");
+    sketch_assert_contains(sketch_show(sketch, prof_render_dot, (prof_view){0}),
+                           "no allocation was sampled");
+    sketch_assert_contains(show_json(sketch, (prof_view){0}), "no allocation was sampled");
 }
 
 SKETCH_TEST(a_silent_worker_is_not_taken_for_an_idle_one)
@@ -197,7 +199,7 @@ SKETCH_TEST(a_silent_worker_is_not_taken_for_an_idle_one)
         (prof_worker){.pid = 2, .state = PROF_WORKER_UNRESPONSIVE};
     const char *text = sketch_show(sketch, prof_render_text, (prof_view){0});
     sketch_assert_contains(text, "2  unresponsive (its samples are missing)");
-    sketch_assert_contains(text, "was idle, or a worker's samples are missing");
+    sketch_assert_contains(text, "the samples of 1 worker are missing");
 }
 
 SKETCH_TEST(samples_that_are_shown_are_not_called_missing)
@@ -220,7 +222,7 @@ int main(void)
         SKETCH_CASE(a_difference_leads_with_the_largest_change),
         SKETCH_CASE(dot_bridges_what_it_drops),
         SKETCH_CASE(hostile_names_stay_text),
-        SKETCH_CASE(each_says_that_the_server_was_idle),
+        SKETCH_CASE(each_says_what_was_empty),
         SKETCH_CASE(a_silent_worker_is_not_taken_for_an_idle_one),
         SKETCH_CASE(samples_that_are_shown_are_not_called_missing),
     };

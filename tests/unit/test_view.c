@@ -67,12 +67,13 @@ SKETCH_TEST(an_unknown_label_lists_those_that_exist)
     assert_noted(profile, 1, "server=a");
 }
 
-SKETCH_TEST(a_known_label_without_samples_was_idle)
+SKETCH_TEST(a_known_label_without_samples_has_its_requests)
 {
     add_traffic(profile);
     sketch_add_requests(profile, "/cheap/", 9);
     assert_string_equal(collapse(sketch, (prof_view){.location = "/cheap/"}), "");
-    assert_noted(profile, 0, "location=/cheap/ was idle");
+    assert_noted(profile, 0,
+                 "for location=/cheap/: no worker was caught on a CPU; 9 requests were");
 }
 
 SKETCH_TEST(an_unmatched_focus_is_named)
@@ -85,7 +86,7 @@ SKETCH_TEST(an_unmatched_focus_is_named)
 SKETCH_TEST(an_idle_server_is_not_blamed_on_the_filter)
 {
     assert_string_equal(collapse(sketch, (prof_view){.focus = "gzip"}), "");
-    assert_noted(profile, 0, "the server was idle");
+    assert_noted(profile, 0, "No samples: no worker");
     assert_int_equal(PROF_ITEM_COUNT(&profile->notes, const char *), 1);
 }
 
@@ -157,7 +158,7 @@ int main(void)
         SKETCH_CASE(a_pid_leaves_one_worker),
         SKETCH_CASE(focus_and_ignore_match_part_of_any_frame),
         SKETCH_CASE(an_unknown_label_lists_those_that_exist),
-        SKETCH_CASE(a_known_label_without_samples_was_idle),
+        SKETCH_CASE(a_known_label_without_samples_has_its_requests),
         SKETCH_CASE(an_unmatched_focus_is_named),
         SKETCH_CASE(an_idle_server_is_not_blamed_on_the_filter),
         SKETCH_CASE(groups_stay_at_the_root_when_reversed),

@@ -9,6 +9,7 @@
 #include "http/launch.h"
 #include "http/listing.h"
 #include "http/profile.h"
+#include "stats/processes.h"
 #include "worker/start.h"
 
 #define LONGEST_WAIT_FOR_WORKERS (150 * PROF_MILLISECOND)
@@ -31,7 +32,8 @@ static bool await_workers(prof_exchange *exchange)
     int64_t started_ns = exchange->deadline_ns - exchange->settings.duration_ns;
 
     if (prof_capture_is_running(capture) && prof_now() - started_ns < LONGEST_WAIT_FOR_WORKERS &&
-        !prof_participants_reached(capture, PROF_PARTICIPANT_RECORDING)) {
+        (prof_census_is_due(capture) ||
+         !prof_participants_reached(capture, PROF_PARTICIPANT_RECORDING))) {
         return prof_exchange_continue(exchange, await_workers, PROF_MILLISECOND);
     }
     return answer_start(exchange);

@@ -2,12 +2,14 @@
 #include "base/clock.h"
 #include "host/host.h"
 #include "http/listing.h"
+#include "profile/processes.h"
+#include "render/processes.h"
 #include "scripts/runtimes.h"
 #include "store/workers.h"
 #include "worker/continuous.h"
 #include "worker/start.h"
 
-static void add_workers(prof_json workers)
+static void add_workers(prof_json workers, const prof_profile *present)
 {
     for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
         pid_t pid = prof_workers_pid(i);
@@ -16,6 +18,7 @@ static void add_workers(prof_json workers)
             prof_json worker = prof_json_object(workers, NULL);
             prof_json_integer(worker, "pid", pid);
             prof_json_seconds(worker, "cpu_seconds", cpu_ns);
+            prof_draining_json(worker, present, pid);
         }
     }
 }
@@ -89,6 +92,24 @@ static void add_limits(prof_json document)
     prof_json_integer(limits, "captures", PROF_MAX_ACTIVE);
 }
 
+/* Adds the workers, and the other processes that take_census has left in `exchange->state`. */
+static void add_processes(prof_json document, const prof_exchange *exchange)
+{
+    const prof_buffer *state = &exchange->state;
+    prof_profile present;
+
+    prof_profile_init(&present);
+    if (state->length > 0 && !state->failed) {
+        present.processes.scope = (unsigned char)state->data[state->length - 1];
+        prof_buffer_append(&present.processes.rows, state->data, state->length - 1);
+    }
+    prof_load_present_draining(&present);
+    add_workers(prof_json_array(document, "workers"), &present);
+    prof_processes_json(document, &present);
+    document.out->failed |= exchange->state.failed || prof_profile_failed(&present);
+    prof_profile_free(&present);
+}
+
 static bool write_status(prof_exchange *exchange)
 {
     prof_json document = prof_json_begin(&exchange->out);
@@ -96,7 +117,7 @@ static bool write_status(prof_exchange *exchange)
     prof_json_text(document, "version", PROF_VERSION);
     prof_json_text(document, "server", prof_process.host.software);
     prof_json_integer(document, "answered_by", prof_self.pid);
-    add_workers(prof_json_array(document, "workers"));
+    add_processes(document, exchange);
     prof_describe_captures(prof_json_array(document, "running"), exchange, true);
     add_limits(document);
     add_runtimes(prof_json_array(document, "runtimes"));
@@ -118,11 +139,46 @@ static bool write_status(prof_exchange *exchange)
     return prof_respond_json(exchange, document);
 }
 
+/* Leaves the rows in `exchange->state`, followed by a byte for their scope. */
+static bool take_census(prof_exchange *exchange)
+{
+    prof_profile present;
+
+    prof_profile_init(&present);
+    prof_load_present_processes(&present);
+    prof_buffer_append(&exchange->state, prof_buffer_text(&present.processes.rows),
+                       present.processes.rows.length);
+    prof_buffer_putc(&exchange->state, (char)present.processes.scope);
+    exchange->state.failed |= prof_profile_failed(&present);
+    prof_profile_free(&present);
+    return true;
+}
+
+/* A worker that has no thread to spare still answers, with no census. */
+static bool await_census(prof_exchange *exchange)
+{
+    prof_error ignored;
+    int64_t wait_ns;
+
+    return prof_job_poll(&exchange->job, &wait_ns, &ignored) && wait_ns > 0
+               ? prof_exchange_continue(exchange, await_census, wait_ns)
+               : write_status(exchange);
+}
+
+static bool begin_census(prof_exchange *exchange)
+{
+    prof_error ignored;
+
+    exchange->offloaded = take_census;
+    return prof_job_submit(&exchange->job, &ignored) ? await_census(exchange)
+                                                     : write_status(exchange);
+}
+
 /* Looking for the dead reads a file for each worker, so it has a turn of the event loop alone. */
 static bool status(prof_exchange *exchange)
 {
     prof_workers_reap();
-    return prof_exchange_continue(exchange, write_status, PROF_MILLISECOND);
+    return prof_exchange_continue(exchange, begin_census, PROF_MILLISECOND);
 }
 
 const prof_route prof_status_routes[] = {
@@ -132,7 +188,7 @@ const prof_route prof_status_routes[] = {
         .handle = status,
         .content_type = PROF_TYPE_JSON,
         .summary =
-            "The workers, running captures, memory use, and which events and engines work here.",
+            "The workers and other processes, running captures, memory use, and what works here.",
         .example_response =
             "{\"server\": \"nginx/1.22.1\", \"workers\": [{\"pid\": 101}], \"running\": []}",
     },

@@ -32,7 +32,7 @@
  * @typedef {object} Status
  * @property {string} version
  * @property {string} server
- * @property {{pid: number, cpu_seconds: number}[]} workers
+ * @property {{pid: number, cpu_seconds: number, draining: {since: string} | null}[]} workers
  * @property {Capture[]} running
  * @property {{limit_bytes: number, used_bytes: number}} memory
  * @property {{history: number}} limits

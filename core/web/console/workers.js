@@ -8,10 +8,13 @@
         const bar = element("progress", { max: 1, value: 0, ariaLabel: "Share of one core" });
         const share = element("td", { className: "number" }, "…");
         const total = element("td", { className: "number muted" });
+        const pid = element("td", {});
         let last = { cpu: worker.cpu_seconds, time: performance.now() };
 
         /** @param {Status["workers"][number]} now */
-        const update = ({ cpu_seconds: cpu }) => {
+        const update = ({ cpu_seconds: cpu, draining }) => {
+            setText(pid, `${worker.pid}${draining ? " draining" : ""}`);
+            pid.title = draining ? `Since ${draining.since}` : "";
             const time = performance.now();
             const elapsed = (time - last.time) / 1000;
             setText(total, formatSeconds(cpu));
@@ -22,7 +25,6 @@
                 last = { cpu, time };
             }
         };
-        const pid = element("td", {}, String(worker.pid));
         return { node: element("tr", {}, pid, element("td", {}, bar), share, total), update };
     };
 

@@ -55,7 +55,7 @@ def test_profile_lasts_as_long_as_asked(server):
 
 
 def test_an_idle_server_says_so(server):
-    assert "idle" in server.profiler("top", seconds=0.2, hz=1).text.lower()
+    assert "No samples" in server.profiler("top", seconds=0.2, hz=1).text
 
 
 FORMATS = {

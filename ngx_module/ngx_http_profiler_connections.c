@@ -1,0 +1,46 @@
+/* The client connections that keep an old worker from exiting. */
+
+#include "ngx_http_profiler.h"
+
+
+/* A request leaves its connection's log context when it is freed. HTTP/2 streams have their own. */
+static ngx_http_request_t *
+ngx_http_profiler_request_of(ngx_connection_t *c)
+{
+    if (c->listening->handler != ngx_http_init_connection || c->log->handler == NULL ||
+        c->log->data == NULL) {
+        return NULL;
+    }
+
+    return ((ngx_http_log_ctx_t *) c->log->data)->request;
+}
+
+
+void
+ngx_http_profiler_each_connection(void (*visit)(void *context, const prof_connection *connection),
+                                  void *context)
+{
+    ngx_connection_t *c, *end = ngx_cycle->connections + ngx_cycle->connection_n;
+    ngx_http_profiler_loc_conf_t *plcf;
+    ngx_http_request_t *r;
+
+    for (c = ngx_cycle->connections; c < end; c++) {
+        prof_connection found = {0};
+
+        if (c->fd == (ngx_socket_t) -1 || c->listening == NULL || c->read->accept) {
+            continue;
+        }
+
+        r = ngx_http_profiler_request_of(c);
+
+        if (r != NULL) {
+            plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
+
+            found.has_request = true;
+            found.is_upgraded = r->headers_out.status == NGX_HTTP_SWITCHING_PROTOCOLS;
+            found.label = plcf->server != NULL ? ngx_http_profiler_label(plcf) : 0;
+        }
+
+        visit(context, &found);
+    }
+}

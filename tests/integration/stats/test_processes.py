@@ -1,0 +1,330 @@
+"""The processes that are not sampled, draining workers, and what an empty profile says."""
+
+import contextlib
+import os
+import re
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from harness import Capture, CpuMeter, cpu_ns, processes, wait_for
+from harness.features import can_run
+
+MS = 1_000_000
+# Spins until it has used so many of the kernel's 10 ms ticks.
+SPIN = """spin() {
+    while read -r _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ </proc/self/stat; do
+        [ $((user + system)) -lt "$1" ] || break
+    done
+}
+"""
+
+
+def rows(document, role):
+    return {each["name"]: each for each in document["processes"] if each["role"] == role}
+
+
+def only(document, role):
+    (found,) = (each for each in document["processes"] if each["role"] == role)
+    return found
+
+
+def unwrapped(response):
+    return " ".join(response.text.split())
+
+
+def rss(pid):
+    return int(processes.read_proc(pid, "statm").split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def test_status_and_every_kind_of_profile_list_the_master(kind, serve):
+    lines = {"nginx": "profiler_continuous cpu heap;", "httpd": "ProfilerContinuous cpu heap"}
+    server = serve(kind, http=lines, workers=2)
+    master = server.process.pid
+    before = cpu_ns(master)
+    status = server.profiler("status").json()
+    row = only(status, "master")
+    assert (row["pid"], row["name"]) == (master, server.pick("nginx", "apache2"))
+    assert before <= row["kernel_cpu_ns"] <= cpu_ns(master)
+    assert row["rss_after_bytes"] == pytest.approx(rss(master), rel=0.1)
+    assert row["rss_before_bytes"] == pytest.approx(rss(master), rel=0.2)
+    assert [worker["draining"] for worker in status["workers"]] == [None, None]
+
+    for route, scope, parameters in (
+        ("profile", "all", {"seconds": 0.2}),
+        ("profile", "all", {"seconds": 0, "event": "heap"}),
+        ("recent", "master", {}),
+    ):
+        profile = server.profiler(route, format="json", **parameters).json()
+        assert (only(profile, "master")["pid"], profile["processes_scope"]) == (master, scope)
+        assert not {each["pid"] for each in profile["processes"]} & set(server.worker_pids())
+
+
+def test_a_slow_reload_and_a_growing_master_are_shown(serve):
+    server = serve("nginx")
+    pem = server.certificate().read_text()
+    server.write("ca.pem", pem[pem.index("-----BEGIN CERTIFICATE") :] * 20)
+    location = "location /%d {proxy_pass https://127.0.0.1:@SPARE_PORT@; proxy_ssl_verify on;"
+    location += " proxy_ssl_trusted_certificate @DIR@/ca.pem;}"
+    master = server.process.pid
+    small = rss(master)
+    with Capture(server) as capture:
+        before = cpu_ns(master)
+        server.reload(server="\n".join(location % i for i in range(70)))
+        used = cpu_ns(master) - before
+
+    row = only(capture.json(), "master")
+    assert row["kernel_cpu_ns"] == pytest.approx(used, rel=0.05)
+    assert row["rss_before_bytes"] == pytest.approx(small, rel=0.05)
+    assert row["rss_after_bytes"] == pytest.approx(rss(master), rel=0.05)
+    assert not rows(capture.json(), "descendant"), "the old workers are counted twice"
+    line = rf"Not sampled: the master \(pid {master}\) used .* of CPU .* and grew from"
+    assert re.search(line, unwrapped(capture.get(format="text")))
+    now = only(server.profiler("status").json(), "master")
+    assert now["rss_after_bytes"] - now["rss_before_bytes"] > 1 << 20
+
+
+def test_the_cache_manager_and_loader_have_their_roles(serve):
+    server = serve("nginx", http="proxy_cache_path @DIR@/cache keys_zone=one:1m;")
+    roles = ("cache manager", "cache loader")
+    pids = {role: wait_for(lambda: server.pids_titled(role), role)[0] for role in roles}
+    before = cpu_ns(pids["cache manager"])
+    status = server.profiler("status").json()
+    profile = server.profiler("profile", seconds=0.2, format="json").json()
+    for document in (status, profile):
+        assert {role: only(document, role)["pid"] for role in roles} == pids
+    used = only(profile, "cache manager")["kernel_cpu_ns"]
+    assert 0 <= used <= cpu_ns(pids["cache manager"]) - before
+
+
+def test_cgi_is_counted_whether_it_lives_on_or_exits(serve):
+    head = f"#!/bin/sh\n{SPIN}printf 'Content-Type: text/plain\\n\\n'\n"
+    files = {
+        "htdocs/exits.cgi": head + "spin 10\n",
+        "htdocs/stays.cgi": head + "spin 20\necho $$ >pid\nread -r _\n",
+    }
+    lines = "Options +ExecCGI\nAddHandler cgi-script .cgi"
+    server = serve("prefork", modules=["cgi"], server=lines, files=files, workers=3)
+    pid_file = server.write("htdocs/pid", "")
+    pid_file.chmod(0o666)
+    with server.connect() as connection:
+        with Capture(server) as capture:
+            for _ in range(3):
+                assert server.get("/exits.cgi").status == 200
+            connection.send("POST", "/stays.cgi", {"Content-Length": "1"})
+            pid = int(wait_for(pid_file.read_text, "the script to finish spinning"))
+        used = cpu_ns(pid)
+    found = rows(capture.json(), "descendant")
+    assert found["stays.cgi"]["pid"] == pid
+    assert found["stays.cgi"]["kernel_cpu_ns"] == pytest.approx(used, abs=5 * MS)
+    assert 240 * MS <= found["[exited]"]["kernel_cpu_ns"] <= 400 * MS
+    text = unwrapped(capture.get(format="text"))
+    assert f"Not sampled: stays.cgi (pid {pid}, the server's) used" in text
+    assert "Not sampled: the server's exited descendants used" in text
+
+
+def test_a_pool_that_outweighs_the_workers_is_named(serve, tmp_path):
+    """The capture ends by itself, and is read only after the pool has gone."""
+    server = serve("nginx")
+    program = shutil.copy("/bin/sh", tmp_path / "pool) \x1b[1m")
+    # Other tests' processes compete for the list, so the pool has many members.
+    command = [program, "-c", SPIN + "read -r _; spin 100", "a-secret-argument"]
+    pool = [subprocess.Popen(command, stdin=subprocess.PIPE) for _ in range(8)]
+    try:
+        capture = server.profiler("start", seconds=0.6).json()["id"]
+        for member in pool:
+            member.stdin.close()
+        wait_for(lambda: not server.profiler("status").json()["running"], "the capture's end")
+        server.profiler(f"profiles/{capture}")
+        used = sum(cpu_ns(member.pid) for member in pool)
+    finally:
+        for member in pool:
+            member.kill()
+            member.wait()
+    answer = server.profiler(f"profiles/{capture}", format="json")
+    row = rows(answer.json(), "other")["pool) \\x1b[1m"]
+    assert (row["pid"], row["count"]) == (None, 8)
+    assert used / 4 <= row["kernel_cpu_ns"] <= used
+    assert "secret" not in answer.text
+    text = unwrapped(server.profiler(f"profiles/{capture}", format="text"))
+    busiest = next(iter(rows(answer.json(), "other")))
+    assert re.search(rf"Not sampled: .*{re.escape(busiest.removesuffix(' [exited]'))} \(", text)
+
+
+def test_php_fpm_is_named_when_it_outweighs_the_workers(serve):
+    files = {
+        "fpm.conf": "[global]\nerror_log=fpm.log\n[www]\nlisten=fpm.sock\nlisten.mode=0666\n"
+        "pm=static\npm.max_children=2\n",
+        "htdocs/a.php": "<?php for ($i = 0; $i < 10000000; $i++); echo 'done';",
+    }
+    lines = "location /a.php { fastcgi_pass unix:@DIR@/fpm.sock; fastcgi_param REQUEST_METHOD GET;"
+    lines += " fastcgi_param SCRIPT_FILENAME @DIR@/htdocs/a.php; }"
+    server = serve("nginx", server=lines, files=files)
+    program = server.directory / "own-php-fpm"  # rows are by name, and the host may run one too
+    program.symlink_to(max(Path("/usr/sbin").glob("php-fpm*")))
+    command = [program, "-nFR", "-p", server.directory, "-y", server.directory / "fpm.conf"]
+    with subprocess.Popen(command) as fpm:
+        try:
+            wait_for(lambda: len(processes.children(fpm.pid)) == 2, "the pool")
+            meter = CpuMeter([fpm.pid, *processes.children(fpm.pid)])
+            with Capture(server) as capture:
+                before = meter.total()
+                while meter.total() - before < 500 * MS:
+                    assert server.get("/a.php").text == "done"
+                used = meter.total() - before
+        finally:
+            fpm.terminate()
+    row = rows(capture.json(), "other")["own-php-fpm"]
+    assert (row["count"], row["kernel_cpu_ns"]) == (3, pytest.approx(used, rel=0.05))
+
+
+def test_a_wsgi_daemon_is_a_descendant(serve):
+    application = """import os, time
+def application(environ, start_response):
+    until = time.process_time() + float(environ["QUERY_STRING"])
+    while time.process_time() < until: pass
+    start_response("200 OK", [])
+    return [b"%d" % os.getpid()]
+"""
+    lines = "WSGISocketPrefix @DIR@/wsgi\nWSGIRestrictEmbedded On\nWSGIDaemonProcess app threads=1"
+    lines += "\nWSGIScriptAlias /app @DIR@/app.py process-group=app application-group=%{GLOBAL}"
+    server = serve("event", modules=["wsgi"], main=lines, files={"app.py": application})
+    daemon = int(server.get("/app?0").text)
+    before = cpu_ns(daemon)
+    server.profiler("start")
+    server.get("/app?0.3")
+    profile = server.profiler("stop", format="json").json()
+    row = only(profile, "descendant")
+    assert row["pid"] == daemon and 300 * MS <= row["kernel_cpu_ns"] <= cpu_ns(daemon) - before
+    text = unwrapped(server.profiler("stop", format="text"))
+    assert f"Not sampled: apache2 (pid {daemon}, the server's) used" in text
+
+
+@pytest.mark.parametrize(
+    "mount, scope", [("-t proc -o hidepid=2 proc", "visible"), ("-t tmpfs none", "master")]
+)
+def test_the_master_is_listed_where_proc_hides_it(mount, scope, serve):
+    if os.geteuid() != 0 or not can_run("unshare", "--mount"):
+        pytest.skip("it takes root to give the server a /proc of its own")
+    wrapper = ["unshare", "--mount", "sh", "-c", f'mount {mount} /proc && exec "$@"', "sh"]
+    server = serve("nginx", wrapper=wrapper)
+    with Capture(server) as capture:
+        before = cpu_ns(server.process.pid)
+        server.reload()
+    profile = capture.json()
+    row = only(profile, "master")
+    assert (profile["processes_scope"], row["rss_after_bytes"]) == (scope, None)
+    assert 0 < row["kernel_cpu_ns"] <= cpu_ns(server.process.pid) - before + MS
+
+
+@contextlib.contextmanager
+def websocket_backend():
+    """Upgrades two connections, and leaves them open."""
+    accepted = []
+
+    def upgrade():
+        for _ in range(2):
+            accepted.append(listener.accept()[0])
+            accepted[-1].recv(4096)
+            accepted[-1].sendall(
+                b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n"
+                b"Connection: Upgrade\r\n\r\n"
+            )
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(30)
+        threading.Thread(target=upgrade, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            for each in accepted:
+                each.close()
+
+
+def draining(document):
+    return {each["pid"]: each["draining"] for each in document["workers"] if each["draining"]}
+
+
+def test_old_workers_say_since_when_they_drain_and_what_holds_them(kind, serve):
+    with websocket_backend() as backend, contextlib.ExitStack() as clients:
+        lines = {
+            "nginx": f"location /ws {{ proxy_pass {backend}; proxy_http_version 1.1;"
+            " proxy_set_header Upgrade websocket; proxy_set_header Connection upgrade; }",
+            "httpd": f"<Location /ws>\nProxyPass {backend} upgrade=websocket\n</Location>",
+        }
+        modules = {"httpd": ["proxy", "proxy_http"]}
+        server = serve(kind, server=lines, modules=modules, workers=3 if kind == "prefork" else 1)
+        old = server.worker_pids()
+        for _ in range(2):
+            client = clients.enter_context(server.connect())
+            client.send("GET", "/ws", {"Upgrade": "websocket", "Connection": "Upgrade"})
+            assert client.socket.recv(4096).startswith(b"HTTP/1.1 101")
+        reloaded = time.time()
+        server.reload(wait=False, workers=4 if kind == "prefork" else 2)
+
+        def held():
+            found = draining(server.profiler("status").json())
+            counts = [each["requests"] for each in found.values()]
+            is_quiet = all(each["connections"] in (None, 2) for each in found.values())
+            return found if all(counts) and sum(counts) == 2 and is_quiet else None
+
+        wait_for(lambda: set(server.worker_pids()) - set(old), "a new worker")
+        wait_for(lambda: len(list(filter(processes.is_alive, old))) <= 2, "idle children to exit")
+        found = wait_for(held, "the old workers to report")
+        assert set(found) == set(filter(processes.is_alive, old))
+        for each in found.values():
+            since = datetime.fromisoformat(each["since"]).timestamp()
+            assert reloaded - 1 <= since <= time.time()
+            assert (each["server"], each["location"]) == ("example.test", "/ws")
+            assert each["upgraded"] == server.pick(2, None)
+        profile = server.profiler("profile", seconds=0.1, format="json").json()
+        assert draining(profile) == found
+
+    wait_for(lambda: not any(map(processes.is_alive, old)), "the old workers to exit")
+    assert not draining(server.profiler("status").json())
+    text = unwrapped(server.profiler(f"profiles/{profile['id']}", format="text"))
+    for pid, each in found.items():
+        assert f"{pid} draining" in text
+        assert f"Draining: worker {pid} since {each['since']}, held by {each['requests']}" in text
+
+
+def test_a_frozen_old_worker_is_marked_though_it_cannot_report(serve):
+    server = serve("nginx", workers=1)
+    (old,) = server.worker_pids()
+    with server.frozen(old):
+        server.reload(wait=False)
+        server.wait_for_workers(other_than=[old])
+        found = draining(server.profiler("status").json())
+    assert list(found) == [old] and found[old]["requests"] is None
+
+
+def test_a_child_that_has_served_its_connections_drains_without_a_reload(serve):
+    server = serve("event", main="MaxConnectionsPerChild 1\nMaxRequestWorkers 48", workers=1)
+    (old,) = server.worker_pids()
+    with server.connect() as slow:
+        slow.send("POST", "/index.html", {"Content-Length": "1"})
+
+        def held():
+            return draining(server.profiler("status").json()).get(old, {}).get("requests")
+
+        assert wait_for(held, "the child to report") == 1
+
+
+@pytest.mark.parametrize("name", ["nginx", "event"])
+def test_an_empty_profile_says_what_was_empty_and_what_did_happen(name, serve):
+    server = serve(name)
+    with Capture(server, event="alloc", interval="1024g") as capture:
+        for _ in range(21):
+            server.work(burn=2)
+    for format_ in ("text", "json", "svg", "html", "dot"):
+        assert "No samples: no allocation was sampled" in capture.get(format=format_).text
+    note = capture.json()["notes"][-1]
+    requests = sum(each["requests"] for each in capture.json()["locations"])
+    assert requests >= 21 and f"; {requests} requests were served; the workers used " in note
+    assert note.endswith("Try more seconds or a smaller interval.") and "idle" not in note
