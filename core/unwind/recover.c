@@ -8,7 +8,9 @@
  *    each call within TRUSTED_SPAN must name the function below it.
  *
  * Code that PCRE has generated may be called under other generated code, such as a LuaJIT trace.
- * The tables lead no further than that, so there it stands for the start of the thread.
+ * The tables lead no further than that, so there it stands for the start of the thread. Its frame
+ * grows with the pattern and is full of stale words, so a call through a pointer in PCRE is taken
+ * at any distance, if no other such call came first and the calls into PCRE name their functions.
  *
  * arm64 needs no search: see guess_aarch64.h.
  */
@@ -33,6 +35,7 @@ typedef struct {
     bool is_jit;
     range code; /* its function, or the gap between FDEs that it is in; empty for JIT code */
     bool in_doubt;
+    bool has_passed_call; /* through a pointer, from which the tables lead to the start */
     unsigned trials;
 } search;
 
@@ -150,12 +153,12 @@ static bool is_in_trusted_span(const search *s, const prof_walker *walker)
 /* Walks on from a located frame. The calls are examined only if `examine` is set. */
 static chain follow(const search *s, prof_walker *trial, bool examine)
 {
-    chain result = {.outcome = COMPLETE, .is_live = is_in_trusted_span(s, trial)};
     bool is_regex = s->is_jit && trial->object.is_pcre;
+    chain result = {.outcome = COMPLETE, .is_live = is_regex || is_in_trusted_span(s, trial)};
 
     for (unsigned depth = 0; depth < ENOUGH_CALLERS; depth++) {
         uintptr_t address = prof_walker_address(trial);
-        bool is_near = examine && is_in_trusted_span(s, trial);
+        bool is_near = examine && (is_regex ? trial->object.is_pcre : is_in_trusted_span(s, trial));
         uintptr_t function = is_near ? function_at(&trial->object, address).start : 0;
         prof_step_result step = prof_step(trial);
 
@@ -173,7 +176,7 @@ static chain follow(const search *s, prof_walker *trial, bool examine)
             }
             break;
         }
-        if (is_near && is_in_trusted_span(s, trial) &&
+        if (is_near && (is_regex || is_in_trusted_span(s, trial)) &&
             callee_of(&trial->object, trial->registers.pc) != function) {
             result.is_live = false;
             result.has_rival |= !s->is_jit && call_enters(s, trial);
@@ -223,17 +226,19 @@ static verdict judge(search *s, uintptr_t pc, uintptr_t sp)
 
     bool is_computed = call.kind == PROF_BRANCH_COMPUTED;
     bool is_proven = call_enters(s, &trial);
-    chain found = follow(s, &trial, is_proven ? !s->is_jit : is_computed && !s->in_doubt);
+    bool is_doubted = s->is_jit && trial.object.is_pcre ? s->has_passed_call : s->in_doubt;
+    chain found = follow(s, &trial, is_proven ? !s->is_jit : is_computed && !is_doubted);
     if (found.outcome == BROKEN || (is_proven && found.has_rival)) {
         return REJECT;
     }
     if (is_proven) {
         return found.outcome == COMPLETE ? ACCEPT : GIVE_UP;
     }
-    if (found.outcome == COMPLETE && is_computed && found.is_live && !s->in_doubt) {
+    if (found.outcome == COMPLETE && is_computed && found.is_live && !is_doubted) {
         return ACCEPT;
     }
     s->in_doubt = true;
+    s->has_passed_call |= is_computed && found.outcome == COMPLETE;
     return found.reenters ? GIVE_UP : REJECT; /* or an outer call would be taken for this one */
 }
 

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <openssl/ssl.h>
 #include <pcre2.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <zlib.h>
 
@@ -173,19 +174,33 @@ static void match_pattern(void)
     KEEP_FRAME();
 }
 
-TEST(pcre2_jit_keeps_its_callers)
+static void expect_callers_of(const char *name, const char *expression)
 {
     int error;
     size_t offset;
 
-    pattern = pcre2_compile((PCRE2_SPTR) "(a|b[c-f]{1,4})\\w(g|h){9}\\d", PCRE2_ZERO_TERMINATED, 0,
-                            &error, &offset, NULL);
+    pattern =
+        pcre2_compile((PCRE2_SPTR)expression, PCRE2_ZERO_TERMINATED, 0, &error, &offset, NULL);
     assert_int_equal(pcre2_jit_compile(pattern, PCRE2_JIT_COMPLETE), 0);
     jit_marker = PROF_FRAME_JIT_PCRE;
     jit_caller = "libpcre2";
-    expect_complete_stacks("PCRE2", match_pattern);
+    expect_complete_stacks(name, match_pattern);
     assert_true(seen.in_jit > SAMPLES / 2);
     pcre2_code_free(pattern);
+}
+
+TEST(pcre2_jit_keeps_its_callers)
+{
+    char lexer[1024] = "";
+    char *end = lexer;
+
+    expect_callers_of("PCRE2", "(a|b[c-f]{1,4})\\w(g|h){9}\\d");
+
+    /* Each group makes the generated code's frame larger. */
+    for (int token = 0; token < 80; token++) {
+        end += sprintf(end, "%s(%c\\w%d)", token > 0 ? "|" : "", 'a' + token % 16, token);
+    }
+    expect_callers_of("PCRE2, 80 groups", lexer);
 }
 
 /* Declared here, since servers bring the library but not its headers. */
