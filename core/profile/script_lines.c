@@ -16,22 +16,17 @@ static const prof_function *function_at(const prof_profile *profile, const prof_
                                  prof_profile_site(profile, sample->sites[depth])->function);
 }
 
-/* Returns the library of the native frame that runs the script frame at `depth`, or NULL. */
-static const char *interpreter_of(const prof_profile *profile, const prof_sample *sample,
-                                  uint32_t depth)
+/* Tells whether `function` is in the interpreter of `language`, such as libluajit or libphp. */
+static bool is_in_interpreter(const prof_function *function, const char *language)
 {
-    for (; depth < sample->depth; depth++) {
-        if (prof_profile_site(profile, sample->sites[depth])->object != PROF_NO_INDEX) {
-            return function_at(profile, sample, depth)->object_name;
-        }
-    }
-    return NULL;
+    return strncmp(function->object_name, "lib", 3) == 0 &&
+           strncmp(function->object_name + 3, language, strlen(language)) == 0;
 }
 
 /* The first builtin below the frame at `owner`; else the first code outside the interpreter. */
 static const char *callee_of(const prof_profile *profile, const prof_sample *sample, uint32_t owner)
 {
-    const char *interpreter = interpreter_of(profile, sample, owner);
+    const char *language = function_at(profile, sample, owner)->object_name;
     const char *outside = NULL;
 
     for (uint32_t depth = owner; depth-- > 0;) {
@@ -40,7 +35,7 @@ static const char *callee_of(const prof_profile *profile, const prof_sample *sam
         if (function->naming == PROF_NAMED_BY_SCRIPT) {
             return function->linker_name[0] != '\0' ? function->linker_name : function->name;
         }
-        if (outside != NULL || function->object_name == interpreter) {
+        if (outside != NULL || is_in_interpreter(function, language)) {
             continue;
         }
         if (function->naming != PROF_NAMED_BY_MARKER) {

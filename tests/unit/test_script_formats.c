@@ -84,6 +84,12 @@ SKETCH_TEST(lua_resty_core_counts_as_the_runtime)
                     "app/auth.lua:5", "ngx.md5\n");
 }
 
+SKETCH_TEST(a_helper_of_a_trace_is_the_interpreters_own_work)
+{
+    sketch_add(profile, "run_thread;lua|/app/a.lua|f|3|5;[jit: LuaJIT];libluajit.so!lj_tab_new", 1);
+    ASSERT_IN_ORDER(sketch_show(sketch, prof_render_text, (prof_view){0}), "SCRIPT LINE", "app/a.lua:5\n");
+}
+
 SKETCH_TEST(a_difference_shows_the_line_that_grew)
 {
     sketch_add_change(profile, RENDER "22", 10, 10);
@@ -267,6 +273,7 @@ int main(void)
         SKETCH_CASE(a_little_script_does_not_take_the_screen),
         cmocka_unit_test(a_long_name_keeps_its_method_and_its_line),
         SKETCH_CASE(lua_resty_core_counts_as_the_runtime),
+        SKETCH_CASE(a_helper_of_a_trace_is_the_interpreters_own_work),
         SKETCH_CASE(a_difference_shows_the_line_that_grew),
         SKETCH_CASE(the_fullest_screen_still_fits),
         SKETCH_CASE(frames_script_keeps_every_sample),
