@@ -208,8 +208,9 @@ static bool find_top(prof_script_walk *walk, const vm_entry *entry, prof_lua_cur
     uintptr_t pc = known_register(walker, PROF_LUA_PC_REGISTER);
 
     if (entry->mode != INTERPRETING) {
-        return try_frame(walk, cursor, entry->trace_base ? entry->trace_base : entry->thread.base,
-                         0);
+        cursor->base = entry->trace_base != 0 ? entry->trace_base : entry->thread.base;
+        cursor->pc = 0;
+        return true;
     }
     uintptr_t spare = known_register(walker, PROF_LUA_SPARE_REGISTER);
     uintptr_t stored = entry->thread.base;
