@@ -30,7 +30,7 @@ def sampling_totals(server: Server) -> tuple[float, float]:
 
 def microseconds(server: Server, query: str, rounds: int) -> list[float]:
     """A sample's mean time in each round. Rounds are short, so that few have a preemption."""
-    times = []
+    times: list[float] = []
     with Capture(server, hz=100) as capture:
         while len(times) < rounds:
             before = sampling_totals(server)

@@ -63,7 +63,8 @@ static void fill_memory(const uint8_t *data, size_t size)
     assert(mprotect(words, MEMORY_SIZE, PROT_READ) == 0);
 }
 
-/* Each frame above the first is taken for the interpreter's. A step must climb, so that walks end. */
+/* Each frame above the first is taken for the interpreter's. A step must climb, so that walks end.
+ */
 static void walk(prof_scripts_hook *scripts, prof_walker *walker)
 {
     for (;;) {

@@ -53,6 +53,7 @@ RECORDS = [
     ),
 ]
 
+
 def php_memory(version, last_caller):
     """A method that usort calls from a file's body, in the layout of PHP 8.2 or 8.5."""
     base, top = 0x10000000, 1 << 17

@@ -1,4 +1,4 @@
-"""Lua for one server: garbage, finalizers, and states that come, go and change threads."""
+"""Lua for one server: garbage, finalizers, new code, and states that come, go and move."""
 
 import re
 
@@ -11,6 +11,10 @@ return {churn = function()
         cache[i % 300] = ("x"):rep(200) .. math.random(1000, 9999)
         length = length + #cache[i % 300]
         ffi.gc(ffi.new("char[64]"), function() end)
+    end
+    local source = "local n = 0 for i = 1, ... do n = n + i %% 2 * 2 end return n -- %d"
+    for _ = 1, 10 do
+        length = assert(loadstring(source:format(math.random(1e9)), "=soak"))(length)
     end
     return length
 end}

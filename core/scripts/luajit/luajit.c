@@ -222,8 +222,8 @@ static bool find_top(prof_script_walk *walk, const vm_entry *entry, prof_lua_cur
     uintptr_t base = known_register(walker, PROF_LUA_BASE_REGISTER);
     uintptr_t running = is_fetching(walk, walker->registers.pc) ? pc + PROF_LUA_INSTRUCTION : pc;
 
-/* A return to C computes the caller's base in the pc register. */
- return try_frame(walk, cursor, base, running) || try_caller(walk, cursor, base, pc) ||
+    /* A return to C computes the caller's base in the pc register. */
+    return try_frame(walk, cursor, base, running) || try_caller(walk, cursor, base, pc) ||
            (entry->state == PROF_LUA_IN_C && try_frame(walk, cursor, pc, 0)) ||
            try_frame(walk, cursor, base, 0) || try_frame(walk, cursor, spare, pc) ||
            try_frame(walk, cursor, stored, pc) ||
@@ -329,7 +329,8 @@ __attribute__((noinline)) static bool visit_vm(prof_script_walk *walk, prof_nati
 
 static bool visit_lua(prof_script_walk *walk, prof_native_frame *native)
 {
-    return (!native->is_located || prof_lua_is_in_interpreter(prof_walker_address(native->walker))) &&
+    return (!native->is_located ||
+            prof_lua_is_in_interpreter(prof_walker_address(native->walker))) &&
            visit_vm(walk, native);
 }
 
