@@ -7,12 +7,14 @@
 static ngx_http_request_t *
 ngx_http_profiler_request_of(ngx_connection_t *c)
 {
+    ngx_http_log_ctx_t *ctx = c->log->data;
+
     if (c->listening->handler != ngx_http_init_connection || c->log->handler == NULL ||
-        c->log->data == NULL) {
+        ctx == NULL || ctx->connection != c) {
         return NULL;
     }
 
-    return ((ngx_http_log_ctx_t *) c->log->data)->request;
+    return ctx->request;
 }
 
 

@@ -9,12 +9,12 @@ run_tests();
 
 __DATA__
 
-=== TEST 1: top is text, and says that the server was idle
+=== TEST 1: top is text, and says what was empty
 --- request
-GET /profiler/top?seconds=0.2
+GET /profiler/top?seconds=0.2&hz=1
 --- response_headers_like
 Content-Type: text/plain.*
---- response_body_like: (?i)idle
+--- response_body_like: No samples: no worker
 
 
 

@@ -103,6 +103,31 @@ def test_the_cache_manager_and_loader_have_their_roles(serve):
     assert 0 <= used <= cpu_ns(pids["cache manager"]) - before
 
 
+def test_a_busy_cache_manager_is_counted(serve):
+    """A reload starts a new manager, which at once evicts what no longer fits."""
+    path = "proxy_cache_path @DIR@/cache keys_zone=one:2m manager_files=9999 manager_threshold=9s"
+    lines = "location /c { proxy_pass http://127.0.0.1:@PORT@/index.html; proxy_cache one;"
+    lines += " proxy_cache_valid 1h; proxy_cache_key $request_id; }"
+    server = serve("nginx", http=f"{path};", server=lines)
+    with server.connect() as connection:
+        for _ in range(1000):
+            assert connection.get("/c").status == 200
+    (old,) = server.pids_titled("cache manager")
+    with Capture(server) as capture:
+        server.reload(http=f"{path} max_size=1;")
+        wait_for(lambda: not os.listdir(server.directory / "cache"), "the eviction")
+        wait_for(lambda: processes.state(old) == "X", "the old manager to exit")
+        (new,) = server.pids_titled("cache manager")
+        used = cpu_ns(new)
+    found = {
+        each["pid"]: each["kernel_cpu_ns"]
+        for each in capture.json()["processes"]
+        if each["role"] == "cache manager"
+    }
+    assert found.keys() == {old, new} and found[old] is None
+    assert 2 * MS < used <= found[new] <= cpu_ns(new)
+
+
 def test_cgi_is_counted_whether_it_lives_on_or_exits(serve):
     head = f"#!/bin/sh\n{SPIN}printf 'Content-Type: text/plain\\n\\n'\n"
     files = {
