@@ -142,6 +142,7 @@ typedef struct {
     _Atomic int64_t render_cpu_ns;
 } prof_statistics;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): statistics have their own cache line */
 typedef struct {
     _Alignas(64) uint64_t magic;
     _Atomic uint32_t version; /* grows when a capture begins or stops; also a futex */
