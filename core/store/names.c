@@ -297,11 +297,6 @@ bool prof_totals_next(uint32_t *cursor, uint64_t *label, int64_t totals[PROF_TOT
     return (totals[PROF_TOTAL_CPU] | totals[PROF_TOTAL_REQUESTS]) != 0;
 }
 
-size_t prof_names_bytes(void)
-{
-    return span() * sizeof(prof_name_cell);
-}
-
 static bool has_living_holder(const prof_name_sweep *sweep, uint64_t tag)
 {
     for (size_t i = 0; i < sweep->configuration_count; i++) {

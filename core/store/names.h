@@ -45,9 +45,6 @@ void prof_totals_add(uint64_t label, prof_total which, int64_t amount);
  */
 bool prof_totals_next(uint32_t *cursor, uint64_t *label, int64_t totals[PROF_TOTAL_END]);
 
-/* Returns the bytes of the cells that have been used. */
-size_t prof_names_bytes(void);
-
 /* A capture, or a run of them, that may refer to retired names. */
 typedef struct {
     int64_t started_ns;

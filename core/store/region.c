@@ -214,3 +214,9 @@ uint32_t prof_chunks_in_use(void)
     }
     return used;
 }
+
+size_t prof_region_bytes_in_use(void)
+{
+    return (size_t)prof_chunks_in_use() * PROF_CHUNK_SIZE +
+           prof_region.header->name_cells_used * sizeof(prof_name_cell);
+}

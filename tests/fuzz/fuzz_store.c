@@ -85,6 +85,9 @@ static char *area(uint8_t number, size_t *size)
         return (char *)prof_region.chunk_owners;
     case 5:
         return prof_region.chunks + (size_t)(prof_region.chunk_count - 1) * PROF_CHUNK_SIZE;
+    case 6:
+        *size = PROF_CHUNK_SIZE; /* the first level of cells */
+        return (char *)prof_region.names;
     default:
         return prof_region.chunks + chunk * PROF_CHUNK_SIZE;
     }

@@ -177,7 +177,7 @@ static void write_cost(prof_buffer *out)
                  "CPU time spent writing answers in the render thread.",
                  seconds(statistics->render_cpu_ns));
     write_single(out, "memory_used_bytes", "gauge", "Shared memory that holds captures and names.",
-                 (double)prof_chunks_in_use() * PROF_CHUNK_SIZE + (double)prof_names_bytes());
+                 (double)prof_region_bytes_in_use());
     write_single(out, "memory_limit_bytes", "gauge", "The cap on shared memory.",
                  (double)prof_region.size);
 }

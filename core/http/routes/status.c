@@ -86,7 +86,7 @@ static void add_limits(prof_json document)
     prof_json limits = prof_json_object(document, "limits");
 
     prof_json_integer(memory, "limit_bytes", (int64_t)prof_region.size);
-    prof_json_integer(memory, "used_bytes", (int64_t)prof_chunks_in_use() * PROF_CHUNK_SIZE);
+    prof_json_integer(memory, "used_bytes", (int64_t)prof_region_bytes_in_use());
     prof_json_integer(limits, "history", prof_process.config.history);
     prof_json_seconds(limits, "max_duration_seconds", prof_process.config.max_duration_ns);
     prof_json_integer(limits, "captures", PROF_MAX_ACTIVE);

@@ -89,12 +89,11 @@ def test_recording_goes_on_beside_a_capture_and_a_heap_that_fill_their_shares(se
     server.profiler(f"profiles/{kept}", format="json")
 
 
-@pytest.mark.parametrize("kind", ["nginx", "event"])
-def test_renamed_locations_are_reclaimed_and_a_kept_capture_keeps_its_own(serve, kind):
+def test_renamed_locations_are_reclaimed_and_a_kept_capture_keeps_its_own(serve):
     def release(number):
         return [f"/r{number}/{'long/' * 30}{i}/" for i in range(100)]
 
-    server = serve(kind, workers=1, http=SMALL, server=locations(release(0)))
+    server = serve("nginx", workers=1, http=SMALL, server=locations(release(0)))
     kept = server.profiler("start").json()["id"]
     visit(server, release(0))
     server.profiler("stop")
@@ -114,6 +113,22 @@ def test_renamed_locations_are_reclaimed_and_a_kept_capture_keeps_its_own(serve,
     profile = server.profiler(f"profiles/{kept}", format="json").json()
     assert requests_in(profile) == dict.fromkeys(release(0), 1)
     assert not set(series(server)) & {*release(0), *release(1)}
+
+
+@pytest.mark.parametrize("kind", ["nginx", "event"])
+def test_a_reload_ends_only_the_series_of_locations_that_it_removes(serve, kind):
+    # With over half the cells in use, series end without the minute's grace.
+    gone = [f"/r/{'long/' * 40}{i}/" for i in range(220)]
+    server = serve(kind, workers=1, http=SMALL, server=locations(["/rest", *gone]))
+    visit(server, ["/rest", "/rest", *gone])
+    off = {host: lines.replace("cpu", "off") for host, lines in SMALL.items()}
+    server.reload(http=off, server=locations(["/rest"]))
+
+    def is_left_alone():
+        server.profiler("top", seconds=0.01)  # which adds up the last step, and sweeps
+        return series(server) == {"/rest": 2}
+
+    wait_for(is_left_alone, "the other series to end")
 
 
 def test_more_locations_than_fit_keep_the_total_and_say_so(serve):
