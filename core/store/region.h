@@ -86,7 +86,8 @@ void prof_chunk_release(uint32_t chunk);
 void prof_chunk_release_all(uint16_t owner);
 uint32_t prof_chunks_in_use(void);
 
-/* Returns the size of the chunks in use, and of the name cells up to the last that was ever used. */
+/* Returns the size of the chunks in use, and of the name cells up to the last that was ever used.
+ */
 size_t prof_region_bytes_in_use(void);
 
 #endif
