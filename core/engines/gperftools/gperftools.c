@@ -25,6 +25,8 @@
 #include "engines/gperftools/cpu_file.h"
 #include "engines/gperftools/library.h"
 #include "sampling/signals.h"
+#include "scripts/luajit/luajit.h"
+#include "scripts/runtimes.h"
 #include "unwind/unwind.h"
 
 #define HZ 100
@@ -204,6 +206,19 @@ static void stop(prof_session *session)
     profiler.is_running = false;
 }
 
+/* In code without unwinding rules, libunwind follows stale pointers into pages that are gone. */
+static bool check_luajit(prof_error *error)
+{
+    for (size_t i = 0; i < prof_runtimes.count; i++) {
+        if (prof_runtimes.found[i].runtime == &prof_luajit_runtime) {
+            prof_fail(error, PROF_NOT_POSSIBLE,
+                      "gperftools' unwinder can crash a worker that runs LuaJIT");
+            return prof_hint(error, "Use engine=timer, which also names Lua functions.");
+        }
+    }
+    return true;
+}
+
 static bool check(prof_settings *settings, prof_error *error)
 {
     if (settings->period != 0 && settings->period != PERIOD) {
@@ -213,7 +228,8 @@ static bool check(prof_settings *settings, prof_error *error)
     settings->period = PERIOD;
     settings->is_exclusive = true;
     settings->delivers_at_stop = true;
-    return prof_libprofiler_check(error) && PROF_SECCOMP_CHECK(memfd_create, error);
+    return prof_libprofiler_check(error) && check_luajit(error) &&
+           PROF_SECCOMP_CHECK(memfd_create, error);
 }
 
 const prof_engine prof_gperftools_engine = {

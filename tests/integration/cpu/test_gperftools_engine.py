@@ -143,20 +143,12 @@ def test_a_thread_pool_is_unsampled_and_is_not_charged_to_the_event_loop(serve):
     assert stacks.under("epoll_wait") < stacks.under("[unsampled]") / 2
 
 
-FLUSH = """location /flush { content_by_lua_block {
-    local ffi = require "ffi"
-    ffi.cdef "void ProfilerFlush(void); int setitimer(int, long *, long *);"
-    ffi.load("libprofiler.so.0").ProfilerFlush()
-    ffi.C.setitimer(2, ffi.new("long[4]"), nil)
-} }"""
-
-
 def test_what_the_library_writes_early_is_taken_at_once_and_counted_once(serve):
     """It does so after minutes. A flush stands in for that, with the timer it restarts stopped."""
-    server = serve("nginx", workers=1, lua=True, server=FLUSH)
+    server = serve("nginx", workers=1)
     with Capture(server, **ENGINE) as capture:
         server.work(burn=300)
-        assert server.get("/flush").status == 200
+        server.work(flush_gperftools=1)
         wait_for(lambda: capture.stacks().under("workload_burn"), "the first samples")
         server.work(split=300)
     stacks = capture.stacks()
@@ -184,6 +176,10 @@ def test_another_owner_of_sigprof_is_named(serve):
     start += "ffi.C.signal(27, ffi.cast('void *', ffi.C.getpid))"
     server = serve("nginx", lua=True, http=f"init_worker_by_lua_block {{ {start} }}")
     assert "libc.so.6 handles SIGPROF" in refusal(server)
+
+
+def test_luajit_is_refused(serve):
+    assert "LuaJIT" in refusal(serve("nginx", lua=True))
 
 
 def test_settings_under_which_the_library_would_harm_a_worker_are_refused(serve):
