@@ -155,6 +155,25 @@ TEST(a_recalled_stack_outlives_the_capture_that_named_it)
     assert_only_leaf(snapshot, "Class::first (lib/a.toy:3)", 5);
 }
 
+TEST(a_script_record_that_is_cut_short_is_damage)
+{
+    static const char key[] = "\3\0\0\0toy\0a.toy\0f";
+
+    for (size_t size = 0; size < sizeof(key); size++) {
+        prof_capture *capture = region_begin(PROF_KIND_SCRAPE);
+        prof_record_spec spec = {PROF_RECORD_SCRIPT, key, size, 0, false};
+        prof_frame frame = prof_frame_make_script(prof_table_put(&capture->table, &spec), 1);
+        prof_profile profile;
+        prof_error error;
+
+        prof_record_sample(capture, &(prof_observation){.frames = &frame, .depth = 1, .count = 1});
+        prof_profile_init(&profile);
+        assert_int_equal(prof_load_samples(&profile, capture, &error), size >= sizeof(key) - 2);
+        prof_profile_free(&profile);
+        region_finish(capture);
+    }
+}
+
 static void flood(prof_script_walk *walk)
 {
     for (uint32_t line = 1; line <= 2 * PROF_MAX_DEPTH; line++) {
@@ -254,6 +273,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         REGION_TEST(a_script_frame_is_copied_and_sits_below_its_interpreter),
         REGION_TEST(a_recalled_stack_outlives_the_capture_that_named_it),
+        REGION_TEST(a_script_record_that_is_cut_short_is_damage),
         REGION_TEST(too_many_script_frames_truncate_the_stack),
         REGION_TEST(a_runtime_cannot_make_a_walk_endless),
         REGION_TEST(reads_stop_at_what_is_not_mapped),
