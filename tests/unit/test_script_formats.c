@@ -87,7 +87,8 @@ SKETCH_TEST(lua_resty_core_counts_as_the_runtime)
 SKETCH_TEST(a_helper_of_a_trace_is_the_interpreters_own_work)
 {
     sketch_add(profile, "run_thread;lua|/app/a.lua|f|3|5;[jit: LuaJIT];libluajit.so!lj_tab_new", 1);
-    ASSERT_IN_ORDER(sketch_show(sketch, prof_render_text, (prof_view){0}), "SCRIPT LINE", "app/a.lua:5\n");
+    ASSERT_IN_ORDER(sketch_show(sketch, prof_render_text, (prof_view){0}), "SCRIPT LINE",
+                    "app/a.lua:5\n");
 }
 
 SKETCH_TEST(a_difference_shows_the_line_that_grew)
