@@ -219,9 +219,9 @@ def test_since_start(serve):
     assert undecided(snapshot(format="json").json()) == near(64 * MB)
     assert parse_collapsed(snapshot(format="collapsed").text).total() < 8 * MB
     run(server, "collectgarbage() collectgarbage()")
-    assert parse_collapsed(snapshot(format="collapsed", location="/run").text).total() == near(
-        16 * MB
-    )
+    kept = snapshot(format="json", location="/run").json()
+    assert kept["total"] == near(16 * MB)
+    assert kept["script_lines"][0]["total"] == near(16 * MB)
 
 
 def test_a_state_that_cannot_be_sampled_is_noted(serve):
