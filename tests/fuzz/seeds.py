@@ -33,12 +33,10 @@ def record(table, kind, key, *values):
 
 WORK = b"\x02"
 DICTIONARY = 128
-OBJECT, NAME, ROLE, CALLERS, SAMPLE, MEMBER, REQUESTS, NOTE, FIGURE, TOTAL = range(1, 11)
+OBJECT, ROLE, CALLERS, SAMPLE, MEMBER, REQUESTS, NOTE, FIGURE = range(1, 9)
 RECORDS = [
     record(DICTIONARY, OBJECT, bytes(80)),
-    record(DICTIONARY, NAME, b'<"\xff\n'),
     record(DICTIONARY, ROLE, words(1) + b"[a: b]"),
-    record(DICTIONARY, TOTAL, words(0), 1, 1),
     *(
         record(table, kind, key, *values)
         for table in range(4)
@@ -154,7 +152,7 @@ SEEDS = {
     "store": [
         *(bytes([route, view]) for route in range(4) for view in [*range(8), 17, 34, 129, 132]),
         *(bytes([route, 1]) + WORK for route in [0, 1, 2, 3, 192, 193, 194, 195]),
-        *(bytes([i // 6 % 4, i % 8]) + each for i, each in enumerate(RECORDS, -4)),
+        *(bytes([i // 6 % 4, i % 8]) + each for i, each in enumerate(RECORDS, -2)),
         *(b"\0\1" + overwrite(area, 8, b"\xff" * 8) + WORK for area in range(8)),
     ],
 }
