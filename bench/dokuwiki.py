@@ -15,14 +15,15 @@ from .loads import Load
 
 PACKAGES = ["dokuwiki", "php-geshi", "php-phpseclib"]
 OWN_PATHS = re.compile(rb"(?<=['\"])(?=/(etc|var/lib|usr/share)/(dokuwiki|php))")
+OFFLINE = "<?php $conf['updatecheck'] = 0; $conf['dnslookups'] = 0;"
 UNPACKED = BUILD / "bench/dokuwiki"
 
-# Without `purge` the page would come from the wiki's cache, and its parser would never run.
 SETTINGS: dict[str, Any] = {
     "php": True,
     "modules": ["alias"],
     "server": "Alias /wiki @DIR@/wiki/usr/share/dokuwiki",
 }
+# Without `purge` the page would come from the wiki's cache, and its parser would never run.
 LOAD = Load("dokuwiki", "/wiki/doku.php?id=wiki:syntax&purge=true", SETTINGS)
 
 
@@ -50,5 +51,9 @@ def install(server: Server) -> None:
             os.utime(path, (0, 0))  # opcache passes over a file that has just changed
         if WORKER_USER:
             os.lchown(path, WORKER_USER.pw_uid, WORKER_USER.pw_gid)
+    # Nothing may leave this machine, and the page embeds a feed.
+    source = root / "var/lib/dokuwiki/data/pages/wiki/syntax.txt"
+    source.write_text(source.read_text().replace("{{rss>", "rss "))
+    (root / "etc/dokuwiki/local.php").write_text(OFFLINE)
     page = server.get(LOAD.path)
     assert "Formatting Syntax" in page.text and "</html>" in page.text, server.log()[-2000:]
