@@ -6,7 +6,7 @@ import importlib
 from . import report
 from .options import Options
 
-PARTS = ("idle", "overhead", "sample", "lua", "answer", "pause", "scale", "growth")
+PARTS = ("idle", "overhead", "sample", "lua", "php", "answer", "pause", "scale", "growth")
 
 
 def main() -> None:

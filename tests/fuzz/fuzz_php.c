@@ -34,6 +34,8 @@ static const prof_frame natives[] = {
 static const prof_frame roots[] = {(prof_frame)OBJECT << 32, PROF_FRAME_UNWIND_STOPPED,
                                    PROF_FRAME_TRUNCATED};
 
+static prof_capture *capture;
+
 static void set_up(void)
 {
     void *around = (void *)(MEMORY - PROF_PAGE_SIZE);
@@ -41,6 +43,8 @@ static void set_up(void)
 
     assert(mmap(around, MEMORY_SIZE + 2 * PROF_PAGE_SIZE, PROT_NONE, flags, -1, 0) == around);
     loop_start((size_t)16 << 20);
+    capture = prof_capture_create(&(prof_settings){.kind = PROF_KIND_SCRAPE}, 64);
+    assert(capture != NULL);
     prof_runtimes = (prof_runtime_list){1, 1, {{.runtime = &prof_php_runtime}}};
     prof_php.interpreter[0] = (prof_php_code){natives[1], 1};
     prof_php.call_function = (prof_php_code){natives[2], 1};
@@ -81,7 +85,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     prof_scripts_hook scripts;
     header input;
 
-    if (prof_runtimes.count == 0) {
+    if (capture == NULL) {
         set_up();
     }
     if (size < sizeof(input)) {
@@ -97,15 +101,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     before[input.depth] = roots[input.root % PROF_COUNT_OF(roots)];
     prof_frame_list list = {memcpy(frames, before, sizeof(before)), input.depth + 1U};
 
-    prof_capture *capture = prof_capture_create(&(prof_settings){.kind = PROF_KIND_SCRAPE}, 4);
-    assert(capture != NULL);
     prof_scripts_hook_init(&scripts, &capture->table, 0, input.is_other_thread & 1);
     scripts.runtimes[0].walk.thread_state = MEMORY - prof_php.layout->current_frame;
     scripts.hook.find_stack_top(&scripts.hook, MEMORY);
     scripts.hook.begin(&scripts.hook, &list, &(prof_stack){0});
     scripts.hook.finish(&scripts.hook);
     check(&list, before, input.depth + 1U);
-    prof_capture_delete(capture);
-    prof_capture_unpin(capture);
     return 0;
 }

@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from typing import Any
 
-from harness import Server, Settings, make_server, processes, wait_for
+from harness import Server, Settings, make_server, php, processes, wait_for
 from harness.features import ALLOCATORS
 from harness.nginx import Nginx
 
@@ -27,11 +27,12 @@ class Subject:
     allocator: str = "glibc"
     continuous: str = ""
     lua: bool = False
+    php: bool = False
 
     @property
     def name(self) -> str:
         name = self.kind if self.allocator == "glibc" else f"{self.kind}+{self.allocator}"
-        return name + "+lua" * self.lua
+        return name + "+lua" * self.lua + "+php" * self.php
 
 
 SUBJECTS = (
@@ -39,6 +40,7 @@ SUBJECTS = (
     Subject("nginx", "jemalloc", continuous="cpu"),
     Subject("nginx", lua=True),
     Subject("prefork"),
+    Subject("prefork", continuous="cpu", php=True),
     Subject("worker", "tcmalloc"),
     Subject("event", continuous="cpu heap"),
 )
@@ -139,6 +141,10 @@ def make(subject: Subject, backend: Server, profiled: bool) -> Server:
         settings |= {"lua": True, "main": lua.MAIN, "files": {"soak.lua": lua.MODULE}}
         settings["http"]["nginx"] += lua.HTTP
         settings["server"]["nginx"] += lua.LOCATIONS
+    if subject.php:
+        settings |= php.settings("tracing")
+        # The disruptor replaces `main`.
+        settings["http"]["httpd"] += "\n" + settings.pop("main")
     if subject.kind == "nginx":
         server: Server = NginxDaemon("nginx", Settings(**settings))
     else:

@@ -4,7 +4,7 @@ import gzip
 import re
 import time
 
-from harness import Response, Server
+from harness import Response, Server, php
 from harness.server import words
 
 from . import lua
@@ -29,6 +29,17 @@ REQUESTS = (
     ("/work?deep=1000", False, WORKED, 1),
 )
 
+# Each compiles and frees scripts, and some also reset opcache, with its generated code.
+PHP_REQUESTS = tuple(
+    (
+        f"/work.php?loads={','.join(php.LOADS)}&ms=0{reset}",
+        False,
+        re.compile(b"compiled\n|interpreted\n"),
+        weight,
+    )
+    for reset, weight in (("", 30), ("&reset", 5))
+)
+
 
 def content(response: Response) -> bytes:
     is_packed = response.headers["Content-Encoding"] == "gzip"
@@ -42,6 +53,7 @@ class Visitor(Actor):
         super().__init__(server, ledger, seed)
         self._line = Line(server, ledger, tls)
         self._requests = REQUESTS + (lua.REQUESTS if server.settings.lua else ())
+        self._requests += PHP_REQUESTS if server.settings.php else ()
 
     def turn(self) -> None:
         [(path, packed, expected, _)] = self.random.choices(

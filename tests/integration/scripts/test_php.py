@@ -85,6 +85,12 @@ def test_the_engines_own_work_is_named(mixed):
     assert "[jit: PHP]" not in stacks.names()
 
 
+@pytest.mark.parametrize("mode", php.MODES)
+def test_a_compiled_regex_keeps_its_callers(mixed, mode):
+    callers = ("php_execute_script", "regex", "preg_match", "[jit: PCRE]")
+    assert share_in_order(mixed(mode).stacks(), "regex", *callers) > 0.9
+
+
 def test_no_text_or_value_shows(mixed):
     capture = mixed("off")
     for name in ("text", "json", "collapsed", "html"):

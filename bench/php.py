@@ -1,0 +1,86 @@
+"""What reading PHP's frames costs httpd."""
+
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import Capture, Server, make_server, php
+
+from . import dokuwiki, overhead, report
+from .loads import cores_apart
+from .lua import FRAMES, SAMPLE_TARGET, sampling_totals
+from .options import Options
+from .profilers import NO_MODULE, Profiler, cpu_capture
+
+PAGES_IN_A_PAIR = 8
+
+# Each method has a class and a file of its own, as the frames of a real program have many.
+LEVEL = "<?php class Level{0} {{ static function run() {{ return Level{1}::run() + 1; }} }}"
+LAST = """<?php class Level{0} {{ static function run() {{
+    for ($x = 1, $i = 0; $i < 4000000; $i++) {{ $x = ($x * 31 + $i) % 1000003; }}
+    return $x;
+}} }}"""
+FIRST = '<?php spl_autoload_register(fn ($name) => require "$name.php"); echo Level1::run();'
+
+
+def microseconds(server: Server, rounds: int) -> list[float]:
+    """A sample's mean time in each round. Rounds are short, so that few have a preemption."""
+    times = []
+    with Capture(server, hz=100) as capture:
+        while len(times) < rounds:
+            before = sampling_totals(server)
+            assert server.get("/deep.php").status == 200
+            after = sampling_totals(server)
+            if after[0] > before[0]:
+                times.append(1e6 * (after[1] - before[1]) / (after[0] - before[0]))
+    stacks = capture.stacks(frames="script", value="count")
+    assert stacks.where(lambda stack: len(stack) >= FRAMES).total() > 0.7 * stacks.total(), stacks
+    return times
+
+
+def cost_of_pages(server: Server) -> float:
+    """Nanoseconds of CPU for each. They are too slow to count those that fit in a given time."""
+    meter = server.cpu_meter()
+    for _ in range(PAGES_IN_A_PAIR):
+        assert "</html>" in server.get(dokuwiki.LOAD.path).text
+    return float(meter.total() / PAGES_IN_A_PAIR)
+
+
+def wiki_pairs(profiler: Profiler, pinned: list[str], wanted: int) -> list[tuple[float, float]]:
+    common = {**dokuwiki.SETTINGS, "workers": 1, "workload": False, "wrapper": pinned}
+    pairs: list[tuple[float, float]] = []
+    while len(pairs) < wanted:
+        with (
+            make_server("prefork", **common, **NO_MODULE) as plain,
+            make_server("prefork", **common) as profiled,
+            profiler.running(profiled),
+            ThreadPoolExecutor() as pool,
+        ):
+            dokuwiki.install(plain)
+            dokuwiki.install(profiled)
+            for turn in range(1 + min(overhead.PAIRS_PER_START, wanted - len(pairs))):
+                without, under = pool.map(cost_of_pages, (plain, profiled))
+                pairs += [(without, under)] * (turn > 0)  # the first warms up
+    return pairs
+
+
+def run(options: Options) -> None:
+    last = FRAMES - 1
+    files = {f"htdocs/Level{n}.php": LEVEL.format(n, n + 1) for n in range(1, last)}
+    files |= {f"htdocs/Level{last}.php": LAST.format(last), "htdocs/deep.php": FIRST}
+
+    report.heading(f"One sample of {FRAMES} PHP frames", "JIT", "Sample", "Target")
+    for jit in "off", "tracing":
+        settings = php.settings(jit)
+        settings["files"] |= files
+        with make_server("prefork", workers=1, **settings) as server:
+            times = microseconds(server, 5 if options.quick else 50)
+        verdict = report.verdict(statistics.median(times), SAMPLE_TARGET, " µs")
+        report.row(jit, report.figure(times, " µs"), verdict)
+
+    profiler = Profiler("cpu", cpu_capture, 1)
+    report.heading(
+        "CPU for each request of PHP", "Server", "Load", "Plain", "Profiler", "Overhead", "Target"
+    )
+    with cores_apart() as pinned:
+        pairs = wiki_pairs(profiler, pinned, 1 if options.quick else options.pairs)
+    overhead.show("httpd", dokuwiki.LOAD, profiler, pairs)
