@@ -79,7 +79,10 @@ prof_frame prof_script_frame(prof_script_walk *walk, const prof_script_function 
  */
 bool prof_script_read(prof_script_walk *walk, uintptr_t address, void *out, size_t size);
 
-/* The same for an `address` that may be anyone's: the kernel copies, unless the page is checked. */
+/* Spares this walk the check of each page of a mapping that is only ever unmapped as a whole. */
+void prof_script_check_mapping(prof_script_walk *walk, uintptr_t start, size_t size);
+
+/* The same as prof_script_read, for an `address` that may be anyone's: the kernel copies. */
 bool prof_script_read_guess(prof_script_walk *walk, uintptr_t address, void *out, size_t size);
 
 #endif

@@ -57,6 +57,8 @@ void prof_scripts_hook_init(prof_scripts_hook *scripts, prof_table *names, pid_t
     scripts->hook = (prof_walk_hook){begin, visit, finish, find_stack_top};
     scripts->names = names;
     scripts->stack = (prof_stack){0};
+    scripts->whole_start = 0;
+    scripts->whole_size = 0;
     memset(scripts->checked_pages, 0, sizeof(scripts->checked_pages));
 
     for (size_t i = 0; i < prof_runtimes.readable_count; i++) {
@@ -74,6 +76,11 @@ void prof_scripts_hook_init(prof_scripts_hook *scripts, prof_table *names, pid_t
 /* Tells whether every page of the range is known to be readable, or, if it `probes`, is now. */
 static bool check_pages(prof_scripts_hook *scripts, uintptr_t address, size_t size, bool probes)
 {
+    uintptr_t offset = address - scripts->whole_start;
+
+    if (offset < scripts->whole_size && size <= scripts->whole_size - offset) {
+        return true;
+    }
     for (uintptr_t page = address & -PROF_PAGE_SIZE; page < address + size;
          page += PROF_PAGE_SIZE) {
         uintptr_t *checked = &scripts->checked_pages[page / PROF_PAGE_SIZE % PROF_CHECKED_PAGES];
@@ -86,6 +93,16 @@ static bool check_pages(prof_scripts_hook *scripts, uintptr_t address, size_t si
         }
     }
     return true;
+}
+
+void prof_script_check_mapping(prof_script_walk *walk, uintptr_t start, size_t size)
+{
+    prof_scripts_hook *scripts = ((prof_runtime_walk *)walk)->shared;
+
+    if (!walk->is_other_thread && check_pages(scripts, start, 1, true)) {
+        scripts->whole_start = start;
+        scripts->whole_size = size;
+    }
 }
 
 static bool read_memory(prof_script_walk *walk, uintptr_t address, void *out, size_t size,

@@ -20,6 +20,8 @@ struct prof_scripts_hook {
     prof_walk_hook hook; /* first, likewise */
     prof_table *names;
     prof_stack stack;
+    uintptr_t whole_start; /* of the mapping that prof_script_check_mapping found readable */
+    size_t whole_size;
     uintptr_t checked_pages[PROF_CHECKED_PAGES];
     prof_runtime_walk runtimes[PROF_MAX_RUNTIMES];
 };

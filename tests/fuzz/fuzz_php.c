@@ -93,8 +93,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     memcpy(&input, data, sizeof(input));
     fill_memory(data + sizeof(input), size - sizeof(input));
-    prof_php.layout = input.version < 6 ? prof_php_find_layout(8, input.version)
-                                        : prof_php_find_layout(7, 4);
+    prof_php.layout =
+        input.version < 6 ? prof_php_find_layout(8, input.version) : prof_php_find_layout(7, 4);
     for (size_t i = 0; i < input.depth; i++) {
         before[i] = natives[input.natives[i % sizeof(input.natives)] % PROF_COUNT_OF(natives)];
     }

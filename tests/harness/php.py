@@ -89,7 +89,8 @@ def run_command_line(program, arguments, hz, view="", jit="off"):
         command = [program, "-n", *options, *map(str, arguments)]
         result = subprocess.run(command, env=os.environ | driver, capture_output=True, text=True)
         assert result.returncode == 0, (result.returncode, result.stdout, result.stderr)
-        return result.stdout, Path(output.name).read_text(), *map(int, result.stderr.split())
+        figures, _, text = Path(output.name).read_text().partition("\n")
+        return result.stdout, text, *map(int, figures.split())
 
 
 def bare(name):

@@ -151,12 +151,22 @@ static prof_frame user_frame(prof_script_walk *walk, const zend_function *raw)
                : PROF_FRAME_SCRIPT_UNREADABLE;
 }
 
+static void check_cache(prof_script_walk *walk, uintptr_t address)
+{
+    for (size_t i = 0; i < prof_php.shared_count; i++) {
+        if (address - prof_php.shared[i].start < prof_php.shared[i].size) {
+            prof_script_check_mapping(walk, prof_php.shared[i].start, prof_php.shared[i].size);
+        }
+    }
+}
+
 static function read_function(prof_script_walk *walk, uintptr_t address)
 {
     const prof_php_layout *layout = prof_php.layout;
     function found = {.address = address, .frame = PROF_FRAME_SCRIPT_UNREADABLE};
     zend_function raw;
 
+    check_cache(walk, address);
     if (!prof_script_read(walk, address, &raw, sizeof(raw.common))) {
         return found;
     }

@@ -143,7 +143,7 @@ static prof_php_code find_cold_part(uintptr_t start, size_t size)
 }
 
 /* opcache exports no address. Its code is the executable end of its one shared mapping. */
-static void find_jit_buffer(void)
+static void find_mappings(void)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     char *line = NULL;
@@ -153,17 +153,23 @@ static void find_jit_buffer(void)
     if (maps == NULL) {
         return;
     }
-    while (prof_php.jit_size == 0 && getline(&line, &capacity, maps) > 0) {
+    while (getline(&line, &capacity, maps) > 0) {
         char *rest;
         uintptr_t start = strtoull(line, &rest, 16);
         uintptr_t end = strtoull(rest + 1, &rest, 16);
         bool is_code = strncmp(rest, " r-xs ", 6) == 0 || strncmp(rest, " rwxs ", 6) == 0;
 
-        if (is_code && start == data_end && strtoull(rest + 6, NULL, 16) != 0) {
+        if (is_code && prof_php.jit_size == 0 && start == data_end &&
+            strtoull(rest + 6, NULL, 16) != 0) {
             prof_php.jit_start = start;
             prof_php.jit_size = end - start;
         }
         data_end = strncmp(rest, " rw-s ", 6) == 0 || strncmp(rest, " r--s ", 6) == 0 ? end : 0;
+        if (data_end != 0 && strstr(rest, " /dev/zero") != NULL &&
+            prof_php.shared_count < PROF_COUNT_OF(prof_php.shared)) {
+            prof_php.shared[prof_php.shared_count].start = start;
+            prof_php.shared[prof_php.shared_count++].size = end - start;
+        }
     }
     free(line);
     fclose(maps);
@@ -208,7 +214,7 @@ static const char *examine(void)
     prof_php.compiler[0] = code_of("compile_file");
     prof_php.compiler[1] = code_of("compile_string");
     prof_php.compiler[2] = code_of("zend_optimize_script");
-    find_jit_buffer();
+    find_mappings();
     return NULL;
 }
 

@@ -38,6 +38,13 @@ typedef struct {
     prof_php_code collector;
     prof_php_code compiler[3];
 
+    /* Shared anonymous mappings. One that holds a function is opcache's, and has most others. */
+    struct {
+        uintptr_t start;
+        size_t size;
+    } shared[8];
+    size_t shared_count;
+
     /* opcache's generated code runs in the interpreter's frame, and so by its unwinding rules. */
     uintptr_t jit_start;
     size_t jit_size;
