@@ -112,6 +112,7 @@ def count_labels(requests: int) -> list[float]:
             ask(client, requests, pause=0)
             return instructions_since_last_time(server, client) / requests
 
+        client.profiler("status")  # its thread slows glibc for good, which the table above shows
         idle = [count() for _ in range(2)][-1]
         client.profiler("start", hz=1)
         return [count() - idle for _ in range(1 + ROUNDS)][1:]
