@@ -19,12 +19,14 @@ LAST = """<?php class Level{0} {{ static function run() {{
     for ($x = 1, $i = 0; $i < 4000000; $i++) {{ $x = ($x * 31 + $i) % 1000003; }}
     return $x;
 }} }}"""
-FIRST = '<?php spl_autoload_register(fn ($name) => require "$name.php"); echo Level1::run();'
+FIRST = """<?php spl_autoload_register(fn ($name) => require "$name.php");
+getrusage(); // starts the command line's driver
+echo Level1::run();"""
 
 
 def microseconds(server: Server, rounds: int) -> list[float]:
     """A sample's mean time in each round. Rounds are short, so that few have a preemption."""
-    times = []
+    times: list[float] = []
     with Capture(server, hz=100) as capture:
         while len(times) < rounds:
             before = sampling_totals(server)
@@ -35,6 +37,13 @@ def microseconds(server: Server, rounds: int) -> list[float]:
     stacks = capture.stacks(frames="script", value="count")
     assert stacks.where(lambda stack: len(stack) >= FRAMES).total() > 0.7 * stacks.total(), stacks
     return times
+
+
+def repeated(server: Server, jit: str, rounds: int) -> list[float]:
+    """The same in PHP's command line, with a signal so frequent that the caches stay warm."""
+    script = server.directory / "htdocs/deep.php"
+    runs = (php.run_command_line("php", [script], 10000, jit=jit) for _ in range(rounds))
+    return [nanoseconds / 1000 for *_, nanoseconds in runs]
 
 
 def cost_of_pages(server: Server) -> float:
@@ -68,14 +77,18 @@ def run(options: Options) -> None:
     files = {f"htdocs/Level{n}.php": LEVEL.format(n, n + 1) for n in range(1, last)}
     files |= {f"htdocs/Level{last}.php": LAST.format(last), "htdocs/deep.php": FIRST}
 
-    report.heading(f"One sample of {FRAMES} PHP frames", "JIT", "Sample", "Target")
+    report.heading(f"One sample of {FRAMES} PHP frames", "Signal", "JIT", "Sample", "Target")
     for jit in "off", "tracing":
         settings = php.settings(jit)
         settings["files"] |= files
         with make_server("prefork", workers=1, **settings) as server:
-            times = microseconds(server, 5 if options.quick else 50)
-        verdict = report.verdict(statistics.median(times), SAMPLE_TARGET, " µs")
-        report.row(jit, report.figure(times, " µs"), verdict)
+            rows = {
+                "timer": microseconds(server, 5 if options.quick else 50),
+                "repeated": repeated(server, jit, 2 if options.quick else 9),
+            }
+        for how, times in rows.items():
+            verdict = report.verdict(statistics.median(times), SAMPLE_TARGET, " µs")
+            report.row(how, jit, report.figure(times, " µs"), verdict)
 
     profiler = Profiler("cpu", cpu_capture, 1)
     report.heading(

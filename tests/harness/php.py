@@ -75,7 +75,7 @@ def settings(jit="off", main=""):
 
 
 def run_command_line(program, arguments, hz, view="", jit="off"):
-    """Profiles PHP with driver.c. Returns its output, the view, the samples and their total ns."""
+    """Profiles PHP with driver.c. Returns its output, the view, the samples and their median ns."""
     options = [f"-d{name}={value}" for name, value in ini(jit).items()]
     if "OPcache" not in subprocess.check_output([program, "-n", "-v"], text=True):
         options.append("-dzend_extension=opcache")

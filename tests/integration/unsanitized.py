@@ -10,6 +10,7 @@ LEFT_OUT = {
     r"test_accuracy\.py|test_location_shares\.py": "statistical, and ASan changes every cost",
     r"[\[-]worker[\]-]": "to save time: the worker MPM runs the same code of ours as event",
     r"test_browser\.py|test_console_|test_docs\.py": "to save time: other tests use these routes",
+    r"scripts/test_php\.py": "PHP opens opcache with RTLD_DEEPBIND, which ASan refuses",
     r"test_demo\.py": "it builds and starts servers of its own",
     r"test_a_crash_fails_the_test": "ASan reports the crash that it causes",
     r"test_no_proc": "ASan reads its options and the address space from /proc",
