@@ -22,11 +22,16 @@ void
 ngx_http_profiler_each_connection(void (*visit)(void *context, const prof_connection *connection),
                                   void *context)
 {
-    ngx_connection_t *c, *end = ngx_cycle->connections + ngx_cycle->connection_n;
+    ngx_connection_t *c;
     ngx_http_profiler_loc_conf_t *plcf;
     ngx_http_request_t *r;
 
-    for (c = ngx_cycle->connections; c < end; c++) {
+    /* a worker can be old before its event module has started */
+    if (ngx_cycle->connections == NULL) {
+        return;
+    }
+
+    for (c = ngx_cycle->connections; c < ngx_cycle->connections + ngx_cycle->connection_n; c++) {
         prof_connection found = {0};
 
         if (c->fd == (ngx_socket_t) -1 || c->listening == NULL || c->read->accept) {

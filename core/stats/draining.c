@@ -31,6 +31,17 @@ static bool mark(prof_worker_slot *slot, int64_t generation)
                                                             -prof_clock_read(CLOCK_REALTIME));
 }
 
+bool prof_draining_has_successor(void)
+{
+    for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
+        if (prof_workers_pid(i) != 0 &&
+            prof_region.workers[i].generation > prof_process.configured_ns) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A blocked worker cannot say that it was replaced, and prefork does not tell a busy child. */
 static void compare_generations(prof_worker_slot *own)
 {

@@ -20,6 +20,9 @@ typedef struct {
  */
 int64_t prof_draining_sync(void);
 
+/* Whether a worker of a newer configuration than this process's has started. */
+bool prof_draining_has_successor(void);
+
 /* Reads the worker in slot `index`, which may have died. False unless it is draining. */
 bool prof_draining_read(uint32_t index, prof_drain *drain);
 

@@ -140,8 +140,8 @@ void prof_worker_reconfigure(const prof_config *config)
         snprintf(symbol_path, sizeof(symbol_path), "%s", config->symbol_path);
         prof_process.config.symbol_path = symbol_path;
     }
-    if (prof_region.header != NULL) {
-        /* The newest configuration holds for workers that are still draining too. */
+    if (prof_region.header != NULL && !prof_draining_has_successor()) {
+        /* The newest configuration holds for workers that are draining, or were slow to start. */
         prof_region.header->history = config->history;
         prof_continuous_configure(config->continuous);
     }

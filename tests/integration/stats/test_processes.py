@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Capture, CpuMeter, cpu_ns, processes, wait_for
+from harness import BUILD, Capture, CpuMeter, cpu_ns, processes, wait_for
 from harness.features import can_run
 
 MS = 1_000_000
@@ -327,6 +328,29 @@ def test_a_frozen_old_worker_is_marked_though_it_cannot_report(serve):
         server.wait_for_workers(other_than=[old])
         found = draining(server.profiler("status").json())
     assert list(found) == [old] and found[old]["requests"] is None
+
+
+def test_a_worker_may_start_after_its_successor(serve):
+    server = serve(
+        "nginx", workers=1, environment={"LD_PRELOAD": f"{BUILD}/fixtures/liblate-child.so"}
+    )
+    (first,) = server.worker_pids()
+    server.write("stop-child", "")
+    server.reload(wait=False)
+    (late,) = wait_for(
+        lambda: [
+            pid for pid in processes.children(server.process.pid) if processes.state(pid) == "T"
+        ],
+        "the worker to stop",
+    )
+    try:
+        wait_for(lambda: not processes.is_alive(first), "the first worker to exit")
+        server.reload(http="profiler_continuous cpu;")
+    finally:
+        os.kill(late, signal.SIGCONT)
+    wait_for(lambda: f"process {late} exited" in server.log(), "the late worker to exit")
+    assert f"process {late} exited with code 0" in server.log()
+    server.profiler("recent")  # its configuration, which records nothing, has not come back
 
 
 def test_a_child_that_has_served_its_connections_drains_without_a_reload(serve):
