@@ -29,6 +29,7 @@ static const char script[] =
     "    if type(each) == 'function' then name(each, prefix .. key) end\n"
     "  end\n"
     "end\n"
+    "package.loaders = {package.loaders[1]} -- only what is built in: run no file\n"
     "for _, module in ipairs{'ffi', 'table.new', 'table.clear', 'table.clone', 'table.nkeys',\n"
     "                        'string.buffer'} do pcall(require, module) end\n"
     "list('', package.loaded)\n"

@@ -187,6 +187,20 @@ def test_an_unknown_luajit_gives_a_reason_and_native_frames(serve):
     assert any("LuaJIT" in note for note in capture.json()["notes"])
 
 
+@pytest.mark.skipif(not OTHER_LIBRARY, reason="Debian's LuaJIT has all those modules built in")
+def test_calibration_runs_no_file(serve):
+    """Upstream LuaJIT lacks table.clone, and would look for it on its path."""
+    server = serve(
+        "nginx",
+        workers=1,
+        main="env LUA_PATH=@DIR@/?.lua;",
+        files={"table/clone.lua": 'jit.version = "from-a-file"'},
+        environment={"LD_PRELOAD": f"{OTHER_LIBRARY}/libluajit-5.1.so.2"},
+    )
+    [runtime] = server.profiler("status").json()["runtimes"]
+    assert runtime["recognised"] and runtime["version"].startswith("2.1")
+
+
 @pytest.mark.parametrize("place", ["timer", "light", "filter", "fresh"])
 def test_other_places_where_lua_runs(server, place):
     capture = run(server, f"/{place}")
