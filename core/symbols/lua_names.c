@@ -1,5 +1,6 @@
 #include "symbols/lua_names.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,6 +76,27 @@ static int by_place(const void *left, const void *right)
     return order != 0 ? order : (a->first_line > b->first_line) - (a->first_line < b->first_line);
 }
 
+static bool is_newer(const struct stat *status, int64_t unix_ns)
+{
+    return status->st_ctim.tv_sec * PROF_SECOND + status->st_ctim.tv_nsec > unix_ns;
+}
+
+/* A rollback points a link at files that are old, but are not those that were loaded. */
+static bool has_newer_link(const char *path, int64_t unix_ns)
+{
+    char part[PATH_MAX];
+    struct stat status;
+
+    for (const char *end = path; *end != '\0';) {
+        end = strchrnul(end + 1, '/');
+        snprintf(part, sizeof(part), "%.*s", (int)(end - path), path);
+        if (lstat(part, &status) == 0 && S_ISLNK(status.st_mode) && is_newer(&status, unix_ns)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Leaves `text` empty if the file cannot be read. False if it has changed. */
 static bool read_source(const char *path, int64_t loaded_unix_ns, prof_buffer *text)
 {
@@ -85,8 +107,7 @@ static bool read_source(const char *path, int64_t loaded_unix_ns, prof_buffer *t
     if (descriptor < 0) {
         return true;
     }
-    bool is_unchanged =
-        status.st_ctim.tv_sec * PROF_SECOND + status.st_ctim.tv_nsec <= loaded_unix_ns;
+    bool is_unchanged = !is_newer(&status, loaded_unix_ns) && !has_newer_link(path, loaded_unix_ns);
     size_t size = is_unchanged && status.st_size <= LARGEST_FILE ? (size_t)status.st_size : 0;
     char *bytes = size > 0 ? prof_buffer_extend(text, size) : NULL;
 

@@ -127,3 +127,21 @@ def test_a_deployed_file_names_only_the_code_that_was_loaded_from_it(serve):
     with Capture(site.server) as after:
         site.work()
     assert after.stacks().under(site.function.replace("digest", "checksum")) > 0
+
+
+def test_a_link_that_is_turned_to_older_files_gives_no_name(serve):
+    files = {"new/sum.lua": LUA, "old/sum.lua": LUA.replace("digest", "checksum")}
+    http = 'lua_package_path "@DIR@/current/?.lua;;";'
+    locations = CALL_LUA.replace("digest", "sum")
+    server = serve("nginx", lua=True, workers=1, http=http, server=locations, files=files)
+    link = server.directory / "current"
+    link.symlink_to("new")
+    server.reload()
+    capture = Site(server, "lua").capture
+    assert capture.stacks().share("digest (current/sum.lua:2)") > 0.8
+
+    link.unlink()
+    link.symlink_to("old")
+    capture = Site(server, "lua").capture
+    assert capture.stacks().share("function (current/sum.lua:2)") > 0.8
+    assert "older than the file" in " ".join(capture.json()["notes"])
