@@ -33,7 +33,7 @@ CALLS = {
     "usort": "compare",
     "compare": "spin",
     "regex": "preg_match str_repeat",
-    "objects": "numbers Shape::__call class@anonymous::run",
+    "objects": "numbers Closure::fromCallable Shape::__call class@anonymous::run",
     "numbers": "spin",
     "Shape::__call": "Shape::area",
     "Shape::area": "spin",

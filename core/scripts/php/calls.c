@@ -5,6 +5,7 @@
 #define OP_SIZE 32
 #define OP_LINE 24
 #define CLASS_NAME 8
+#define USER_CLASS 2 /* a class's first byte */
 #define LARGEST_FUNCTION 184
 
 #define STRING_TYPE 6
@@ -96,6 +97,13 @@ static bool read_scope(prof_script_walk *walk, uintptr_t class, prof_script_func
     return true;
 }
 
+static bool is_user_class(prof_script_walk *walk, uintptr_t class)
+{
+    uint8_t type;
+
+    return prof_script_read(walk, class, &type, sizeof(type)) && type == USER_CLASS;
+}
+
 static prof_frame builtin_frame(prof_script_walk *walk, const zend_function *raw)
 {
     prof_script_function described = {0};
@@ -109,7 +117,8 @@ static prof_frame builtin_frame(prof_script_walk *walk, const zend_function *raw
         return PROF_FRAME_SCRIPT_UNREADABLE;
     }
     /* A closure around __call bears the name that was asked for, which is a value. */
-    if ((name.head.type & STRING_PERMANENT) != STRING_PERMANENT) {
+    if ((name.head.type & STRING_PERMANENT) != STRING_PERMANENT ||
+        is_user_class(walk, raw->common.class)) { /* opcache makes literals permanent too */
         return 0;
     }
     described.name = name.text;
