@@ -141,11 +141,11 @@ def run(options: Options) -> None:
                 *(report.figure(values, "", f"+z.{digits}f") for values in added),
                 "" if limit is None else report.verdict(worst, limit, ""),
             )
-    added = count_labels(20 * requests)
+    labels = count_labels(20 * requests)
     report.heading("During a CPU capture", "Server", "What", "Added", "Target")
     report.row(
         "nginx",
         "Instructions a request",
-        report.figure(added, "", "+z.0f"),
-        report.verdict(statistics.median(added), 100, ""),
+        report.figure(labels, "", "+z.0f"),
+        report.verdict(statistics.median(labels), 100, ""),
     )

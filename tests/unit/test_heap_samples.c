@@ -248,6 +248,7 @@ int main(void)
         cmocka_unit_test(every_size_is_unbiased_at_every_interval_in_a_repeating_pattern),
         cmocka_unit_test(a_new_thread_and_a_new_rate_are_unbiased_from_the_first_byte),
         cmocka_unit_test(tickets_go_stale_and_a_full_table_refuses),
+        cmocka_unit_test(an_item_that_waits_moves_as_a_freed_one_does),
         cmocka_unit_test(the_child_of_a_fork_does_not_own_the_table),
         cmocka_unit_test(each_item_is_removed_once_among_threads),
         cmocka_unit_test(random_maps_and_unmaps_leave_the_right_pages),

@@ -211,7 +211,8 @@ TEST(a_name_is_cut_only_beyond_the_limit_and_between_characters)
     char text[PROF_MAX_NAME + 1];
 
     for (size_t i = 0; i < PROF_MAX_NAME; i += 2) {
-        memcpy(name + i, "\xc3\xa9", 2);
+        name[i] = (char)0xc3;
+        name[i + 1] = (char)0xa9;
     }
     assert_name(prof_names_add(name), name);
     name[PROF_MAX_NAME] = 'a';
