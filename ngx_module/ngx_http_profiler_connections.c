@@ -46,6 +46,11 @@ ngx_http_profiler_each_connection(void (*visit)(void *context, const prof_connec
             found.has_request = true;
             found.is_upgraded = r->headers_out.status == NGX_HTTP_SWITCHING_PROTOCOLS;
             found.label = plcf->server != NULL ? ngx_http_profiler_label(plcf) : 0;
+
+        } else {
+            /* a stream or mail session counts as a request; HTTP's sockets have no such label */
+            found.label = ngx_stream_profiler_label(c->listening);
+            found.has_request = found.label != 0;
         }
 
         visit(context, &found);

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, Capture, CpuMeter, cpu_ns, processes, wait_for
-from harness.features import can_run
+from harness.features import can_run, stream_modules
 
 MS = 1_000_000
 # Spins until it has used so many of the kernel's 10 ms ticks.
@@ -318,6 +318,35 @@ def test_old_workers_say_since_when_they_drain_and_what_holds_them(kind, serve):
     for pid, each in found.items():
         assert f"{pid} draining" in text
         assert f"Draining: worker {pid} since {each['since']}, held by {each['requests']}" in text
+
+
+def test_an_old_worker_names_the_stream_server_that_holds_it(serve):
+    with socket.create_server(("127.0.0.1", 0)) as backend, contextlib.ExitStack() as sockets:
+        backend.settimeout(30)
+        stream = f"""stream {{
+            server {{ listen 127.0.0.1:@TLS_PORT@; return unused; }}
+            server {{
+                listen 127.0.0.1:@SPARE_PORT@;
+                proxy_pass 127.0.0.1:{backend.getsockname()[1]};
+            }}
+        }}"""
+        server = serve("nginx", workers=1, main=stream, modules=stream_modules())
+        (old,) = server.worker_pids()
+        for _ in range(2):
+            sockets.enter_context(socket.create_connection(("127.0.0.1", server.spare_port), 30))
+            sockets.enter_context(backend.accept()[0])
+        server.reload(wait=False)
+        server.wait_for_workers(other_than=[old])
+
+        def held():
+            found = draining(server.profiler("status").json()).get(old, {})
+            return found if found.get("connections") == 2 else None
+
+        found = wait_for(held, "the old worker to report")
+        text = unwrapped(server.profiler("profile", seconds=0.1, format="text"))
+    name = f"stream 127.0.0.1:{server.spare_port}"
+    assert (found["requests"], found["server"], found["location"]) == (2, name, name)
+    assert f"held by 2 requests, for example in {name}" in text
 
 
 def test_a_frozen_old_worker_is_marked_though_it_cannot_report(serve):
