@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -17,10 +18,53 @@
 
 #define UNMAPPED_AT_ONCE ((size_t)1024 * 1024)
 
+#define ARENA_SIZE ((size_t)64 << 20)
+/* Enough to render in. Under half an arena, so that giving it up makes no room for another. */
+#define RESERVE_SIZE ((size_t)20 << 20)
+
 typedef union {
     size_t size; /* including this header */
     max_align_t alignment;
 } header;
+
+static void *_Atomic reserve;
+
+static char *map_unused(size_t size)
+{
+    prof_own_work_begin();
+    void *space = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    prof_own_work_end();
+    return space != MAP_FAILED ? space : NULL;
+}
+
+void prof_reserve_take(void)
+{
+    /* Where no arena fits, none can take the rest, and the server needs all of it. */
+    char *space = reserve == NULL ? map_unused(ARENA_SIZE) : NULL;
+
+    if (space != NULL) {
+        munmap(space + RESERVE_SIZE, ARENA_SIZE - RESERVE_SIZE);
+        reserve = space;
+    }
+}
+
+static bool release_reserve(void)
+{
+    void *space = atomic_exchange(&reserve, NULL);
+
+    return space != NULL && munmap(space, RESERVE_SIZE) == 0;
+}
+
+void prof_reserve_release_if_short(void)
+{
+    char *space = reserve != NULL ? map_unused(RESERVE_SIZE) : NULL;
+
+    if (space != NULL) {
+        munmap(space, RESERVE_SIZE);
+    } else {
+        release_reserve();
+    }
+}
 
 static bool is_mapped(size_t size)
 {
@@ -49,10 +93,13 @@ PROF_OWN_WORK void *prof_alloc(size_t count, size_t size)
     }
     total += sizeof(header);
     prof_own_work_begin();
-    void *block = is_mapped(total) ? finish_mapped(mmap(NULL, total, PROT_READ | PROT_WRITE,
-                                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-                                                   total)
-                                   : finish(calloc(1, total), total);
+    void *block;
+    do {
+        block = is_mapped(total) ? finish_mapped(mmap(NULL, total, PROT_READ | PROT_WRITE,
+                                                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                                                 total)
+                                 : finish(calloc(1, total), total);
+    } while (block == NULL && release_reserve());
     prof_own_work_end();
     return block;
 }
@@ -66,7 +113,10 @@ void *prof_realloc(void *block, size_t size)
     size_t total = size + sizeof(header);
     if (is_mapped(old->size) && is_mapped(total)) {
         prof_own_work_begin();
-        void *remapped = mremap(old, old->size, total, MREMAP_MAYMOVE);
+        void *remapped;
+        do {
+            remapped = mremap(old, old->size, total, MREMAP_MAYMOVE);
+        } while (remapped == MAP_FAILED && release_reserve());
         prof_own_work_end();
         return finish_mapped(remapped, total);
     }

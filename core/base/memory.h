@@ -17,4 +17,14 @@ void *prof_realloc(void *block, size_t size);
 
 void prof_free(void *block);
 
+/*
+ * Sets address space aside until an allocation fails. glibc takes 64 MiB of it for each new
+ * thread's arena, the server's or ours, so that under ulimit -v almost none may be left.
+ */
+void prof_reserve_take(void);
+
+/* Gives that space up if little else is left, for what prof_alloc does not serve, such as stacks.
+ */
+void prof_reserve_release_if_short(void);
+
 #endif

@@ -45,8 +45,9 @@ bool prof_thread_spawn(void *(*run)(void *), void *argument, size_t stack_size)
     pthread_t thread;
     sigset_t all;
     sigset_t before;
-    task *given = prof_alloc(1, sizeof(*given));
 
+    prof_reserve_release_if_short();
+    task *given = prof_alloc(1, sizeof(*given));
     if (given == NULL || pthread_attr_init(&attributes) != 0) {
         prof_free(given);
         return false;

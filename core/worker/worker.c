@@ -189,6 +189,7 @@ PROF_OWN_WORK void prof_worker_start(const prof_memory *memory, const prof_confi
     } else if (prof_self.configuration != configuration) {
         hold_names(config);
     }
+    prof_reserve_take();
     pthread_atfork(NULL, NULL, after_fork_in_child);
     prof_unwind_init(prof_dictionary_add_object);
     prof_runtimes_detect();

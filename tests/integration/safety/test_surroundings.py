@@ -187,11 +187,13 @@ def test_a_full_region(kind, serve):
 
 
 @both_hosts
-def test_little_address_space(kind, serve):
-    """Too little for the arena that glibc wants for the render thread."""
+@pytest.mark.parametrize("spare_mb", [40, 66, 70, 130, 135, 200])
+def test_little_address_space(kind, spare_mb, serve):
+    """Too little for the 64 MB arena that glibc wants for a thread, or little beside some."""
     server = serve(kind, workers=1)
     pid = server.work(burn=1)
-    limit = (int(re.search(r"VmSize:\s*(\d+)", read_proc(pid, "status"))[1]) << 10) + (40 << 20)
+    used_kb = int(re.search(r"VmSize:\s*(\d+)", read_proc(pid, "status"))[1])
+    limit = (used_kb << 10) + (spare_mb << 20)
     user = {"user": WORKER_USER.pw_uid, "group": WORKER_USER.pw_gid} if WORKER_USER else {}
     subprocess.run(["prlimit", f"--pid={pid}", f"--as={limit}"], check=True, **user)
     with Capture(server) as capture:
