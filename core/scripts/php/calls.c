@@ -1,6 +1,7 @@
 #include "scripts/php/calls.h"
 
 #define CALL_TOP (1U << 17)
+#define CALL_CLOSURE (1U << 22)
 #define VIA_TRAMPOLINE (1U << 18)
 #define OP_SIZE 32
 #define OP_LINE 24
@@ -104,7 +105,7 @@ static bool is_user_class(prof_script_walk *walk, uintptr_t class)
     return prof_script_read(walk, class, &type, sizeof(type)) && type == USER_CLASS;
 }
 
-static prof_frame builtin_frame(prof_script_walk *walk, const zend_function *raw)
+static prof_frame builtin_frame(prof_script_walk *walk, const zend_function *raw, bool is_closure)
 {
     prof_script_function described = {0};
     string name;
@@ -121,7 +122,9 @@ static prof_frame builtin_frame(prof_script_walk *walk, const zend_function *raw
         is_user_class(walk, raw->common.class)) { /* opcache makes literals permanent too */
         return 0;
     }
-    described.name = name.text;
+    /* In a builtin class, such a closure looks like one around a real method. */
+    described.name =
+        is_closure && raw->common.class != 0 ? PROF_SCRIPT_LITERAL("{closure}") : name.text;
     return prof_script_frame(walk, &described, 0);
 }
 
@@ -169,7 +172,7 @@ static void check_cache(prof_script_walk *walk, uintptr_t address)
     }
 }
 
-static function read_function(prof_script_walk *walk, uintptr_t address)
+static function read_function(prof_script_walk *walk, uintptr_t address, bool is_closure)
 {
     const prof_php_layout *layout = prof_php.layout;
     function found = {.address = address, .frame = PROF_FRAME_SCRIPT_UNREADABLE};
@@ -187,7 +190,7 @@ static function read_function(prof_script_walk *walk, uintptr_t address)
     if (raw.common.flags & VIA_TRAMPOLINE) { /* on the way to __call, and named by a value */
         found.frame = 0;
     } else if (type == BUILTIN) {
-        found.frame = builtin_frame(walk, &raw);
+        found.frame = builtin_frame(walk, &raw, is_closure);
     } else if (prof_script_read(walk, address, &raw,
                                 layout->file + sizeof(uintptr_t) + sizeof(uint32_t))) {
         found.frame = user_frame(walk, &raw);
@@ -238,7 +241,7 @@ void prof_php_read_calls(prof_script_walk *walk, uintptr_t address, uintptr_t op
             continue;
         }
         if (call.function != running.address) {
-            running = read_function(walk, call.function);
+            running = read_function(walk, call.function, call.flags & CALL_CLOSURE);
         }
         prof_php_entry entry = running.is_builtin ? PROF_PHP_CALL_FUNCTION : PROF_PHP_INTERPRETER;
         add(calls, frame_at(walk, &running, op == PROF_PHP_SAVED_OP ? call.op : op),
