@@ -40,7 +40,7 @@ SUBJECTS = (
     Subject("nginx", "jemalloc", continuous="cpu"),
     Subject("nginx", lua=True),
     Subject("prefork"),
-    Subject("prefork", php=True),
+    Subject("prefork", continuous="cpu", php=True),
     Subject("worker", "tcmalloc"),
     Subject("event", continuous="cpu heap"),
 )

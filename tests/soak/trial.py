@@ -3,7 +3,7 @@
 import threading
 import time
 
-from harness import Capture, Server, features
+from harness import Capture, Server, features, wait_for
 from harness.contract import listed_ids
 
 from . import footprint
@@ -79,7 +79,7 @@ class Trial:
                 self.ledger.count(f"profiles of {source}")
 
     def _measure(self, pids: list[int]) -> None:
-        reading = self._read_at_rest(pids)
+        reading = self._read_at_rest(pids) if self.workers else self._read_baseline(pids)
         for _ in range(PATIENCE if self.workers else 0):
             if any(reading[name] > self.workers[0][name] for name in footprint.EXACT):
                 reading = self._read_at_rest(pids)  # a leak stays, unlike a late request
@@ -88,6 +88,21 @@ class Trial:
             listed_ids(self.server)  # which also frees what was deleted
             reading[footprint.REGION] = footprint.region_kilobytes(self.server)
         self.workers.append(reading)
+
+    def _read_baseline(self, pids: list[int]) -> Footprint:
+        """In httpd, continuous recording gives a new thread its timer up to a second late."""
+        if not (
+            self.is_profiled and self.server.host == "httpd" and "cpu" in self.subject.continuous
+        ):
+            return self._read_at_rest(pids)
+        untimed = 0 if self.subject.kind == "prefork" else len(pids)  # a threaded MPM's main thread
+
+        def read_if_armed() -> Footprint | None:
+            reading = self._read_at_rest(pids)
+            return reading if reading["timers"] == reading["threads"] - untimed else None
+
+        baseline: Footprint = wait_for(read_if_armed, "one timer for each thread")
+        return baseline
 
     def _read_at_rest(self, pids: list[int]) -> Footprint:
         if self.is_profiled:
