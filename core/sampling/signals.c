@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,6 +11,10 @@
 /* SIGRTMIN and its neighbours are popular, and valgrind and qemu take the last ones. */
 #define SKIPPED_AT_EACH_END 4
 
+/* As large as a main stack: PHP's handlers move there too, and prefork exits from inside them. */
+#define STACK_SIZE ((size_t)8 << 20)
+#define GUARD_SIZE ((size_t)64 << 10)
+
 #ifndef sigev_notify_thread_id
 #define sigev_notify_thread_id _sigev_un._tid
 #endif
@@ -17,6 +22,8 @@
 static int signal_number;
 static prof_signal_handler *on_signal;
 static prof_signal_handler *on_overflow;
+static pthread_key_t stack_key;
+static bool has_stack_key;
 
 static bool take_if_free(int number, const struct sigaction *action)
 {
@@ -36,7 +43,7 @@ void prof_signal_install(prof_signal_handler *for_timers, prof_signal_handler *f
     on_signal = for_timers;
     on_overflow = for_overflows;
 
-    /* SA_ONSTACK: Go code in a module runs on stacks too small for any handler. */
+    /* SA_ONSTACK: Go code and PHP's fibers run on stacks too small for any handler. */
     struct sigaction action = {
         .sa_sigaction = on_signal,
         .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK,
@@ -79,6 +86,45 @@ void prof_signal_unblock(void)
         sigaddset(&ours, PROF_OVERFLOW_SIGNAL);
     }
     pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
+}
+
+static void free_stack(void *mapping)
+{
+    if (sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL) == 0) {
+        munmap(mapping, GUARD_SIZE + STACK_SIZE);
+    }
+}
+
+static void create_stack_key(void)
+{
+    has_stack_key = pthread_key_create(&stack_key, free_stack) == 0;
+}
+
+bool prof_signal_provide_stack(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    stack_t stack;
+
+    if (sigaltstack(NULL, &stack) == 0 && !(stack.ss_flags & SS_DISABLE)) {
+        return true;
+    }
+    char *mapping = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    if (mapping == MAP_FAILED) {
+        return false;
+    }
+    stack = (stack_t){.ss_sp = mapping + GUARD_SIZE, .ss_size = STACK_SIZE};
+    madvise(stack.ss_sp, STACK_SIZE, MADV_NOHUGEPAGE); /* or the first signal could commit 2 MB */
+    if (mprotect(stack.ss_sp, STACK_SIZE, PROT_READ | PROT_WRITE) != 0 ||
+        sigaltstack(&stack, NULL) != 0) {
+        munmap(mapping, GUARD_SIZE + STACK_SIZE);
+        return false;
+    }
+    pthread_once(&once, create_stack_key);
+    if (has_stack_key) {
+        pthread_setspecific(stack_key, mapping);
+    }
+    return true;
 }
 
 /* System calls, since libc's wrappers may allocate. */

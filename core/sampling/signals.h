@@ -32,6 +32,9 @@ bool prof_signal_takes_overflows(void);
 /* Lets the calling thread, and threads that it creates, take the signals. */
 void prof_signal_unblock(void);
 
+/* Gives the calling thread a signal stack until it ends, unless it has one. False on failure. */
+bool prof_signal_provide_stack(void);
+
 #define PROF_NO_TIMER (-1)
 
 /* Starts a timer that sends `thread` signal `number` with `value`, or gives PROF_NO_TIMER. */

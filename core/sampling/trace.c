@@ -11,6 +11,9 @@
 /* The most that lie between `return_address` and the unwinder, even without inlining. */
 #define OWN_FRAMES 14
 
+/* A walk with script frames takes about 12 kB, and more without optimisation. */
+#define WALK_ROOM ((size_t)32 * 1024)
+
 /* A runtime puts its frames before the native frame that runs them, or in its place. */
 static bool is_from_runtime(prof_frame frame)
 {
@@ -77,8 +80,8 @@ static void walk(prof_trace *trace, prof_capture *capture, const prof_trace_sour
 }
 
 /* An event loop does not say whose work it does: the adapter reads that from the stack. */
-static void walk_event_loop(prof_trace *trace, prof_capture *capture,
-                            const prof_trace_source *source)
+__attribute__((noinline)) static void walk_event_loop(prof_trace *trace, prof_capture *capture,
+                                                      const prof_trace_source *source)
 {
     prof_held held;
 
@@ -93,6 +96,13 @@ static void walk_event_loop(prof_trace *trace, prof_capture *capture,
     if (trace->work.connection != 0) {
         trace->work.label = prof_label_last_on(trace->work.connection);
     }
+}
+
+bool prof_trace_has_room(void)
+{
+    uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
+
+    return prof_stack_above(sp).size > 0 || prof_runtimes_stack_room(sp) >= WALK_ROOM;
 }
 
 void prof_trace_take(prof_trace *trace, prof_capture *capture, const prof_trace_source *source)

@@ -41,6 +41,9 @@ typedef struct prof_trace {
     prof_frame frames[PROF_MAX_DEPTH + 1]; /* leaf first */
 } prof_trace;
 
+/* Tells whether the caller's stack is its thread's own, or a runtime's with room for a walk. */
+bool prof_trace_has_room(void);
+
 /*
  * Fills `trace` with the stack of `source`, and with whose work that is. The names of script frames
  * go into the pinned `capture`; if it is NULL, the stack is native.

@@ -45,6 +45,9 @@ typedef struct {
 
     /* Optional. Returns the top of the runtime's own native stack that holds `sp`, or 0. */
     uintptr_t (*find_stack_top)(prof_script_walk *walk, uintptr_t sp);
+
+    /* With find_stack_top. Returns the bytes below `sp` in that stack, or 0. Uses little stack. */
+    size_t (*stack_room)(uintptr_t sp);
 } prof_runtime;
 
 /* Bytes in this process, which need not be readable. They end at a NUL, if they hold one. */

@@ -73,6 +73,28 @@ void prof_runtimes_note(prof_capture *capture, bool engine_walks_itself)
     }
 }
 
+bool prof_runtimes_have_own_stacks(void)
+{
+    for (size_t i = 0; i < prof_runtimes.count; i++) {
+        if (prof_runtimes.found[i].runtime->stack_room != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
+size_t prof_runtimes_stack_room(uintptr_t sp)
+{
+    size_t room = 0;
+
+    for (size_t i = 0; i < prof_runtimes.readable_count && room == 0; i++) {
+        const prof_runtime *runtime = prof_runtimes.found[i].runtime;
+
+        room = runtime->stack_room != NULL ? runtime->stack_room(sp) : 0;
+    }
+    return room;
+}
+
 static thread_slot *slot_of(pid_t thread, bool claims)
 {
     for (size_t i = 0; i < THREAD_SLOTS; i++) {

@@ -33,6 +33,12 @@ void prof_runtimes_try(const prof_runtime *runtime);
 /* Says in `capture` which runtimes it will have no frames of, and why. Signal-safe. */
 void prof_runtimes_note(prof_capture *capture, bool engine_walks_itself);
 
+/* Tells whether a runtime, readable or not, runs code on native stacks of its own. */
+bool prof_runtimes_have_own_stacks(void);
+
+/* Returns the bytes below `sp` in a runtime's own stack that the caller runs on; 0 if unknown. */
+size_t prof_runtimes_stack_room(uintptr_t sp);
+
 /* Asks each runtime for the calling thread's state, unless that is known. */
 void prof_runtimes_enter_thread(void);
 

@@ -8,7 +8,9 @@
 #include "capture/record.h"
 #include "context/requests.h"
 #include "context/threads.h"
+#include "host/host.h"
 #include "profiler.h"
+#include "sampling/signals.h"
 #include "scripts/runtimes.h"
 #include "stats/stats.h"
 #include "store/workers.h"
@@ -220,6 +222,10 @@ bool prof_sessions_are_idle(void)
 
 bool prof_sessions_add_thread(void)
 {
+    if (prof_runtimes_have_own_stacks() && !prof_signal_provide_stack()) {
+        prof_log(PROF_LOG_WARNING, "mmap() or sigaltstack() failed: a sample needs 12 kB of the "
+                                   "stack of the fiber that it interrupts");
+    }
     if (atomic_flag_test_and_set(&changing)) {
         return false;
     }

@@ -189,15 +189,17 @@ static void finish(prof_script_walk *walk)
     }
 }
 
+typedef struct {
+    uintptr_t bottom;
+    size_t size;
+} fiber_stack;
+
 /* Each fiber has a native stack. While one is entered, the globals are a step ahead of `sp`. */
 static uintptr_t find_stack_top(prof_script_walk *walk, uintptr_t sp)
 {
     const prof_php_layout *layout = prof_php.layout;
     uintptr_t address = walk->thread_state;
-    struct {
-        uintptr_t bottom;
-        size_t size;
-    } stack;
+    fiber_stack stack;
 
     return layout->current_fiber != 0 && follow(walk, &address, layout->current_fiber) &&
                    follow(walk, &address, layout->fiber_stack) &&
@@ -205,6 +207,21 @@ static uintptr_t find_stack_top(prof_script_walk *walk, uintptr_t sp)
                    sp - stack.bottom < stack.size
                ? stack.bottom + stack.size
                : 0;
+}
+
+/* It reads without a walk, which alone may not fit. */
+static size_t stack_room(uintptr_t sp)
+{
+    const prof_php_layout *layout = prof_php.layout;
+    uintptr_t address = find_thread_state();
+    fiber_stack stack;
+
+    bool is_known =
+        layout->current_fiber != 0 &&
+        prof_copy_if_readable(address + layout->current_fiber, &address, sizeof(address)) &&
+        prof_copy_if_readable(address + layout->fiber_stack, &address, sizeof(address)) &&
+        prof_copy_if_readable(address, &stack, sizeof(stack));
+    return is_known && sp - stack.bottom < stack.size ? sp - stack.bottom : 0;
 }
 
 const prof_runtime prof_php_runtime = {
@@ -217,4 +234,5 @@ const prof_runtime prof_php_runtime = {
     .visit = visit,
     .finish = finish,
     .find_stack_top = find_stack_top,
+    .stack_room = stack_room,
 };

@@ -150,6 +150,35 @@ def test_a_deep_recursion_keeps_its_leaf(server):
     assert deep.under("spin") > 0.7 * stacks.total()
 
 
+@pytest.mark.parametrize(("size", "depth"), [("16K", 8), ("32K", 32)])
+def test_cpu_in_a_fiber_with_little_stack_left(server, size, depth):
+    capture = run(server, f"cramped&stack={size}&depth={depth}", ms=200)
+    assert capture.answer == "interpreted\n"
+    stacks = php.by_bare_names(capture.stacks(frames="script"))
+    assert stacks.where(lambda stack: stack.count("nest") == depth + 1).total() > 100e6
+
+
+@pytest.mark.parametrize("event", ["heap", "alloc"])
+@pytest.mark.parametrize(("size", "name"), [("8K", "[unwind stopped]"), ("64K", "grows")])
+def test_an_allocation_in_a_fiber_is_walked_if_there_is_room(server, event, size, name):
+    loads = f"cramped&stack={size}&depth=0&leaf=grows"
+    capture = run(server, loads, event=event, engine="builtin")
+    assert capture.answer == "interpreted\n"
+    if event == "alloc":
+        stacks = php.by_bare_names(capture.stacks())
+        assert stacks.under(name) >= 3 * 4 * MB
+        assert ("grows" in stacks.names()) == (name == "grows")
+
+
+def test_a_closure_around_a_builtin_call_hides_its_name(serve):
+    settings = php.settings()
+    settings["files"]["php.ini"] += "extension=soap\n"
+    capture = run(serve("prefork", workers=2, **settings), "soap", ms=200)
+    assert "SECRET" not in capture.get(format="collapsed").text
+    callers = ("soap", "SoapClient::{closure}", "SoapClient::__call", "spin")
+    assert share_in_order(capture.stacks(), "soap", *callers) > 0.5
+
+
 def test_status(server):
     [runtime] = server.profiler("status").json()["runtimes"]
     assert (runtime["name"], runtime["recognised"]) == ("PHP", True)

@@ -168,13 +168,14 @@ static void move_allocation(prof_capture *capture, const prof_pending_sample *pe
 }
 
 typedef struct {
-    prof_trace trace; /* first, since `follow` gets only that */
     const prof_allocation *allocation;
+    prof_trace trace; /* last, since it may have room for only one frame */
 } traced_allocation;
 
 static void follow(const prof_trace *trace, prof_pending_sample *recorded)
 {
-    const prof_allocation *allocation = ((const traced_allocation *)trace)->allocation;
+    uintptr_t traced = (uintptr_t)trace - offsetof(traced_allocation, trace);
+    const prof_allocation *allocation = ((const traced_allocation *)traced)->allocation;
     prof_live_item item = {
         .address = allocation->address,
         .length = allocation->is_mapping ? allocation->size : 0,
@@ -192,9 +193,12 @@ static void follow(const prof_trace *trace, prof_pending_sample *recorded)
     recorded->token = prof_accounting_follow(allocation->key, &item);
 }
 
-static void take_trace(prof_trace *trace, prof_capture *capture, const prof_allocation *allocation)
+static void take_trace(prof_trace *trace, prof_capture *capture, const prof_allocation *allocation,
+                       bool walks)
 {
-    prof_trace_take(trace, capture, &(prof_trace_source){.return_address = allocation->caller});
+    prof_trace_source source = {.return_address = walks ? allocation->caller : 0};
+
+    prof_trace_take(trace, walks ? capture : NULL, &source);
     if (allocation->marker != 0) {
         trace->frames[0] = allocation->marker;
         trace->depth = 1;
@@ -204,10 +208,13 @@ static void take_trace(prof_trace *trace, prof_capture *capture, const prof_allo
 
 void prof_accounting_charge(const prof_allocation *allocation)
 {
-    traced_allocation traced;
+    /* On a stack that may be nearly full, such as a fiber's, the trace is one marker. */
+    bool walks = prof_trace_has_room();
+    traced_allocation *traced = __builtin_alloca(
+        walks ? sizeof(*traced) : offsetof(traced_allocation, trace.frames) + sizeof(prof_frame));
 
-    traced.allocation = allocation;
-    traced.trace.depth = 0;
+    traced->allocation = allocation;
+    traced->trace.depth = 0;
     for (unsigned i = 0; i < PROF_SESSIONS; i++) {
         prof_handle handle = accounts[i].handle;
         int64_t count;
@@ -221,12 +228,12 @@ void prof_accounting_charge(const prof_allocation *allocation)
         if (capture == NULL) {
             continue;
         }
-        if (traced.trace.depth == 0 || traced.trace.is_for_one_capture) {
-            take_trace(&traced.trace, capture, allocation);
+        if (traced->trace.depth == 0 || traced->trace.is_for_one_capture) {
+            take_trace(&traced->trace, capture, allocation, walks);
         }
         accounts[i].samples++;
-        traced.trace.follow = accounts[i].is_heap ? follow : NULL;
-        prof_ref sample = prof_trace_record(capture, &traced.trace, count, value);
+        traced->trace.follow = accounts[i].is_heap ? follow : NULL;
+        prof_ref sample = prof_trace_record(capture, &traced->trace, count, value);
         if (accounts[i].is_heap && allocation->wait != 0) {
             prof_record_free(capture, sample, count, value);
         }

@@ -155,7 +155,7 @@ bool prof_mapping_is_anonymous(uintptr_t address)
     long file = syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
     maps_line line = {0};
     bool is_found = false;
-    char text[1024];
+    char text[512]; /* this may be a fiber's stack */
 
     for (long size; !is_found && (size = syscall(SYS_read, file, text, sizeof(text))) > 0;) {
         for (long i = 0; i < size && !is_found; i++) {
