@@ -68,12 +68,19 @@ __attribute__((noinline)) static size_t walk_with_scripts(prof_capture *capture,
     return walk_with(&scripts.hook, source, frames, held);
 }
 
+/* Tells whether `sp` is in the thread's own stack, and close to its guard page. */
+static bool is_near_guard(uintptr_t sp)
+{
+    return prof_stack_above(sp).size > 0 && prof_stack_above(sp - WALK_ROOM).size == 0;
+}
+
 static void walk(prof_trace *trace, prof_capture *capture, const prof_trace_source *source,
                  prof_held *held)
 {
     prof_frame *frames = trace->frames + trace->depth;
 
-    trace->is_for_one_capture = prof_runtimes.readable_count > 0 && capture != NULL;
+    trace->is_for_one_capture = prof_runtimes.readable_count > 0 && capture != NULL &&
+                                !is_near_guard((uintptr_t)__builtin_frame_address(0));
     trace->depth += trace->is_for_one_capture
                         ? walk_with_scripts(capture, trace->thread, source, frames, held)
                         : walk_with(NULL, source, frames, held);
@@ -102,7 +109,8 @@ bool prof_trace_has_room(void)
 {
     uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
 
-    return prof_stack_above(sp).size > 0 || prof_runtimes_stack_room(sp) >= WALK_ROOM;
+    return prof_stack_above(sp).size > 0 ? !is_near_guard(sp)
+                                         : prof_runtimes_stack_room(sp) >= WALK_ROOM;
 }
 
 void prof_trace_take(prof_trace *trace, prof_capture *capture, const prof_trace_source *source)

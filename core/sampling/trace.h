@@ -41,7 +41,7 @@ typedef struct prof_trace {
     prof_frame frames[PROF_MAX_DEPTH + 1]; /* leaf first */
 } prof_trace;
 
-/* Tells whether the caller's stack is its thread's own, or a runtime's with room for a walk. */
+/* Tells whether the caller's stack is its thread's or a runtime's, and has room for a walk. */
 bool prof_trace_has_room(void);
 
 /*
