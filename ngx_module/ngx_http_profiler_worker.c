@@ -193,11 +193,11 @@ ngx_http_profiler_start_worker(ngx_cycle_t *cycle)
 }
 
 
-static ngx_core_module_t ngx_profiler_start_module_ctx = {.name = ngx_string("profiler")};
+static ngx_core_module_t ngx_start_profiler_module_ctx = {.name = ngx_string("profiler")};
 
-ngx_module_t ngx_profiler_start_module = {
+ngx_module_t ngx_start_profiler_module = {
     NGX_MODULE_V1,
-    .ctx = &ngx_profiler_start_module_ctx,
+    .ctx = &ngx_start_profiler_module_ctx,
     .type = NGX_CORE_MODULE,
     .init_process = ngx_http_profiler_start_worker,
 };
