@@ -65,6 +65,7 @@ char *ngx_http_profiler_cstring(ngx_pool_t *pool, const ngx_str_t *text);
 void ngx_http_profiler_log_to(ngx_log_t *log, prof_log_level level, const char *line);
 ngx_int_t ngx_http_profiler_init_module(ngx_cycle_t *cycle);
 ngx_int_t ngx_http_profiler_init_process(ngx_cycle_t *cycle);
+void ngx_http_profiler_exit_process(ngx_cycle_t *cycle);
 
 /* ngx_http_profiler_labels.c */
 ngx_int_t ngx_http_profiler_reserve_visit(ngx_conf_t *cf);

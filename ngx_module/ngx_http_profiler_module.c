@@ -49,7 +49,7 @@ ngx_module_t ngx_http_profiler_module = {NGX_MODULE_V1,
                                          ngx_http_profiler_init_process, /* init process */
                                          NULL,                           /* init thread */
                                          NULL,                           /* exit thread */
-                                         NULL,                           /* exit process */
+                                         ngx_http_profiler_exit_process, /* exit process */
                                          NULL,                           /* exit master */
                                          NGX_MODULE_V1_PADDING};
 

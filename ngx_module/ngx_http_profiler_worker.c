@@ -166,7 +166,7 @@ ngx_http_profiler_init_module(ngx_cycle_t *cycle)
 }
 
 
-/* Other modules' start and exit hooks can run long: this comes before and after all of them. */
+/* Other modules' start hooks can run long, so this comes before all of them. */
 static ngx_int_t
 ngx_http_profiler_start_worker(ngx_cycle_t *cycle)
 {
@@ -185,7 +185,6 @@ ngx_http_profiler_start_worker(ngx_cycle_t *cycle)
     if (ngx_http_profiler_memory.base != NULL) {
         ngx_http_profiler_started = 1;
         ngx_http_profiler_watch_pools(cycle);
-        (void) atexit(prof_worker_stop);
         (void) prof_worker_sync();
     }
 
@@ -226,4 +225,32 @@ ngx_http_profiler_init_process(ngx_cycle_t *cycle)
     ngx_http_profiler_sync(NULL);
 
     return NGX_OK;
+}
+
+
+static void
+ngx_http_profiler_stop_worker(void *data)
+{
+    prof_worker_stop();
+}
+
+
+/* The newest cleanup runs after every module's exit hook, and before any library is unloaded. */
+void
+ngx_http_profiler_exit_process(ngx_cycle_t *cycle)
+{
+    ngx_pool_cleanup_t *cln;
+
+    if (!ngx_http_profiler_started) {
+        return;
+    }
+
+    cln = ngx_pool_cleanup_add(cycle->pool, 0);
+
+    if (cln != NULL) {
+        cln->handler = ngx_http_profiler_stop_worker;
+
+    } else {
+        prof_worker_stop();
+    }
 }
