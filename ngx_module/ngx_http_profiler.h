@@ -109,6 +109,13 @@ void ngx_http_profiler_name_request(const prof_held *held, const ngx_http_reques
 #define ngx_http_profiler_read(held, address, out)                                                 \
     prof_held_read(held, address, out, sizeof(__typeof__(*(out))))
 
+/* The same for a member or an element. To C, even its address is undefined if `p` is garbage. */
+#define ngx_http_profiler_read_member(held, p, member, out)                                        \
+    ngx_http_profiler_read(held, (void *) ((uintptr_t) (p) + offsetof(__typeof__(*(p)), member)),  \
+                           out)
+#define ngx_http_profiler_read_element(held, p, i, out)                                            \
+    ngx_http_profiler_read(held, (void *) ((uintptr_t) (p) + (i) * sizeof(__typeof__(*(p)))), out)
+
 #define ngx_http_profiler_name(function, module, role)                                             \
     prof_name_function((uintptr_t) (function), module, role)
 

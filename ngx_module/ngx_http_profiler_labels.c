@@ -3,6 +3,12 @@
 #include "ngx_http_profiler.h"
 
 
+static ngx_flag_t ngx_http_profiler_parsers_are_unnamed = 1;
+
+/* The last request that took the usual path, until it ends. */
+static ngx_http_request_t *ngx_http_profiler_last_entered;
+
+
 /* Streams share the work of their connection, and so its number. */
 static ngx_inline uint64_t
 ngx_http_profiler_number_of(ngx_connection_t *c)
@@ -43,12 +49,10 @@ ngx_http_profiler_enter_subrequest(ngx_http_request_t *r, prof_label label)
 PROF_SELDOM static ngx_int_t
 ngx_http_profiler_enter_location(ngx_http_request_t *r)
 {
-    static ngx_flag_t parsers_are_unnamed = 1;
-
     ngx_http_profiler_loc_conf_t *plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
 
-    if (parsers_are_unnamed) {
-        parsers_are_unnamed = ngx_http_profiler_name_parsers(r);
+    if (ngx_http_profiler_parsers_are_unnamed) {
+        ngx_http_profiler_parsers_are_unnamed = ngx_http_profiler_name_parsers(r);
     }
 
     if (ngx_http_profiler_accepting != NULL) {
@@ -69,10 +73,29 @@ ngx_http_profiler_enter_location(ngx_http_request_t *r)
 }
 
 
+/* The usual case of the above, which saves no register. */
+PROF_SELDOM static ngx_int_t
+ngx_http_profiler_enter_known(ngx_http_request_t *r)
+{
+    ngx_http_profiler_loc_conf_t *plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
+
+    if (plcf->label == 0 || plcf->visit == NGX_ERROR || r != r->main ||
+        ngx_http_profiler_parsers_are_unnamed || ngx_http_profiler_accepting != NULL) {
+        return ngx_http_profiler_enter_location(r);
+    }
+
+    ngx_http_profiler_last_entered = r;
+    prof_request_enter(ngx_http_profiler_request(r, plcf),
+                       ngx_http_profiler_number_of(r->connection), plcf->label);
+
+    return NGX_DECLINED;
+}
+
+
 static ngx_int_t
 ngx_http_profiler_rewrite_handler(ngx_http_request_t *r)
 {
-    return prof_labels_wanted ? ngx_http_profiler_enter_location(r) : NGX_DECLINED;
+    return prof_labels_wanted ? ngx_http_profiler_enter_known(r) : NGX_DECLINED;
 }
 
 
@@ -104,6 +127,11 @@ ngx_http_profiler_log_handler(ngx_http_request_t *r)
     ngx_http_profiler_loc_conf_t *plcf;
 
     if (!prof_labels_wanted) {
+        return NGX_OK;
+    }
+
+    if (r == ngx_http_profiler_last_entered) {
+        ngx_http_profiler_last_entered = NULL;
         return NGX_OK;
     }
 

@@ -66,9 +66,9 @@ ngx_http_profiler_lua_request(const prof_held *held, void **data)
     void **context, **coroutine, *words[3];
     ngx_uint_t i;
 
-    if (ngx_http_profiler_read(held, data + 1, &context) &&
-        ngx_http_profiler_read(held, context + 1, &coroutine) &&
-        ngx_http_profiler_read(held, coroutine + 11, &words)) {
+    if (ngx_http_profiler_read_element(held, data, 1, &context) &&
+        ngx_http_profiler_read_element(held, context, 1, &coroutine) &&
+        ngx_http_profiler_read_element(held, coroutine, 11, &words)) {
 
         for (i = 0; i < sizeof(words) / sizeof(words[0]); i++) {
             if (ngx_http_profiler_is_request(words[i])) {

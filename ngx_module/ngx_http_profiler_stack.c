@@ -110,7 +110,7 @@ ngx_http_profiler_read_number(const prof_held *held, const ngx_connection_t *c)
 #if (NGX_HTTP_PROFILER_QUIC)
     ngx_connection_t *parent;
 
-    if (c->quic != NULL && ngx_http_profiler_read(held, &c->quic->parent, &parent) &&
+    if (c->quic != NULL && ngx_http_profiler_read_member(held, c->quic, parent, &parent) &&
         (parent = ngx_http_profiler_connection_at((uintptr_t) parent)) != NULL) {
         return parent->number;
     }
@@ -133,12 +133,12 @@ ngx_http_profiler_read_request(const prof_held *held, const void *pointer, prof_
     if (!prof_memory_holds((uintptr_t) pointer, NGX_HTTP_MODULE) ||
         !ngx_http_profiler_read(held, pointer, &r) ||
         !ngx_http_profiler_read(held, r.connection, &c) ||
-        !ngx_http_profiler_read(held, &c.log->data, &data) ||
+        !ngx_http_profiler_read_member(held, c.log, data, &data) ||
         !ngx_http_profiler_read(held, data, ctx) || ctx->request != r.main ||
         ctx->connection != r.connection ||
-        !ngx_http_profiler_read(held, &ngx_http_get_module_loc_conf(&r, ngx_http_profiler_module),
-                                &plcf) ||
-        !ngx_http_profiler_read(held, &plcf->self, &self) || self != plcf) {
+        !ngx_http_profiler_read_element(held, r.loc_conf, ngx_http_profiler_module.ctx_index,
+                                        &plcf) ||
+        !ngx_http_profiler_read_member(held, plcf, self, &self) || self != plcf) {
         return 0;
     }
 
@@ -166,7 +166,7 @@ ngx_http_profiler_is_lua_timer(const prof_held *held, const void *pointer, prof_
 
     if (c != pointer || c == NULL || c->fd != (ngx_socket_t) -1 ||
         ngx_http_profiler_event(c, read_events)->closed ||
-        !ngx_http_profiler_read(held, &c->log->data, &data) || data != c) {
+        !ngx_http_profiler_read_member(held, c->log, data, &data) || data != c) {
         return 0;
     }
 
@@ -190,7 +190,7 @@ ngx_http_profiler_follow_log(const prof_held *held, const ngx_log_t *log, prof_w
     ngx_connection_t *c;
     void *data;
 
-    if (!ngx_http_profiler_read(held, &log->data, &data) ||
+    if (!ngx_http_profiler_read_member(held, log, data, &data) ||
         !ngx_http_profiler_read(held, data, &ctx)) {
         return ngx_http_profiler_unknown;
     }
@@ -231,7 +231,8 @@ ngx_http_profiler_follow_connection(const prof_held *held, ngx_connection_t *c, 
                                                              : ngx_http_profiler_unknown;
     }
 
-    if (c->listening != NULL && ngx_http_profiler_read(held, &c->listening->handler, &handler) &&
+    if (c->listening != NULL &&
+        ngx_http_profiler_read_member(held, c->listening, handler, &handler) &&
         handler != ngx_http_init_connection) {
         *work = (prof_work){.label = ngx_stream_profiler_label(c->listening)};
         return ngx_http_profiler_certain;
@@ -293,7 +294,7 @@ ngx_http_profiler_waker(const prof_held *held)
     struct epoll_event event;
 
     if (held->call_result > 0 && held->call_result <= (intptr_t) ngx_http_profiler_arrays.n &&
-        ngx_http_profiler_read(held, &list[turn++ % held->call_result], &event)) {
+        ngx_http_profiler_read_element(held, list, turn++ % held->call_result, &event)) {
         return ngx_http_profiler_connection_at((uintptr_t) event.data.ptr & ~(uintptr_t) 1);
     }
 #endif
@@ -349,7 +350,7 @@ ngx_http_profiler_find_task(const prof_held *held, prof_work *work)
     ngx_connection_t *c;
 
     return r != NULL && (ngx_http_profiler_read_request(held, r, work, &ctx) ||
-                         (ngx_http_profiler_read(held, &r->connection, &c) &&
+                         (ngx_http_profiler_read_member(held, r, connection, &c) &&
                           ngx_http_profiler_is_lua_timer(held, c, work)));
 }
 

@@ -87,7 +87,7 @@ ngx_stream_profiler_client(const prof_held *held, const void *session)
     ngx_connection_t *c;
 
     return prof_memory_holds((uintptr_t) s, NGX_STREAM_MODULE) &&
-                   ngx_http_profiler_read(held, &s->connection, &c)
+                   ngx_http_profiler_read_member(held, s, connection, &c)
                ? c
                : NULL;
 }

@@ -1,5 +1,6 @@
 #include "context/requests.h"
 
+#include "base/clock.h"
 #include "capture/captures.h"
 #include "capture/record.h"
 #include "context/labels.h"
@@ -21,6 +22,7 @@ static _Atomic prof_handle captures[PROF_SESSIONS];
 /* How many more are counted at once until the next delivery. */
 static _Atomic int allowance;
 static _Atomic uint32_t batched;
+static int64_t busy_until_ns;
 
 void prof_requests_count_in(unsigned index, prof_handle handle)
 {
@@ -65,8 +67,11 @@ void prof_requests_deliver(void)
             deliver(each);
         }
     }
-    /* A worker that stays busy goes on with batches. */
-    allowance = atomic_exchange(&batched, 0) < PROF_REQUEST_BATCH / 2 ? PROF_REQUEST_BATCH : 0;
+    /* A worker that stays busy goes on with batches, also if it syncs twice in a row. */
+    if (atomic_exchange(&batched, 0) >= PROF_REQUEST_BATCH / 2) {
+        busy_until_ns = prof_now() + PROF_SECOND / 2;
+    }
+    allowance = prof_now() < busy_until_ns ? 0 : PROF_REQUEST_BATCH;
 }
 
 PROF_SELDOM static void count_at_once(tally *wanted, prof_label label)
@@ -104,18 +109,32 @@ static inline void count(prof_label label)
     }
 }
 
+static inline void enter(prof_request *request, prof_label label)
+{
+    if (request->label != label) {
+        request->label = label;
+        count(label);
+    }
+}
+
+PROF_SELDOM static void resolve_and_enter(prof_request *request, uint64_t connection,
+                                          prof_label label)
+{
+    prof_pending_resolve(connection, label);
+    enter(request, label);
+}
+
+/* Every call is a tail call, so that the usual path saves no register. */
 void prof_request_enter(prof_request *request, uint64_t connection, prof_label label)
 {
     prof_label_set(label);
     if (connection != 0) {
         prof_label_remember(connection, label);
-        if (prof_pending_may_exist(connection)) {
-            prof_pending_resolve(connection, label);
-        }
     }
-    if (request->label != label) {
-        request->label = label;
-        count(label);
+    if (connection != 0 && prof_pending_may_exist(connection)) {
+        resolve_and_enter(request, connection, label);
+    } else {
+        enter(request, label);
     }
 }
 

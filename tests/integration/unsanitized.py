@@ -11,9 +11,10 @@ LEFT_OUT = {
     r"[\[-]worker[\]-]": "to save time: the worker MPM runs the same code of ours as event",
     r"test_browser\.py|test_console_|test_docs\.py": "to save time: other tests use these routes",
     r"scripts/test_php\.py": "PHP opens opcache with RTLD_DEEPBIND, which ASan refuses",
+    r"test_lua\.py::test_perf_events": "ASan's shadow memory takes page faults of its own",
     r"test_demo\.py": "it builds and starts servers of its own",
     r"test_a_crash_fails_the_test": "ASan reports the crash that it causes",
-    r"test_no_proc": "ASan reads its options and the address space from /proc",
+    r"test_no_proc|where_proc_hides_it.*tmpfs": "ASan reads its options and the address space from /proc",
     r"test_little_address_space|test_a_chroot": "ASan needs more address space, and /proc",
     r"test_every_route_works_with_every_allocator|test_a_fragmented": "ASan is the allocator",
     r"test_prefork_stops_while_its_children_are_in_malloc": (
