@@ -2,6 +2,8 @@
 
 #include "ngx_http_profiler.h"
 
+#include <sys/timerfd.h>
+
 
 #define NGX_HTTP_PROFILER_POLL_MS 50
 
@@ -10,8 +12,10 @@
 static prof_memory ngx_http_profiler_memory;
 
 static ngx_flag_t ngx_http_profiler_started;
-static ngx_flag_t ngx_http_profiler_is_woken;
-static ngx_event_t ngx_http_profiler_timer;
+static ngx_event_t ngx_http_profiler_timer; /* for a worker that polls */
+
+/* For the others. An entry in nginx's tree of timers would slow every request's own. */
+static int ngx_http_profiler_timer_fd = -1;
 
 /* During a reload, ngx_cycle is still the old one. */
 static ngx_log_t *ngx_http_profiler_cycle_log;
@@ -67,7 +71,19 @@ ngx_http_profiler_sync(ngx_event_t *ev)
 
     ngx_http_profiler_time_handlers(prof_handlers_are_timed);
 
-    if (!ngx_http_profiler_is_woken && (wait_ms < 0 || wait_ms > NGX_HTTP_PROFILER_POLL_MS)) {
+    if (ngx_http_profiler_timer_fd != -1) {
+        /* zero disarms it */
+        struct itimerspec due = {{0}, {0}};
+
+        if (wait_ms > 0) {
+            due.it_value = (struct timespec){wait_ms / 1000, wait_ms % 1000 * 1000000L};
+        }
+
+        (void) timerfd_settime(ngx_http_profiler_timer_fd, 0, &due, NULL);
+        return;
+    }
+
+    if (wait_ms < 0 || wait_ms > NGX_HTTP_PROFILER_POLL_MS) {
         wait_ms = NGX_HTTP_PROFILER_POLL_MS;
     }
 
@@ -76,10 +92,32 @@ ngx_http_profiler_sync(ngx_event_t *ev)
         ngx_del_timer(timer);
     }
 
-    if (wait_ms >= 0) {
-        timer->log = ngx_cycle->log;
-        ngx_add_timer(timer, (ngx_msec_t) wait_ms);
+    timer->log = ngx_cycle->log;
+    ngx_add_timer(timer, (ngx_msec_t) wait_ms);
+}
+
+
+/* Not with ngx_get_connection(), which would leave clients one connection fewer. */
+static ngx_flag_t
+ngx_http_profiler_sync_on(ngx_cycle_t *cycle, int fd)
+{
+    struct {
+        ngx_connection_t c;
+        ngx_event_t rev, wev;
+    } *watched = ngx_pcalloc(cycle->pool, sizeof(*watched));
+
+    if (watched == NULL) {
+        return 0;
     }
+
+    watched->c.fd = fd;
+    watched->c.read = &watched->rev;
+    watched->c.write = &watched->wev;
+    watched->c.log = watched->rev.log = watched->wev.log = cycle->log;
+    watched->rev.data = watched->wev.data = &watched->c;
+    watched->rev.handler = ngx_http_profiler_sync;
+
+    return ngx_add_event(&watched->rev, NGX_READ_EVENT, NGX_CLEAR_EVENT) == NGX_OK;
 }
 
 
@@ -87,23 +125,22 @@ ngx_http_profiler_sync(ngx_event_t *ev)
  * All workers share one eventfd and none reads it, which only edge-triggered events can bear.
  * Other workers poll. So does a single process, whose connections do not survive a reload.
  */
-static ngx_flag_t
+static void
 ngx_http_profiler_watch(ngx_cycle_t *cycle)
 {
-    /* not from ngx_get_connection(), which would leave clients one fewer */
-    static ngx_event_t rev = {.handler = ngx_http_profiler_sync}, wev;
-    static ngx_connection_t c = {.read = &rev, .write = &wev};
+    int fd;
 
     if (!(ngx_event_flags & NGX_USE_EPOLL_EVENT) || ngx_process != NGX_PROCESS_WORKER ||
-        ngx_http_profiler_memory.wake_fd == -1) {
-        return 0;
+        ngx_http_profiler_memory.wake_fd == -1 ||
+        !ngx_http_profiler_sync_on(cycle, ngx_http_profiler_memory.wake_fd)) {
+        return;
     }
 
-    c.fd = ngx_http_profiler_memory.wake_fd;
-    c.log = rev.log = wev.log = cycle->log;
-    rev.data = wev.data = &c;
+    fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
 
-    return ngx_add_event(&rev, NGX_READ_EVENT, NGX_CLEAR_EVENT) == NGX_OK;
+    if (fd != -1 && ngx_http_profiler_sync_on(cycle, fd)) {
+        ngx_http_profiler_timer_fd = fd;
+    }
 }
 
 
@@ -217,7 +254,7 @@ ngx_http_profiler_init_process(ngx_cycle_t *cycle)
     ngx_stream_profiler_name_listeners(cycle);
     ngx_http_profiler_name_worker();
 
-    ngx_http_profiler_is_woken = ngx_http_profiler_watch(cycle);
+    ngx_http_profiler_watch(cycle);
     ngx_http_profiler_timer.handler = ngx_http_profiler_sync;
     ngx_http_profiler_timer.cancelable = 1;
     ngx_http_profiler_timer.data = &no_connection;
