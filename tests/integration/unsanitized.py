@@ -14,7 +14,7 @@ LEFT_OUT = {
     r"test_lua\.py::test_perf_events": "ASan's shadow memory takes page faults of its own",
     r"test_demo\.py": "it builds and starts servers of its own",
     r"test_a_crash_fails_the_test": "ASan reports the crash that it causes",
-    r"test_no_proc|where_proc_hides_it.*tmpfs": "ASan reads its options and the address space from /proc",
+    r"test_no_proc|where_proc_hides_it.*tmpfs": "ASan reads its options and mappings from /proc",
     r"test_little_address_space|test_a_chroot": "ASan needs more address space, and /proc",
     r"test_every_route_works_with_every_allocator|test_a_fragmented": "ASan is the allocator",
     r"test_prefork_stops_while_its_children_are_in_malloc": (
