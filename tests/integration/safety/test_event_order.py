@@ -93,6 +93,9 @@ def test_handlers_run_in_the_same_order_as_without_the_module(serve, loop):
     for name, activity in ACTIVITIES.items():
         server = start_tracer(serve, loop)
         with activity(server) as result:
+            if loop in ("poll", "select"):
+                # Such a worker looks for captures every 50 ms, and must have for this to end.
+                server.profiler("profile", seconds=0.1)
             assert trace(server) == expected, name
 
     # /sched has timed them all the while, but for what the crowd left no room for.
