@@ -108,6 +108,7 @@ typedef uint64_t prof_label; /* a server and a location; 0 is neither */
 typedef struct {
     prof_label label;
     uint64_t connection; /* nonzero while the label is pending: see prof_label_set_pending */
+    const void *request; /* its id, or NULL: see prof_request_info */
 } prof_work;
 
 #define PROF_MAX_HELD 96
@@ -134,6 +135,96 @@ bool prof_held_read(const prof_held *held, const void *address, void *out, size_
 
 /* Whether `address`, which may be anything, holds `word`. It cannot fault. Signal-safe. */
 bool prof_memory_holds(uintptr_t address, uint32_t word);
+
+/*
+ * Requests in flight, for event=latency
+ *
+ * The core looks at every request in flight at random intervals, and is told of each end. An
+ * adapter only says what state a request is in. The core works out the rest, including the time
+ * that a request spends on the CPU, blocked in a call, or ready behind another.
+ */
+
+/* A main request, across its redirects and subrequests. Never one that the profiler answers. */
+typedef struct {
+    /*
+     * `label` is its location now, or the server alone while it has none. `request` is its id: any
+     * pointer that no other request in flight has, which the core never follows. It is the id that
+     * find_work gives, or that prof_request_attach is given.
+     */
+    prof_work work;
+    int64_t started_unix_ns; /* as the server keeps it; it must not change */
+    int64_t entered_unix_ns; /* if that is rounded or cached: CLOCK_REALTIME at a hook; or 0 */
+    int socket;              /* the client's, or -1; the core may ask it when data last arrived */
+    bool is_upgraded;        /* it became a tunnel, such as a WebSocket */
+} prof_request_info;
+
+#define PROF_MAX_STEPS 8
+
+/* One frame of a state. It shows as `text`, a space and `detail`, or as the name of `function`. */
+typedef struct {
+    const char *text;   /* "upstream"; NULL for a `function` */
+    const char *detail; /* "127.0.0.1:9000", not terminated; never text of the client's choosing */
+    size_t detail_length;
+    uintptr_t function; /* a handler that the adapter does not recognise */
+} prof_state_step;
+
+/* What a request is doing. Its text is borrowed until the visitor returns. */
+typedef struct {
+    size_t depth;
+    prof_state_step steps[PROF_MAX_STEPS]; /* outermost first: "upstream ...", "first byte" */
+
+    /* A suspended script, whose stack follows the steps: a lua_State. See scripts/runtime.h. */
+    uintptr_t script;
+
+    /*
+     * Without an event loop: the thread that serves it now, or 0. Then the core adds what that
+     * thread does, with its stack, and there need be no step.
+     */
+    int32_t thread;
+
+    /* In an event loop: what will make it ready. If the loop is late, the rest is not this state.
+     */
+    int awaited_fd;      /* or -1; the core may poll() it, which consumes nothing */
+    bool awaits_writing; /* or else reading */
+    int64_t due_in_ns;   /* until its timer, or 0 if it has none; negative if it is ready now */
+} prof_request_state;
+
+static inline void prof_state_init(prof_request_state *state)
+{
+    state->depth = 0;
+    state->script = 0;
+    state->thread = 0;
+    state->awaited_fd = -1;
+    state->awaits_writing = false;
+    state->due_in_ns = 0;
+}
+
+/* Appends `step` to `state`. If that is full, it replaces the innermost. */
+static inline void prof_state_add(prof_request_state *state, prof_state_step step)
+{
+    state->depth += state->depth < PROF_MAX_STEPS;
+    state->steps[state->depth - 1] = step;
+}
+
+/* Returns false when the slice has taken long enough. The request has been visited even so. */
+typedef bool prof_request_visitor(void *context, const prof_request_info *request,
+                                  const prof_request_state *state);
+
+/* A place in the list of requests, in the adapter's own terms. Both are 0 at the start. */
+typedef struct {
+    size_t index;   /* of a connection or a thread, say */
+    uint64_t inner; /* of a stream within it, say */
+} prof_request_cursor;
+
+/* True while event=latency records in this worker. It implies prof_labels_wanted. */
+extern PROF_INTERNAL volatile bool prof_latency_wanted;
+
+/*
+ * While prof_latency_wanted: says that `request` ends now, with the HTTP `status`. Call it once,
+ * from any thread, also for a request that began before the capture, and list the request no more.
+ * It neither blocks nor allocates.
+ */
+void prof_latency_end(const prof_request_info *request, int status);
 
 /* The server */
 
@@ -214,6 +305,17 @@ typedef struct {
     /* For an event loop: visits this worker's client connections. */
     void (*each_connection)(void (*visit)(void *context, const prof_connection *connection),
                             void *context);
+
+    /*
+     * Visits a slice of this worker's requests in flight, also those older than any capture, from
+     * `cursor` on, and moves that. Returns false if the list has ended. A slice ends when `visit`
+     * returns false, or after about 4,096 places that hold no request. Requests come and go between
+     * slices: one may be visited twice, but one that stays must not be missed.
+     *
+     * An event loop is asked from within prof_worker_sync, so no request changes meanwhile. Any
+     * other server is asked from a thread of the profiler's, while its own threads go on.
+     */
+    bool (*each_request)(prof_request_cursor *cursor, prof_request_visitor *visit, void *context);
 } prof_host;
 
 /* Tells the core about the server, for this process and those that it forks. */

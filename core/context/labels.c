@@ -37,7 +37,7 @@ prof_work prof_work_of(const prof_thread_state *thread)
     uint64_t connection = LOAD(thread->connection);
 
     return (prof_work){connection == 0 ? LOAD(thread->label) : prof_label_last_on(connection),
-                       connection};
+                       connection, LOAD(thread->request)};
 }
 
 void prof_label_move_pending(uint64_t from, uint64_t to)

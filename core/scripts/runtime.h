@@ -43,6 +43,12 @@ typedef struct {
     /* Optional. Runs after the last native frame, also if the walk stopped or could not start. */
     void (*finish)(prof_script_walk *walk);
 
+    /*
+     * Optional. Appends the frames of the suspended `script` of a prof_request_state, leaf first.
+     * It runs in the script's own thread, with no `visit` or `finish`.
+     */
+    void (*visit_suspended)(prof_script_walk *walk, uintptr_t script);
+
     /* Optional. Returns the top of the runtime's own native stack that holds `sp`, or 0. */
     uintptr_t (*find_stack_top)(prof_script_walk *walk, uintptr_t sp);
 

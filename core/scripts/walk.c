@@ -1,5 +1,6 @@
 #include "scripts/walk.h"
 
+#include "base/thread.h"
 #include "capture/records.h"
 
 #define SCOPE_SEPARATOR "::"
@@ -69,6 +70,19 @@ void prof_scripts_hook_init(prof_scripts_hook *scripts, prof_table *names, pid_t
         each->walk = (prof_script_walk){.state = each->state, .is_other_thread = is_other_thread};
         if (each->runtime->find_thread_state != NULL) {
             each->walk.thread_state = prof_runtimes_thread_state(i, thread);
+        }
+    }
+}
+
+void prof_scripts_walk_suspended(prof_table *names, uintptr_t script, prof_frame_list *out)
+{
+    prof_scripts_hook scripts;
+
+    prof_scripts_hook_init(&scripts, names, prof_thread_id(), false);
+    begin(&scripts.hook, out, &(prof_stack){0});
+    for (size_t i = 0; i < prof_runtimes.readable_count; i++) {
+        if (scripts.runtimes[i].runtime->visit_suspended != NULL) {
+            scripts.runtimes[i].runtime->visit_suspended(&scripts.runtimes[i].walk, script);
         }
     }
 }

@@ -30,4 +30,7 @@ struct prof_scripts_hook {
 void prof_scripts_hook_init(prof_scripts_hook *scripts, prof_table *names, pid_t thread,
                             bool is_other_thread);
 
+/* Appends the frames of a suspended `script` of the calling thread to `out`. */
+void prof_scripts_walk_suspended(prof_table *names, uintptr_t script, prof_frame_list *out);
+
 #endif
