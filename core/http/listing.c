@@ -71,6 +71,7 @@ void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof
         [PROF_KIND_PROFILE] = "profile",
         [PROF_KIND_SCRAPE] = "pprof",
         [PROF_KIND_STATS] = "stats",
+        [PROF_KIND_INCIDENT] = "incident",
     };
     uint64_t id = prof_handle_id(capture->handle);
     bool is_running = prof_capture_is_running(capture);

@@ -22,6 +22,7 @@ static const prof_route *const families[] = {
     prof_capture_routes,
     prof_history_routes,
     prof_recent_routes,
+    prof_incident_routes,
     prof_memory_routes,
     prof_status_routes,
     prof_metrics_routes,

@@ -46,6 +46,7 @@ extern const prof_route prof_openapi_routes[];
 extern const prof_route prof_capture_routes[];
 extern const prof_route prof_history_routes[];
 extern const prof_route prof_recent_routes[];
+extern const prof_route prof_incident_routes[];
 extern const prof_route prof_memory_routes[];
 extern const prof_route prof_status_routes[];
 extern const prof_route prof_stats_routes[];

@@ -47,6 +47,7 @@ typedef enum {
     PROF_KIND_STATS,           /* the same, for stats: never kept */
     PROF_KIND_SEGMENT,         /* ten seconds of the continuous CPU recording: never listed */
     PROF_KIND_CONTINUOUS_HEAP, /* the heap since start: never listed, and it has no deadline */
+    PROF_KIND_INCIDENT,        /* an incident's profile: never active, and kept apart */
     PROF_KIND_END,
 } prof_capture_kind;
 
@@ -125,6 +126,47 @@ typedef struct {
     _Atomic uint64_t words[5];
 } prof_name_cell;
 
+typedef enum {
+    PROF_INCIDENT_STALL,
+    PROF_INCIDENT_CPU,
+    PROF_INCIDENT_MEMORY,
+    PROF_INCIDENT_DEATH,
+    PROF_INCIDENT_RELOAD,
+    PROF_INCIDENT_START,
+    PROF_INCIDENT_KIND_END,
+} prof_incident_kind;
+
+enum {
+    PROF_INCIDENT_PROFILE,
+    PROF_INCIDENT_BASE,  /* the time before */
+    PROF_INCIDENT_OTHER, /* the CPU beside the heap, or the reverse */
+    PROF_INCIDENT_PROFILES,
+};
+
+/* No field refers to the region, so an incident can be saved and put back after a restart. */
+typedef struct {
+    uint64_t id;       /* from the same counter as the captures' */
+    uint32_t kind;     /* prof_incident_kind */
+    uint32_t revision; /* grows with each change, as when a repeat is folded into a closed one */
+    uint32_t is_open;  /* it still lasts, and its profiles may still grow */
+    uint32_t count;    /* 1, and the repeats */
+    int32_t pid;       /* or 0 */
+    int64_t started_unix_ns;
+    int64_t duration_ns;
+    int64_t last_unix_ns; /* its end, or that of its last repeat */
+    uint64_t cause;       /* a hash that its repeats share; need not be saved */
+    uint64_t profiles[PROF_INCIDENT_PROFILES]; /* ids of captures of PROF_KIND_INCIDENT, or 0 */
+    char server[128];                          /* empty if it has none */
+    char location[256];
+    char summary[320];
+} prof_incident;
+
+/* See capture/incidents.h. */
+typedef struct {
+    _Atomic uint64_t tag; /* a version above the writer's pid, which is 0 while nobody writes */
+    prof_incident incident;
+} prof_incident_cell;
+
 /* What the continuous CPU recording adds up for each label. */
 typedef enum {
     PROF_TOTAL_CPU,
@@ -165,6 +207,7 @@ typedef struct {
 
     prof_table dictionary;
     _Atomic uint32_t name_cells_used;
+    _Atomic uint32_t incident_cells_used;
     _Alignas(64) prof_statistics statistics;
 } prof_region_header;
 

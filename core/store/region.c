@@ -17,6 +17,8 @@
 
 #define NAMES_PART 8 /* of the region */
 #define WAITING_FOR_A_SLOT 16
+#define MOST_INCIDENTS 256
+#define CHUNKS_AN_INCIDENT 8
 
 /* Percent of the chunks that captures may take. */
 enum {
@@ -65,7 +67,11 @@ static prof_region_map measure(char *base, size_t size)
     size_t waiting = workers + worker_capacity * sizeof(prof_worker_slot);
     size_t waiting_capacity = WAITING_FOR_A_SLOT * worker_capacity;
     size_t owners = waiting + waiting_capacity * sizeof(int32_t);
-    size_t names = round_up(owners + most_chunks * sizeof(uint16_t), 64);
+    size_t incidents = round_up(owners + most_chunks * sizeof(uint16_t), 64);
+    size_t incident_capacity = most_chunks / CHUNKS_AN_INCIDENT < MOST_INCIDENTS
+                                   ? most_chunks / CHUNKS_AN_INCIDENT
+                                   : MOST_INCIDENTS;
+    size_t names = round_up(incidents + incident_capacity * sizeof(prof_incident_cell), 64);
     size_t chunks = round_up(names + size / NAMES_PART, PROF_CHUNK_SIZE);
     uint32_t chunk_count = (uint32_t)((size - chunks - SPARE_BYTES) / PROF_CHUNK_SIZE);
 
@@ -75,6 +81,8 @@ static prof_region_map measure(char *base, size_t size)
         .workers = (void *)(base + workers),
         .chunk_owners = (void *)(base + owners),
         .waiting = (void *)(base + waiting),
+        .incidents = (void *)(base + incidents),
+        .incident_capacity = (uint32_t)incident_capacity,
         .names = (void *)(base + names),
         .chunks = base + chunks,
         .name_capacity = (uint32_t)((chunks - names) / sizeof(prof_name_cell)),

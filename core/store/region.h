@@ -6,7 +6,8 @@
  * it is trusted: each offset is checked against this process's own copy of the geometry, and each
  * loop is bounded. Garbage can spoil a profile but not the server.
  *
- *     header | capture slots | worker slots | waiting workers | chunk owners | names | chunks...
+ *     header | capture slots | worker slots | waiting workers | chunk owners | incidents | names |
+ *     chunks...
  */
 #ifndef PROF_STORE_REGION_H
 #define PROF_STORE_REGION_H
@@ -39,8 +40,10 @@ typedef struct {
     prof_worker_slot *workers;
     _Atomic int32_t *waiting; /* the pids of workers that have no slot */
     _Atomic uint16_t *chunk_owners;
+    prof_incident_cell *incidents;
     prof_name_cell *names;
     char *chunks;
+    uint32_t incident_capacity;
     uint32_t name_capacity;
     uint32_t waiting_capacity;
     uint32_t worker_capacity;

@@ -1,0 +1,160 @@
+/* /incidents, as text or JSON. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/parse.h"
+#include "base/text.h"
+#include "capture/incidents.h"
+#include "http/exchange.h"
+#include "render/quantity.h"
+
+static int oldest_first(const void *left, const void *right)
+{
+    const prof_incident *a = left;
+    const prof_incident *b = right;
+
+    if (a->started_unix_ns != b->started_unix_ns) {
+        return a->started_unix_ns > b->started_unix_ns ? 1 : -1;
+    }
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+static void list_incidents(prof_buffer *list, const prof_params *params)
+{
+    int64_t until =
+        prof_params_have(params, PROF_PARAM(UNTIL)) ? params->until_unix_ns : PROF_NEVER;
+    prof_incident each;
+
+    for (uint32_t at = 0; prof_incidents_next(&at, &each);) {
+        if (each.started_unix_ns < until &&
+            (each.is_open || each.last_unix_ns >= params->from_unix_ns)) {
+            prof_buffer_append(list, &each, sizeof(each));
+        }
+    }
+    if (list->length > 0) {
+        qsort(list->data, PROF_ITEM_COUNT(list, prof_incident), sizeof(each), oldest_first);
+    }
+}
+
+static void add_json(prof_json object, const prof_incident *incident, const char *base_url)
+{
+    static const char *const profiles[PROF_INCIDENT_PROFILES] = {"profile", "base_profile",
+                                                                 "other_profile"};
+
+    prof_json_integer(object, "id", (int64_t)incident->id);
+    prof_json_text(object, "kind", prof_incident_kind_names[incident->kind]);
+    prof_json_text(object, "started", prof_format_time(incident->started_unix_ns).text);
+    prof_json_seconds(object, "duration_seconds", incident->duration_ns);
+    prof_json_seconds(object, "from", incident->started_unix_ns);
+    prof_json_seconds(object, "until", incident->last_unix_ns);
+    prof_json_bool(object, "ongoing", incident->is_open);
+    prof_json_integer(object, "count", incident->count);
+    if (incident->pid != 0) {
+        prof_json_integer(object, "pid", incident->pid);
+    } else {
+        prof_json_text(object, "pid", NULL);
+    }
+    prof_json_text(object, "server", incident->server[0] != '\0' ? incident->server : NULL);
+    prof_json_text(object, "location", incident->location[0] != '\0' ? incident->location : NULL);
+    prof_json_text(object, "summary", incident->summary);
+    for (size_t i = 0; i < PROF_INCIDENT_PROFILES; i++) {
+        if (incident->profiles[i] != 0) {
+            prof_json_printf(object, profiles[i], "%s/profiles/%" PRIu64, base_url,
+                             incident->profiles[i]);
+        } else {
+            prof_json_text(object, profiles[i], NULL);
+        }
+    }
+}
+
+static void add_column(prof_buffer *out, const char *text)
+{
+    prof_buffer_puts(out, text[0] != '\0' ? "  " : "");
+    prof_text_clean(out, text, strlen(text));
+}
+
+static void add_line(prof_buffer *out, const prof_incident *incident, const char *base_url)
+{
+    static const char *const leads[PROF_INCIDENT_PROFILES] = {"", "before: ", "also: "};
+
+    prof_buffer_printf(out, "%s  %-6s", prof_format_time(incident->started_unix_ns).text,
+                       prof_incident_kind_names[incident->kind]);
+    if (incident->duration_ns > 0) {
+        prof_buffer_printf(out, "  %s%s",
+                           prof_quantity_of(incident->duration_ns, PROF_UNIT_NANOSECONDS).text,
+                           incident->is_open ? " so far" : "");
+    }
+    if (incident->pid != 0) {
+        prof_buffer_printf(out, "  pid %d", (int)incident->pid);
+    }
+    add_column(out, incident->location);
+    add_column(out, incident->summary);
+    if (incident->count > 1) {
+        prof_buffer_printf(out, "  (%" PRIu32 " times, until %s)", incident->count,
+                           prof_format_time(incident->last_unix_ns).text);
+    }
+    for (size_t i = 0; i < PROF_INCIDENT_PROFILES; i++) {
+        if (incident->profiles[i] != 0) {
+            prof_buffer_printf(out, "  %s%s/profiles/%" PRIu64, leads[i], base_url,
+                               incident->profiles[i]);
+        }
+    }
+    prof_buffer_putc(out, '\n');
+}
+
+static bool write_incidents(prof_exchange *exchange)
+{
+    const char *base_url = prof_buffer_text(&exchange->base_url);
+
+    list_incidents(&exchange->state, &exchange->params);
+    exchange->out.failed |= exchange->state.failed;
+    const prof_incident *all = PROF_ITEMS(&exchange->state, prof_incident);
+    size_t count = PROF_ITEM_COUNT(&exchange->state, prof_incident);
+
+    if (exchange->format == PROF_FORMAT_JSON) {
+        prof_json document = prof_json_begin(&exchange->out);
+        prof_json array = prof_json_array(document, "incidents");
+        for (size_t i = 0; i < count; i++) {
+            add_json(prof_json_object(array, NULL), &all[i], base_url);
+        }
+        return prof_respond_json(exchange, document);
+    }
+    for (size_t i = 0; i < count; i++) {
+        add_line(&exchange->out, &all[i], base_url);
+    }
+    prof_buffer_puts(&exchange->out, count == 0 ? "No incident in that time.\n" : "");
+    return prof_respond(exchange, PROF_TYPE_TEXT);
+}
+
+static bool incidents(prof_exchange *exchange)
+{
+    const prof_params *params = &exchange->params;
+
+    if (exchange->format != PROF_FORMAT_JSON && exchange->format != PROF_FORMAT_TEXT) {
+        prof_fail(&exchange->error, PROF_BAD_PARAMETER, "/incidents has no format \"%s\"",
+                  prof_formats[exchange->format].name);
+        return prof_hint(&exchange->error, "Here, format accepts: json, text.");
+    }
+    if (prof_params_have(params, PROF_PARAM(UNTIL)) &&
+        params->from_unix_ns >= params->until_unix_ns) {
+        prof_fail(&exchange->error, PROF_BAD_PARAMETER, "from is not before until");
+        return prof_hint(&exchange->error, "Swap them; Unix time is in seconds.");
+    }
+    return prof_exchange_offload(exchange, write_incidents);
+}
+
+const prof_route prof_incident_routes[] = {
+    {
+        .path = "/incidents",
+        .methods = PROF_GET,
+        .params = PROF_PARAM(FORMAT) | PROF_PARAM(FROM) | PROF_PARAM(UNTIL),
+        .handle = incidents,
+        .content_type = PROF_TYPE_TEXT,
+        .default_format = PROF_FORMAT_TEXT,
+        .summary = "Stalls, rises of CPU and memory, deaths, reloads and starts, as text or json.",
+        .example_response = "2026-01-01T03:00:07Z  stall   3.01 s  pid 101  /report  pipe in fread",
+    },
+    {0},
+};
