@@ -59,6 +59,7 @@ typedef struct {
     int64_t max_duration_ns;
     const char *symbol_path; /* borrowed from the server's configuration, or NULL */
     unsigned continuous;     /* a bit for each event */
+    int64_t stall_ns;        /* 0 if stalls are not watched for */
     int64_t read_unix_ns;    /* when the server began to read it, and so its scripts */
     const prof_name *names;
 } prof_config;
@@ -78,6 +79,7 @@ typedef enum {
     PROF_DIRECTIVE_MAX_DURATION,
     PROF_DIRECTIVE_SYMBOL_PATH,
     PROF_DIRECTIVE_CONTINUOUS,
+    PROF_DIRECTIVE_STALL,
     PROF_DIRECTIVE_END,
 } prof_directive;
 

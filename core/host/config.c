@@ -27,6 +27,9 @@ const struct prof_directive_info prof_directives[PROF_DIRECTIVE_END] = {
     [PROF_DIRECTIVE_CONTINUOUS] = {"profiler_continuous",
                                    .help = "what to record from the start: cpu, heap or both",
                                    .is_list = true},
+    [PROF_DIRECTIVE_STALL] = {"profiler_stall",
+                              .help =
+                                  "how long a request is held to be an incident, such as 250ms"},
 };
 
 const char *prof_missing_library(void)
@@ -86,6 +89,15 @@ const char *prof_config_set(prof_config *config, prof_directive directive, const
         break;
     case PROF_DIRECTIVE_CONTINUOUS:
         return set_continuous(config, value, count);
+    case PROF_DIRECTIVE_STALL:
+        if (strcasecmp(value, "off") == 0) {
+            number = 0;
+        } else if (!prof_parse_duration(value, &number) || number < 50 * PROF_MILLISECOND ||
+                   number > HOUR) {
+            return "a time from 50ms to 1h, such as 250ms or 2s, or off";
+        }
+        config->stall_ns = number;
+        break;
     default:
         break;
     }

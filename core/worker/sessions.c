@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "capture/captures.h"
 #include "capture/participants.h"
 #include "capture/record.h"
@@ -12,12 +13,16 @@
 #include "profiler.h"
 #include "sampling/signals.h"
 #include "scripts/runtimes.h"
+#include "stats/draining.h"
+#include "stats/processes.h"
 #include "stats/stats.h"
 #include "store/workers.h"
+#include "unwind/unwind.h"
 #include "worker/continuous.h"
 #include "worker/engines.h"
 
 #define TICK PROF_SECOND
+#define JOIN_RETRY PROF_SECOND
 #define RETRY_SOON PROF_MILLISECOND
 
 volatile bool prof_labels_wanted;
@@ -202,6 +207,22 @@ int64_t prof_sessions_sync(bool in_signal_handler)
     synced_until_ns = next;
     atomic_flag_clear(&changing);
     return next;
+}
+
+PROF_OWN_WORK int64_t prof_sessions_maintain(void)
+{
+    if (prof_self.slot == NULL && prof_self.is_waiting &&
+        !(prof_region_is_intact() && prof_workers_join())) {
+        return prof_now() + JOIN_RETRY;
+    }
+    prof_own_work_begin();
+    prof_unwind_refresh();
+    int64_t next = prof_sessions_sync(false);
+    prof_continuous_maintain();
+    int64_t next_report = prof_draining_sync();
+    prof_census_sync();
+    prof_own_work_end();
+    return next < next_report ? next : next_report;
 }
 
 bool prof_sessions_are_stale(void)

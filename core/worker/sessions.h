@@ -16,6 +16,9 @@
  */
 int64_t prof_sessions_sync(bool in_signal_handler);
 
+/* Syncs outside a signal handler, with the upkeep that goes with that. Returns the same. */
+int64_t prof_sessions_maintain(void);
+
 /* Tells whether prof_sessions_sync would have anything to do in a signal handler. */
 bool prof_sessions_are_stale(void);
 

@@ -174,7 +174,7 @@ bool prof_finish_capture(prof_capture *capture, int64_t deadline_ns, bool seldom
     if (prof_capture_is_settled(capture)) {
         /* An event loop that was blocked may get here before it has ended its own session. */
         if (prof_process.host.has_event_loop && prof_sessions_are_stale()) {
-            prof_worker_sync();
+            prof_sessions_maintain();
         }
         *wait_ns = 0;
         return true;

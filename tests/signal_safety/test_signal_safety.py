@@ -41,7 +41,7 @@ NEVER_TAKEN = {
     # A handler starts no snapshot of stats: see is_signal_safe there, and test_sessions.c.
     ("worker/sessions.c:take_snapshot", "stats/memory.c:prof_stats_snapshot"),
     # Only in nginx, which does not exit from a handler.
-    ("worker/worker.c:prof_worker_stop", "worker/sessions.c:prof_sessions_close"),
+    ("life/worker.c:prof_worker_stop", "worker/sessions.c:prof_sessions_close"),
     # Once in a thread's life, from the server's own code. It registers a destructor.
     ("context/threads.c:prof_serving_announce", "context/threads.c:publish_own_state"),
 }
@@ -155,7 +155,7 @@ def test_the_search_goes_through_the_engines_and_the_unwinder(graph):
         "stats/throttling.c:read_limit",
         "store/dictionary.c:prof_dictionary_add_object",
         "unwind/stack.c:probe",
-        "worker/worker.c:prof_worker_stop",
+        "life/worker.c:prof_worker_stop",
     } <= reached
 
 

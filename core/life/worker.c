@@ -14,7 +14,6 @@
 #include "sampling/signals.h"
 #include "scripts/runtimes.h"
 #include "stats/draining.h"
-#include "stats/processes.h"
 #include "store/dictionary.h"
 #include "store/names.h"
 #include "store/workers.h"
@@ -26,7 +25,6 @@
 #define WATCH_PERIOD (100 * PROF_MILLISECOND)
 #define WATCH_VALUE 0
 
-#define JOIN_RETRY PROF_SECOND
 #define HANDLER_STACK_NEED 12288
 #define HELPER_STACK_SIZE ((size_t)512 * 1024)
 #define EXIT_PATIENCE_MS 500
@@ -75,20 +73,10 @@ static void on_overflow(int number, siginfo_t *info, void *context)
     errno = saved_errno;
 }
 
-PROF_OWN_WORK static int64_t sync_sessions(void)
+/* Does all that is due in the event loop or the helper thread. Returns when to call it again. */
+static int64_t sync_worker(void)
 {
-    if (prof_self.slot == NULL && prof_self.is_waiting &&
-        !(prof_region_is_intact() && prof_workers_join())) {
-        return prof_now() + JOIN_RETRY;
-    }
-    prof_own_work_begin();
-    prof_unwind_refresh();
-    int64_t next = prof_sessions_sync(false);
-    prof_continuous_maintain();
-    int64_t next_report = prof_draining_sync();
-    prof_census_sync();
-    prof_own_work_end();
-    return next < next_report ? next : next_report;
+    return prof_sessions_maintain();
 }
 
 static void pause_briefly(void)
@@ -106,7 +94,7 @@ static void *run_helper(void *probe)
 
     while (!is_exiting) {
         uint32_t version = prof_region.header->version;
-        prof_region_wait(version, sync_sessions());
+        prof_region_wait(version, sync_worker());
     }
     while (!prof_sessions_close()) {
         pause_briefly();
@@ -150,7 +138,7 @@ void prof_worker_reconfigure(const prof_config *config)
 static void start_helper(void)
 {
     /* A child that is born during a capture must not serve before it has joined. */
-    sync_sessions();
+    sync_worker();
     helper_is_running = true;
     void *probe = prof_alloc(1, PROBE_SIZE);
     if (!prof_thread_spawn(run_helper, probe, HELPER_STACK_SIZE)) {
@@ -211,7 +199,7 @@ PROF_OWN_WORK void prof_worker_start(const prof_memory *memory, const prof_confi
 
 int prof_worker_sync(void)
 {
-    int64_t next = sync_sessions();
+    int64_t next = sync_worker();
     if (next == PROF_NEVER) {
         return -1;
     }
