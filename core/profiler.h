@@ -53,6 +53,9 @@ typedef struct prof_name {
     const struct prof_name *next;
 } prof_name;
 
+#define PROF_MAX_LABELS 4
+#define PROF_MAX_LABEL_NAME 23
+
 typedef struct {
     size_t memory;
     unsigned history;
@@ -62,6 +65,10 @@ typedef struct {
     int64_t stall_ns;        /* 0 if stalls are not watched for */
     int64_t read_unix_ns;    /* when the server began to read it, and so its scripts */
     const prof_name *names;
+
+    /* The names of the operator's labels. The adapter keeps what gives their values. */
+    size_t label_count;
+    char labels[PROF_MAX_LABELS][PROF_MAX_LABEL_NAME + 1];
 } prof_config;
 
 /* Lists `name`, once, as part of `config`, so that its metrics go on across the reload. */
@@ -111,6 +118,7 @@ typedef struct {
     prof_label label;
     uint64_t connection; /* nonzero while the label is pending: see prof_label_set_pending */
     const void *request; /* its id, or NULL: see prof_request_info */
+    uint64_t serial;     /* of that request, if it has tags; the core fills it in */
 } prof_work;
 
 #define PROF_MAX_HELD 96
@@ -137,6 +145,60 @@ bool prof_held_read(const prof_held *held, const void *address, void *out, size_
 
 /* Whether `address`, which may be anything, holds `word`. It cannot fault. Signal-safe. */
 bool prof_memory_holds(uintptr_t address, uint32_t word);
+
+/*
+ * Tags: the values that the operator's labels have for one request
+ *
+ * A sample gets those that can be read without running the server's code. When a request that was
+ * sampled ends, they are all evaluated, and its samples move to the result.
+ */
+
+#define PROF_MAX_TAG_TEXT 128
+
+typedef enum {
+    PROF_TAG_WHOLE,
+    PROF_TAG_CUT,
+    PROF_TAG_UNREAD, /* it is known only when the request ends */
+    PROF_TAG_FOLDED, /* the capture had no room for it */
+} prof_tag_state;
+
+typedef struct {
+    char name[PROF_MAX_LABEL_NAME + 1];
+    uint8_t state; /* prof_tag_state */
+    uint8_t length;
+    char text[PROF_MAX_TAG_TEXT]; /* any bytes */
+} prof_tag;
+
+typedef struct {
+    size_t count;
+    prof_tag items[PROF_MAX_LABELS]; /* in the order of the configuration */
+} prof_tags;
+
+/* Adds `length` bytes to the value of `tag`, as far as they fit. Signal-safe. */
+void prof_tag_append(prof_tag *tag, const void *bytes, size_t length);
+
+/* The same for `text` that may be invalid. A `length` of SIZE_MAX stands for "up to its NUL". */
+void prof_tag_append_held(prof_tag *tag, const prof_held *held, const void *text, size_t length);
+
+static inline void prof_tag_set_unread(prof_tag *tag)
+{
+    tag->state = PROF_TAG_UNREAD;
+    tag->length = 0;
+}
+
+/* Returns the serial of the request `id`, which tells it from earlier ones at the same address. */
+static inline uint64_t prof_request_serial(const void *id, uint64_t start)
+{
+    /* Its top bits differ from those of any connection's number. */
+    return ((uintptr_t)id ^ start * 0x9e3779b97f4a7c15U) >> 2 | UINT64_C(1) << 62;
+}
+
+/* While prof_labels_wanted: gives the pending samples of `connection` to the request `serial`. */
+void prof_tags_claim(uint64_t connection, uint64_t serial);
+
+/* Likewise: ends `request`, after its access log and prof_request_end. It may call evaluate_tags.
+ */
+void prof_tags_end(const void *request, uint64_t serial);
 
 /*
  * Requests in flight, for event=latency
@@ -297,6 +359,15 @@ typedef struct {
      * Returns whether the stack holds any connection or request.
      */
     bool (*find_work)(const prof_held *held, prof_work *work);
+
+    /*
+     * Appends to each of `tags` its value for `request`, or sets it unread. `request` may be stale,
+     * so it reads only through `held`, and must be signal-safe. Returns the serial, or 0 if stale.
+     */
+    uint64_t (*peek_tags)(const prof_held *held, const void *request, prof_tags *tags);
+
+    /* The same for every value, in the thread that ends `request`. It must leave no trace in it. */
+    void (*evaluate_tags)(const void *request, prof_tags *tags);
 
     /* Calls prof_name_function for the server's tables. Called before the first profile. */
     void (*name_functions)(void);

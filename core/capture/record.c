@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "capture/segments.h"
+#include "capture/tags.h"
 #include "store/names.h"
 #include "store/workers.h"
 
@@ -22,7 +23,8 @@ static prof_ref charge(prof_ref sample, int64_t count, int64_t value)
     return sample;
 }
 
-static prof_ref put_sample(prof_capture *capture, const prof_sample_key *key)
+static prof_ref put_sample(prof_capture *capture, prof_sample_key *key, const prof_tags *tags,
+                           int64_t weight)
 {
     prof_record_spec spec = {
         .kind = PROF_RECORD_SAMPLE,
@@ -34,7 +36,8 @@ static prof_ref put_sample(prof_capture *capture, const prof_sample_key *key)
     if (prof_capture_is_continuous_heap(capture)) {
         prof_names_hold_for_heap(key->label, capture->handle);
     }
-    return prof_table_put(&capture->table, &spec);
+    return tags != NULL && tags->count > 0 ? prof_tags_put_sample(capture, &spec, key, tags, weight)
+                                           : prof_table_put(&capture->table, &spec);
 }
 
 static prof_ref put_stack(prof_capture *capture, const prof_observation *seen, prof_sample_key key)
@@ -51,7 +54,7 @@ static prof_ref put_stack(prof_capture *capture, const prof_observation *seen, p
             return 0;
         }
     }
-    return put_sample(capture, &key);
+    return put_sample(capture, &key, seen->tags, seen->value);
 }
 
 static prof_ref record(prof_capture *capture, const prof_observation *seen, bool counts_frees)
@@ -66,7 +69,7 @@ static prof_ref record(prof_capture *capture, const prof_observation *seen, bool
 
     if (sample == 0) {
         add(&prof_region.header->statistics.lost_samples, seen->value != 0);
-        sample = put_sample(capture, &lost);
+        sample = put_sample(capture, &lost, seen->tags, 0);
     }
     if (charge(sample, seen->count, seen->value) == 0) {
         add(&capture->lost_count, seen->count);
@@ -112,16 +115,17 @@ static bool read_key(prof_ref sample, prof_record *scratch, prof_sample_key *key
     return true;
 }
 
-bool prof_record_recall(prof_ref sample, prof_frame frames[PROF_MAX_DEPTH], prof_observation *seen)
+bool prof_record_recall(prof_ref sample, prof_frame frames[PROF_MAX_DEPTH], prof_tags *tags,
+                        prof_observation *seen)
 {
     prof_record scratch;
     prof_sample_key key;
 
-    if (!read_key(sample, &scratch, &key)) {
+    if (!read_key(sample, &scratch, &key) || !prof_tags_get(key.tags, &scratch, tags)) {
         return false;
     }
     frames[0] = key.leaf;
-    *seen = (prof_observation){.frames = frames, .depth = 1, .label = key.label};
+    *seen = (prof_observation){.frames = frames, .depth = 1, .label = key.label, .tags = tags};
     if (key.callers == 0) {
         return true;
     }
@@ -152,8 +156,7 @@ void prof_record_adopt(prof_capture *capture, prof_frame *frames, size_t depth)
     }
 }
 
-prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t label, int64_t count,
-                             int64_t value)
+prof_ref prof_record_with_label(prof_capture *capture, prof_ref sample, uint64_t label)
 {
     prof_record scratch;
     prof_sample_key key;
@@ -162,12 +165,25 @@ prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t la
         return sample;
     }
     key.label = label;
-    prof_ref moved = put_sample(capture, &key);
-    if (moved == sample || charge(moved, count, value) == 0) {
-        return sample;
+    prof_ref other = put_sample(capture, &key, NULL, 0);
+    return other != 0 ? other : sample;
+}
+
+prof_ref prof_record_with_tags(prof_capture *capture, prof_ref sample, const prof_tags *tags,
+                               int64_t weight)
+{
+    prof_record scratch;
+    prof_sample_key key;
+    prof_ref other = read_key(sample, &scratch, &key) ? put_sample(capture, &key, tags, weight) : 0;
+
+    return other != 0 ? other : sample;
+}
+
+void prof_record_move(prof_ref from, prof_ref to, int64_t count, int64_t value)
+{
+    if (from != to && charge(to, count, value) != 0) {
+        charge(from, -count, -value);
     }
-    charge(sample, -count, -value);
-    return moved;
 }
 
 static prof_counter *requests_of(prof_capture *capture, uint64_t label, int64_t pid)

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "capture/records.h"
+#include "profiler.h"
 
 typedef struct {
     const prof_frame *frames; /* leaf first; at least one */
@@ -13,6 +14,7 @@ typedef struct {
     pid_t thread; /* 0 if unknown */
     int64_t count;
     int64_t value;
+    const prof_tags *tags; /* or NULL */
 } prof_observation;
 
 /*
@@ -21,9 +23,13 @@ typedef struct {
  */
 prof_ref prof_record_sample(prof_capture *capture, const prof_observation *seen);
 
-/* Moves an amount to the same stack under another label. Returns the record that now has it. */
-prof_ref prof_record_relabel(prof_capture *capture, prof_ref sample, uint64_t label, int64_t count,
-                             int64_t value);
+/* Return the record that differs from `sample` only in `label`, or in `tags`; or else `sample`. */
+prof_ref prof_record_with_label(prof_capture *capture, prof_ref sample, uint64_t label);
+prof_ref prof_record_with_tags(prof_capture *capture, prof_ref sample, const prof_tags *tags,
+                               int64_t weight);
+
+/* Moves an amount from the record `from` to the record `to`. */
+void prof_record_move(prof_ref from, prof_ref to, int64_t count, int64_t value);
 
 /*
  * Records as prof_record_sample does, for event=heap, where frees are recorded too. The continuous
@@ -41,8 +47,9 @@ static inline bool prof_capture_is_continuous_heap(const prof_capture *capture)
     return capture->settings.kind == PROF_KIND_CONTINUOUS_HEAP;
 }
 
-/* Reads the stack and label of `sample` into `seen`, which borrows `frames` and has no amounts. */
-bool prof_record_recall(prof_ref sample, prof_frame frames[PROF_MAX_DEPTH], prof_observation *seen);
+/* Reads all but the amounts of `sample` into `seen`, which borrows `frames` and `tags`. */
+bool prof_record_recall(prof_ref sample, prof_frame frames[PROF_MAX_DEPTH], prof_tags *tags,
+                        prof_observation *seen);
 
 /* Makes the script frames among `frames`, which are another capture's, refer to `capture`. */
 void prof_record_adopt(prof_capture *capture, prof_frame *frames, size_t depth);

@@ -18,6 +18,15 @@ typedef struct {
     char text[PROF_MAX_LANGUAGE + 1 + PROF_MAX_SCRIPT_PATH + 1 + 2 * (PROF_MAX_SCRIPT_NAME + 2)];
 } prof_script_key;
 
+/* PROF_RECORD_TAG: the key is a prof_tag, up to the end of its text. */
+enum {
+    PROF_TAG_WEIGHT,
+    PROF_TAG_BYTES, /* of the records that it has got since room became scarce */
+    PROF_TAG_VALUES,
+};
+
+/* PROF_RECORD_TAGS: the key is the prof_ref of each of a request's tags. */
+
 /* PROF_RECORD_SAMPLE */
 typedef struct {
     prof_frame leaf;
@@ -25,7 +34,8 @@ typedef struct {
     prof_ref callers;
     int32_t pid;
     int32_t thread;
-    uint32_t counts_frees; /* 1 if it has all PROF_HEAP_SAMPLE_VALUES */
+    uint32_t counts_frees : 1; /* it has all PROF_HEAP_SAMPLE_VALUES */
+    uint32_t tags : 31;        /* a prof_ref, which has no more bits in the largest region; or 0 */
 } prof_sample_key;
 
 enum {

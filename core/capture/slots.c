@@ -50,6 +50,8 @@ prof_capture *prof_slot_claim(uint32_t first_slot, uint32_t chunk_quota)
         capture->participants = 0;
         capture->lost_count = 0;
         capture->lost_value = 0;
+        capture->tag_weight = 0;
+        capture->tag_bytes = 0;
         capture->lost_requests = 0;
         capture->longest_period = 0;
         return capture;

@@ -37,7 +37,7 @@ prof_work prof_work_of(const prof_thread_state *thread)
     uint64_t connection = LOAD(thread->connection);
 
     return (prof_work){connection == 0 ? LOAD(thread->label) : prof_label_last_on(connection),
-                       connection, LOAD(thread->request)};
+                       connection, LOAD(thread->request), 0};
 }
 
 void prof_label_move_pending(uint64_t from, uint64_t to)

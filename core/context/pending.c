@@ -50,7 +50,8 @@ static bool merge(uint64_t connection, const prof_pending_sample *sample)
     for (int i = 0; i < MERGE_REACH && each != NULL && !is_merged; i++) {
         if (hold(each, connection)) {
             is_merged = each->sample.capture == sample->capture &&
-                        each->sample.sample == sample->sample && each->sample.move == NULL;
+                        each->sample.sample == sample->sample &&
+                        each->sample.serial == sample->serial && each->sample.move == NULL;
             if (is_merged) {
                 each->sample.count += sample->count;
                 each->sample.value += sample->value;
@@ -82,23 +83,60 @@ void prof_pending_add(uint64_t connection, const prof_pending_sample *sample)
     }
 }
 
-static void move(prof_pending_sample *pending, prof_label label)
+void prof_pending_keep(const prof_work *work, prof_pending_sample *sample)
+{
+    sample->serial = work->serial;
+    if (sample->sample != 0 && (work->connection != 0 || work->serial != 0)) {
+        prof_pending_add(work->connection != 0 ? work->connection : work->serial, sample);
+    }
+}
+
+void prof_pending_claim(uint64_t connection, uint64_t serial)
+{
+    entry *each = entry_at(*bucket_of(connection));
+
+    for (int i = 0; i < RING && each != NULL; i++, each = entry_at(each->older)) {
+        if (hold(each, connection)) {
+            each->sample.serial = each->sample.serial != 0 ? each->sample.serial : serial;
+            each->connection = connection;
+        }
+    }
+}
+
+bool prof_pending_exists(uint64_t serial)
+{
+    entry *each = entry_at(*bucket_of(serial));
+
+    for (int i = 0; i < RING && each != NULL; i++, each = entry_at(each->older)) {
+        if (each->connection == serial) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Moves `pending` to `tags`, or to `label` if that is NULL. */
+static void move(prof_pending_sample *pending, prof_label label, const prof_tags *tags)
 {
     prof_capture *capture = prof_capture_pin_running(pending->capture);
 
     if (capture != NULL) {
+        prof_ref to = tags != NULL
+                          ? prof_record_with_tags(capture, pending->sample, tags, pending->value)
+                          : prof_record_with_label(capture, pending->sample, label);
+
         if (pending->move != NULL) {
-            pending->move(capture, pending, label);
+            pending->move(capture, pending, to);
         } else {
-            pending->sample = prof_record_relabel(capture, pending->sample, label, pending->count,
-                                                  pending->value);
+            prof_record_move(pending->sample, to, pending->count, pending->value);
         }
+        pending->sample = to;
     }
     prof_capture_unpin(capture);
 }
 
-/* `to` is 0 if `label` is final. */
-static void take_all(uint64_t from, uint64_t to, prof_label label)
+/* `to` is 0 if `label` or `tags` are final. */
+static void take_all(uint64_t from, uint64_t to, prof_label label, const prof_tags *tags)
 {
     uint32_t newest = *bucket_of(from);
     uint32_t newest_left = 0;
@@ -112,10 +150,12 @@ static void take_all(uint64_t from, uint64_t to, prof_label label)
 
             each->connection = 0;
             if (to == 0 || (label != 0 && pending.move == NULL)) {
-                move(&pending, label);
+                move(&pending, label, tags);
             }
             if (to != 0) {
                 prof_pending_add(to, &pending);
+            } else if (tags == NULL && pending.serial != 0) {
+                prof_pending_add(pending.serial, &pending);
             }
         } else if (newest_left == 0 && each->connection != 0) {
             newest_left = each->number;
@@ -127,10 +167,15 @@ static void take_all(uint64_t from, uint64_t to, prof_label label)
 
 PROF_SELDOM void prof_pending_resolve(uint64_t connection, prof_label label)
 {
-    take_all(connection, 0, label);
+    take_all(connection, 0, label, NULL);
+}
+
+void prof_pending_tag(uint64_t serial, const prof_tags *tags)
+{
+    take_all(serial, 0, 0, tags);
 }
 
 void prof_pending_transfer(uint64_t from, uint64_t to, prof_label label)
 {
-    take_all(from, to, label);
+    take_all(from, to, label, NULL);
 }

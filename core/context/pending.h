@@ -1,6 +1,7 @@
 /*
  * Samples that were taken on a connection before its request's location was known. They are
- * recorded at once, and moved when the request arrives. Any thread may call these. Signal-safe.
+ * recorded at once, and moved when the request arrives. Samples wait for their request's tags in
+ * the same way, under its serial in place of a connection. Any thread may call these. Signal-safe.
  */
 #ifndef PROF_CONTEXT_PENDING_H
 #define PROF_CONTEXT_PENDING_H
@@ -18,14 +19,27 @@ typedef struct prof_pending_sample {
     prof_ref sample;
     int64_t count;
     int64_t value;
+    uint64_t serial; /* of the request whose tags it waits for once it has a location, or 0 */
 
-    /* Unless NULL, moves the sample in place of prof_record_relabel. `token` is for its use. */
-    void (*move)(prof_capture *capture, const struct prof_pending_sample *sample, prof_label label);
+    /* Unless NULL, moves the sample in place of prof_record_move. `token` is for its use. */
+    void (*move)(prof_capture *capture, const struct prof_pending_sample *sample, prof_ref to);
     uint64_t token;
 } prof_pending_sample;
 
 /* Keeps `sample` for `connection`. A few thousand are kept; older ones stay where they are. */
 void prof_pending_add(uint64_t connection, const prof_pending_sample *sample);
+
+/* Keeps `sample` if the location or the tags of `work` are still to come. */
+void prof_pending_keep(const prof_work *work, prof_pending_sample *sample);
+
+/* Makes the samples of `connection` that are of no request wait for the tags of `serial` too. */
+void prof_pending_claim(uint64_t connection, uint64_t serial);
+
+/* Moves the samples of the request `serial` to `tags`. */
+void prof_pending_tag(uint64_t serial, const prof_tags *tags);
+
+/* Tells whether the request `serial` has samples. */
+bool prof_pending_exists(uint64_t serial);
 
 /* Moves the samples of `connection` to `label`. */
 void prof_pending_resolve(uint64_t connection, prof_label label);

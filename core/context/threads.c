@@ -304,6 +304,18 @@ bool prof_serving_read(size_t index, prof_serving_thread *thread)
     return is_serving;
 }
 
+bool prof_serving_has(const void *request)
+{
+    prof_serving_thread thread;
+
+    for (size_t i = 0; i < prof_threads_span(); i++) {
+        if (prof_serving_read(i, &thread) && thread.work.request == request) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool prof_threads_overflowed(void)
 {
     return overflowed;

@@ -64,6 +64,9 @@ size_t prof_threads_span(void);
 /* Reads the thread at `index`; false unless it is serving. Exact only if it stands still. */
 bool prof_serving_read(size_t index, prof_serving_thread *thread);
 
+/* Tells whether some thread serves `request`. Signal-safe. */
+bool prof_serving_has(const void *request);
+
 /*
  * Lets a sampler rest while nothing is served: take a ticket, make sure a little later that no
  * thread serves, then await. That returns the time of the first prof_request_attach or

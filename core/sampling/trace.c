@@ -3,6 +3,8 @@
 #include "base/thread.h"
 #include "capture/record.h"
 #include "context/labels.h"
+#include "context/tags.h"
+#include "context/threads.h"
 #include "host/host.h"
 #include "scripts/walk.h"
 #include "store/workers.h"
@@ -86,6 +88,25 @@ static void walk(prof_trace *trace, prof_capture *capture, const prof_trace_sour
                         : walk_with(NULL, source, frames, held);
 }
 
+/* A server without an event loop frees a request in the thread that serves it. */
+static prof_holder holder_of(const prof_trace *trace, const prof_trace_source *source)
+{
+    return prof_process.host.has_event_loop && trace->thread != prof_self.pid ? PROF_HELD_BY_THREAD
+           : source->blocked != NULL ? PROF_HELD_BY_BLOCKED_LOOP
+                                     : PROF_HELD_BY_LOOP;
+}
+
+static void take_tags(prof_trace *trace, const prof_trace_source *source)
+{
+    prof_tags_peek(holder_of(trace, source), &trace->work, &trace->tags);
+
+    /* If the thread has woken and ended the request, they may be any memory. */
+    if (trace->work.serial != 0 && source->blocked != NULL && !prof_process.host.has_event_loop &&
+        !prof_serving_has(trace->work.request)) {
+        trace->work.serial = 0;
+    }
+}
+
 /* An event loop does not say whose work it does: the adapter reads that from the stack. */
 __attribute__((noinline)) static void walk_event_loop(prof_trace *trace, prof_capture *capture,
                                                       const prof_trace_source *source)
@@ -94,9 +115,7 @@ __attribute__((noinline)) static void walk_event_loop(prof_trace *trace, prof_ca
 
     held.count = 0;
     held.call_result = 0;
-    held.holder = trace->thread != prof_self.pid ? PROF_HELD_BY_THREAD
-                  : source->blocked != NULL      ? PROF_HELD_BY_BLOCKED_LOOP
-                                                 : PROF_HELD_BY_LOOP;
+    held.holder = holder_of(trace, source);
     walk(trace, capture, source, &held);
     trace->work = (prof_work){0};
     trace->holds_work = prof_process.host.find_work(&held, &trace->work);
@@ -132,6 +151,7 @@ void prof_trace_take(prof_trace *trace, prof_capture *capture, const prof_trace_
         }
         trace->work = blocked != NULL ? blocked->work : prof_work_of(&prof_own_thread);
     }
+    take_tags(trace, source);
     if (trace->depth > PROF_MAX_DEPTH) {
         trace->depth = PROF_MAX_DEPTH;
         trace->frames[PROF_MAX_DEPTH - 1] = PROF_FRAME_TRUNCATED;
@@ -142,7 +162,13 @@ prof_ref prof_trace_record(prof_capture *capture, const prof_trace *trace, int64
                            int64_t value)
 {
     prof_observation seen = {
-        trace->frames, trace->depth, trace->work.label, trace->thread, count, value,
+        trace->frames,
+        trace->depth,
+        trace->work.label,
+        trace->thread,
+        count,
+        value,
+        trace->work.serial != 0 ? &trace->tags : NULL,
     };
     prof_pending_sample recorded = {.capture = capture->handle, .count = count, .value = value};
 
@@ -152,9 +178,7 @@ prof_ref prof_trace_record(prof_capture *capture, const prof_trace *trace, int64
     } else {
         recorded.sample = prof_record_sample(capture, &seen);
     }
-    if (trace->work.connection != 0 && recorded.sample != 0) {
-        prof_pending_add(trace->work.connection, &recorded);
-    }
+    prof_pending_keep(&trace->work, &recorded);
     return recorded.sample;
 }
 
@@ -171,14 +195,4 @@ bool prof_is_event_function(uintptr_t return_address)
 {
     return prof_unwind_function_holds(prof_process.host.event_function,
                                       prof_unwind_locate(return_address - 1));
-}
-
-bool prof_held_read(const prof_held *held, const void *address, void *out, size_t size)
-{
-    /* The event loop may free it meanwhile, unless that is the caller. */
-    bool is_racing = held->holder == PROF_HELD_BY_BLOCKED_LOOP ||
-                     (held->holder == PROF_HELD_BY_THREAD && prof_copy_is_harmless());
-
-    return is_racing ? prof_copy_memory((uintptr_t)address, out, size) == size
-                     : prof_copy_if_readable((uintptr_t)address, out, size);
 }

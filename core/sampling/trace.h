@@ -27,6 +27,7 @@ typedef struct {
 typedef struct prof_trace {
     pid_t thread;
     prof_work work;
+    prof_tags tags;  /* they count only if `work` has a serial */
     bool holds_work; /* an event loop's stack held a connection or a request */
 
     bool is_for_one_capture; /* it may have script frames, which refer to that capture's table */

@@ -97,6 +97,8 @@ typedef struct {
     _Atomic int64_t lost_count;          /* what did not fit even as [lost] */
     _Atomic int64_t lost_value;
     _Atomic int64_t lost_requests;
+    _Atomic int64_t tag_weight; /* see capture/tags.h */
+    _Atomic int64_t tag_bytes;
     _Atomic int64_t longest_period; /* 0 unless a worker has sampled less often than asked */
     prof_table table;
 } prof_capture;

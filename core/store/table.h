@@ -21,6 +21,7 @@
 typedef enum {
     PROF_RECORD_OBJECT = 1,
     PROF_RECORD_ROLE,
+    PROF_RECORD_LABEL_NAME,
     PROF_RECORD_CALLERS,
     PROF_RECORD_SAMPLE,
     PROF_RECORD_PARTICIPANT,
@@ -29,6 +30,8 @@ typedef enum {
     PROF_RECORD_STAT,
     PROF_RECORD_REPORT, /* stats/memory.c */
     PROF_RECORD_SCRIPT,
+    PROF_RECORD_TAG,
+    PROF_RECORD_TAGS,
     PROF_RECORD_CENSUS, /* stats/processes.c */
     PROF_RECORD_CENSUS_PAGE,
     PROF_RECORD_DRAINING, /* stats/draining.c */

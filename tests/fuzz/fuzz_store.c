@@ -130,11 +130,11 @@ static void write_to(prof_capture *capture)
 {
     prof_frame frames[PROF_MAX_DEPTH] = {PROF_FRAME_JIT, PROF_FRAME_TRUNCATED};
     prof_label label = prof_label_of(&(prof_name){.text = "another.org"}, NULL);
-    prof_observation seen = {frames, 2, label, 7, 1, 1000};
+    prof_observation seen = {frames, 2, label, 7, 1, 1000, NULL};
 
     prof_participant_begin(capture);
     prof_ref sample = prof_record_allocation(capture, &seen);
-    prof_record_free(capture, prof_record_relabel(capture, sample, 0, 1, 1000), 1, 1000);
+    prof_record_free(capture, prof_record_with_label(capture, sample, 0), 1, 1000);
     prof_record_recall(sample, frames, &seen);
     prof_record_requests(capture, label, 1);
     prof_record_note(capture, "Another note.");

@@ -144,10 +144,11 @@ TEST(a_recalled_stack_outlives_the_capture_that_named_it)
     prof_capture *snapshot = region_begin(PROF_KIND_SCRAPE);
     prof_frame frames[PROF_MAX_DEPTH];
     prof_observation seen;
+    prof_tags tags;
 
     on_visit = emit_at_interpreter;
     interpret(source);
-    assert_true(prof_record_recall(prof_trace_record(source, &trace, 1, 1), frames, &seen));
+    assert_true(prof_record_recall(prof_trace_record(source, &trace, 1, 1), frames, &tags, &seen));
     prof_record_adopt(snapshot, frames, seen.depth);
     seen.count = 5;
     prof_record_sample(snapshot, &seen);

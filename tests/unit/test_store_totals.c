@@ -252,7 +252,9 @@ TEST(relabelling_moves_an_amount_and_keeps_the_total)
 
     region_record(capture, 5, value_of(5));
     prof_ref sample = region_record(capture, 5, value_of(5));
-    assert_int_not_equal(prof_record_relabel(capture, sample, label, 1, value_of(5)), sample);
+    prof_ref moved = prof_record_with_label(capture, sample, label);
+    assert_int_not_equal(moved, sample);
+    prof_record_move(sample, moved, 1, value_of(5));
     assert_int_equal(add_up(capture, 1).records, 2);
 }
 

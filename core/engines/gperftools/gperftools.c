@@ -53,7 +53,7 @@ static void record_stack(void *capture, const prof_cpu_file_stack *stack)
 {
     prof_frame frames[PROF_CPU_FILE_DEPTH + 1];
     prof_observation seen = {
-        frames, stack->depth, 0, prof_thread_id(), stack->count, stack->count * PERIOD,
+        frames, stack->depth, 0, prof_thread_id(), stack->count, stack->count * PERIOD, NULL,
     };
 
     for (size_t i = 0; i < stack->depth; i++) {

@@ -98,7 +98,7 @@ static void record_unsampled(prof_capture *capture, pid_t thread, int64_t events
     static const prof_frame unsampled = PROF_FRAME_UNSAMPLED;
 
     if (events > 0) {
-        prof_record_sample(capture, &(prof_observation){&unsampled, 1, 0, thread, 0, events});
+        prof_record_sample(capture, &(prof_observation){&unsampled, 1, 0, thread, 0, events, NULL});
     }
 }
 

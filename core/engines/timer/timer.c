@@ -50,7 +50,7 @@ void prof_timer_on_signal(prof_handle handle, int64_t periods, const void *conte
 static void record_unsampled(const prof_session *session, pid_t thread, int64_t nanoseconds)
 {
     static const prof_frame unsampled = PROF_FRAME_UNSAMPLED;
-    prof_observation seen = {&unsampled, 1, 0, thread, 0, nanoseconds};
+    prof_observation seen = {&unsampled, 1, 0, thread, 0, nanoseconds, NULL};
 
     if (nanoseconds >= session->settings.period && prof_capture_accepts_records(session->capture)) {
         prof_record_sample(session->capture, &seen);

@@ -64,9 +64,7 @@ static void record_more(prof_capture *capture, last_wait *last, int64_t ns)
 
     last->age_ns += ns;
     atomic_fetch_add(values != NULL ? &values[PROF_SAMPLE_VALUE] : &capture->lost_value, ns);
-    if (last->thread.work.connection != 0 && values != NULL) {
-        prof_pending_add(last->thread.work.connection, &more);
-    }
+    prof_pending_keep(&last->thread.work, &more);
 }
 
 static void give_up_naming(const prof_wait_sampler *sampler, prof_capture *capture, last_wait *last)

@@ -133,7 +133,8 @@ static void fill(prof_capture *capture, prof_frame function)
     int64_t period = capture->settings.period;
 
     for (size_t leaf = 0; leaf < 3; leaf++) {
-        prof_observation seen = {frames + leaf, 4 - leaf, leaf > 0 ? label : 0, 7, 5, 5 * period};
+        prof_observation seen = {frames + leaf, 4 - leaf, leaf > 0 ? label : 0, 7, 5,
+                                 5 * period,    NULL};
         if (capture->settings.event == PROF_EVENT_HEAP) {
             prof_record_free(capture, prof_record_allocation(capture, &seen), 1, period);
         } else {

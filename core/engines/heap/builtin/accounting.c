@@ -73,13 +73,14 @@ void prof_accounting_close(const prof_session *session)
 static void copy_if_continuous(void *capture, prof_live_ticket ticket, const prof_live_item *item)
 {
     prof_frame frames[PROF_MAX_DEPTH];
+    prof_tags tags;
     prof_observation seen;
 
     (void)ticket;
     if (item->capture != accounts[PROF_ACTIVE_HEAP].handle || item->wait != 0) {
         return;
     }
-    if (!prof_record_recall(item->sample, frames, &seen)) {
+    if (!prof_record_recall(item->sample, frames, &tags, &seen)) {
         frames[0] = PROF_FRAME_LOST;
         seen = (prof_observation){.frames = frames, .depth = 1};
     }
@@ -154,13 +155,13 @@ void prof_accounting_release_block(uintptr_t address)
  * new record in the live table. Amounts since start never fall, so they stay where they are.
  */
 static void move_allocation(prof_capture *capture, const prof_pending_sample *pending,
-                            prof_label label)
+                            prof_ref moved)
 {
     bool stays = prof_capture_is_continuous_heap(capture);
     int64_t count = stays ? 0 : pending->count;
     int64_t value = stays ? 0 : pending->value;
-    prof_ref moved = prof_record_relabel(capture, pending->sample, label, count, value);
 
+    prof_record_move(pending->sample, moved, count, value);
     if (moved != pending->sample && !prof_live_move(pending->token, moved)) {
         prof_record_free(capture, moved, count, value);
         prof_record_free(capture, pending->sample, -count, -value);
