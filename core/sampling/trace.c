@@ -52,8 +52,8 @@ static size_t walk_with(prof_walk_hook *hook, const prof_trace_source *source, p
         return walk_from_caller(source->return_address, frames, held, hook);
     }
     if (blocked != NULL && blocked->pc != 0) {
-        return prof_unwind_copy(blocked->pc, blocked->copy.address, blocked->copy.bytes,
-                                blocked->copy.size, frames, held, hook);
+        return prof_unwind_copy(blocked->pc, blocked->copy.address, blocked->fp,
+                                blocked->copy.bytes, blocked->copy.size, frames, held, hook);
     }
     frames[0] = PROF_FRAME_UNWIND_STOPPED;
     return 1;

@@ -13,6 +13,7 @@ typedef struct {
     pid_t id;
     prof_work work; /* as the thread has set it */
     uintptr_t pc;
+    uintptr_t fp;    /* 0 if unknown */
     prof_stack copy; /* of its stack, from the stack pointer upwards; see prof_unwind_copy */
 } prof_blocked_thread;
 

@@ -85,6 +85,14 @@ static inline prof_branch prof_decode_jump(prof_cursor code)
     return (prof_branch){PROF_BRANCH_NONE, 0};
 }
 
+static inline prof_branch prof_decode_any_jump(prof_cursor code)
+{
+    prof_cursor ahead = code;
+    bool is_br = (prof_cursor_u32(&ahead) & 0xfefff000) == 0xd61f0000;
+
+    return is_br ? (prof_branch){PROF_BRANCH_COMPUTED, 0} : prof_decode_jump(code);
+}
+
 /* [bti c;] adrp x16, page; ldr x17, [x16, offset] */
 static inline prof_branch prof_decode_stub(prof_cursor code)
 {

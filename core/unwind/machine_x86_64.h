@@ -112,6 +112,23 @@ static inline prof_branch prof_decode_jump(prof_cursor code)
     return (prof_branch){PROF_BRANCH_NONE, 0};
 }
 
+/* The jump of any form at the start of `code`, as a tail call may have it. */
+static inline prof_branch prof_decode_any_jump(prof_cursor code)
+{
+    prof_branch long_jump = prof_decode_jump(code);
+    uint8_t opcode = prof_cursor_u8(&code);
+    uint8_t operand = prof_cursor_u8(&code);
+
+    if (opcode == 0xeb || (opcode & 0xf0) == 0x70) {
+        return (prof_branch){PROF_BRANCH_DIRECT, (uintptr_t)code.next + (uintptr_t)(int8_t)operand};
+    }
+    if (opcode == 0xff && operand == 0x25) {
+        return prof_relative_branch(code, true);
+    }
+    return opcode == 0xff && (operand & 0x38) == 0x20 ? (prof_branch){PROF_BRANCH_COMPUTED, 0}
+                                                      : long_jump;
+}
+
 /* The jump of the PLT stub at the start of `code`. */
 static inline prof_branch prof_decode_stub(prof_cursor code)
 {

@@ -26,14 +26,10 @@
 #define MIN_INTERPRETER_SIZE 8192
 
 typedef struct {
-    uintptr_t start;
-    uintptr_t end;
-} range;
-
-typedef struct {
     const prof_walker *lost;
     bool is_jit;
-    range code; /* its function, or the gap between FDEs that it is in; empty for JIT code */
+    prof_code_range
+        code; /* its function, or the gap between FDEs that it is in; empty for JIT code */
     bool in_doubt;
     bool has_passed_call; /* through a pointer, from which the tables lead to the start */
     unsigned trials;
@@ -56,41 +52,6 @@ typedef enum {
     GIVE_UP
 } verdict;
 
-static bool within(range code, uintptr_t address)
-{
-    return address >= code.start && address < code.end;
-}
-
-/* Empty if no FDE covers the address. */
-static range function_at(const prof_loaded_object *object, uintptr_t address)
-{
-    uintptr_t bias = object->image.bias;
-    uint64_t start;
-    uint64_t end;
-
-    if (!prof_find_function(&object->tables, address - bias, &start, &end)) {
-        return (range){0};
-    }
-    return (range){bias + start, bias + end};
-}
-
-/* Where the call that returns to `address` goes, through the PLT if need be; 0 if unknown. */
-static uintptr_t callee_of(const prof_loaded_object *object, uintptr_t address)
-{
-    prof_branch call = prof_call_before(object, address);
-
-    if (call.kind == PROF_BRANCH_DIRECT) {
-        prof_branch stub = prof_decode_stub(prof_image_bytes(&object->image, call.address));
-
-        call = stub.kind == PROF_BRANCH_NONE ? call : stub;
-    }
-    if (call.kind == PROF_BRANCH_BY_SLOT) {
-        prof_cursor slot = prof_image_bytes(&object->image, call.address);
-        return prof_cursor_u64(&slot);
-    }
-    return call.address;
-}
-
 /*
  * LuaJIT's traces run in the frame of its interpreter, which is one long FDE with entry points in
  * its middle. Compiled functions are entered only at their start.
@@ -98,12 +59,12 @@ static uintptr_t callee_of(const prof_loaded_object *object, uintptr_t address)
 static bool is_entry(const search *s, const prof_loaded_object *object, uintptr_t target)
 {
     if (!s->is_jit) {
-        return within(s->code, target);
+        return prof_code_holds(s->code, target);
     }
     if (!prof_object_holds(object, target)) {
         return false;
     }
-    range function = function_at(object, target);
+    prof_code_range function = prof_function_at(object, target);
     return function.end - function.start >= MIN_INTERPRETER_SIZE && target != function.start &&
            prof_decode_stub(prof_image_bytes(&object->image, target)).kind == PROF_BRANCH_NONE;
 }
@@ -119,7 +80,7 @@ static bool enters(const search *s, uintptr_t target)
     if (is_entry(s, &object, target)) {
         return true;
     }
-    range wrapper = function_at(&object, target);
+    prof_code_range wrapper = prof_function_at(&object, target);
     if (wrapper.start != target || wrapper.end - target > MAX_WRAPPER_SIZE) {
         return false;
     }
@@ -128,7 +89,7 @@ static bool enters(const search *s, uintptr_t target)
     for (; code.left > 0; prof_cursor_take(&code, PROF_CODE_ALIGNMENT)) {
         prof_branch jump = prof_decode_jump(code);
 
-        if (jump.kind == PROF_BRANCH_DIRECT && !within(wrapper, jump.address) &&
+        if (jump.kind == PROF_BRANCH_DIRECT && !prof_code_holds(wrapper, jump.address) &&
             is_entry(s, &object, jump.address)) {
             return true;
         }
@@ -141,8 +102,8 @@ static bool call_enters(const search *s, const prof_walker *caller)
     uintptr_t pc = caller->registers.pc;
     prof_branch call = prof_call_before(&caller->object, pc);
 
-    return (call.kind == PROF_BRANCH_DIRECT && within(s->code, call.address)) ||
-           enters(s, callee_of(&caller->object, pc));
+    return (call.kind == PROF_BRANCH_DIRECT && prof_code_holds(s->code, call.address)) ||
+           enters(s, prof_callee_of(&caller->object, pc));
 }
 
 static bool is_in_trusted_span(const search *s, const prof_walker *walker)
@@ -159,10 +120,10 @@ static chain follow(const search *s, prof_walker *trial, bool examine)
     for (unsigned depth = 0; depth < ENOUGH_CALLERS; depth++) {
         uintptr_t address = prof_walker_address(trial);
         bool is_near = examine && (is_regex ? trial->object.is_pcre : is_in_trusted_span(s, trial));
-        uintptr_t function = is_near ? function_at(&trial->object, address).start : 0;
+        uintptr_t function = is_near ? prof_function_at(&trial->object, address).start : 0;
         prof_step_result step = prof_step(trial);
 
-        result.reenters |= depth > 0 && within(s->code, address);
+        result.reenters |= depth > 0 && prof_code_holds(s->code, address);
         if (step == PROF_STEP_DONE && !prof_walker_locate(trial)) {
             step = prof_step_outside_objects(trial);
             if (is_regex && step == PROF_STEP_FAILED) {
@@ -177,7 +138,7 @@ static chain follow(const search *s, prof_walker *trial, bool examine)
             break;
         }
         if (is_near && (is_regex || is_in_trusted_span(s, trial)) &&
-            callee_of(&trial->object, trial->registers.pc) != function) {
+            prof_callee_of(&trial->object, trial->registers.pc) != function) {
             result.is_live = false;
             result.has_rival |= !s->is_jit && call_enters(s, trial);
         }
@@ -269,7 +230,7 @@ static bool has_called(const search *s)
 
     return !s->lost->interrupted ||
            (prof_register_is_known(&s->lost->registers, PROF_RA) &&
-            (s->is_jit ? !prof_objects_may_hold(link - 1) : within(s->code, link - 1)));
+            (s->is_jit ? !prof_objects_may_hold(link - 1) : prof_code_holds(s->code, link - 1)));
 }
 
 static bool recover_by_guesses(const search *s, prof_walker *walker)
@@ -287,11 +248,11 @@ static bool recover_by_guesses(const search *s, prof_walker *walker)
     return last == ACCEPT;
 }
 
-static range lost_code(const prof_walker *walker)
+static prof_code_range lost_code(const prof_walker *walker)
 {
     const prof_loaded_object *object = &walker->object;
     uintptr_t address = prof_walker_address(walker);
-    range code = function_at(object, address);
+    prof_code_range code = prof_function_at(object, address);
     uint64_t start = object->text - object->image.bias;
     uint64_t end = start + object->text_size;
 
@@ -299,7 +260,7 @@ static range lost_code(const prof_walker *walker)
         return code;
     }
     prof_narrow_to_gap(&object->tables, address - object->image.bias, &start, &end);
-    return (range){object->image.bias + start, object->image.bias + end};
+    return (prof_code_range){object->image.bias + start, object->image.bias + end};
 }
 
 bool prof_recover_caller(prof_walker *walker)

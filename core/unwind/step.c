@@ -12,6 +12,32 @@ prof_branch prof_call_before(const prof_loaded_object *object, uintptr_t address
     return code != NULL ? prof_decode_call(code) : (prof_branch){PROF_BRANCH_NONE, 0};
 }
 
+prof_code_range prof_function_at(const prof_loaded_object *object, uintptr_t address)
+{
+    uintptr_t bias = object->image.bias;
+    uint64_t start;
+    uint64_t end;
+
+    if (!prof_find_function(&object->tables, address - bias, &start, &end)) {
+        return (prof_code_range){0};
+    }
+    return (prof_code_range){bias + start, bias + end};
+}
+
+uintptr_t prof_branch_target(const prof_loaded_object *object, prof_branch branch)
+{
+    if (branch.kind == PROF_BRANCH_DIRECT) {
+        prof_branch stub = prof_decode_stub(prof_image_bytes(&object->image, branch.address));
+
+        branch = stub.kind == PROF_BRANCH_NONE ? branch : stub;
+    }
+    if (branch.kind == PROF_BRANCH_BY_SLOT) {
+        prof_cursor slot = prof_image_bytes(&object->image, branch.address);
+        return prof_cursor_u64(&slot);
+    }
+    return branch.address;
+}
+
 static bool is_sigreturn(prof_cursor code)
 {
     const uint8_t *bytes = prof_cursor_take(&code, SIGRETURN_SIZE);

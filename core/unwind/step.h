@@ -7,6 +7,11 @@
 #include "unwind/rule_cache.h"
 
 typedef struct {
+    uintptr_t start;
+    uintptr_t end;
+} prof_code_range;
+
+typedef struct {
     prof_registers registers;
     bool interrupted;  /* the pc is the next instruction to run, not a return address */
     bool thorough;     /* skip the cache */
@@ -42,6 +47,23 @@ static inline void prof_walker_place(prof_walker *walker, uintptr_t pc, uintptr_
 
 /* Decodes the call that returns to `address`, which is in `object`. */
 prof_branch prof_call_before(const prof_loaded_object *object, uintptr_t address);
+
+/* Returns where a `branch` in `object` goes, through the PLT if need be; 0 if that is unknown. */
+uintptr_t prof_branch_target(const prof_loaded_object *object, prof_branch branch);
+
+/* The same for the call that returns to `address`. */
+static inline uintptr_t prof_callee_of(const prof_loaded_object *object, uintptr_t address)
+{
+    return prof_branch_target(object, prof_call_before(object, address));
+}
+
+/* Returns the function of `object` that holds `address`. It is empty if no FDE covers that. */
+prof_code_range prof_function_at(const prof_loaded_object *object, uintptr_t address);
+
+static inline bool prof_code_holds(prof_code_range code, uintptr_t address)
+{
+    return address >= code.start && address < code.end;
+}
 
 /* Moves `walker` to its caller by .eh_frame. It stays put unless the result is PROF_STEP_DONE. */
 prof_step_result prof_step_by_tables(prof_walker *walker);

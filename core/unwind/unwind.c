@@ -333,11 +333,13 @@ __attribute__((noinline)) size_t prof_unwind_functions(uintptr_t *functions, siz
     return count;
 }
 
-size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, const void *copy, size_t size,
+size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, uintptr_t fp, const void *copy, size_t size,
                         prof_frame frames[PROF_MAX_DEPTH], prof_held *held, prof_walk_hook *hook)
 {
     prof_registers leaf = {.pc = pc, .known = PROF_REGISTER_BIT(PROF_SP), .value[PROF_SP] = sp};
 
+    leaf.value[PROF_FP] = fp;
+    leaf.known |= fp != 0 ? PROF_REGISTER_BIT(PROF_FP) : 0;
     return walk(&leaf, (prof_stack){.address = sp, .bytes = copy, .size = size},
                 (output){.list.frames = frames, .held = held, .hook = hook});
 }

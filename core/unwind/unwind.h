@@ -42,11 +42,12 @@ size_t prof_unwind_here(size_t skip, prof_frame frames[PROF_MAX_DEPTH], prof_hel
                         prof_walk_hook *hook);
 
 /*
- * The same for another thread of this process, of which only `pc` and `sp` are known. `copy` holds
- * `size` bytes of its stack, from `sp` upwards. Call it inside dl_iterate_phdr, whose lock keeps
- * libraries from being unmapped. It uses prof_copy_memory, whatever filter there is.
+ * The same for another thread of this process, of which only `pc`, `sp` and, unless it is 0, the
+ * frame pointer `fp` are known. `copy` holds `size` bytes of its stack, from `sp` upwards. Call it
+ * inside dl_iterate_phdr, whose lock keeps libraries from being unmapped. It uses prof_copy_memory,
+ * whatever filter there is.
  */
-size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, const void *copy, size_t size,
+size_t prof_unwind_copy(uintptr_t pc, uintptr_t sp, uintptr_t fp, const void *copy, size_t size,
                         prof_frame frames[PROF_MAX_DEPTH], prof_held *held, prof_walk_hook *hook);
 
 /* Lists the start of each function on the caller's stack, while certain. Returns how many. */

@@ -53,6 +53,6 @@ def wait_until_asleep(server):
     wait_for(lambda: "nanosleep" in str(thread_files(server, "wchan")), "a request to sleep")
 
 
-def has_stacks(server):
+def sees_calls(server):
     """A threaded child that has changed its user may not see its threads' calls."""
     return server.kind in ("nginx", "prefork") or "User #" not in server.config_text()

@@ -274,9 +274,9 @@ NOT_INLINED static void walk_copies(void)
     while (size < sizeof(copy) && prof_stack_read(&stack, sp + size, &copy[size / 8])) {
         size += 8;
     }
-    copied.depth = prof_unwind_copy(pc, sp, copy, size, copied.frames, NULL, NULL);
+    copied.depth = prof_unwind_copy(pc, sp, 0, copy, size, copied.frames, NULL, NULL);
     agreed += stacks_is_complete(&copied) && stacks_agree_with_libgcc(&copied, 1);
-    last.depth = prof_unwind_copy(pc, sp, copy, 64, last.frames, NULL, NULL);
+    last.depth = prof_unwind_copy(pc, sp, 0, copy, 64, last.frames, NULL, NULL);
 }
 
 TEST(walks_a_copy_of_a_stack)

@@ -127,7 +127,7 @@ TEST(code_may_vanish_during_a_walk)
     assert_ptr_not_equal(code, MAP_FAILED);
     assert_int_equal(pthread_create(&thread, NULL, flip_protection, code), 0);
     for (unsigned round = 0; round < ROUNDS || flips < ROUNDS; round++) {
-        stack.depth = prof_unwind_copy(entry, GUARD, &return_address, sizeof(return_address),
+        stack.depth = prof_unwind_copy(entry, GUARD, 0, &return_address, sizeof(return_address),
                                        stack.frames, NULL, NULL);
         assert_int_equal(stack.frames[stack.depth - 1], PROF_FRAME_UNWIND_STOPPED);
     }

@@ -1,6 +1,8 @@
 /* The kernel's function names change with its version and compiler, so only parts are sought. */
 #include "engines/wait/kind.h"
 
+#include <dlfcn.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -53,4 +55,65 @@ prof_frame prof_kind_of_channel(const prof_channel *channel)
         }
     }
     return PROF_FRAME_WAIT_OTHER;
+}
+
+#define KIND(name) (1U << (PROF_FRAME_WAIT_##name - PROF_FRAME_WAIT_DISK))
+
+/* The functions of libc that make a call that blocks, and the kinds of channel that it may have. */
+static const struct {
+    unsigned channels;
+    prof_frame kind; /* 0 if the channel says more */
+    const char *names[MOST_PARTS];
+} blockers[] = {
+    {KIND(POLL) | KIND(SELECT),
+     PROF_FRAME_WAIT_POLL,
+     {"poll", "ppoll", "epoll_wait", "epoll_pwait"}},
+    {KIND(SELECT), 0, {"select", "pselect"}},
+    {KIND(SLEEP), 0, {"clock_nanosleep", "nanosleep", "pause", "sigsuspend", "sigtimedwait"}},
+    {KIND(LOCK),
+     0,
+     {"pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_cond_wait",
+      "pthread_cond_timedwait", "pthread_cond_clockwait", "pthread_rwlock_rdlock",
+      "pthread_rwlock_wrlock", "pthread_join", "sem_wait", "sem_timedwait", "semop", "semtimedop",
+      "flock", "fcntl", "syscall", "__lll_lock_wait_private"}},
+    {KIND(CHILD), 0, {"wait4", "waitpid", "waitid", "posix_spawn", "posix_spawnp"}},
+    {KIND(SOCKET),
+     0,
+     {"connect", "accept", "accept4", "recv", "recvfrom", "recvmsg", "send", "sendto", "sendmsg"}},
+    {KIND(SOCKET) | KIND(PIPE) | KIND(DISK), 0, {"read", "readv", "write", "writev", "sendfile"}},
+    {KIND(PIPE) | KIND(DISK), 0, {"open", "openat"}},
+    {KIND(DISK),
+     0,
+     {"pread", "pwrite", "close", "stat", "lstat", "fstatat", "access", "readdir", "fsync",
+      "fdatasync", "ftruncate", "mkdir", "rename", "unlink"}},
+    {KIND(OTHER), 0, {"mmap", "munmap", "mprotect", "madvise"}},
+};
+
+static uintptr_t addresses[PROF_COUNT_OF(blockers)][MOST_PARTS];
+
+/* The next definition is libc's own, whatever is preloaded. */
+static void find_addresses(void)
+{
+    for (size_t i = 0; i < PROF_COUNT_OF(blockers); i++) {
+        for (size_t n = 0; n < MOST_PARTS && blockers[i].names[n] != NULL; n++) {
+            addresses[i][n] = (uintptr_t)dlsym(RTLD_NEXT, blockers[i].names[n]);
+        }
+    }
+}
+
+void prof_list_blocking_calls(prof_frame kind, prof_blocking_calls *calls)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    unsigned wanted = kind == PROF_FRAME_WAIT_OTHER ? ~0U : 1U << (kind - PROF_FRAME_WAIT_DISK);
+
+    pthread_once(&once, find_addresses);
+    calls->count = 0;
+    for (size_t i = 0; i < PROF_COUNT_OF(blockers); i++) {
+        for (size_t n = 0; n < MOST_PARTS && (blockers[i].channels & wanted) != 0; n++) {
+            if (addresses[i][n] != 0 && calls->count < PROF_MAX_SOUGHT) {
+                calls->functions[calls->count] = addresses[i][n];
+                calls->kinds[calls->count++] = blockers[i].kind != 0 ? blockers[i].kind : kind;
+            }
+        }
+    }
 }

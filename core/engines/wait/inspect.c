@@ -4,12 +4,17 @@
  */
 #include "engines/wait/inspect.h"
 
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "base/loader.h"
+#include "base/seccomp.h"
 #include "engines/wait/kind.h"
 #include "host/host.h"
 #include "store/workers.h"
-#include "unwind/unwind.h"
+#include "unwind/search.h"
 
 /* For a stack whose top is unknown, such as a fiber's. */
 #define BLIND_COPY_SIZE ((size_t)32 * 1024)
@@ -20,6 +25,7 @@ typedef struct {
     prof_capture *capture;
     prof_blocked_thread thread;
     prof_frame kind;
+    prof_blocking_calls calls; /* what a search looks for */
 } walk;
 
 static int64_t cpu_of(pid_t thread)
@@ -74,6 +80,70 @@ static int walk_copy(struct dl_phdr_info *object, size_t size, void *data)
     return 1;
 }
 
+/* The same for a copy of all that the stack may hold, in which the thread's place is unknown. */
+static int search_copy(struct dl_phdr_info *object, size_t size, void *data)
+{
+    walk *job = data;
+    prof_stack *copy = &job->thread.copy;
+    prof_found_call found;
+
+    if (cpu_of(job->thread.id) != job->wait->id.cpu_ns ||
+        !prof_search_call(copy, job->calls.functions, job->calls.count, &found)) {
+        return 1;
+    }
+    size_t unused = found.sp - copy->address;
+    *copy = (prof_stack){found.sp, copy->bytes + unused, copy->size - unused};
+    job->thread.pc = found.pc;
+    job->thread.fp = found.fp;
+    job->kind = job->calls.kinds[found.index];
+    return walk_copy(object, size, job);
+}
+
+/* Returns where to start copying the stack below `top`. Pages never touched hold no frame. */
+static uintptr_t lowest_used(uintptr_t top)
+{
+    unsigned char is_resident[PROF_STACK_COPY_SIZE / PROF_PAGE_SIZE];
+    uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE);
+    uintptr_t start = (top - PROF_STACK_COPY_SIZE + page_size - 1) & -page_size;
+
+    if (prof_seccomp_try(SYS_mincore) == PROF_SECCOMP_RETURNS &&
+        mincore((void *)start, top - start, is_resident) == 0) {
+        for (size_t i = 0; start < top && (is_resident[i] & 1) == 0; i++) {
+            start += page_size;
+        }
+    }
+    return start;
+}
+
+/* Copies the stack below `top`. A short one begins after its guard page. */
+static prof_stack copy_below(uintptr_t top, uint8_t *out)
+{
+    uintptr_t start = top > PROF_STACK_COPY_SIZE ? lowest_used(top) : top;
+
+    while (start < top) {
+        size_t size = prof_copy_memory(start, out, top - start);
+        if (size == top - start) {
+            return (prof_stack){start, out, size};
+        }
+        start += size + PROF_PAGE_SIZE;
+    }
+    return (prof_stack){0};
+}
+
+/* Gives `wait` the stack that a search finds, or else only its `kind`. */
+static void search_stack(prof_inspector *inspector, prof_frame kind, prof_wait *wait)
+{
+    walk job = {.wait = wait,
+                .capture = inspector->capture,
+                .thread = {.id = wait->id.thread, .work = wait->thread.work}};
+
+    prof_wait_without_stack(&wait->trace, &wait->thread, kind);
+    prof_list_blocking_calls(kind, &job.calls);
+    job.thread.copy = copy_below(wait->thread.stack_top, inspector->stack);
+    prof_loader_each(search_copy, &job);
+    inspector->lost_stacks |= wait->trace.depth == 1 && cpu_of(wait->id.thread) == wait->id.cpu_ns;
+}
+
 /* For an event loop that polls. Only a whole stack can show that a timer's handler does so. */
 static bool waits_for_events(const prof_trace *trace)
 {
@@ -116,8 +186,8 @@ static prof_inspect_result look_at_call(prof_inspector *inspector, size_t index,
     return PROF_INSPECT_NEW;
 }
 
-static prof_inspect_result look_at_channel(const prof_inspector *inspector, size_t index,
-                                           bool is_known, prof_wait *wait)
+static prof_inspect_result look_at_channel(prof_inspector *inspector, size_t index, bool is_known,
+                                           prof_wait *wait)
 {
     prof_channel channel;
 
@@ -137,9 +207,14 @@ static prof_inspect_result look_at_channel(const prof_inspector *inspector, size
     if (is_unnamed) {
         return PROF_INSPECT_UNNAMED;
     }
-    prof_wait_without_stack(&wait->trace, &wait->thread, kind);
-    return !inspector->only_locks || kind == PROF_FRAME_WAIT_LOCK ? PROF_INSPECT_NEW
-                                                                  : PROF_INSPECT_NOTHING;
+    if (inspector->only_locks && kind != PROF_FRAME_WAIT_LOCK) {
+        return PROF_INSPECT_NOTHING;
+    }
+    search_stack(inspector, kind, wait);
+    if (is_event_loop(wait) && cpu_of(wait->id.thread) != wait->id.cpu_ns) {
+        wait->trace.work = (prof_work){0};
+    }
+    return PROF_INSPECT_NEW;
 }
 
 void prof_wait_without_stack(prof_trace *trace, const prof_serving_thread *thread, prof_frame kind)

@@ -3,7 +3,7 @@
 #define PROF_ENGINES_WAIT_KIND_H
 
 #include "engines/wait/task.h"
-#include "unwind/frame.h"
+#include "unwind/search.h"
 
 /* Looks at the descriptors that the call names, so the thread must still be in it afterwards. */
 prof_frame prof_kind_of_call(pid_t thread, const prof_call *call);
@@ -12,5 +12,14 @@ prof_frame prof_kind_of_call(pid_t thread, const prof_call *call);
 bool prof_call_polls(const prof_call *call);
 
 prof_frame prof_kind_of_channel(const prof_channel *channel);
+
+typedef struct {
+    size_t count;
+    uintptr_t functions[PROF_MAX_SOUGHT];
+    prof_frame kinds[PROF_MAX_SOUGHT]; /* of a wait in each */
+} prof_blocking_calls;
+
+/* Lists the functions of libc in which a thread whose channel is of `kind` may be blocked. */
+void prof_list_blocking_calls(prof_frame kind, prof_blocking_calls *calls);
 
 #endif

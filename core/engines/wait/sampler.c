@@ -150,15 +150,15 @@ static void check_channels(prof_wait_sampler *sampler, prof_capture *capture)
 
 static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
 {
-    if (sampler->inspector.calls_are_forbidden && !sampler->noted_no_stacks) {
+    if (sampler->inspector.lost_stacks && !sampler->noted_no_stacks) {
         const char *remedy = prof_process.host.dumpable_directive;
-        char note[192] = "These waits have no stack or location: the kernel does not let a "
+        char note[192] = "Some waits have no stack or location: the kernel does not let a "
                          "worker read /proc/self/task/*/syscall.";
 
         if (remedy != NULL) {
             snprintf(note, sizeof(note),
-                     "These waits have no stack: the kernel hides a thread's call once "
-                     "a child has changed its user. %s reveals it.",
+                     "Some waits have no stack: the kernel hides a thread's call, and its "
+                     "stack did not show it beyond doubt. %s reveals it.",
                      remedy);
         }
         sampler->noted_no_stacks = true;

@@ -12,8 +12,8 @@ from harness import Capture, Clients
 from harness.waits import (
     MS,
     about,
-    has_stacks,
     of_kind,
+    sees_calls,
     wait_for_samplers,
     waited,
     workload_locations,
@@ -29,8 +29,6 @@ WAITS = {
     "socket": ("socket", "read_to_end", 300, 1),
     "child": ("child process", "workload_child", 300, 1),
 }
-# The kernel's name for a poll does not say what is polled, nor always that it is no select.
-UNTOLD = ("socket or pipe", "socket, pipe or sleep")
 
 LUA = """
 location /lua_%s {
@@ -65,8 +63,8 @@ def run(kind, serve_shared):
 
 
 def polled(server, stacks, kind):
-    kinds = (kind,) if has_stacks(server) else UNTOLD
-    return sum(of_kind(stacks, each).total() for each in kinds)
+    """Only the call's arguments say what is polled."""
+    return of_kind(stacks, kind if sees_calls(server) else "socket or pipe").total()
 
 
 @pytest.mark.parametrize("name", WAITS)
@@ -76,15 +74,8 @@ def test_a_wait_is_found(run, name):
     found = polled(run.server, stacks, kind) if "poll" in name else of_kind(stacks, kind).total()
     assert found == about(run.measured[name]), stacks
     assert stacks.total() == about(run.measured[name]), stacks
-    if has_stacks(run.server):
-        assert stacks.under(function) == about(run.measured[name]), stacks
-        assert "[unwind stopped]" not in max(stacks, key=stacks.get)
-
-
-def test_a_note_says_when_there_are_no_stacks(run):
-    has_note = "have no stack" in run.block.get(format="json").text
-    assert has_note == all(len(stack) == 1 for stack in run.block.stacks())
-    assert has_note != has_stacks(run.server)
+    assert stacks.under(function) == about(run.measured[name]), stacks
+    assert "[unwind stopped]" not in max(stacks, key=stacks.get)
 
 
 def test_lock_holds_only_locks(run):
@@ -107,10 +98,8 @@ def test_computing_is_not_waiting(run):
 def test_text_says_which_function_waits_and_for_what(run):
     text = run.block.get(format="text").text
     for name, (kind, function, _, _) in WAITS.items():
-        if has_stacks(run.server):
-            assert re.search(rf"s +{function} +{kind} in ", text), text
-        elif "poll" not in name:
-            assert re.search(rf"\(no stack\) +{kind}$", text, re.M), text
+        kind = kind if sees_calls(run.server) or "poll" not in name else "socket or pipe"
+        assert re.search(rf"s +{function} +{kind} in ", text), text
     assert len(text.splitlines()) <= 40
 
 
@@ -156,8 +145,7 @@ def test_a_slow_backend(httpd_kind, serve):
             measured = waited(server.get("/proxy/"))
     stacks = capture.stacks(location="/proxy/")
     assert polled(server, stacks, "socket") == about(measured), stacks
-    if has_stacks(server):
-        assert stacks.under("proxy_run_scheme_handler") == about(measured), stacks
+    assert stacks.under("proxy_run_scheme_handler") == about(measured), stacks
 
 
 def test_a_wait_before_the_handler_goes_to_its_location(serve):
@@ -170,12 +158,23 @@ def test_a_wait_before_the_handler_goes_to_its_location(serve):
     assert of_kind(capture.stacks(location="/work/guarded"), "sleep").total() == about(400 * MS)
 
 
-def test_a_dumpable_threaded_child_gives_stacks(serve):
-    server = serve("event", workers=1, main="CoreDumpDirectory @DIR@")
-    with Capture(server, event="block", hz=500) as capture:
-        wait_for_samplers(server)
-        measured = waited(server.get("/work?sleep=300"))
-    assert capture.stacks().under("workload_sleep") == about(measured)
+def test_a_search_finds_the_callers_that_the_kernel_gives(serve):
+    """Each wait lies among the remains of the others. The second child's stacks are short."""
+    found = []
+    for lines in ("CoreDumpDirectory @DIR@", "ThreadStackSize 200000"):
+        server = serve("event", workers=1, threads=2, main=lines)
+        with Capture(server, event="block", hz=500) as capture:
+            wait_for_samplers(server)
+            for name in WAITS:
+                waited(server.get(f"/work?{name}=100"))
+        stacks = capture.stacks(location="/work")
+        heaviest = [
+            max(own, key=own.get)
+            for name in WAITS
+            for own in [stacks.where(lambda stack: f"workload_{name}" in stack)]
+        ]
+        found.append([stack[: stack.index(w[1])] for stack, w in zip(heaviest, WAITS.values())])
+    assert found[0] == found[1]
 
 
 def test_short_waits_keep_their_own_stack_and_label(serve):

@@ -77,6 +77,7 @@ def test_a_request_that_is_already_waiting_is_found(server):
     stacks = capture.stacks(location=server.pick("[unknown]", "/work"))
     assert of_kind(stacks, "sleep").total() == about(600 * MS), capture.stacks(group="location")
     assert of_kind(capture.stacks(value="count"), "sleep").total() == 1
+    assert server.kind == "nginx" or stacks.under("workload_sleep") == about(600 * MS), stacks
 
 
 def test_logging_a_pipelined_request_does_not_end_the_next(serve):

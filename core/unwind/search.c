@@ -1,0 +1,220 @@
+/*
+ * A call leaves its return address on the stack, and so has every call before it. The one that the
+ * thread is still in has a whole chain of frames above it. A finished call's chain is partly
+ * overwritten, and where it joins the live chain, the call in that frame went somewhere else.
+ *
+ * So a word is taken only if it returns from or into a sought function, the tables lead from there
+ * to the start of the thread, and each call on the way can have entered the function below it. A
+ * call through a pointer can have entered anything. If that leaves two chains, neither is taken.
+ */
+#include "unwind/search.h"
+
+#include <stdatomic.h>
+
+#include "unwind/recover.h"
+
+/* Bound the time that a stack full of garbage can take. */
+#define MAX_STEPS (32 * PROF_MAX_DEPTH)
+#define MAX_RECOVERIES 16
+
+#define MAX_TAIL_CALLS 3
+#define KNOWN_LINKS 1024
+#define LOWEST_CODE 0x10000
+#define HIGHEST_CODE ((uintptr_t)1 << 48)
+
+typedef struct {
+    prof_code_range sought[PROF_MAX_SOUGHT];
+    size_t count;
+    unsigned steps;
+    unsigned recoveries;
+    bool gave_up;
+} search;
+
+/* A tail call finds the frame taken down. That tells it from a switch, and from chance bytes. */
+static bool has_no_frame_at(const prof_loaded_object *object, uintptr_t address)
+{
+    prof_frame_entry entry;
+    prof_cfi_row row;
+
+    address -= object->image.bias;
+    return prof_find_frame_entry(&object->tables, address, &entry) &&
+           prof_cfi_find_row(&object->tables, &entry, address, &row) &&
+           row.cfa_register == PROF_SP && row.cfa_offset == PROF_CALL_PUSHES;
+}
+
+/* Whether the function at `entry` may jump to `code`: in a tail call, or to its own cold part. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static bool may_jump(uintptr_t entry, prof_code_range code, unsigned tail_calls)
+{
+    prof_loaded_object object;
+
+    if (!prof_objects_find(entry, &object)) {
+        return false;
+    }
+    prof_code_range function = prof_function_at(&object, entry);
+    if (function.start != entry) {
+        return false;
+    }
+    prof_cursor segment = prof_image_bytes(&object.image, entry);
+    prof_cursor bytes = prof_cursor_split(&segment, function.end - entry);
+    for (; bytes.left > 0; prof_cursor_take(&bytes, PROF_CODE_ALIGNMENT)) {
+        prof_branch jump = prof_decode_any_jump(bytes);
+
+        if (jump.kind == PROF_BRANCH_NONE || prof_code_holds(function, jump.address)) {
+            continue;
+        }
+        uintptr_t target = prof_branch_target(&object, jump);
+        if (prof_code_holds(code, target) ||
+            (has_no_frame_at(&object, (uintptr_t)bytes.next) &&
+             (jump.kind == PROF_BRANCH_COMPUTED ||
+              (tail_calls > 1 && may_jump(target, code, tail_calls - 1))))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether the call that `caller` is in can have led to the function `code`. */
+static bool may_enter(const prof_walker *caller, prof_code_range code)
+{
+    /* A hash of the two functions, with the answer in its lowest bit. */
+    static _Atomic uint64_t known[KNOWN_LINKS];
+    const uint64_t odd = 0x9e3779b97f4a7c15;
+    prof_branch call = prof_call_before(&caller->object, caller->registers.pc);
+    uintptr_t target = prof_branch_target(&caller->object, call);
+
+    if (call.kind == PROF_BRANCH_COMPUTED || prof_code_holds(code, target)) {
+        return true;
+    }
+    uint64_t hash = ((target * odd + code.start) * odd + caller->object.build_hash) * odd;
+    _Atomic uint64_t *slot = &known[(hash >> 32) % KNOWN_LINKS];
+    uint64_t answer = atomic_load_explicit(slot, memory_order_relaxed);
+    if (answer >> 1 != hash >> 1) {
+        answer = (hash & ~UINT64_C(1)) | may_jump(target, code, MAX_TAIL_CALLS);
+        atomic_store_explicit(slot, answer, memory_order_relaxed);
+    }
+    return (answer & 1) != 0;
+}
+
+/* Moves `walker` to a caller that can have called it. A signal's frame is taken for a stale one. */
+static prof_step_result step_to_caller(search *s, prof_walker *walker)
+{
+    bool is_located = prof_walker_locate(walker);
+    prof_code_range code = {0};
+    prof_step_result result;
+
+    if (is_located) {
+        code = prof_function_at(&walker->object, prof_walker_address(walker));
+        result = prof_step(walker);
+    } else {
+        result = prof_step_outside_objects(walker);
+    }
+    if (result == PROF_STEP_FAILED || result == PROF_STEP_NEEDS_REGISTER) {
+        s->gave_up |= ++s->recoveries > MAX_RECOVERIES;
+        return prof_recover_caller(walker) ? PROF_STEP_DONE : PROF_STEP_FAILED;
+    }
+    if (result == PROF_STEP_DONE &&
+        (walker->interrupted || (prof_walker_locate(walker) && !may_enter(walker, code)))) {
+        return PROF_STEP_NOT_A_CALLER;
+    }
+    return result;
+}
+
+/* Whether the chain above `call` is whole. `passes` tells if one of its frames begins at `sp`. */
+static bool is_whole(search *s, const prof_stack *copy, const prof_found_call *call, uintptr_t sp,
+                     bool *passes)
+{
+    prof_walker walker = {.stack = *copy, .restores_all = true};
+    prof_step_result result = PROF_STEP_DONE;
+
+    prof_walker_place(&walker, call->pc, call->sp, true);
+    walker.registers.value[PROF_FP] = call->fp;
+    walker.registers.known |= call->fp != 0 ? PROF_REGISTER_BIT(PROF_FP) : 0;
+    *passes = false;
+    while (result == PROF_STEP_DONE && !s->gave_up) {
+        result = step_to_caller(s, &walker);
+        *passes |= walker.registers.value[PROF_SP] == sp;
+        s->gave_up |= ++s->steps > MAX_STEPS;
+    }
+    return result == PROF_STEP_OUTERMOST;
+}
+
+/* Code that keeps a frame pointer saves its caller's just below the return address at `slot`. */
+static uintptr_t saved_frame_pointer(const prof_stack *copy, uintptr_t slot)
+{
+    uint64_t fp;
+    uint64_t next_pc;
+
+    return prof_stack_read(copy, slot - sizeof(fp), &fp) && fp > slot &&
+                   prof_stack_read(copy, fp + sizeof(fp), &next_pc) &&
+                   prof_objects_may_hold(prof_strip_signature(next_pc) - 1)
+               ? fp
+               : 0;
+}
+
+/*
+ * Tells whether `pc`, the word at `slot` and an address in `object`, shows a call of a sought
+ * function. glibc's wrappers call a helper before they block, which gives them away even when
+ * they were reached through a pointer.
+ */
+static bool shows_call(const search *s, const prof_stack *copy, const prof_loaded_object *object,
+                       uintptr_t slot, uintptr_t pc, prof_found_call *call)
+{
+    prof_branch branch = prof_call_before(object, pc);
+    uintptr_t callee = prof_branch_target(object, branch);
+
+    for (size_t i = 0; i < s->count && branch.kind != PROF_BRANCH_NONE; i++) {
+        bool is_inside = prof_code_holds(s->sought[i], pc - 1);
+
+        if (is_inside || (callee == s->sought[i].start && callee != 0)) {
+            uintptr_t fp = saved_frame_pointer(copy, slot);
+
+            /* On arm64 the frame's record is mostly at its bottom. */
+            *call = PROF_CALL_PUSHES == 0 ? (prof_found_call){pc, fp, fp, i}
+                    : is_inside           ? (prof_found_call){pc, slot + sizeof(slot), fp, i}
+                                          : (prof_found_call){callee, slot, fp, i};
+            return call->sp != 0;
+        }
+    }
+    return false;
+}
+
+/* Finds the object that `pc` would return to. Most words are ruled out more cheaply. */
+static bool locate(const prof_stack *copy, uintptr_t pc, prof_loaded_object *object)
+{
+    return pc - LOWEST_CODE < HIGHEST_CODE && pc - copy->address >= copy->size &&
+           (prof_object_holds(object, pc - 1) ||
+            (prof_objects_may_hold(pc - 1) && prof_objects_find(pc - 1, object)));
+}
+
+bool prof_search_call(const prof_stack *copy, const uintptr_t *functions, size_t count,
+                      prof_found_call *found)
+{
+    search s = {.count = count};
+    prof_loaded_object object = {0};
+    uintptr_t slot = (copy->address + copy->size) & -sizeof(slot);
+    uintptr_t found_frame = 0;
+    uint64_t word;
+
+    for (size_t i = 0; i < count; i++) {
+        if (prof_object_holds(&object, functions[i]) || prof_objects_find(functions[i], &object)) {
+            s.sought[i] = prof_function_at(&object, functions[i]);
+        }
+    }
+    while (!s.gave_up && prof_stack_read(copy, slot -= sizeof(slot), &word)) {
+        uintptr_t pc = prof_strip_signature(word);
+        prof_found_call call;
+        bool is_inner;
+
+        if (!locate(copy, pc, &object) || !shows_call(&s, copy, &object, slot, pc, &call) ||
+            !is_whole(&s, copy, &call, found_frame, &is_inner)) {
+            continue;
+        }
+        if (found_frame != 0 && !is_inner) {
+            return false;
+        }
+        *found = call;
+        found_frame = PROF_CALL_PUSHES == 0 ? call.sp : slot + sizeof(slot);
+    }
+    return found_frame != 0 && !s.gave_up;
+}
