@@ -122,19 +122,34 @@ static bool check_local(const prof_http_request *request, prof_error *error)
         prof_process.host.words.open_access);
 }
 
-bool prof_access_check(const prof_http_request *request, prof_error *error)
+static bool has_header(const prof_http_request *request, const char *name, const char *value)
 {
-    const char *site = request->header(request->context, "Sec-Fetch-Site");
+    const char *given = request->header(request->context, name);
 
+    return given != NULL && strcasecmp(given, value) == 0;
+}
+
+/* Such an answer fills a tab in the user's sight. A frame, an object or a prefetch is hidden. */
+static bool is_visible_navigation(const prof_http_request *request)
+{
+    return has_header(request, "Sec-Fetch-Mode", "navigate") &&
+           has_header(request, "Sec-Fetch-Dest", "document") &&
+           request->header(request->context, "Sec-Purpose") == NULL;
+}
+
+bool prof_access_check(const prof_http_request *request, bool is_page, prof_error *error)
+{
     if (request->is_subrequest) {
         prof_fail(error, PROF_FORBIDDEN, "the profiler does not serve subrequests");
         return prof_hint(error, "Ask for the route directly.");
     }
-    if (site != NULL && strcasecmp(site, "cross-site") == 0) {
+    if (has_header(request, "Sec-Fetch-Site", "cross-site") &&
+        !(is_page && is_visible_navigation(request))) {
         prof_fail(error, PROF_FORBIDDEN,
                   "the profiler refuses requests that another site caused "
                   "(Sec-Fetch-Site: cross-site)");
-        return prof_hint(error, "Type or paste the address into the browser.");
+        return prof_hint(error, "A link can only open a kept profile or the console. For anything "
+                                "else, type or paste the address into the browser.");
     }
     return request->access == PROF_ACCESS_ANY || check_local(request, error);
 }

@@ -5,6 +5,10 @@
 #include "base/error.h"
 #include "profiler.h"
 
-bool prof_access_check(const prof_http_request *request, prof_error *error);
+/*
+ * Checks that `request` may be served. `is_page` says that its answer is only shown, and changes
+ * nothing: a link on another site may then open it.
+ */
+bool prof_access_check(const prof_http_request *request, bool is_page, prof_error *error);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "host/host.h"
 #include "http/launch.h"
+#include "http/permalink.h"
 #include "worker/engines.h"
 
 /* Profiles are served from a production origin, so their script gets an origin of its own. */
@@ -31,8 +32,18 @@ static bool write_profile(prof_exchange *exchange)
 {
     prof_report *report = &exchange->report;
     const prof_format_info *format = &prof_formats[report->format];
+    prof_buffer permalink = {0};
 
-    if (!prof_report_write(report, &exchange->out, &exchange->error)) {
+    if (format->has_script && exchange->is_from_browser) {
+        prof_permalink_write(&permalink, exchange);
+    }
+    report->view.permalink = permalink.data;
+    bool is_written = permalink.failed
+                          ? prof_fail_no_memory(&exchange->error)
+                          : prof_report_write(report, &exchange->out, &exchange->error);
+    report->view.permalink = NULL;
+    prof_buffer_free(&permalink);
+    if (!is_written) {
         return false;
     }
     char name[24] = "recent";

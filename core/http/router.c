@@ -14,7 +14,6 @@
 #include "store/workers.h"
 #include "worker/start.h"
 
-#define PLAIN_IN_URL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
 #define SEE_HELP "The routes are listed at " PROF_URL "/help"
 
 /* clang-format off */
@@ -108,12 +107,12 @@ static void build_base_url(prof_buffer *url, const prof_http_request *request, c
 {
     const char *host = request->host;
 
-    if (host == NULL || host[0] == '\0' || host[strspn(host, PLAIN_IN_URL ":[]")] != '\0') {
+    if (host == NULL || host[0] == '\0' || host[strspn(host, PROF_PLAIN_IN_URL ":[]")] != '\0') {
         host = "localhost";
     }
     prof_buffer_printf(url, "%s://%.255s", request->is_tls ? "https" : "http", host);
     for (; *mount != '\0'; mount++) {
-        prof_buffer_printf(url, strchr(PLAIN_IN_URL "/", *mount) != NULL ? "%c" : "%%%02X",
+        prof_buffer_printf(url, strchr(PROF_PLAIN_IN_URL "/", *mount) != NULL ? "%c" : "%%%02X",
                            (unsigned char)*mount);
     }
 }
@@ -262,7 +261,11 @@ bool prof_router_accept(prof_exchange *exchange, const prof_http_request *reques
 
     /* The query decides the form of every error, so it is read first, but reported last. */
     bool query_is_sound = exchange->route == NULL || parse_params(exchange, query, strlen(query));
-    if (!prof_access_check(request, &exchange->error)) {
+    bool is_page =
+        exchange->route != NULL && exchange->route->opens_from_link &&
+        exchange->method == PROF_GET &&
+        (exchange->route->content_type != NULL || !prof_formats[exchange->format].is_download);
+    if (!prof_access_check(request, is_page, &exchange->error)) {
         return false;
     }
     if (exchange->route == NULL) {

@@ -6,6 +6,7 @@
 #include "profiler.h"
 
 #define PROF_MAX_BODY ((size_t)4 * 1024 * 1024)
+#define PROF_PLAIN_IN_URL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
 
 typedef enum {
     PROF_GET = 1 << 0,
@@ -32,6 +33,7 @@ typedef struct {
     prof_event default_event;   /* unless `event` is given */
     int default_seconds;        /* of a capture, unless `seconds` is given */
     bool has_effects;           /* it starts or stops something, so HEAD does not run it */
+    bool opens_from_link;       /* it only shows something, so another site may link to it */
     bool has_own_body;          /* the body is not a form */
     bool is_static;             /* it works without the shared memory */
 

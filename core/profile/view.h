@@ -31,6 +31,7 @@ typedef struct {
     prof_frames_shown frames;
     bool by_count;
     bool reverse;
+    const char *permalink; /* for a page that a browser shows: see http/permalink.h */
 } prof_view;
 
 extern const char *const prof_group_names[PROF_GROUP_END];

@@ -217,3 +217,13 @@ const prof_flame_library *prof_flame_library_of(const prof_flame *flame,
 
     return index == PROF_NO_INDEX ? NULL : prof_map_value(&flame->libraries, index);
 }
+
+void prof_flame_put_integer(prof_buffer *out, int64_t value)
+{
+    uint64_t bits = value < 0 ? -(uint64_t)value << 1 | 1 : (uint64_t)value << 1;
+
+    for (; bits >= 32; bits /= 32) {
+        prof_buffer_putc(out, (char)('?' + bits % 32));
+    }
+    prof_buffer_putc(out, (char)('_' + bits));
+}

@@ -1,4 +1,4 @@
-/* What the two flame graphs, svg and html, have in common: the heading and the colours. */
+/* What the two flame graphs, svg and html, have in common: heading, colours, numbers. */
 #ifndef PROF_RENDER_FLAME_H
 #define PROF_RENDER_FLAME_H
 
@@ -32,6 +32,12 @@ void prof_flame_free(prof_flame *flame);
 /* Returns the library of `function`: NULL for a marker, or for a function in no sample. */
 const prof_flame_library *prof_flame_library_of(const prof_flame *flame,
                                                 const prof_function *function);
+
+/*
+ * Appends `value` to a list that web/common/integers.js reads: in base 32, lowest digit first. '?'
+ * to '^' are digits that more follow, and '_' to '~' are last digits. The lowest bit is the sign.
+ */
+void prof_flame_put_integer(prof_buffer *out, int64_t value);
 
 static inline const prof_flame_library *prof_flame_ranked(const prof_flame *flame, size_t rank)
 {

@@ -1,8 +1,7 @@
 /*
  * The viewer: one page with the profile inside it, which web/viewer/profile.js reads.
  *
- * Names are JSON. The bulk is lists of integers, in base 32 with the lowest digit first: '?' to '^'
- * are digits that more follow, and '_' to '~' are last digits. The lowest bit is the sign.
+ * Names are JSON, and the bulk is lists of integers.
  */
 #include <string.h>
 
@@ -25,16 +24,6 @@ typedef struct {
     prof_buffer sample_list;
 } viewer;
 
-static void put_integer(prof_buffer *out, int64_t value)
-{
-    uint64_t bits = value < 0 ? -(uint64_t)value << 1 | 1 : (uint64_t)value << 1;
-
-    for (; bits >= 32; bits /= 32) {
-        prof_buffer_putc(out, (char)('?' + bits % 32));
-    }
-    prof_buffer_putc(out, (char)('_' + bits));
-}
-
 /*
  * Stacks share their common start, and in sorted order the one before has the longest. Returns the
  * number of the leaf's node. A node is listed as: distance to parent, function.
@@ -47,9 +36,9 @@ static uint32_t add_stack(viewer *page, const prof_paths *paths, const prof_path
         uint32_t function = prof_path_function(paths, path, depth);
 
         page->open_nodes[depth + 1] = ++page->node_count;
-        put_integer(&page->node_list, page->node_count - page->open_nodes[depth]);
-        put_integer(&page->node_list,
-                    prof_map_put(&page->functions, &function, sizeof(function), NULL));
+        prof_flame_put_integer(&page->node_list, page->node_count - page->open_nodes[depth]);
+        prof_flame_put_integer(&page->node_list,
+                               prof_map_put(&page->functions, &function, sizeof(function), NULL));
     }
     return page->open_nodes[path->length];
 }
@@ -66,10 +55,11 @@ static bool add_samples(viewer *page)
         const prof_path *path = &paths.items[i];
         const prof_labels *labels = &prof_profile_sample(page->profile, path->sample)->labels;
 
-        put_integer(&page->sample_list, add_stack(page, &paths, path));
-        put_integer(&page->sample_list, prof_map_put(&page->labels, labels, sizeof(*labels), NULL));
-        put_integer(&page->sample_list, path->weight);
-        put_integer(&page->sample_list, path->base_weight);
+        prof_flame_put_integer(&page->sample_list, add_stack(page, &paths, path));
+        prof_flame_put_integer(&page->sample_list,
+                               prof_map_put(&page->labels, labels, sizeof(*labels), NULL));
+        prof_flame_put_integer(&page->sample_list, path->weight);
+        prof_flame_put_integer(&page->sample_list, path->base_weight);
     }
     prof_paths_free(&paths);
     return built && !page->functions.failed && !page->labels.failed && !page->node_list.failed &&
@@ -94,8 +84,8 @@ static void describe_functions(const viewer *page, prof_json root)
         const prof_flame_library *library = prof_flame_library_of(&page->flame, function);
 
         prof_json_text(names, NULL, function->name);
-        put_integer(&ranks, library != NULL ? (int64_t)library->rank : -1);
-        put_integer(&kinds, prof_frames_kind_of(function));
+        prof_flame_put_integer(&ranks, library != NULL ? (int64_t)library->rank : -1);
+        prof_flame_put_integer(&kinds, prof_frames_kind_of(function));
     }
     prof_json_text(root, "libraryOfName", prof_buffer_text(&ranks));
     prof_json_text(root, "kindOfName", page->profile->has_scripts ? prof_buffer_text(&kinds) : "");
@@ -130,7 +120,7 @@ static bool describe(const viewer *page, prof_buffer *out)
     for (size_t i = 0; i < page->view->group_count; i++) {
         prof_json_text(groups, NULL, prof_group_names[page->view->groups[i]]);
     }
-    prof_json_integer(root, "id", (int64_t)profile->id);
+    prof_json_text(root, "permalink", page->view->permalink != NULL ? page->view->permalink : "");
     prof_json_text(root, "summary", page->flame.summary);
     prof_json_text(root, "unit", prof_unit_name(prof_view_unit(page->view, profile)));
     prof_json_bool(root, "difference", profile->base_id != 0);

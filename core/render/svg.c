@@ -6,13 +6,16 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
+#include "base/memory.h"
 #include "profile/tree.h"
 #include "render/flame.h"
 #include "render/quantity.h"
 #include "render/render.h"
+#include "render/svg_search.h"
 #include "web/assets.h"
 #include "web/page.h"
 
@@ -26,7 +29,7 @@ enum {
 };
 #define CHARACTER_WIDTH 6.7
 
-/* These bound the file: beyond MAX_FRAMES the narrowest frames are left out. */
+/* These bound the picture: beyond MAX_FRAMES the narrowest frames are left out. */
 #define NARROWEST_SHARE (0.05 / GRAPH_WIDTH)
 enum {
     MAX_FRAMES = 8000,
@@ -41,14 +44,21 @@ enum {
     UNCHANGED = 0xdcdfe4
 };
 
+/* A frame's claim to be drawn. A caller's is stronger than its callees'. */
 typedef struct {
-    const prof_profile *profile;
+    int64_t size;
+    uint32_t depth;
+    uint32_t index;
+} claim;
+
+typedef struct {
+    prof_profile *profile;
     prof_unit unit;
     prof_flame flame;
     prof_tree tree;
     prof_buffer body;
-    int64_t narrowest; /* the size of the smallest frame that is drawn */
-    int y;             /* the baseline of the next line of text */
+    claim weakest; /* of the frames that are drawn */
+    int y;         /* the baseline of the next line of text */
     double legend_x;
 } picture;
 
@@ -210,6 +220,28 @@ static void put_frame(picture *svg, const prof_node *node, int64_t start, int y)
     prof_buffer_puts(out, "</text></g>\n");
 }
 
+static int strongest_first(const void *left, const void *right)
+{
+    const claim *a = left;
+    const claim *b = right;
+
+    return a->size != b->size     ? (a->size < b->size ? 1 : -1)
+           : a->depth != b->depth ? (a->depth > b->depth ? 1 : -1)
+                                  : (a->index > b->index) - (a->index < b->index);
+}
+
+static claim claim_of(const picture *svg, uint32_t index)
+{
+    return (claim){size_of(&svg->tree.nodes[index]), svg->tree.nodes[index].depth, index};
+}
+
+static bool is_drawn(const picture *svg, uint32_t index)
+{
+    claim own = claim_of(svg, index);
+
+    return strongest_first(&own, &svg->weakest) <= 0;
+}
+
 static void put_frames(picture *svg)
 {
     int64_t next[PROF_MAX_DEPTH + PROF_GROUP_END + 2] = {0}; /* the start of a frame, by depth */
@@ -222,53 +254,77 @@ static void put_frames(picture *svg)
 
         next[node->depth] += size_of(node);
         next[node->depth + 1] = start;
-        if (size_of(node) >= svg->narrowest) {
+        if (is_drawn(svg, i)) {
             put_frame(svg, node, start, y);
             svg->y = y + ROW > svg->y ? y + ROW : svg->y;
         }
     }
 }
 
-/* Returns whether the frames that it chooses show every stack in full. */
-static bool choose_frames(picture *svg)
+/* Finds the weakest of the MAX_FRAMES strongest claims, without sorting them all. */
+static void choose_frames(picture *svg)
 {
-    int64_t whole = size_of(svg->tree.nodes);
+    claim *claims = prof_alloc((size_t)2 * MAX_FRAMES, sizeof(*claims));
+    size_t count = 0;
 
-    for (svg->narrowest = 1;; svg->narrowest *= 2) {
-        uint32_t count = 0;
-        int64_t shown = 0;
-        for (uint32_t i = 0; i < svg->tree.count; i++) {
-            const prof_node *node = &svg->tree.nodes[i];
-            if (size_of(node) >= svg->narrowest) {
-                count++;
-                shown += node->self + node->base_self;
-            }
+    svg->body.failed |= claims == NULL;
+    svg->weakest = (claim){1, UINT32_MAX, UINT32_MAX};
+    for (uint32_t i = 0; claims != NULL && i < svg->tree.count; i++) {
+        if (is_drawn(svg, i)) {
+            claims[count++] = claim_of(svg, i);
         }
-        if (count <= MAX_FRAMES || svg->narrowest > whole / 2) {
-            return shown == whole;
+        if (count == (size_t)2 * MAX_FRAMES || (count > MAX_FRAMES && i + 1 == svg->tree.count)) {
+            qsort(claims, count, sizeof(*claims), strongest_first);
+            count = MAX_FRAMES;
+            svg->weakest = claims[count - 1];
         }
     }
+    prof_free(claims);
 }
 
-static void put_graph(picture *svg)
+static bool shows_every_stack(const picture *svg)
 {
-    bool complete = choose_frames(svg);
+    int64_t shown = 0;
 
+    for (uint32_t i = 0; i < svg->tree.count; i++) {
+        shown += is_drawn(svg, i) ? svg->tree.nodes[i].self + svg->tree.nodes[i].base_self : 0;
+    }
+    return shown == size_of(svg->tree.nodes);
+}
+
+static void put_graph(picture *svg, const prof_view *view)
+{
+    prof_buffer *out = &svg->body;
+
+    choose_frames(svg);
+    bool complete = shows_every_stack(svg);
     if (!complete) {
-        put_paragraph(svg, "summary", "The narrowest frames are left out; format=html has them.");
+        put_paragraph(svg, "summary",
+                      "The narrowest frames are left out, but a search counts them; format=html "
+                      "has them.");
     }
     put_legend(svg);
-    prof_buffer_printf(&svg->body, "<text id=\"details\" x=\"%d\" y=\"%d\"/>\n", MARGIN, svg->y);
-    prof_buffer_printf(&svg->body, "<g id=\"frames\" data-complete=\"%d\">\n", complete);
+    prof_buffer_printf(out, "<text id=\"details\" x=\"%d\" y=\"%d\"/>\n", MARGIN, svg->y);
+    prof_buffer_printf(out, "<g id=\"frames\" data-complete=\"%d\" data-unit=\"%s\"%s>\n", complete,
+                       prof_unit_name(svg->unit),
+                       svg->profile->base_id != 0 ? " data-difference=\"\"" : "");
     svg->y += ROW / 2;
     put_frames(svg);
-    prof_buffer_puts(&svg->body, "</g>\n");
+    prof_buffer_puts(out, "</g>\n");
+    if (!complete) {
+        prof_svg_put_search_index(out, svg->profile, view);
+    }
 }
 
 static void put_body(picture *svg, const prof_view *view)
 {
     const prof_buffer *notes = &svg->profile->notes;
 
+    if (view->permalink != NULL) {
+        prof_buffer_puts(&svg->body, "<metadata id=\"permalink\">");
+        prof_page_escape(&svg->body, view->permalink, strlen(view->permalink));
+        prof_buffer_puts(&svg->body, "</metadata>\n");
+    }
     put_paragraph(svg, "summary", svg->flame.summary);
     for (size_t i = 0; i < PROF_ITEM_COUNT(notes, const char *); i++) {
         put_paragraph(svg, "note", PROF_ITEMS(notes, const char *)[i]);
@@ -281,7 +337,7 @@ static void put_body(picture *svg, const prof_view *view)
     if (view->reverse) {
         put_paragraph(svg, "summary", "Inverted: each function has its callers below it.");
     }
-    put_graph(svg);
+    put_graph(svg, view);
 }
 
 static void put_page(const picture *svg, prof_buffer *out)

@@ -16,18 +16,27 @@
 /* clang-format off */
 EMBED(prof_svg_page, PART("svg/page.svg"));
 EMBED(prof_svg_style, PART("svg/style.css"));
-EMBED(prof_svg_script, PART("svg/interact.js"));
+EMBED(prof_svg_script,
+      PART("common/format.js")
+      PART("common/address.js")
+      PART("common/integers.js")
+      PART("svg/search.js")
+      PART("svg/interact.js"));
 
 EMBED(prof_viewer_page, PART("viewer/page.html"));
 EMBED(prof_viewer_style, PART("common/theme.css") PART("viewer/style.css"));
 EMBED(prof_viewer_script,
       PART("common/dom.js")
       PART("common/format.js")
+      PART("common/address.js")
+      PART("common/integers.js")
       PART("viewer/profile.js")
+      PART("viewer/trunk.js")
       PART("viewer/tree.js")
       PART("viewer/state.js")
       PART("viewer/graph.js")
       PART("viewer/table.js")
+      PART("viewer/menus.js")
       PART("viewer/controls.js")
       PART("viewer/main.js"));
 

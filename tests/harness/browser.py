@@ -1,5 +1,6 @@
 """Headless Chromium, for pages on this machine."""
 
+import contextlib
 import os
 
 from selenium import webdriver
@@ -62,6 +63,28 @@ class Browser(webdriver.Chrome):
         actions = webdriver.ActionChains(self)
         actions.w3c_actions.pointer_action.move_to_location(int(x), int(y)).click()
         actions.perform()
+
+    def double_click(self, element):
+        webdriver.ActionChains(self).double_click(element).perform()
+
+    @contextlib.contextmanager
+    def phone(self):
+        size = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        try:
+            yield
+        finally:
+            self.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+    def is_in_sight(self, selector, scroll=False):
+        """Whether all of the element is in the window, with nothing over its middle."""
+        script = """
+            const node = arguments[0];
+            if (arguments[1]) scrollBy(0, node.getBoundingClientRect().top - innerHeight / 2);
+            const { left, right, top, bottom } = node.getBoundingClientRect();
+            return left >= 0 && right <= innerWidth && top >= 0 && bottom <= innerHeight &&
+                node.contains(document.elementFromPoint((left + right) / 2, (top + bottom) / 2))"""
+        return self.execute_script(script, self.one(selector), scroll)
 
     def follow_new_tab(self):
         """Closes this tab once another has opened."""

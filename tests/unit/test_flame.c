@@ -96,9 +96,13 @@ TEST(svg_of_a_huge_profile_is_bounded)
         sketch_add(&profile, stack, 1);
     }
     render(prof_render_svg, (prof_view){0});
-    assert_int_equal(occurrences("<g data-frame"), 102);
+    assert_int_equal(occurrences("<g data-frame"), 8000);
     EXPECT("frames are left out");
     EXPECT("data-complete=\"0\"");
+    /* Among frames of one width, callers come first. */
+    assert_int_equal(occurrences("<title>f"), 100);
+    assert_int_equal(occurrences("<title>leaf"), 0);
+    EXPECT("\nleaf\n");
 }
 
 TEST(names_stay_text)

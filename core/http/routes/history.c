@@ -66,6 +66,7 @@ const prof_route prof_history_routes[] = {
         .methods = PROF_GET | PROF_DELETE,
         .params = PROF_VIEW_PARAMS,
         .handle = read_or_drop,
+        .opens_from_link = true,
         .summary = "That profile, or the latest; of a running capture, what it holds so far. "
                    "DELETE drops it.",
         .example_request = "/profiles/latest?format=collapsed&group=location",

@@ -1,6 +1,6 @@
 /*
  * The two pprof protocols: Go's, for go tool pprof, Alloy and Parca, and gperftools', for jeprof
- * and google-pprof. Their captures are never kept.
+ * and google-pprof. Their captures are not kept, unless a browser shows one as a flame graph.
  */
 #include <inttypes.h>
 #include <limits.h>
@@ -49,6 +49,15 @@ static bool check_counts_freed(uint32_t index, prof_error *error)
                      prof_directive_line(PROF_DIRECTIVE_CONTINUOUS, "heap").text);
 }
 
+/* A flame graph in a browser has a person behind it, who will reload it and pass its link on. */
+static prof_capture_kind kind_of(const prof_exchange *exchange)
+{
+    return exchange->is_from_browser && prof_formats[exchange->format].has_script &&
+                   !exchange->report.shows_allocated
+               ? PROF_KIND_PROFILE
+               : PROF_KIND_SCRAPE;
+}
+
 /*
  * Answers with the heap as it has been recorded since the workers started. All that was allocated
  * needs a snapshot too, which has the workers bring their totals up to date.
@@ -56,7 +65,7 @@ static bool check_counts_freed(uint32_t index, prof_error *error)
 static bool since_start(prof_exchange *exchange)
 {
     exchange->report.shows_allocated = exchange->params.event == PROF_EVENT_ALLOC;
-    return prof_launch_settings(exchange, PROF_EVENT_HEAP, PROF_KIND_SCRAPE,
+    return prof_launch_settings(exchange, PROF_EVENT_HEAP, kind_of(exchange),
                                 exchange->params.engine) &&
            (!exchange->report.shows_allocated ||
             check_counts_freed(exchange->settings.engine, &exchange->error)) &&
@@ -76,7 +85,7 @@ static bool record(prof_exchange *exchange)
     }
     return prof_events[params->event].unit == PROF_UNIT_BYTES && params->duration_ns == 0
                ? since_start(exchange)
-               : prof_record_route(exchange, PROF_KIND_SCRAPE);
+               : prof_record_route(exchange, kind_of(exchange));
 }
 
 typedef struct {

@@ -97,6 +97,7 @@ const prof_route prof_recent_routes[] = {
         .methods = PROF_GET,
         .params = PROF_PARAM(SECONDS) | PROF_PARAM(FROM) | PROF_PARAM(UNTIL) | PROF_VIEW_PARAMS,
         .handle = recent,
+        .opens_from_link = true,
         .summary =
             "With continuous recording on: the CPU of the last 60 seconds, or of from to until.",
         .example_request = "/recent?seconds=5m&format=collapsed",

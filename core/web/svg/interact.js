@@ -13,6 +13,7 @@
  */
 
 const SVG_GRAPH = { left: 16, width: 1168, padding: 4, characterWidth: 6.7 };
+const SVG_BAR = { height: 60, detailsY: 52 };
 const SVG_HINT = "Click a frame to zoom, / to search, Esc to reset.";
 
 /** @param {Element} group @returns {SvgFrame} */
@@ -53,61 +54,66 @@ function zoomSvg(frames, target) {
     }
 }
 
-/**
- * Marks the matches and returns their share. Frames come depth first, so a match below another
- * match starts before that one ends, and is not counted twice.
- * @param {SvgFrame[]} frames @param {string} text
- */
-function searchSvg(frames, text) {
-    const root = frames[0];
-    const matched = { total: 0, base: 0, end: 0 };
-    for (const frame of frames) {
-        const found = frame !== root && frame.name.toLowerCase().includes(text.toLowerCase());
-        frame.group.classList.toggle("match", found);
-        if (found && frame.start >= matched.end) {
-            matched.total += frame.total;
-            matched.base += frame.base;
-            matched.end = frame.end;
-        }
-    }
-    /** @param {"total" | "base"} side */
-    const share = (side) => `${((100 * matched[side]) / (root[side] || 1)).toFixed(1)}%`;
-    return root.base > 0 ? `${share("base")} → ${share("total")}` : share("total");
-}
-
-/** @param {string} tag @param {Record<string, string | number>} attributes */
-function appendToSvg(tag, attributes) {
+/** @param {Element} parent @param {string} tag @param {Record<string, string | number>} values */
+function appendToSvg(parent, tag, values) {
     const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-    for (const [name, value] of Object.entries(attributes)) {
+    for (const [name, value] of Object.entries(values)) {
         node.setAttribute(name, String(value));
     }
-    return document.documentElement.appendChild(node);
+    return parent.appendChild(node);
 }
 
-/** A real text field, since a sandboxed page may not call prompt(). */
-function addSvgSearchField() {
+/**
+ * The search and `details`, which stay at the top of the window while the graph scrolls.
+ * @param {Element} details
+ */
+function addSvgToolbar(details) {
+    const saved = document.getElementById("toolbar");
+    const bar = appendToSvg(document.documentElement, "g", { id: "toolbar" });
+    const backdrop = appendToSvg(bar, "rect", { id: "backdrop", width: "100%", height: 0 });
+    const matched = appendToSvg(bar, "text", { id: "matched", x: 954, y: 27 });
+    // A real text field, since a sandboxed page may not call prompt().
     const field = /** @type {HTMLInputElement} */ (
         document.createElementNS("http://www.w3.org/1999/xhtml", "input")
     );
     field.placeholder = "Search functions";
     field.setAttribute("aria-label", field.placeholder);
-    appendToSvg("foreignObject", { x: 964, y: 10, width: 220, height: 26 }).append(field);
-    return field;
+    appendToSvg(bar, "foreignObject", { x: 964, y: 10, width: 220, height: 26 }).append(field);
+    bar.append(details);
+    saved?.remove();
+
+    const follow = () => {
+        const page = document.documentElement.getBoundingClientRect();
+        const top = Math.max(0, (-page.top * (SVG_GRAPH.width + 2 * SVG_GRAPH.left)) / page.width);
+        const lift = Math.min(top, Number(details.getAttribute("y")) - SVG_BAR.detailsY);
+        bar.setAttribute("transform", `translate(0 ${top})`);
+        details.setAttribute("transform", `translate(0 ${-lift})`);
+        backdrop.setAttribute("height", String(top > lift ? SVG_BAR.height : 0));
+    };
+    addEventListener("scroll", follow);
+    addEventListener("resize", follow);
+    follow();
+    return { field, matched };
 }
 
 /** @param {Element} graph @param {Element} details */
 function animateSvg(graph, details) {
     const frames = Array.from(graph.children, readSvgFrame);
-    const field = addSvgSearchField();
-    const matched = appendToSvg("text", { id: "matched", x: 954, y: 27 });
-    const bound = graph.getAttribute("data-complete") === "1" ? "" : "at least ";
+    const { field, matched } = addSvgToolbar(details);
+    const searchFor = makeSvgSearch(graph, frames);
     /** @param {Event} event */
     const frameOf = (event) =>
         frames.find((frame) => frame.group === /** @type {Node} */ (event.target).parentNode);
     const search = () => {
-        const share = searchSvg(frames, field.value);
-        graph.classList.toggle("searching", field.value !== "");
-        matched.textContent = field.value === "" ? "" : `Matched: ${bound}${share}`;
+        const text = field.value.trim();
+        graph.classList.toggle("searching", text !== "");
+        matched.textContent = text && searchFor(text);
+    };
+    // The name gives way to the figures.
+    /** @param {SvgFrame} frame */
+    const describe = ({ name, details: figures }) => {
+        const room = SVG_GRAPH.width - (figures.length + 2) * SVG_GRAPH.characterWidth;
+        return `${fitSvgText(name, Math.max(room, SVG_GRAPH.width / 3))}: ${figures}`;
     };
 
     details.textContent = SVG_HINT;
@@ -115,9 +121,7 @@ function animateSvg(graph, details) {
     graph.addEventListener("click", (event) => zoomSvg(frames, frameOf(event) || frames[0]));
     document.addEventListener("mouseover", (event) => {
         const frame = frameOf(event);
-        details.textContent = frame
-            ? `${fitSvgText(frame.name, SVG_GRAPH.width * 0.6)}: ${frame.details}`
-            : SVG_HINT;
+        details.textContent = frame ? describe(frame) : SVG_HINT;
     });
     document.addEventListener("keydown", (event) => {
         if (event.key === "/" && event.target !== field) {
@@ -137,5 +141,9 @@ function animateSvg(graph, details) {
     const details = document.getElementById("details");
     if (graph && details) {
         animateSvg(graph, details);
+    }
+    const permalink = document.getElementById("permalink");
+    if (permalink) {
+        takeAddress(lastingUrl(String(permalink.textContent)));
     }
 }

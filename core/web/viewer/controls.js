@@ -12,6 +12,7 @@ function toggleView(name) {
 const COMMANDS = {
     invert: ["i", () => changeView({ ...toggleView("invert"), zoom: "" })],
     scripts: ["s", () => hasBothKinds && changeView({ ...toggleView("scripts"), zoom: "" })],
+    fold: ["f", () => canFold(currentView) && changeView({ ...toggleView("fold"), zoom: "" })],
     table: ["t", () => changeView(toggleView("table"))],
     reset: ["Escape", () => changeView({ zoom: "", search: "" })],
     theme: ["d", () => changeView({ theme: chosenTheme() === "dark" ? "light" : "dark" })],
@@ -28,42 +29,16 @@ function chosenTheme() {
 /** A sandboxed page may not have the clipboard, so the link is shown selected. */
 function showLink() {
     const field = typedById("link-text", HTMLInputElement);
-    field.value = linkToView();
+    field.value = LASTING_URL + viewFragment();
+    field.hidden = !LASTING_URL;
+    byId("no-link").hidden = !field.hidden;
     typedById("link-dialog", HTMLDialogElement).showModal();
     field.select();
 }
 
-/**
- * A menu that filters by some labels, heaviest first. Its values are those labels as JSON.
- * @param {string} id @param {string} everything @param {string[]} names
- * @param {(values: string[]) => string} textOf
- */
-function addFilterMenu(id, everything, names, textOf) {
-    const menu = typedById(id, HTMLSelectElement);
-    const keys = profile.labels.map((labels) => JSON.stringify(names.map((name) => labels[name])));
-    const weights = new Map(keys.map((key) => [key, 0]));
-    let whole = 0;
-    for (const { labels, total } of allSamples) {
-        weights.set(keys[labels], Number(weights.get(keys[labels])) + total);
-        whole += total;
-    }
-    menu.append(new Option(everything, JSON.stringify(names.map(() => ""))));
-    for (const [key, weight] of [...weights].sort((a, b) => b[1] - a[1])) {
-        menu.append(new Option(`${textOf(JSON.parse(key))} · ${formatShare(weight, whole)}`, key));
-    }
-    menu.onchange = () =>
-        changeView(Object.fromEntries(names.map((name, i) => [name, JSON.parse(menu.value)[i]])));
-}
-
 function addToolbar() {
-    const servers = new Set(profile.labels.map(({ server }) => server));
-    servers.delete("[none]");
-    addFilterMenu("location", "All locations", ["server", "location"], ([server, path]) =>
-        servers.size > 1 || server === "[none]" ? `${path} on ${server}` : path
-    );
-    addFilterMenu("pid", "All workers", ["pid"], ([pid]) => `pid ${pid}`);
-
     const grouping = typedById("group", HTMLSelectElement);
+    grouping.replaceChildren();
     for (const group of new Set(["", DEFAULT_VIEW.group, ...GROUPS])) {
         grouping.append(new Option(group ? `By ${group}` : "No groups", group));
     }
@@ -75,6 +50,7 @@ function addToolbar() {
         byId(id).onclick = run;
     }
     for (const dialog of document.querySelectorAll("dialog")) {
+        dialog.close();
         dialog.onclick = (event) => event.target === dialog && dialog.close();
     }
 }
@@ -82,18 +58,31 @@ function addToolbar() {
 /** @param {Record<string, string>} view */
 function showToolbar(view) {
     typedById("search", HTMLInputElement).value = view.search;
-    typedById("location", HTMLSelectElement).value = JSON.stringify([view.server, view.location]);
-    typedById("pid", HTMLSelectElement).value = JSON.stringify([view.pid]);
     typedById("group", HTMLSelectElement).value = view.group;
     byId("invert").setAttribute("aria-pressed", String(view.invert === "1"));
     byId("scripts").hidden = !hasBothKinds;
     byId("scripts").setAttribute("aria-pressed", String(view.scripts === "1"));
+    byId("fold").hidden = trunks.size === 0;
+    typedById("fold", HTMLButtonElement).disabled = !canFold(view);
+    byId("fold").setAttribute("aria-pressed", String(view.fold === "1" && canFold(view)));
     byId("table").setAttribute("aria-expanded", String(view.table === "1"));
+}
+
+/**
+ * Zooms to a frame, or unfolds it if it stands for the trunk.
+ * @param {Frame} frame
+ */
+function openFrame(frame) {
+    const { index, parent } = frame;
+    changeView(
+        parent && isTrunk(index) ? { fold: "0", zoom: zoomKey(parent) } : { zoom: zoomKey(frame) }
+    );
 }
 
 /** @param {FlameGraph} graph */
 function followMouse(graph) {
     const tooltip = byId("tooltip");
+    tooltip.hidden = true;
     graph.canvas.onmouseleave = () => (tooltip.hidden = true);
     graph.canvas.onmousemove = (event) => {
         const frame = graph.frameAt(event);
@@ -115,7 +104,7 @@ function followMouse(graph) {
         const frame = graph.frameAt(event);
         tooltip.hidden = true;
         if (frame) {
-            changeView({ zoom: zoomKey(frame) });
+            openFrame(frame);
         }
     };
 }
@@ -125,12 +114,12 @@ function followMouse(graph) {
  * @param {FlameGraph} graph @param {KeyboardEvent} event
  */
 function handleKey(graph, { key, target }) {
-    const typing = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
+    const choosing = target instanceof HTMLSelectElement && key.startsWith("Arrow");
     const command = Object.values(COMMANDS).find(([shortcut]) => shortcut === key);
     if (target === byId("search") && (key === "Enter" || key === "Escape")) {
         changeView(key === "Escape" ? { search: "" } : {});
         graph.scroller.focus();
-    } else if (typing) {
+    } else if (choosing || target === byId("search")) {
         return false;
     } else if (command) {
         command[1]();
@@ -141,7 +130,7 @@ function handleKey(graph, { key, target }) {
         graph.scroller.focus();
         graph.moveCursor(graph.neighbour(key) || graph.cursor);
     } else if (key === "Enter" && target === graph.scroller) {
-        changeView({ zoom: zoomKey(graph.cursor) });
+        openFrame(graph.cursor);
     } else if (key === "Backspace") {
         changeView({ zoom: zoomKey(graph.zoom.parent || graph.zoom) });
     } else {

@@ -151,7 +151,12 @@ class FlameGraph {
         const least = y + 3 * ROW_HEIGHT - scroller.clientHeight;
         this.cursor = frame;
         scroller.scrollTop = Math.min(y, Math.max(scroller.scrollTop, least));
-        setText(byId("details"), this.describe(frame).filter(Boolean).join(" · "));
+        const [name, weight, library] = this.describe(frame);
+        byId("details").replaceChildren(
+            element("span", { title: name }, name),
+            element("span", { className: "figures" }, ` · ${weight}`),
+            element("span", { className: "library" }, library && ` · ${library}`)
+        );
         this.draw();
     }
 

@@ -31,7 +31,7 @@ function showMatches(search) {
  * @param {Record<string, string>} view
  */
 function tableFilter({ search }) {
-    return search.startsWith("=") ? "" : search;
+    return search.trim().startsWith("=") ? "" : search.trim();
 }
 
 /** @param {Record<string, string>} view */
@@ -52,14 +52,15 @@ function showView(first = false) {
     document.documentElement.dataset.theme = chosenTheme();
     byId("functions").hidden = view.table !== "1";
     showToolbar(view);
-    if (filtered || changed("group", "invert")) {
+    if (filtered || changed("group", "invert", "fold")) {
         shown.tree = new CallTree(view);
     }
     if (filtered) {
         showTotals();
+        Object.keys(FILTER_MENUS).forEach((id) => showFilterMenu(id, view));
     }
     if (filtered || changed("group", "search")) {
-        showMatches(view.search);
+        showMatches(view.search.trim());
     }
     if (filtered || changed("sort") || tableFilter(view) !== tableFilter(before)) {
         showTable(view);
@@ -67,8 +68,9 @@ function showView(first = false) {
     flameGraph.show(shown.tree, shown.tree.find(view.zoom), shown.matches);
 }
 
+// A page that the browser has saved comes with its parts filled in, so each is replaced.
 setText(byId("summary"), profile.summary);
-byId("notes").append(...profile.notes.map((note) => element("li", {}, note)));
+byId("notes").replaceChildren(...profile.notes.map((note) => element("li", {}, note)));
 addToolbar();
 addColumns();
 followMouse(flameGraph);
@@ -84,3 +86,4 @@ addEventListener("popstate", () => {
     currentView = readFragment();
     showView();
 });
+takeAddress(LASTING_URL);

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {object} Description
- * @property {number} id
+ * @property {string} permalink
  * @property {string} summary
  * @property {string} unit
  * @property {boolean} difference
@@ -20,25 +20,6 @@
  * @typedef {{name: string, library: string, colour: number, key: number}} ProfileFunction
  * @typedef {Weight & {start: number, length: number, labels: number}} Sample
  */
-
-/** @param {string} text */
-function decodeIntegers(text) {
-    const integers = new Float64Array(text.length);
-    let count = 0;
-    let bits = 0;
-    let place = 1;
-    for (let i = 0; i < text.length; i++) {
-        const digit = text.charCodeAt(i) - 63;
-        bits += (digit & 31) * place;
-        place *= 32;
-        if (digit >= 32) {
-            integers[count++] = bits % 2 ? (1 - bits) / 2 : bits / 2;
-            bits = 0;
-            place = 1;
-        }
-    }
-    return integers.subarray(0, count);
-}
 
 /** @type {Description} */
 const profile = JSON.parse(String(byId("description").textContent));
@@ -140,6 +121,14 @@ function addWeight(sum, weight) {
  */
 function sizeOf(weight) {
     return weight.total + weight.base;
+}
+
+/**
+ * What a list is ranked by: in a difference, the size of the change.
+ * @param {Weight} weight
+ */
+function rankOf({ total, base }) {
+    return Math.abs(total - base);
 }
 
 /** @param {number} change */

@@ -1,13 +1,34 @@
 // What the user has chosen. It lives in the URL's fragment, so a link or Back restores it.
 
+const LASTING_URL = lastingUrl(profile.permalink);
+
+/**
+ * The values of a label that some sample has.
+ * @param {string} name
+ */
+function labelValues(name) {
+    return new Set(profile.labels.map((labels) => labels[name]).filter((to) => to !== "[none]"));
+}
+
+const hasManyServers = labelValues("server").size > 1;
+
+/** Unless the request chose groups, a profile opens by location. */
+function openingGroups() {
+    if (profile.groups.length > 0 || labelValues("location").size === 0) {
+        return profile.groups.join(",");
+    }
+    return hasManyServers ? "server,location" : "location";
+}
+
 /** @type {Record<string, string>} */
 const DEFAULT_VIEW = {
     server: "",
     location: "",
     pid: "",
-    group: profile.groups.join(","),
+    group: openingGroups(),
     invert: profile.reverse ? "1" : "0",
     scripts: "0",
+    fold: "1",
     zoom: "",
     search: "",
     sort: "-self",
@@ -34,21 +55,8 @@ function changeView(changes) {
     const zoomed = "zoom" in changes && changes.zoom !== currentView.zoom;
     currentView = { ...currentView, ...changes };
     showView();
-    history[zoomed ? "pushState" : "replaceState"](null, "", viewFragment());
-}
-
-/** Some routes would take a new capture, or show another: the link names this one. */
-function linkToView() {
-    const url = new URL(location.href);
-    const route = /\/(profile|top|stop|profiles\/latest)\/*$/i;
-    if (url.protocol !== "file:" && profile.id !== 0 && route.test(url.pathname)) {
-        url.pathname = url.pathname.replace(route, `/profiles/${profile.id}`);
-        for (const name of [...url.searchParams.keys()]) {
-            if (/^(id|event|engine|seconds|duration|hz|interval)$/i.test(name)) {
-                url.searchParams.delete(name);
-            }
-        }
+    // After a change of address a reload counts as another site's request, which may not record.
+    if (LASTING_URL) {
+        history[zoomed ? "pushState" : "replaceState"](null, "", viewFragment());
     }
-    url.hash = viewFragment();
-    return url.href;
 }

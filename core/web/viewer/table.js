@@ -50,8 +50,8 @@ function sortFunctions(rows, sort) {
     const sign = sort.startsWith("-") ? -1 : 1;
     /** @param {FunctionRow} row */
     const keyOf = (row) => {
-        const { total, base } = sort.endsWith("total") ? row.total : row.self;
-        return sort.endsWith("function") ? functions[row.index].name : Math.abs(total - base);
+        const weight = sort.endsWith("total") ? row.total : row.self;
+        return sort.endsWith("function") ? functions[row.index].name : rankOf(weight);
     };
     const keyed = rows.map((row) => ({ row, key: keyOf(row) }));
     keyed.sort((a, b) => (a.key === b.key ? 0 : a.key < b.key ? -sign : sign));
@@ -68,6 +68,7 @@ function showFunctions(rows, whole, limit = TABLE_PAGE) {
 }
 
 function addColumns() {
+    byId("columns").replaceChildren();
     for (const title of ["Function", "Self", "Total"]) {
         const column = title.toLowerCase();
         const [first, second] = title === "Function" ? ["", "-"] : ["-", ""];

@@ -35,10 +35,9 @@ class CallTree {
     /** @param {Record<string, string>} view */
     constructor(view) {
         const groups = view.group.split(",").filter((group) => GROUPS.includes(group));
-        const kept = profile.labels.map((labels) =>
-            GROUPS.every((group) => !view[group] || view[group] === labels[group])
-        );
+        const kept = labelsKept(view);
         this.inverted = view.invert === "1";
+        this.folded = view.fold === "1" && canFold(view);
         this.groupFrames = profile.labels.map((labels) =>
             groups.map((group) => markerFunction(`${group}=${labels[group]}`))
         );
@@ -52,12 +51,18 @@ class CallTree {
      * The function below `depth` in a sample's stack, or -1.
      * @param {Sample} sample @param {number} depth
      */
-    functionBelow({ start, length, labels }, depth) {
+    functionBelow(sample, depth) {
+        const { start, length, labels } = sample;
         const groups = this.groupFrames[labels];
-        const at = depth - groups.length;
+        let at = depth - groups.length;
         if (at < 0) {
             return groups[depth];
         }
+        const trunk = this.folded && trunks.get(functionAt(sample, 0));
+        if (trunk && at === 0) {
+            return trunk.index;
+        }
+        at += trunk ? trunk.members.length - 1 : 0;
         return at < length ? stackFunctions[start + (this.inverted ? at : length - 1 - at)] : -1;
     }
 
@@ -141,6 +146,16 @@ class CallTree {
 
 const GROUPS = ["server", "location", "pid", "thread"];
 
+/**
+ * For each set of labels, whether the view's filters keep it.
+ * @param {Record<string, string>} view
+ */
+function labelsKept(view) {
+    return profile.labels.map((labels) =>
+        GROUPS.every((group) => !view[group] || view[group] === labels[group])
+    );
+}
+
 /** @param {Frame} frame */
 function zoomKey(frame) {
     const keys = frame.path().map(({ index }) => functions[index].key.toString(36));
@@ -155,9 +170,13 @@ function matchFunctions(search) {
     const text = search.toLowerCase();
     const exact = search.startsWith("=") || search.startsWith("library:");
     const root = markerFunction("all");
-    return functions.map(({ name, library }, index) =>
+    const matches = functions.map(({ name, library }, index) =>
         exact
-            ? search === `=${name}` || search === `library:${library}`
+            ? search === `=${name.trim()}` || search === `library:${library}`
             : index !== root && name.toLowerCase().includes(text)
     );
+    for (const { index, members } of trunks.values()) {
+        matches[index] = members.some((member) => matches[member]);
+    }
+    return matches;
 }

@@ -175,6 +175,29 @@ def test_another_sites_page_is_refused(server, mount):
     assert "cross-site" in complaint(response, 403)
 
 
+LINK = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Mode": "navigate", "Sec-Fetch-Dest": "document"}
+
+
+def test_a_link_on_another_site_only_opens_pages(server):
+    kept = emptied(server).profiler("profile", seconds=0.01, format="json").json()["id"]
+    page = f"/profiler/profiles/{kept}?format=html"
+    assert server.get(page, LINK).status == 200
+    for unlike_a_link in (
+        {"Sec-Fetch-Mode": "no-cors"},
+        {"Sec-Fetch-Dest": "iframe"},
+        {"Sec-Purpose": "prefetch"},
+        {"Host": "rebound.test"},
+    ):
+        assert server.get(page, LINK | unlike_a_link).status == 403
+    assert server.request("DELETE", page, LINK).status == 403
+
+    # Whatever a link opens answers GET alone: a route that records or stops takes POST too.
+    for path, methods in server.profiler("openapi.json").json()["paths"].items():
+        for query in ("", "?format=html") if "post" in methods else ():
+            assert server.get(f"/profiler{path}{query}", LINK).status == 403, path
+    assert listed_ids(server) == [kept]
+
+
 def test_a_subrequest_is_refused(server):
     emptied(server)
     page = server.get("/page.shtml").text

@@ -4,7 +4,6 @@ import re
 
 import pytest
 from harness import Capture, wait_for
-from harness.browser import Browser
 from pytest import approx
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
@@ -14,19 +13,6 @@ pytestmark = pytest.mark.xdist_group("browser")
 
 MARKUP = "</script>&\"'<!--]]>"
 ROW_HEIGHT = 20
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with Browser() as browser:
-        yield browser
-
-
-@pytest.fixture
-def browser(chromium):
-    yield chromium
-    chromium.get("about:blank")
-    assert chromium.complaints() == []
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +52,7 @@ def test_svg_zooms_and_searches(browser, server, capture):
     burn.click()
     assert burn.rect["width"] == approx(whole, abs=1)
     assert browser.text("#details").startswith("workload_burn: ")
-    browser.press("/", "WORKLOAD_BURN")
+    browser.press("/", "WORKLOAD_BURN ")
     assert matched(browser) == burn_share(capture)
     browser.press(Keys.ESCAPE)
     assert burn.rect["width"] < 0.9 * whole
@@ -77,7 +63,7 @@ def test_viewer_works_from_a_file(browser, server, capture, tmp_path):
     page = tmp_path / "profile.html"
     page.write_bytes(server.profiler(f"profiles/{capture.id}", format="html").body)
     browser.visit(page.as_uri())
-    browser.press("/", "=workload_burn")
+    browser.press("/", " =workload_burn ")
     assert matched(browser) == burn_share(capture)
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
 
@@ -138,6 +124,96 @@ def test_empty_profile_says_why(browser, server, capture, form, selector):
     browser.visit(url_of(server, capture, f"format={form}&focus=no_such_function"))
     assert "no_such_function" in browser.text(selector)
     assert browser.one(".empty, #empty").is_displayed()
+
+
+def test_viewer_opens_by_location_with_the_trunk_folded(browser, server, capture):
+    def descend():
+        browser.press(Keys.DOWN)
+        return browser.text("#details").split(" · ")[0]
+
+    stack = max(capture.stacks().items(), key=lambda each: each[1])[0]
+    browser.visit(url_of(server, capture, "format=html"))
+    assert descend() == "location=/work"
+    folded = int(re.fullmatch(rf"{re.escape(stack[0])} … (\d+) frames", descend())[1])
+    assert "main" in stack[:folded]
+    assert [descend() for _ in stack[folded:]] == list(stack[folded:])
+
+    browser.visit(url_of(server, capture, "format=html#search==main"))
+    assert matched(browser) == approx(capture.stacks().share("main"), abs=0.001)
+    browser.press(Keys.DOWN, Keys.DOWN, Keys.ENTER)
+    assert [descend() for _ in stack] == list(stack)
+
+
+@pytest.fixture(scope="module")
+def later(server, capture):
+    """Each of the two workers serves one location."""
+    first, second = server.worker_pids()
+    with server.connect_to(first) as one, server.connect_to(second) as other:
+        with Capture(server) as later:
+            one.work(burn=100)
+            other.work("/odd", maze=300)
+    return later
+
+
+def test_menus_follow_the_other_filters(browser, server, later):
+    first, second = server.worker_pids()
+    browser.visit(url_of(server, later, f"format=html#pid={first}"))
+    own = later.json(pid=first)
+    share, name = browser.texts("#location option")[1].split("% · ")
+    assert name == "/work" and MARKUP not in browser.text("#location")
+    assert float(share) == approx(100 * own["locations"][0]["total"] / own["total"], abs=0.1)
+
+    browser.visit(url_of(server, later, "format=html"))
+    Select(browser.one("#location")).select_by_index(1)
+    assert browser.texts("#pid option")[1:] == [f"100.0% · pid {second}"]
+    browser.execute_script("arguments[0].focus()", browser.one("#location"))
+    browser.press("i", "/", "maze")
+    assert "invert=1" in browser.current_url and "search=maze" in browser.current_url
+
+
+def test_a_difference_shows_changes(browser, server, capture, later):
+    query = f"base={later.id}&ignore=workload_burn&format="
+    browser.visit(url_of(server, capture, query + "svg"))
+    browser.press("/", "=workload_maze")
+    change = browser.text("#matched").split(",")[0]
+    assert re.match(r"Matched: (\d+ ms|[\d.]+ s) → 0 \(-\1", change)
+    browser.visit(url_of(server, capture, query + "html#search==workload_maze"))
+    assert browser.text("#matched").startswith(change)
+
+    browser.visit(url_of(server, capture, f"base={later.id}&ignore=hostile&format=html"))
+    rows = capture.json(base=later.id, ignore="hostile")["locations"]
+    changed = [row["location"] for row in rows if row["total"] != row["base_total"]]
+    options = browser.texts("#location option")[1:]
+    assert options[0].endswith(changed[0]) and options[1].endswith(changed[1])
+    assert next(each for each in options if MARKUP in each).startswith("-")
+
+
+def test_svg_of_a_deep_varied_profile(browser, server):
+    with Capture(server, event="alloc", interval="64k") as deep:
+        server.work(maze=150, churn=50_000_000)
+    # Inverted, the maze's entrance lies below 200 frames that no two stacks share.
+    browser.visit(url_of(server, deep, "format=svg&reverse=1"))
+    assert len(browser.texts("#frames title")) == 8000
+    stacks = deep.stacks()
+    for name in ("workload_churn", "workload_maze"):
+        browser.press(Keys.ESCAPE, "/", name)
+        assert 0 < matched(browser) == approx(stacks.share(name), abs=0.001)
+        assert ("not all drawn" in browser.text("#matched")) == (name == "workload_maze")
+    browser.execute_script("scrollTo(0, 1e6)")
+    assert browser.execute_script("return scrollY") > 100
+    wait_for(lambda: all(map(browser.is_in_sight, ("input", "#matched", "#details"))), "the bar")
+
+
+def test_viewer_on_a_phone(browser, server, capture):
+    with browser.phone():
+        browser.visit(url_of(server, capture, "format=html&group=server,location"))
+        browser.press(Keys.DOWN, Keys.DOWN, Keys.RIGHT)
+        assert MARKUP in browser.text("#details")
+        browser.execute_script("arguments[0].append('x'.repeat(300))", browser.one("#details *"))
+        assert browser.is_in_sight("#details .figures")
+        assert browser.is_in_sight("#rows button", scroll=True)
+        assert browser.one("#rows button").size["width"] > 200
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= 390
 
 
 def record(browser, server, **workloads):

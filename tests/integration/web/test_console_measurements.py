@@ -4,7 +4,6 @@ import os
 
 import pytest
 from harness import Clients, wait_for
-from harness.browser import Browser
 from harness.perf import PARANOIA, needs_perf
 from selenium.webdriver.support.select import Select
 
@@ -31,38 +30,38 @@ def record(browser, server, event, rate_field, **workloads):
     return server.profiler("profiles/latest", format="json").json()
 
 
-def test_panels(serve):
+def test_panels(browser, serve):
     # Two busy workers on one core preempt each other.
     pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
     server = serve("nginx", wrapper=pinned, server='location "/<b>" { workload on; }')
     rows = ["All", *map(str, server.worker_pids())]
-    with Browser() as browser:
-        browser.visit(server.url(server.mount))
-        with Clients(server, "/%3Cb%3E?burn=20&fresh_pages=100", count=4, keep_alive=False):
-            measure(browser, "sched")
-            measure(browser, "counters")
-            bars = browser.one("#sched .histogram") and browser.all("#sched .histogram i")
-            browser.one("#counters table")
+    browser.visit(server.url(server.mount))
+    with Clients(server, "/%3Cb%3E?burn=20&fresh_pages=100", count=4, keep_alive=False):
+        measure(browser, "sched")
+        measure(browser, "counters")
+        bars = browser.one("#sched .histogram") and browser.all("#sched .histogram i")
+        browser.one("#counters table")
 
-        assert max(bar.size["height"] for bar in bars) == 80
-        assert "p99" in browser.text("#sched figcaption")
-        assert browser.text("#sched .verdict").startswith(("Starved: ", "Stalled: "))
-        assert browser.texts("#sched .by-worker td:first-child") == rows
-        assert "/<b> · example.test" in browser.texts("#sched .by-location td:first-child")
-        assert browser.texts("#counters td:first-child") == rows
-        assert browser.texts("#counters th")[1:3] == ["task-clock", "page-faults"]
-        assert "cycles" in browser.text("#counters")
-        assert browser.complaints() == []
+    assert max(bar.size["height"] for bar in bars) == 80
+    assert "p99" in browser.text("#sched figcaption")
+    assert browser.text("#sched .verdict").startswith(("Starved: ", "Stalled: "))
+    assert browser.texts("#sched .by-worker td:first-child") == rows
+    assert "/<b> · example.test" in browser.texts("#sched .by-location td:first-child")
+    assert browser.texts("#counters td:first-child") == rows
+    assert browser.texts("#counters th")[1:3] == ["task-clock", "page-faults"]
+    assert "cycles" in browser.text("#counters")
+    assert browser.complaints() == []
 
-        for event, field, workload, function in (
-            ("lock", "hz", "mutex", "take_mutex"),
-            ("page-faults", "interval", "fresh_pages", "workload_fresh_pages"),
-        ):
-            profile = record(browser, server, event, field, **{workload: 200})
-            assert profile["event"] == event and function in str(profile["functions"])
+    for event, field, workload, function in (
+        ("lock", "hz", "mutex", "take_mutex"),
+        ("page-faults", "interval", "fresh_pages", "workload_fresh_pages"),
+    ):
+        profile = record(browser, server, event, field, **{workload: 200})
+        assert profile["event"] == event and function in str(profile["functions"])
 
-        if PARANOIA > 0:
-            Select(browser.one("#counters-form [name=scope]")).select_by_value("cgroup")
-            measure(browser, "counters")
-            browser.wait_for_text("#error", "CAP_PERFMON")
-            browser.one("#counters-start:enabled")
+    if PARANOIA > 0:
+        Select(browser.one("#counters-form [name=scope]")).select_by_value("cgroup")
+        measure(browser, "counters")
+        browser.wait_for_text("#error", "CAP_PERFMON")
+        browser.one("#counters-start:enabled")
+        browser.complaints()

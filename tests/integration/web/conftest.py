@@ -1,0 +1,17 @@
+"""One Chromium for all the tests of the pages."""
+
+import pytest
+from harness.browser import Browser
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    with Browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    chromium.get("about:blank")
+    assert chromium.complaints() == []
