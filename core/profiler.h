@@ -464,6 +464,12 @@ size_t prof_list_callers(uintptr_t *functions, size_t capacity);
 /* True while a capture runs in this worker. Otherwise only the inline calls below are needed. */
 extern PROF_INTERNAL volatile bool prof_labels_wanted;
 
+/*
+ * For an event loop to note a request whose end needs no call. The core clears it whenever captures
+ * may have changed, since the adapter sees no end while none runs, and addresses are reused.
+ */
+extern PROF_INTERNAL const void *volatile prof_last_entered;
+
 /* Returns the label of two names. `location` is NULL for work that has a server but no location. */
 prof_label prof_label_of_new_names(prof_name *server, prof_name *location);
 

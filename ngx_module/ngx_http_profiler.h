@@ -21,7 +21,7 @@
 
 typedef struct {
     uintptr_t function;
-    const char *module;
+    ngx_module_t *module;
     const char *role;
 } ngx_http_profiler_hook_t;
 
@@ -32,6 +32,11 @@ typedef struct {
     ngx_uint_t seen;    /* a bit for each prof_directive */
     ngx_int_t visit;    /* locations keep a copy, which is nearer to hand */
     ngx_flag_t enabled; /* in some location */
+
+    /* each is NULL if this nginx lacks the module */
+    ngx_module_t *lua;
+    ngx_module_t *http2;
+    ngx_array_t *pools; /* of ngx_thread_pool_t * */
 } ngx_http_profiler_main_conf_t;
 
 
@@ -56,6 +61,27 @@ typedef struct {
 void ngx_http_profiler_each_connection(void (*visit)(void *context,
                                                      const prof_connection *connection),
                                        void *context);
+bool ngx_http_profiler_each_request(prof_request_cursor *cursor, prof_request_visitor *visit,
+                                    void *context);
+
+/* Fills `info` for the main request `r`. False if latency leaves it out. */
+ngx_flag_t ngx_http_profiler_describe(const ngx_http_request_t *r, prof_request_info *info);
+
+/* ngx_http_profiler_states.c */
+void ngx_http_profiler_request_state(const ngx_http_request_t *r, prof_request_state *state);
+
+/* These say in `state` what will end the wait. The last adds the step `text` too. */
+void ngx_http_profiler_await_timer(prof_request_state *state, const ngx_event_t *ev);
+void ngx_http_profiler_await(prof_request_state *state, const ngx_connection_t *c,
+                             ngx_flag_t writing);
+void ngx_http_profiler_await_client(prof_request_state *state, const ngx_http_request_t *r,
+                                    const char *text, ngx_flag_t writing);
+
+/* For ngx_http_profiler_read() in the event loop, outside any sample. */
+extern PROF_INTERNAL const prof_held ngx_http_profiler_loop;
+
+/* ngx_http_profiler_lua.c. False unless it knows the wait; `state` may have the script even so. */
+ngx_flag_t ngx_http_profiler_lua_state(const ngx_http_request_t *r, prof_request_state *state);
 
 /* ngx_http_profiler_handler.c */
 ngx_int_t ngx_http_profiler_handler(ngx_http_request_t *r);
@@ -73,6 +99,8 @@ ngx_int_t ngx_http_profiler_init_labels(ngx_conf_t *cf);
 
 /* ngx_http_profiler_stack.c */
 void ngx_http_profiler_init_stack(ngx_cycle_t *cycle);
+ngx_connection_t *ngx_http_profiler_connection_number(size_t index);
+ngx_connection_t *ngx_http_profiler_connection_at(uintptr_t pointer);
 bool ngx_http_profiler_find_work(const prof_held *held, prof_work *work);
 prof_work ngx_http_profiler_work_of_event(ngx_event_t *ev);
 
@@ -81,8 +109,13 @@ void ngx_http_profiler_finish_accept(void);
 extern PROF_INTERNAL ngx_connection_t *volatile ngx_http_profiler_accepting;
 
 /* ngx_http_profiler_pools.c */
-void ngx_http_profiler_watch_pools(ngx_cycle_t *cycle);
+void ngx_http_profiler_watch_pools(const ngx_array_t *pools);
 ngx_http_request_t *ngx_http_profiler_request_of_task(const prof_held *held);
+void ngx_http_profiler_file_state(const ngx_http_request_t *r, prof_request_state *state);
+
+/* Says whether `task` is queued or running in `pool`, which is NULL if unknown. */
+void ngx_http_profiler_task_state(const ngx_http_request_t *r, const void *pool,
+                                  const ngx_thread_task_t *task, prof_request_state *state);
 
 /* ngx_stream_profiler_module.c */
 void ngx_stream_profiler_name_listeners(ngx_cycle_t *cycle);
@@ -131,6 +164,39 @@ ngx_http_profiler_label(ngx_http_profiler_loc_conf_t *plcf)
     }
 
     return plcf->label;
+}
+
+
+static ngx_inline int64_t
+ngx_http_profiler_start_ns(const ngx_http_request_t *r)
+{
+    return ((int64_t) r->start_sec * 1000 + (int64_t) r->start_msec) * 1000000;
+}
+
+
+/* `detail` may be NULL. */
+static ngx_inline void
+ngx_http_profiler_add_step(prof_request_state *state, const char *text, const ngx_str_t *detail)
+{
+    prof_state_step step = {.text = text};
+
+    if (detail != NULL && detail->len != 0) {
+        step.detail = (const char *) detail->data;
+        step.detail_length = detail->len;
+    }
+
+    prof_state_add(state, step);
+}
+
+
+static ngx_inline ngx_flag_t
+ngx_http_profiler_has_tls(const ngx_connection_t *c)
+{
+#if (NGX_SSL || NGX_COMPAT)
+    return c->ssl != NULL;
+#else
+    return 0;
+#endif
 }
 
 

@@ -41,7 +41,7 @@ ngx_http_profiler_note(ngx_conf_t *cf, ngx_module_t *module, uintptr_t before, u
 
     if (hook != NULL) {
         hook->function = function;
-        hook->module = module->name;
+        hook->module = module;
         hook->role = role;
     }
 }
@@ -115,6 +115,33 @@ ngx_http_profiler_restore(void *data)
 }
 
 
+static ngx_module_t *
+ngx_http_profiler_find_module(ngx_cycle_t *cycle, const char *name)
+{
+    ngx_module_t **module = cycle->modules;
+
+    while (*module != NULL && ngx_strcmp((*module)->name, name) != 0) {
+        module++;
+    }
+
+    return *module;
+}
+
+
+/* By name, since a reference to a module that nginx lacks would keep this one from loading. */
+static void
+ngx_http_profiler_find_modules(ngx_cycle_t *cycle, ngx_http_profiler_main_conf_t *pmcf)
+{
+    ngx_module_t *threads = ngx_http_profiler_find_module(cycle, "ngx_thread_pool_module");
+
+    pmcf->lua = ngx_http_profiler_find_module(cycle, "ngx_http_lua_module");
+    pmcf->http2 = ngx_http_profiler_find_module(cycle, "ngx_http_v2_module");
+
+    /* its configuration is only that array */
+    pmcf->pools = threads != NULL ? (ngx_array_t *) cycle->conf_ctx[threads->index] : NULL;
+}
+
+
 char *
 ngx_http_profiler_watch_hooks(ngx_conf_t *cf, void *conf)
 {
@@ -127,6 +154,8 @@ ngx_http_profiler_watch_hooks(ngx_conf_t *cf, void *conf)
     if (!pmcf->enabled) {
         return NGX_CONF_OK;
     }
+
+    ngx_http_profiler_find_modules(cf->cycle, pmcf);
 
     pmcf->hooks = ngx_array_create(cf->pool, 64, sizeof(ngx_http_profiler_hook_t));
     if (pmcf->hooks == NULL) {

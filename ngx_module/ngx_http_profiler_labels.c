@@ -5,9 +5,6 @@
 
 static ngx_flag_t ngx_http_profiler_parsers_are_unnamed = 1;
 
-/* The last request that took the usual path, until it ends. */
-static ngx_http_request_t *ngx_http_profiler_last_entered;
-
 
 /* Streams share the work of their connection, and so its number. */
 static ngx_inline uint64_t
@@ -46,6 +43,22 @@ ngx_http_profiler_enter_subrequest(ngx_http_request_t *r, prof_label label)
 }
 
 
+/* nginx's own start is that of the loop's turn, in whole milliseconds. */
+PROF_SELDOM static void
+ngx_http_profiler_note_time(ngx_http_request_t *r, ngx_http_profiler_loc_conf_t *plcf)
+{
+    struct timespec now;
+    int64_t us;
+
+    if (!r->internal && clock_gettime(CLOCK_REALTIME, &now) == 0) {
+        us = now.tv_sec * (int64_t) 1000000 + now.tv_nsec / 1000 -
+             ngx_http_profiler_start_ns(r) / 1000;
+
+        r->variables[plcf->visit].len = us > 0 && us < 1 << 28 ? (unsigned) us : 0;
+    }
+}
+
+
 PROF_SELDOM static ngx_int_t
 ngx_http_profiler_enter_location(ngx_http_request_t *r)
 {
@@ -67,24 +80,28 @@ ngx_http_profiler_enter_location(ngx_http_request_t *r)
         prof_request_enter(ngx_http_profiler_request(r, plcf),
                            ngx_http_profiler_number_of(r->connection),
                            ngx_http_profiler_label(plcf));
+
+        if (prof_latency_wanted) {
+            ngx_http_profiler_note_time(r, plcf);
+        }
     }
 
     return NGX_DECLINED;
 }
 
 
-/* The usual case of the above, which saves no register. */
+/* The usual case of the above. It saves no register, and leaves the log handler nothing to do. */
 PROF_SELDOM static ngx_int_t
 ngx_http_profiler_enter_known(ngx_http_request_t *r)
 {
     ngx_http_profiler_loc_conf_t *plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
 
-    if (plcf->label == 0 || plcf->visit == NGX_ERROR || r != r->main ||
+    if (plcf->label == 0 || plcf->visit == NGX_ERROR || r != r->main || prof_latency_wanted ||
         ngx_http_profiler_parsers_are_unnamed || ngx_http_profiler_accepting != NULL) {
         return ngx_http_profiler_enter_location(r);
     }
 
-    ngx_http_profiler_last_entered = r;
+    prof_last_entered = r;
     prof_request_enter(ngx_http_profiler_request(r, plcf),
                        ngx_http_profiler_number_of(r->connection), plcf->label);
 
@@ -100,7 +117,7 @@ ngx_http_profiler_rewrite_handler(ngx_http_request_t *r)
 
 
 /* For a request that the server itself has answered, or that began before the capture. */
-PROF_SELDOM static ngx_int_t
+static void
 ngx_http_profiler_end_unseen(ngx_http_request_t *r, ngx_http_profiler_loc_conf_t *plcf)
 {
     prof_request *request = ngx_http_profiler_request(r, plcf);
@@ -116,6 +133,27 @@ ngx_http_profiler_end_unseen(ngx_http_request_t *r, ngx_http_profiler_loc_conf_t
     }
 
     prof_request_end(request, number, label);
+}
+
+
+PROF_SELDOM static ngx_int_t
+ngx_http_profiler_end_request(ngx_http_request_t *r)
+{
+    ngx_http_profiler_loc_conf_t *plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
+    prof_request_info info = {0};
+
+    if (r != r->main || plcf->visit == NGX_ERROR) {
+        return NGX_OK;
+    }
+
+    if (ngx_http_profiler_request(r, plcf)->label == 0) {
+        ngx_http_profiler_end_unseen(r, plcf);
+    }
+
+    if (prof_latency_wanted && ngx_http_profiler_describe(r, &info)) {
+        /* as $status */
+        prof_latency_end(&info, (int) (r->err_status ? r->err_status : r->headers_out.status));
+    }
 
     return NGX_OK;
 }
@@ -124,23 +162,16 @@ ngx_http_profiler_end_unseen(ngx_http_request_t *r, ngx_http_profiler_loc_conf_t
 static ngx_int_t
 ngx_http_profiler_log_handler(ngx_http_request_t *r)
 {
-    ngx_http_profiler_loc_conf_t *plcf;
-
     if (!prof_labels_wanted) {
         return NGX_OK;
     }
 
-    if (r == ngx_http_profiler_last_entered) {
-        ngx_http_profiler_last_entered = NULL;
+    if (r == prof_last_entered) {
+        prof_last_entered = NULL;
         return NGX_OK;
     }
 
-    plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
-
-    return plcf->visit != NGX_ERROR && ngx_http_profiler_request(r, plcf)->label == 0 &&
-                   r == r->main
-               ? ngx_http_profiler_end_unseen(r, plcf)
-               : NGX_OK;
+    return ngx_http_profiler_end_request(r);
 }
 
 
@@ -153,7 +184,8 @@ ngx_http_profiler_visit_variable(ngx_http_request_t *r, ngx_http_variable_value_
 
 
 /*
- * A request's prof_request is kept in the place of a variable that never has a value.
+ * A request's prof_request is kept in the place of a variable that never has a value. Its length
+ * holds the microseconds from the request's start to its first location, if latency wanted them.
  * A module's context would not survive an internal redirect, and a cleanup costs far more.
  */
 ngx_int_t

@@ -1,12 +1,25 @@
-/* Thread pools: lets their threads be sampled, and finds the request that a task is for. */
+/* Thread pools: lets their threads be sampled, and matches their tasks with requests. */
 
 #include "ngx_http_profiler.h"
 
+#include <ngx_http_v2.h>
 #include <ngx_thread_pool.h>
 
 
 /* The pool's own frame holds the task, and only the start of the thread lies beyond it. */
 #define NGX_HTTP_PROFILER_OUTERMOST 16
+
+
+/* How ngx_thread_pool_t begins. */
+typedef struct {
+    pthread_mutex_t mutex;
+    ngx_thread_task_t *first;
+    ngx_thread_task_t **last;
+    ngx_int_t waiting;
+    pthread_cond_t condition;
+    ngx_log_t *log;
+    ngx_str_t name;
+} ngx_http_profiler_pool_t;
 
 
 static int ngx_http_profiler_sigmask(int how, const sigset_t *set, sigset_t *old);
@@ -34,18 +47,9 @@ ngx_http_profiler_sigmask(int how, const sigset_t *set, sigset_t *old)
 
 
 void
-ngx_http_profiler_watch_pools(ngx_cycle_t *cycle)
+ngx_http_profiler_watch_pools(const ngx_array_t *pools)
 {
-    ngx_module_t **module;
-    ngx_array_t *pools;
-
-    for (module = cycle->modules; *module != NULL; module++) {
-        if (ngx_strcmp((*module)->name, "ngx_thread_pool_module") == 0) {
-            /* its configuration is only that array */
-            pools = (ngx_array_t *) cycle->conf_ctx[(*module)->index];
-            prof_hook_call(&ngx_http_profiler_sigmask_call, pools->nelts != 0);
-        }
-    }
+    prof_hook_call(&ngx_http_profiler_sigmask_call, pools != NULL && pools->nelts != 0);
 }
 
 
@@ -101,4 +105,71 @@ ngx_http_profiler_request_of_task(const prof_held *held)
     }
 
     return r;
+}
+
+
+/*
+ * Tasks are numbered as they are queued, so those before the head of the queue have left it. Only
+ * the event loop frees a task, so the head can be read without the pool's lock.
+ */
+void
+ngx_http_profiler_task_state(const ngx_http_request_t *r, const void *pool,
+                             const ngx_thread_task_t *task, prof_request_state *state)
+{
+    ngx_http_profiler_main_conf_t *pmcf;
+    ngx_http_profiler_pool_t copy;
+    ngx_flag_t queued;
+    ngx_uint_t first;
+
+    pmcf = ngx_http_get_module_main_conf(r, ngx_http_profiler_module);
+
+    if (pool == NULL && pmcf->pools != NULL && pmcf->pools->nelts == 1) {
+        pool = *(void **) pmcf->pools->elts;
+    }
+
+    if (!ngx_http_profiler_read(&ngx_http_profiler_loop, pool, &copy) ||
+        copy.log != ngx_cycle->log) {
+        ngx_http_profiler_add_step(state, "thread pool", NULL);
+        return;
+    }
+
+    queued = ngx_http_profiler_read_member(&ngx_http_profiler_loop, copy.first, id, &first) &&
+             first <= task->id;
+
+    ngx_http_profiler_add_step(state, "thread pool", &copy.name);
+    ngx_http_profiler_add_step(state, queued ? "queued" : "working", NULL);
+}
+
+
+/* For a request whose "aio" flag is set. */
+void
+ngx_http_profiler_file_state(const ngx_http_request_t *r, prof_request_state *state)
+{
+#if (NGX_THREADS || NGX_COMPAT)
+    extern ngx_module_t ngx_http_copy_filter_module;
+
+    ngx_http_core_loc_conf_t *clcf = ngx_http_get_module_loc_conf(r, ngx_http_core_module);
+    ngx_output_chain_ctx_t *copy = ngx_http_get_module_ctx(r, ngx_http_copy_filter_module);
+    ngx_event_pipe_t *pipe = r->upstream != NULL ? r->upstream->pipe : NULL;
+    ngx_connection_t *c = r->stream != NULL ? r->stream->connection->connection : r->connection;
+    ngx_uint_t i;
+
+    const ngx_thread_task_t *tasks[] = {
+        copy != NULL ? copy->thread_task : NULL,
+        pipe != NULL ? pipe->thread_task : NULL,
+        c->sendfile_task,
+#if (NGX_HTTP_CACHE)
+        r->cache != NULL ? r->cache->thread_task : NULL,
+#endif
+    };
+
+    for (i = 0; i < sizeof(tasks) / sizeof(tasks[0]); i++) {
+        if (tasks[i] != NULL && tasks[i]->event.active) {
+            ngx_http_profiler_task_state(r, clcf->thread_pool, tasks[i], state);
+            return;
+        }
+    }
+#endif
+
+    ngx_http_profiler_add_step(state, "aio", NULL);
 }

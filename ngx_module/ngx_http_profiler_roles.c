@@ -37,7 +37,7 @@ ngx_http_profiler_name_functions(void)
     hook = pmcf->hooks->elts;
 
     for (i = 0; i < pmcf->hooks->nelts; i++) {
-        prof_name_function(hook[i].function, hook[i].module, hook[i].role);
+        prof_name_function(hook[i].function, hook[i].module->name, hook[i].role);
     }
 
     ngx_http_profiler_name_variables(cmcf);

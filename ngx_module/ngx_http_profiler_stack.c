@@ -55,6 +55,14 @@ ngx_http_profiler_init_stack(ngx_cycle_t *cycle)
 }
 
 
+/* Element `index` of the worker's connections, or NULL beyond the last. */
+ngx_connection_t *
+ngx_http_profiler_connection_number(size_t index)
+{
+    return index < ngx_http_profiler_arrays.n ? &ngx_http_profiler_arrays.connections[index] : NULL;
+}
+
+
 static ngx_connection_t *
 ngx_http_profiler_element(uintptr_t pointer, const void *array, size_t size)
 {
@@ -67,7 +75,7 @@ ngx_http_profiler_element(uintptr_t pointer, const void *array, size_t size)
 
 
 /* The connection that `pointer` points to, or to one of whose events. */
-static ngx_connection_t *
+ngx_connection_t *
 ngx_http_profiler_connection_at(uintptr_t pointer)
 {
     ngx_connection_t *c;
@@ -149,6 +157,7 @@ ngx_http_profiler_read_request(const prof_held *held, const void *pointer, prof_
         *work = (prof_work){.connection = ngx_http_profiler_read_number(held, &c)};
     }
 
+    work->request = r.main;
     ngx_http_profiler_name_request(held, &r);
 
     return 1;
@@ -165,16 +174,10 @@ ngx_http_profiler_is_lua_timer(const prof_held *held, const void *pointer, prof_
     void *data;
 
     if (c != pointer || c == NULL || c->fd != (ngx_socket_t) -1 ||
-        ngx_http_profiler_event(c, read_events)->closed ||
+        ngx_http_profiler_event(c, read_events)->closed || ngx_http_profiler_has_tls(c) ||
         !ngx_http_profiler_read_member(held, c->log, data, &data) || data != c) {
         return 0;
     }
-
-#if (NGX_SSL || NGX_COMPAT)
-    if (c->ssl != NULL) {
-        return 0;
-    }
-#endif
 
     *work = (prof_work){.label = prof_label_of_new_names(NULL, &name)};
 
@@ -405,16 +408,14 @@ ngx_http_profiler_find_work(const prof_held *held, prof_work *work)
 prof_work
 ngx_http_profiler_work_of_event(ngx_event_t *ev)
 {
-    static const prof_held nothing;
-
     ngx_connection_t *c = ngx_http_profiler_connection_at((uintptr_t) ev);
     prof_work work = {0};
 
     if (c != NULL) {
-        (void) ngx_http_profiler_follow_connection(&nothing, c, &work);
+        (void) ngx_http_profiler_follow_connection(&ngx_http_profiler_loop, c, &work);
 
     } else if (ev->log != NULL) {
-        (void) ngx_http_profiler_follow_log(&nothing, ev->log, &work);
+        (void) ngx_http_profiler_follow_log(&ngx_http_profiler_loop, ev->log, &work);
     }
 
     return work;

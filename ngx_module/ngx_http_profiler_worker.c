@@ -60,6 +60,7 @@ static prof_host ngx_http_profiler_host = {
     .name_functions = ngx_http_profiler_name_functions,
     .zone_at = ngx_http_profiler_zone_at,
     .each_connection = ngx_http_profiler_each_connection,
+    .each_request = ngx_http_profiler_each_request,
 };
 
 
@@ -221,7 +222,7 @@ ngx_http_profiler_start_worker(ngx_cycle_t *cycle)
 
     if (ngx_http_profiler_memory.base != NULL) {
         ngx_http_profiler_started = 1;
-        ngx_http_profiler_watch_pools(cycle);
+        ngx_http_profiler_watch_pools(pmcf->pools);
         (void) prof_worker_sync();
     }
 

@@ -26,6 +26,7 @@
 #define RETRY_SOON PROF_MILLISECOND
 
 volatile bool prof_labels_wanted;
+const void *volatile prof_last_entered;
 
 static prof_session sessions[PROF_SESSIONS];
 static prof_handle tried[PROF_SESSIONS]; /* a session joins each capture once */
@@ -190,6 +191,7 @@ static int64_t sync_all(bool in_signal_handler)
     if (unsafe_tick) {
         prof_captures_tidy();
     }
+    prof_last_entered = NULL;
     prof_labels_wanted = wants_labels;
     return next;
 }

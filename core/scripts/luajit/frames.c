@@ -249,7 +249,8 @@ void prof_lua_append_frames(prof_script_walk *walk, prof_lua_cursor *cursor,
         bool leaves_lua;
 
         if (is_at_bottom(cursor) ||
-            walk->out->frames[walk->out->depth - 1] == PROF_FRAME_TRUNCATED) {
+            (walk->out->depth > 0 &&
+             walk->out->frames[walk->out->depth - 1] == PROF_FRAME_TRUNCATED)) {
             return;
         }
         if (!read_frame(walk, cursor, false, &function, &link)) {

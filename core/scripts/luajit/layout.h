@@ -33,10 +33,15 @@ enum {
     PROF_LUA_ASSEMBLING = -7,
 };
 
+/* The status of a thread that is suspended. */
+#define PROF_LUA_YIELDED 1
+
 /* lua_State */
 typedef struct {
     uint8_t header[9];
     uint8_t type;
+    uint8_t id;
+    uint8_t status;
     uintptr_t global;
     uintptr_t gray_list;
     uintptr_t base; /* stale while Lua code runs */

@@ -334,9 +334,27 @@ static bool visit_lua(prof_script_walk *walk, prof_native_frame *native)
            visit_vm(walk, native);
 }
 
+/* A thread stores its base as it yields, so its top frame is the function that yielded. */
+static void visit_suspended(prof_script_walk *walk, uintptr_t script)
+{
+    prof_lua_thread thread;
+
+    if (PROF_LUA_READ(walk, script, &thread) && thread.type == PROF_LUA_THREAD &&
+        thread.status == PROF_LUA_YIELDED) {
+        prof_lua_cursor cursor = {
+            .stack = thread.stack,
+            .stack_end = thread.stack + thread.slots * PROF_LUA_SLOT,
+            .base = thread.base,
+        };
+
+        prof_lua_append_frames(walk, &cursor, NULL, true);
+    }
+}
+
 const prof_runtime prof_luajit_runtime = {
     .name = "LuaJIT",
     .language = "lua",
     .detect = prof_luajit_calibrate,
     .visit = visit_lua,
+    .visit_suspended = visit_suspended,
 };
