@@ -1,8 +1,9 @@
-/* The continuous recording over many windows, on a clock that the test moves. */
+/* The continuous recording over many windows, on a clock that only the test moves. */
 #include "support/loop.h"
 #include "support/unit.h"
 
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -18,6 +19,7 @@
 #include "store/workers.h"
 
 #define SEGMENTS_A_WINDOW (PROF_RECENT_WINDOW / PROF_SEGMENT)
+#define START (10 * PROF_RECENT_WINDOW)
 
 static int64_t skipped_ns;
 static int64_t set_back_ns;
@@ -25,13 +27,11 @@ static prof_memory memory;
 
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
-    int result = (int)syscall(SYS_clock_gettime, clock, now);
-
-    if (clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) {
-        *now = prof_timespec(now->tv_sec * PROF_SECOND + now->tv_nsec + skipped_ns -
-                             (clock == CLOCK_REALTIME ? set_back_ns : 0));
+    if (clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME) {
+        return (int)syscall(SYS_clock_gettime, clock, now);
     }
-    return result;
+    *now = prof_timespec(START + skipped_ns - (clock == CLOCK_REALTIME ? set_back_ns : 0));
+    return 0;
 }
 
 /* A host with many cores. */
@@ -83,6 +83,7 @@ static void live_one_window(void)
 static int start_worker(void **state)
 {
     prof_config config;
+    sigset_t signals;
 
     (void)state;
     prof_config_init(&config);
@@ -91,7 +92,13 @@ static int start_worker(void **state)
     prof_memory_map(&memory, &config);
     prof_worker_start(&memory, &config);
     prof_worker_sync();
-    return 0;
+
+    /* Real samples would move the segments to other chunks from run to run. */
+    sigemptyset(&signals);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++) {
+        sigaddset(&signals, number);
+    }
+    return pthread_sigmask(SIG_BLOCK, &signals, NULL);
 }
 
 static int stop_worker(void **state)
@@ -231,6 +238,7 @@ TEST(the_oldest_segments_give_way_and_nothing_stops_the_recording)
     settings.duration_ns = PROF_FOR_EVER;
     settings.kind = PROF_KIND_CONTINUOUS_HEAP;
     fill(prof_capture_create(&settings, prof_region.chunk_count));
+    live_one_segment(); /* it was running already, and may have found no room */
 
     int64_t lost_before = prof_region.header->statistics.lost_samples;
     live_one_window();
