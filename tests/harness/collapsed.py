@@ -1,5 +1,6 @@
 """The collapsed format."""
 
+import re
 from collections import Counter
 
 
@@ -15,6 +16,15 @@ class Stacks(Counter):
 
     def share(self, name):
         return self.under(name) / self.total()
+
+    def in_order(self, *patterns):
+        """The stacks that have a frame for each expression, from the root on."""
+
+        def follows(stack):
+            rest = iter(stack)
+            return all(any(re.match(pattern, frame) for frame in rest) for pattern in patterns)
+
+        return self.where(follows)
 
     def sampled(self):
         """Without what the profiler only knows to have missed."""

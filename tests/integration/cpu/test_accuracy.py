@@ -9,6 +9,7 @@ import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from harness import Capture, check_pooled, wait_for
 from pytest import approx
 
@@ -69,6 +70,7 @@ def test_long_system_calls_are_charged_to_their_caller(server):
     check_pooled(measure, check, rounds=1)  # it deviates by 0.4%
 
 
+@pytest.mark.parametrize("httpd_kind", ["prefork", "event"])  # worker's threads are like event's
 def test_150_lightly_loaded_threads(httpd_kind, serve):
     """Each request is shorter than a tick, and each thread's sum is only a period or two."""
     server = serve(httpd_kind, workers=154 if httpd_kind == "prefork" else 2, threads=77)

@@ -41,12 +41,14 @@ def cost(server, load, *arguments):
 
 # A round has about 85 samples, so a share deviates by 5.5 points. On a busy machine the mean is
 # also 2.5 points from the twins'. The tolerance is 2.5 + 4 * 5.5 / sqrt(rounds).
-@pytest.mark.parametrize("protocol, rounds, points", [("http1", 16, 8), ("http2", 9, 10)])
+@pytest.mark.parametrize(
+    "kind, protocol, rounds, points",
+    [(kind, "http1", 16, 8) for kind in ("nginx", "prefork", "event")]
+    + [(kind, "http2", 9, 10) for kind in ("nginx", "event")],
+)
 def test_shares_match_the_cost_of_each_location_alone(kind, serve, protocol, rounds, points):
     """Twins serve one location each meanwhile, so that the machine's moods affect all alike."""
     http2 = protocol == "http2"
-    if http2 and kind == "prefork":
-        pytest.skip("mod_http2 does not serve prefork")
     settings = {"tls": True, "http2": http2, "gzip": True, "server": LOCATIONS, "files": FILES}
     server, *twins = (serve(kind, threads=64, **settings) for _ in range(3))
     counts = {}
