@@ -66,8 +66,7 @@ static bool may_jump(uintptr_t entry, prof_code_range code, unsigned tail_calls)
         uintptr_t target = prof_branch_target(&object, jump);
         if (prof_code_holds(code, target) ||
             (has_no_frame_at(&object, (uintptr_t)bytes.next) &&
-             (jump.kind == PROF_BRANCH_COMPUTED ||
-              (tail_calls > 1 && may_jump(target, code, tail_calls - 1))))) {
+             (target == 0 || (tail_calls > 1 && may_jump(target, code, tail_calls - 1))))) {
             return true;
         }
     }
@@ -83,7 +82,7 @@ static bool may_enter(const prof_walker *caller, prof_code_range code)
     prof_branch call = prof_call_before(&caller->object, caller->registers.pc);
     uintptr_t target = prof_branch_target(&caller->object, call);
 
-    if (call.kind == PROF_BRANCH_COMPUTED || prof_code_holds(code, target)) {
+    if ((call.kind != PROF_BRANCH_NONE && target == 0) || prof_code_holds(code, target)) {
         return true;
     }
     uint64_t hash = ((target * odd + code.start) * odd + caller->object.build_hash) * odd;

@@ -36,7 +36,7 @@ $(BUILD)/tests/unit/test_exchange_memory: | $(BUILD)/tests/fixtures/symbols/plai
 # What the unwinder's unit tests need beyond the common rules.
 UNWIND_TESTS := $(BUILD)/tests/unit/test_unwind
 
-$(UNWIND_TESTS).o: CODE_FLAGS += -fomit-frame-pointer
+$(UNWIND_TESTS).o $(UNWIND_TESTS)_search.o: CODE_FLAGS += -fomit-frame-pointer
 $(UNWIND_TESTS)_libraries: UNIT_LIBS += -lssl -lcrypto -lpcre2-8
 
 # The same walks in a program that is loaded at a fixed address.
