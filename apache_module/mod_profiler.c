@@ -148,6 +148,7 @@ static const char *set_global_list(cmd_parms *cmd, void *dir_conf, int count, ch
 static command_rec commands[PROF_DIRECTIVE_END + 1] = {
     [PROF_DIRECTIVE_ENABLE] = AP_INIT_FLAG(NULL, set_enabled, NULL, ACCESS_CONF, NULL),
     [PROF_DIRECTIVE_ACCESS] = AP_INIT_TAKE1(NULL, set_access, NULL, ACCESS_CONF, NULL),
+    [PROF_DIRECTIVE_LABEL] = AP_INIT_TAKE2(NULL, profiler_set_label, NULL, RSRC_CONF, NULL),
 };
 
 /* profiler_max_duration becomes ProfilerMaxDuration. */
@@ -217,6 +218,8 @@ static void install_host(void)
                              "    Require ip 127.0.0.1",
         .directive_name = directive_name,
         .log = log_line,
+        .peek_tags = profiler_peek_tags,
+        .evaluate_tags = profiler_evaluate_tags,
         .name_functions = profiler_name_functions,
     });
 }
@@ -235,6 +238,7 @@ static int post_config(apr_pool_t *pconf, apr_pool_t *plog, apr_pool_t *ptemp, s
     }
     install_host();
     profiler_name_sections(pconf, s);
+    profiler_init_tags(conf);
     if (forking_module() != NULL) {
         /* Its processes belong to users that it keeps apart, so they get no memory to share. */
         static prof_memory none;
@@ -360,7 +364,7 @@ static int handler(request_rec *r)
     profiler_label_request(r);
 
     /* Waiting for a capture to end is no delay. */
-    prof_request_detach(r->pool);
+    prof_request_detach(profiler_first_request(r));
     return profiler_serve(r);
 }
 

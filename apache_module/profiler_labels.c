@@ -6,7 +6,7 @@
  * the connection, and the request claims it.
  *
  * A thread serves from when a request's header is in until the request is logged or leaves the
- * thread. The pool stands for the request, since its internal redirects share it.
+ * thread. The first request_rec stands for its internal redirects too.
  */
 #include "mod_profiler.h"
 
@@ -95,6 +95,11 @@ static uint64_t stream_number(const conn_rec *c)
 static uint64_t connection_number(const conn_rec *c)
 {
     return stream_number(c->master != NULL ? c->master : c);
+}
+
+uint64_t profiler_connection_number(const conn_rec *c)
+{
+    return connection_number(c);
 }
 
 /* Where none is configured, httpd fills in the content type just before it runs the handlers. */
@@ -251,7 +256,7 @@ PROF_TRANSPARENT static apr_status_t stream_filter(ap_filter_t *f, apr_bucket_br
 PROF_SELDOM static int on_new_stream(request_rec *r)
 {
     ap_add_output_filter_handle(stream_filter_handle, NULL, NULL, r->connection);
-    prof_request_attach(r->pool);
+    prof_request_attach(r);
     return DECLINED;
 }
 
@@ -270,7 +275,7 @@ static int on_post_read_request(request_rec *r)
     if (c->master != NULL) {
         return on_new_stream(r);
     }
-    prof_request_attach(r->pool);
+    prof_request_attach(r);
     return DECLINED;
 }
 
@@ -290,7 +295,7 @@ static int on_protocol_switch(conn_rec *c, request_rec *r, server_rec *s, const 
     (void)s;
     (void)protocol;
     if (r != NULL) {
-        prof_request_detach(r->pool);
+        prof_request_detach(r);
     }
     return DECLINED;
 }
@@ -328,7 +333,7 @@ PROF_SELDOM static void resume(conn_rec *c, request_rec *r)
     r = last_redirect(r);
     if (r != NULL && entered_label(r) != 0) {
         prof_request_enter(request_of(r), connection_number(c), entered_label(r));
-        prof_request_attach(r->pool);
+        prof_request_attach(profiler_first_request(r));
     } else {
         prof_label_set_pending(connection_number(c));
     }
@@ -372,7 +377,7 @@ PROF_SELDOM static int leave(request_rec *r, bool is_current)
 static int on_log_transaction(request_rec *r)
 {
     /* A pipelined request may be logged in the middle of the next. */
-    bool is_current = prof_request_detach(r->pool);
+    bool is_current = prof_request_detach(profiler_first_request(r));
 
     if (prof_labels_wanted) {
         return leave(r, is_current);

@@ -81,6 +81,7 @@ static inline void prof_config_add_name(prof_config *config, prof_name *name)
 typedef enum {
     PROF_DIRECTIVE_ENABLE, /* these two belong to a location, so the adapter keeps their values */
     PROF_DIRECTIVE_ACCESS,
+    PROF_DIRECTIVE_LABEL, /* the core is given its name, and the adapter keeps its value */
     PROF_DIRECTIVE_MEMORY,
     PROF_DIRECTIVE_HISTORY,
     PROF_DIRECTIVE_MAX_DURATION,
@@ -179,6 +180,10 @@ void prof_tag_append(prof_tag *tag, const void *bytes, size_t length);
 
 /* The same for `text` that may be invalid. A `length` of SIZE_MAX stands for "up to its NUL". */
 void prof_tag_append_held(prof_tag *tag, const prof_held *held, const void *text, size_t length);
+
+/* Tells whether such `text` is the header `name`, in any case and with either '-' or '_'. */
+bool prof_held_is_header(const prof_held *held, const void *text, size_t length, const char *name,
+                         size_t name_length);
 
 static inline void prof_tag_set_unread(prof_tag *tag)
 {

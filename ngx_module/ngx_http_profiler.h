@@ -26,6 +26,8 @@ typedef struct {
 } ngx_http_profiler_hook_t;
 
 
+#define NGX_HTTP_PROFILER_SCRIPTS 2
+
 typedef struct {
     prof_config core;
     ngx_array_t *hooks; /* of ngx_http_profiler_hook_t */
@@ -37,6 +39,10 @@ typedef struct {
     ngx_module_t *lua;
     ngx_module_t *http2;
     ngx_array_t *pools; /* of ngx_thread_pool_t * */
+
+    /* for ngx_http_profiler_tags.c */
+    ngx_array_t labels[PROF_MAX_LABELS];
+    ngx_http_get_variable_pt script_handlers[NGX_HTTP_PROFILER_SCRIPTS];
 } ngx_http_profiler_main_conf_t;
 
 
@@ -124,6 +130,17 @@ prof_label ngx_stream_profiler_label(const ngx_listening_t *ls);
 /* Returns the client's connection if `session` is a stream session, and else NULL. */
 ngx_connection_t *ngx_stream_profiler_client(const prof_held *held, const void *session);
 
+/* ngx_http_profiler_module.c */
+char *ngx_http_profiler_refuse(ngx_conf_t *cf, ngx_command_t *cmd, ngx_str_t *value,
+                               const char *accepted);
+
+/* ngx_http_profiler_tags.c */
+char *ngx_http_profiler_set_label(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
+ngx_int_t ngx_http_profiler_watch_scripts(ngx_conf_t *cf);
+ngx_int_t ngx_http_profiler_init_tags(ngx_conf_t *cf);
+uint64_t ngx_http_profiler_peek_tags(const prof_held *held, const void *request, prof_tags *tags);
+void ngx_http_profiler_evaluate_tags(const void *request, prof_tags *tags);
+
 /* ngx_http_profiler_zones.c */
 bool ngx_http_profiler_zone_at(size_t index, prof_zone *zone);
 
@@ -197,6 +214,20 @@ ngx_http_profiler_has_tls(const ngx_connection_t *c)
 #else
     return 0;
 #endif
+}
+
+
+/* Streams share the work of their connection, and so its number. */
+static ngx_inline uint64_t
+ngx_http_profiler_number_of(ngx_connection_t *c)
+{
+#if (NGX_HTTP_PROFILER_QUIC)
+    if (c->quic != NULL) {
+        return c->quic->parent->number;
+    }
+#endif
+
+    return c->number;
 }
 
 

@@ -6,20 +6,6 @@
 static ngx_flag_t ngx_http_profiler_parsers_are_unnamed = 1;
 
 
-/* Streams share the work of their connection, and so its number. */
-static ngx_inline uint64_t
-ngx_http_profiler_number_of(ngx_connection_t *c)
-{
-#if (NGX_HTTP_PROFILER_QUIC)
-    if (c->quic != NULL) {
-        return c->quic->parent->number;
-    }
-#endif
-
-    return c->number;
-}
-
-
 static ngx_inline prof_request *
 ngx_http_profiler_request(ngx_http_request_t *r, ngx_http_profiler_loc_conf_t *plcf)
 {

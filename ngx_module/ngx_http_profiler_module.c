@@ -22,12 +22,15 @@ static ngx_command_t ngx_http_profiler_commands[PROF_DIRECTIVE_END + 1] = {
 
     [PROF_DIRECTIVE_ACCESS] = {ngx_null_string, NGX_HTTP_LOC_CONF | NGX_CONF_TAKE1,
                                ngx_http_profiler_set_access, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
+
+    [PROF_DIRECTIVE_LABEL] = {ngx_null_string, NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE2,
+                              ngx_http_profiler_set_label, NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL},
 };
 
 
 static ngx_http_module_t ngx_http_profiler_module_ctx = {
-    NULL,                   /* preconfiguration */
-    ngx_http_profiler_init, /* postconfiguration */
+    ngx_http_profiler_watch_scripts, /* preconfiguration */
+    ngx_http_profiler_init,          /* postconfiguration */
 
     ngx_http_profiler_create_main_conf, /* create main configuration */
     ngx_http_profiler_watch_hooks,      /* init main configuration */
@@ -77,7 +80,7 @@ ngx_http_profiler_add_commands(void)
 }
 
 
-static char *
+char *
 ngx_http_profiler_refuse(ngx_conf_t *cf, ngx_command_t *cmd, ngx_str_t *value, const char *accepted)
 {
     ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
@@ -417,7 +420,8 @@ ngx_http_profiler_init(ngx_conf_t *cf)
         return NGX_OK;
     }
 
-    if (ngx_http_profiler_init_labels(cf) != NGX_OK) {
+    if (ngx_http_profiler_init_labels(cf) != NGX_OK ||
+        (pmcf->core.label_count > 0 && ngx_http_profiler_init_tags(cf) != NGX_OK)) {
         return NGX_ERROR;
     }
 

@@ -57,6 +57,8 @@ static prof_host ngx_http_profiler_host = {
                          "    deny all;",
     .log = ngx_http_profiler_log,
     .find_work = ngx_http_profiler_find_work,
+    .peek_tags = ngx_http_profiler_peek_tags,
+    .evaluate_tags = ngx_http_profiler_evaluate_tags,
     .name_functions = ngx_http_profiler_name_functions,
     .zone_at = ngx_http_profiler_zone_at,
     .each_connection = ngx_http_profiler_each_connection,

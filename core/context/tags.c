@@ -44,6 +44,25 @@ void prof_tag_append_held(prof_tag *tag, const prof_held *held, const void *text
     prof_tag_append(tag, copy, copied);
 }
 
+static int plain_letter(char letter)
+{
+    return letter == '-' ? '_' : letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+bool prof_held_is_header(const prof_held *held, const void *text, size_t length, const char *name,
+                         size_t name_length)
+{
+    prof_tag copy = {.state = PROF_TAG_WHOLE};
+    size_t same = 0;
+
+    prof_tag_append_held(&copy, held, text, length);
+    while (same < copy.length && same < name_length &&
+           plain_letter(copy.text[same]) == plain_letter(name[same])) {
+        same++;
+    }
+    return same == copy.length && same == name_length;
+}
+
 bool prof_held_read(const prof_held *held, const void *address, void *out, size_t size)
 {
     /* The event loop may free it meanwhile, unless that is the caller. */

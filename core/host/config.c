@@ -1,6 +1,7 @@
 /* The directives, and the parsing of their values. */
 #include "profiler.h"
 
+#include <string.h>
 #include <strings.h>
 
 #include "base/clock.h"
@@ -16,6 +17,8 @@ const struct prof_directive_info prof_directives[PROF_DIRECTIVE_END] = {
                                .help = "On to serve the profiler's routes below this location"},
     [PROF_DIRECTIVE_ACCESS] = {"profiler_access",
                                .help = "local, or any to leave the decision to Require"},
+    [PROF_DIRECTIVE_LABEL] = {"profiler_label",
+                              .help = "a name and an expression, such as uri %{REQUEST_URI}"},
     [PROF_DIRECTIVE_MEMORY] = {"profiler_memory",
                                .help = "the cap on the profiler's shared memory, such as 64m"},
     [PROF_DIRECTIVE_HISTORY] = {"profiler_history", .help = "how many finished captures to keep"},
@@ -57,12 +60,45 @@ static const char *set_continuous(prof_config *config, const char *value, size_t
     return NULL;
 }
 
+static const char *add_label(prof_config *config, const char *name)
+{
+    /* The profiler's own labels, and the fields beside them in a row of format=json. */
+    static const char *const reserved[] = {
+        "server", "location", "pid",      "thread",      "activity",
+        "total",  "samples",  "requests", "per_request", "bytes",
+    };
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
+
+    if (name[length] != '\0' || name[0] < 'a' || length > PROF_MAX_LABEL_NAME) {
+        return "a name of up to 23 lower-case letters, digits and underscores that begins with a "
+               "letter";
+    }
+    for (size_t i = 0; i < sizeof(reserved) / sizeof(*reserved); i++) {
+        if (strcmp(name, reserved[i]) == 0 || strncmp(name, "base_", 5) == 0) {
+            return "a name other than the profiler's own: server, location, pid, thread, activity, "
+                   "total, samples, requests, per_request, bytes and base_...";
+        }
+    }
+    for (size_t i = 0; i < config->label_count; i++) {
+        if (strcmp(name, config->labels[i]) == 0) {
+            return "a name that no other label has";
+        }
+    }
+    if (config->label_count == PROF_MAX_LABELS) {
+        return "one of at most four names";
+    }
+    memcpy(config->labels[config->label_count++], name, length + 1);
+    return NULL;
+}
+
 const char *prof_config_set(prof_config *config, prof_directive directive, const char *value,
                             size_t count)
 {
     int64_t number;
 
     switch (directive) {
+    case PROF_DIRECTIVE_LABEL:
+        return add_label(config, value);
     case PROF_DIRECTIVE_MEMORY:
         if (!prof_parse_size(value, &number) || number < MEBIBYTE || number > 16384 * MEBIBYTE) {
             return "a size from 1m to 16g, such as 64m";

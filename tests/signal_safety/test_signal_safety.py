@@ -61,6 +61,10 @@ def pointers(graph):
         "sampling/trace.c:walk_event_loop": [
             "ngx_http_profiler_stack.c:ngx_http_profiler_find_work"
         ],
+        "context/tags.c:prof_tags_peek": [
+            "ngx_http_profiler_tags.c:ngx_http_profiler_peek_tags",
+            "profiler_tags.c:profiler_peek_tags",
+        ],
         "unwind/unwind.c:begin": ITS_ARGUMENT,
         "unwind/unwind.c:step_with_hook": ITS_ARGUMENT,
         "unwind/unwind.c:finish": ITS_ARGUMENT,
@@ -118,6 +122,7 @@ def graph():
     objects = {each: OBJECTS / "core" / each.with_suffix(".o") for each in sources}
     for each in (ROOT / "ngx_module").glob("*.c"):
         objects[each.name] = OBJECTS / "ngx_module" / f"{each.stem}.o"
+    objects["profiler_tags.c"] = OBJECTS / "apache_module/profiler_tags.o"
     return call_graph.read(objects)
 
 
