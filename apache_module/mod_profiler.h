@@ -10,6 +10,10 @@
 
 #include "profiler.h"
 
+#if !AP_MODULE_MAGIC_AT_LEAST(20120211, 76)
+#error "The profiler needs httpd 2.4.30 or later."
+#endif
+
 #define PROFILER_HANDLER "profiler"
 #define PROFILER_UNSET (-1)
 

@@ -12,6 +12,10 @@
 #include <lzma.h>
 #include <zlib.h>
 
+#if CJSON_VERSION_MAJOR * 10000 + CJSON_VERSION_MINOR * 100 + CJSON_VERSION_PATCH < 10713
+#error "The profiler needs cJSON 1.7.13 or later."
+#endif
+
 /* clang-format off */
 #define PROF_IMPORTS(X)                                                                            \
     X(cJSON_AddItemToArray) X(cJSON_AddItemToObject) X(cJSON_CreateArray) X(cJSON_CreateBool)      \
