@@ -1,11 +1,13 @@
 """tests/fixtures/php/work.php: how to run it, and what its stacks may be."""
 
+import contextlib
 import itertools
 import os
 import subprocess
 import tempfile
 from pathlib import Path
 
+from . import processes
 from .collapsed import Stacks
 from .server import BUILD, ROOT, SANITIZER
 
@@ -72,6 +74,22 @@ def settings(jit="off", main=""):
         "environment": {"PHP_INI_SCAN_DIR": ""},
         "files": {"htdocs/work.php": WORK.read_text(), "php.ini": "\n".join(lines) + "\n"},
     }
+
+
+@contextlib.contextmanager
+def fpm(server, children):
+    """Runs PHP-FPM on fpm.sock in the directory of `server`, and yields the pids of all of it."""
+    pool = f"listen=fpm.sock\nlisten.mode=0666\npm=static\npm.max_children={children}\n"
+    config = server.write("fpm.conf", f"[global]\nerror_log=fpm.log\n[www]\n{pool}")
+    program = server.directory / "own-php-fpm"  # rows are by name, and the host may run one too
+    program.unlink(missing_ok=True)
+    program.symlink_to(max(Path("/usr/sbin").glob("php-fpm*")))
+    with subprocess.Popen([program, "-nFR", "-p", server.directory, "-y", config]) as master:
+        try:
+            processes.wait_for(lambda: len(processes.children(master.pid)) == children, "the pool")
+            yield [master.pid, *processes.children(master.pid)]
+        finally:
+            master.terminate()
 
 
 def run_command_line(program, arguments, hz, view="", jit="off"):

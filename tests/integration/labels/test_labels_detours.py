@@ -40,3 +40,21 @@ def test_a_per_directory_rewrite_is_one_request_of_its_target(serve):
     del counts["/profiler"]
     assert {name: count for name, count in counts.items() if count} == {"/work": 1, "/denied": 1}
     assert set(capture.by("location", focus="workload_burn")) == {"/work"}
+
+
+def test_a_request_that_outlasts_a_capture_hides_none_in_the_next(serve):
+    """The next has its address. The other worker gets all requests to the profiler."""
+    unrouted = "server { listen 127.0.0.1:@PORT@; server_name unrouted.test; return 204; }"
+    server = serve("nginx", server="location /now { return 204; }", http=unrouted)
+    serving, asked = server.worker_pids()
+    with server.connect_to(serving) as client, server.connect_to(asked) as operator:
+        operator.worker_pids, operator.cpu_meter = server.worker_pids, server.cpu_meter
+        with Capture(operator):
+            for _ in range(20):
+                client.get("/now")
+            client.get("/now", {"Content-Length": "1"})  # it lasts until that byte comes
+        client.socket.sendall(b"a")
+        with Capture(operator) as capture:
+            assert client.get("/", {"Host": "unrouted.test"}).status == 204
+        counts = {each["server"]: each["requests"] for each in capture.json()["locations"]}
+    assert counts["unrouted.test"] == 1

@@ -10,11 +10,10 @@ import subprocess
 import threading
 import time
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 
-from harness import BUILD, Capture, CpuMeter, cpu_ns, processes, wait_for
+from harness import BUILD, Capture, CpuMeter, cpu_ns, php, processes, wait_for
 from harness.features import can_run, stream_modules
 
 MS = 1_000_000
@@ -184,28 +183,17 @@ def test_a_pool_that_outweighs_the_workers_is_named(serve, tmp_path):
 
 
 def test_php_fpm_is_named_when_it_outweighs_the_workers(serve):
-    files = {
-        "fpm.conf": "[global]\nerror_log=fpm.log\n[www]\nlisten=fpm.sock\nlisten.mode=0666\n"
-        "pm=static\npm.max_children=2\n",
-        "htdocs/a.php": "<?php for ($i = 0; $i < 10000000; $i++); echo 'done';",
-    }
+    files = {"htdocs/a.php": "<?php for ($i = 0; $i < 10000000; $i++); echo 'done';"}
     lines = "location /a.php { fastcgi_pass unix:@DIR@/fpm.sock; fastcgi_param REQUEST_METHOD GET;"
     lines += " fastcgi_param SCRIPT_FILENAME @DIR@/htdocs/a.php; }"
     server = serve("nginx", server=lines, files=files)
-    program = server.directory / "own-php-fpm"  # rows are by name, and the host may run one too
-    program.symlink_to(max(Path("/usr/sbin").glob("php-fpm*")))
-    command = [program, "-nFR", "-p", server.directory, "-y", server.directory / "fpm.conf"]
-    with subprocess.Popen(command) as fpm:
-        try:
-            wait_for(lambda: len(processes.children(fpm.pid)) == 2, "the pool")
-            meter = CpuMeter([fpm.pid, *processes.children(fpm.pid)])
-            with Capture(server) as capture:
-                before = meter.total()
-                while meter.total() - before < 500 * MS:
-                    assert server.get("/a.php").text == "done"
-                used = meter.total() - before
-        finally:
-            fpm.terminate()
+    with php.fpm(server, children=2) as pids:
+        meter = CpuMeter(pids)
+        with Capture(server) as capture:
+            before = meter.total()
+            while meter.total() - before < 500 * MS:
+                assert server.get("/a.php").text == "done"
+            used = meter.total() - before
     row = rows(capture.json(), "other")["own-php-fpm"]
     assert (row["count"], row["kernel_cpu_ns"]) == (3, pytest.approx(used, rel=0.05))
 
