@@ -520,9 +520,10 @@ void prof_request_end(prof_request *request, uint64_t connection, prof_label lab
 /* Only its own thread writes it, through the functions below. */
 typedef struct {
     _Atomic prof_label label;
-    _Atomic uint64_t connection; /* overrides the label unless 0 */
-    const void *_Atomic request; /* NULL while it waits for one */
-    bool is_published;           /* other threads can read it */
+    _Atomic uint64_t connection;  /* overrides the label unless 0 */
+    const void *_Atomic request;  /* NULL while it waits for one */
+    _Atomic uint32_t attachments; /* tells requests with the same id apart */
+    bool is_published;            /* other threads can read it */
 } prof_thread_state;
 
 extern PROF_INTERNAL PROF_THREAD_LOCAL prof_thread_state prof_own_thread;
@@ -565,6 +566,9 @@ extern PROF_INTERNAL _Atomic bool prof_serving_is_awaited;
  */
 static inline void prof_request_attach(const void *id)
 {
+    uint32_t before = atomic_load_explicit(&prof_own_thread.attachments, memory_order_relaxed);
+
+    atomic_store_explicit(&prof_own_thread.attachments, before + 1, memory_order_relaxed);
     atomic_store_explicit(&prof_own_thread.request, id, memory_order_release);
     if (__builtin_expect(!prof_own_thread.is_published ||
                              atomic_load_explicit(&prof_serving_is_awaited, memory_order_relaxed),

@@ -23,6 +23,11 @@ static inline int64_t prof_now(void)
     return prof_clock_read(CLOCK_MONOTONIC);
 }
 
+static inline int64_t prof_earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
 static inline struct timespec prof_timespec(int64_t ns)
 {
     return (struct timespec){.tv_sec = ns / PROF_SECOND, .tv_nsec = ns % PROF_SECOND};

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -65,6 +66,19 @@ int64_t prof_proc_rss(pid_t pid)
         pages = pages * 10 + (*digit - '0');
     }
     return pages * getpagesize();
+}
+
+int64_t prof_proc_private_memory(void)
+{
+    char statm[128];
+    char *next = statm;
+
+    if (!prof_proc_read(0, 0, "statm", statm, sizeof(statm))) {
+        return -1;
+    }
+    (void)strtoll(next, &next, 10);
+    int64_t resident = strtoll(next, &next, 10);
+    return (resident - strtoll(next, &next, 10)) * getpagesize();
 }
 
 bool prof_proc_each_thread(void (*visit)(void *context, pid_t thread), void *context)

@@ -84,6 +84,9 @@ int64_t prof_captures_next_stop(void);
  */
 void prof_captures_tidy(void);
 
+/* Tidies, and tells whether one more capture for an incident, running or not, is within budget. */
+bool prof_captures_have_room_for_incident(bool runs);
+
 /* Frees the slots of dead workers and tidies, before a capture is created. It is slow. */
 void prof_captures_make_room(void);
 
@@ -96,14 +99,16 @@ bool prof_captures_reclaim_names(void);
 static inline bool prof_capture_is_continuous(const prof_capture *capture)
 {
     return capture->settings.kind == PROF_KIND_SEGMENT ||
-           capture->settings.kind == PROF_KIND_CONTINUOUS_HEAP;
+           capture->settings.kind == PROF_KIND_CONTINUOUS_HEAP ||
+           capture->settings.kind == PROF_KIND_HELD;
 }
 
-/* Tells whether `capture` enters the history when it has settled. */
+/* Tells whether `capture` is kept when it has settled: in the history, or among the incidents'. */
 static inline bool prof_capture_is_kept(const prof_capture *capture)
 {
     return capture->settings.kind == PROF_KIND_START_STOP ||
-           capture->settings.kind == PROF_KIND_PROFILE;
+           capture->settings.kind == PROF_KIND_PROFILE ||
+           capture->settings.kind == PROF_KIND_INCIDENT;
 }
 
 #endif

@@ -69,8 +69,32 @@ static prof_counter *enter(prof_capture *capture, int32_t pid)
     return participant;
 }
 
+void prof_participant_add(prof_capture *capture, pid_t pid, prof_participant_state state)
+{
+    bool is_new = find(capture, pid) == 0;
+    prof_record_spec spec = spec_of(&pid);
+    prof_counter *participant = prof_record_counters(prof_table_put(&capture->table, &spec));
+
+    if (participant == NULL) {
+        return;
+    }
+    for (int i = 0; i < READINGS; i++) {
+        participant[PROF_PARTICIPANT_CPU_BEFORE + i] = -1;
+    }
+    if (participant[PROF_PARTICIPANT_STATE] < state) {
+        participant[PROF_PARTICIPANT_STATE] = state;
+    }
+    atomic_fetch_add(&capture->participants, is_new);
+}
+
 void prof_participants_expect_all(prof_capture *capture)
 {
+    if (capture->settings.kind == PROF_KIND_HELD) {
+        enter(capture, prof_self.pid);
+    }
+    if (capture->settings.kind == PROF_KIND_HELD || capture->settings.kind == PROF_KIND_INCIDENT) {
+        return;
+    }
     for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
         pid_t pid = prof_workers_pid(i);
         if (pid != 0 && (getpgid(pid) >= 0 || errno != ESRCH)) {

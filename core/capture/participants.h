@@ -7,7 +7,11 @@
 #include "base/clock.h"
 #include "capture/records.h"
 
-/* Enters every registered worker as expected. Call it before `capture` is published. */
+/* Enters worker `pid` with a final `state`, or the graver of two, and without the kernel's counts.
+ */
+void prof_participant_add(prof_capture *capture, pid_t pid, prof_participant_state state);
+
+/* Enters every worker that is to take part as expected. Call it before `capture` is published. */
 void prof_participants_expect_all(prof_capture *capture);
 
 /* Marks this worker as recording. Returns the CPU time that it has used since `capture` began. */

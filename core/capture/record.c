@@ -57,12 +57,13 @@ static prof_ref put_stack(prof_capture *capture, const prof_observation *seen, p
     return put_sample(capture, &key, seen->tags, seen->value);
 }
 
-static prof_ref record(prof_capture *capture, const prof_observation *seen, bool counts_frees)
+static prof_ref record(prof_capture *capture, const prof_observation *seen, pid_t pid,
+                       bool counts_frees)
 {
     prof_sample_key lost = {
         .leaf = PROF_FRAME_LOST,
         .label = seen->label,
-        .pid = prof_capture_is_continuous_heap(capture) ? 0 : prof_self.pid,
+        .pid = prof_capture_is_continuous_heap(capture) ? 0 : pid,
         .counts_frees = counts_frees,
     };
     prof_ref sample = put_stack(capture, seen, lost);
@@ -81,12 +82,17 @@ static prof_ref record(prof_capture *capture, const prof_observation *seen, bool
 
 prof_ref prof_record_sample(prof_capture *capture, const prof_observation *seen)
 {
-    return record(capture, seen, false);
+    return record(capture, seen, prof_self.pid, false);
+}
+
+prof_ref prof_record_sample_of(prof_capture *capture, const prof_observation *seen, pid_t pid)
+{
+    return record(capture, seen, pid, false);
 }
 
 prof_ref prof_record_allocation(prof_capture *capture, const prof_observation *seen)
 {
-    return record(capture, seen, true);
+    return record(capture, seen, prof_self.pid, true);
 }
 
 void prof_record_free(prof_capture *capture, prof_ref sample, int64_t count, int64_t value)

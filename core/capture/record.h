@@ -23,6 +23,9 @@ typedef struct {
  */
 prof_ref prof_record_sample(prof_capture *capture, const prof_observation *seen);
 
+/* The same for what worker `pid` saw. */
+prof_ref prof_record_sample_of(prof_capture *capture, const prof_observation *seen, pid_t pid);
+
 /* Return the record that differs from `sample` only in `label`, or in `tags`; or else `sample`. */
 prof_ref prof_record_with_label(prof_capture *capture, prof_ref sample, uint64_t label);
 prof_ref prof_record_with_tags(prof_capture *capture, prof_ref sample, const prof_tags *tags,

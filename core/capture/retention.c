@@ -7,6 +7,11 @@
 #include "store/names.h"
 #include "store/workers.h"
 
+/* Besides these, the history, the segments and the active captures need slots. */
+#define MOST_KEPT_FOR_INCIDENTS 64
+#define MOST_RUNNING_FOR_INCIDENTS 8
+#define SLOTS_BESIDE_HISTORY (PROF_MOST_SEGMENTS + 40)
+
 /* The finished captures of one sort. */
 typedef struct {
     unsigned count;
@@ -17,8 +22,11 @@ typedef struct {
 typedef struct {
     finished kept;
     finished segments;
+    finished incidents;
+    unsigned running_for_incidents;
     /* What dropped captures hold counts as free: it will be, once the last reader has let go. */
     uint64_t segment_chunks;
+    uint64_t incident_chunks; /* they evict nothing but each other */
     uint64_t other_chunks;
 } survey;
 
@@ -45,6 +53,16 @@ static void survey_capture(survey *found, prof_capture *capture, prof_handle han
     bool is_segment = capture->settings.kind == PROF_KIND_SEGMENT;
 
     stop_if_orphaned(capture);
+    if (capture->settings.kind == PROF_KIND_INCIDENT || capture->settings.kind == PROF_KIND_HELD) {
+        if (!prof_capture_is_settled(capture)) {
+            found->running_for_incidents += capture->settings.kind == PROF_KIND_INCIDENT;
+        } else if (capture->settings.kind == PROF_KIND_INCIDENT) {
+            /* By id, since the profile of the time before an incident is old from the start. */
+            count_finished(&found->incidents, handle, (int64_t)prof_handle_id(handle));
+        }
+        found->incident_chunks += capture->table.chunks;
+        return;
+    }
     if (prof_capture_is_settled(capture) && capture->settings.kind != PROF_KIND_CONTINUOUS_HEAP) {
         if (is_segment) {
             prof_segment_add_to_totals(capture);
@@ -86,6 +104,12 @@ static prof_handle choose_victim(const survey *found)
     bool segment_may_go =
         found->segments.count > 0 && segments + budget->one_segment > budget->segments_reserve;
 
+    if (found->incidents.count > 0 &&
+        (found->incident_chunks > budget->incidents ||
+         found->incidents.count > MOST_KEPT_FOR_INCIDENTS ||
+         found->incidents.count + found->kept.count + SLOTS_BESIDE_HISTORY > PROF_CAPTURE_SLOTS)) {
+        return found->incidents.oldest;
+    }
     if (kept_may_go && found->kept.count > prof_region.header->history) {
         return found->kept.oldest;
     }
@@ -115,6 +139,15 @@ void prof_captures_tidy(void)
         prof_slot_drop(victim);
     }
     prof_slots_collect();
+}
+
+bool prof_captures_have_room_for_incident(bool runs)
+{
+    prof_captures_tidy();
+    survey found = survey_captures();
+
+    return found.incident_chunks <= prof_region.budget.incidents &&
+           (!runs || found.running_for_incidents < MOST_RUNNING_FOR_INCIDENTS);
 }
 
 void prof_captures_make_room(void)

@@ -298,7 +298,8 @@ bool prof_serving_read(size_t index, prof_serving_thread *thread)
     const prof_thread_state *state = listed->state;
     bool is_serving = state != NULL && state->request != NULL;
     if (is_serving) {
-        *thread = (prof_serving_thread){listed->id, listed->stack_top, prof_work_of(state)};
+        *thread = (prof_serving_thread){listed->id, listed->stack_top, prof_work_of(state),
+                                        state->attachments};
     }
     listed->readers--;
     return is_serving;

@@ -39,7 +39,7 @@ bool prof_listing_next(prof_listing *at)
 bool prof_pin_latest(prof_exchange *exchange, prof_event event)
 {
     for (prof_listing at = {0}; prof_listing_next(&at);) {
-        if (prof_capture_is_kept(at.capture) &&
+        if (prof_capture_is_kept(at.capture) && at.capture->settings.kind != PROF_KIND_INCIDENT &&
             (event == PROF_ANY_EVENT || at.capture->settings.event == event)) {
             exchange->capture = at.capture;
             return true;
@@ -67,10 +67,8 @@ static void add_urls(prof_json urls, const char *base, uint64_t id, bool can_be_
 void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof_capture *capture)
 {
     static const char *const origins[PROF_KIND_END] = {
-        [PROF_KIND_START_STOP] = "start",
-        [PROF_KIND_PROFILE] = "profile",
-        [PROF_KIND_SCRAPE] = "pprof",
-        [PROF_KIND_STATS] = "stats",
+        [PROF_KIND_START_STOP] = "start",  [PROF_KIND_PROFILE] = "profile",
+        [PROF_KIND_SCRAPE] = "pprof",      [PROF_KIND_STATS] = "stats",
         [PROF_KIND_INCIDENT] = "incident",
     };
     uint64_t id = prof_handle_id(capture->handle);

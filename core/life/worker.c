@@ -11,6 +11,8 @@
 #include "base/memory.h"
 #include "base/thread.h"
 #include "engines/engines.h"
+#include "incidents/recorder.h"
+#include "incidents/stall.h"
 #include "sampling/signals.h"
 #include "scripts/runtimes.h"
 #include "stats/draining.h"
@@ -74,9 +76,14 @@ static void on_overflow(int number, siginfo_t *info, void *context)
 }
 
 /* Does all that is due in the event loop or the helper thread. Returns when to call it again. */
-static int64_t sync_worker(void)
+PROF_OWN_WORK static int64_t sync_worker(void)
 {
-    return prof_sessions_maintain();
+    prof_own_work_begin();
+    int64_t next = prof_stall_sync();
+    next = prof_earlier(next, prof_sessions_maintain());
+    next = prof_earlier(next, prof_recorder_sync());
+    prof_own_work_end();
+    return next;
 }
 
 static void pause_briefly(void)
@@ -207,6 +214,14 @@ int prof_worker_sync(void)
     return wait > 0 ? (int)(wait / PROF_MILLISECOND) + 1 : 1;
 }
 
+static void begin_exit(void)
+{
+    if (prof_self.slot != NULL) {
+        prof_self.slot->is_exiting = true;
+    }
+    prof_stall_stop();
+}
+
 void prof_thread_enter(void)
 {
     if (!has_entered && prof_is_worker()) {
@@ -223,6 +238,7 @@ void prof_worker_stop(void)
     if (!prof_is_worker()) {
         return;
     }
+    begin_exit();
     if (prof_process.host.has_event_loop) {
         prof_sessions_close();
         return;
@@ -243,6 +259,7 @@ bool prof_worker_stop_interrupted(void)
     if (!prof_is_worker()) {
         return true;
     }
+    begin_exit();
     is_exiting = true;
     for (int i = 0; i < EXIT_PATIENCE_MS && helper_is_running && still_ms < STUCK_MS; i++) {
         int64_t before_ns = used_ns;

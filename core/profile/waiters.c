@@ -5,8 +5,7 @@
 
 #include "base/memory.h"
 
-/* Nearly every wait ends in one of these, so they say nothing about who chose to wait. */
-static bool is_wrapper(const prof_function *function)
+bool prof_function_is_wrapper(const prof_function *function)
 {
     static const char *const prefixes[] = {"libc.so", "libc-",   "libpthread",
                                            "ld-musl", "libapr-", "libaprutil-"};
@@ -19,7 +18,7 @@ static bool is_wrapper(const prof_function *function)
     return false;
 }
 
-static prof_waiter waiter_of(const prof_profile *profile, const prof_sample *sample)
+prof_waiter prof_waiter_of(const prof_profile *profile, const prof_sample *sample)
 {
     prof_waiter waiter = {.kind = prof_sample_leaf(profile, sample)->name};
 
@@ -28,7 +27,7 @@ static prof_waiter waiter_of(const prof_profile *profile, const prof_sample *sam
             profile, prof_profile_site(profile, sample->sites[depth])->function);
 
         waiter.function = function->name;
-        if (!is_wrapper(function)) {
+        if (!prof_function_is_wrapper(function)) {
             break;
         }
         if (function->naming == PROF_NAMED_BY_SYMBOL && depth + 1 < sample->depth) {
@@ -62,7 +61,7 @@ bool prof_waiters_sum(prof_buffer *rows, const prof_profile *profile, const prof
 
     for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
         const prof_sample *sample = prof_profile_sample(profile, i);
-        prof_waiter waiter = waiter_of(profile, sample);
+        prof_waiter waiter = prof_waiter_of(profile, sample);
         prof_waiter_total *row = prof_map_slot(&totals, &waiter, sizeof(waiter), NULL);
 
         if (row == NULL) {

@@ -17,6 +17,11 @@ typedef struct {
     int64_t base_total;
 } prof_waiter_total;
 
+/* Tells whether `function` is in libc or APR, which say nothing about who chose to call them. */
+bool prof_function_is_wrapper(const prof_function *function);
+
+prof_waiter prof_waiter_of(const prof_profile *profile, const prof_sample *sample);
+
 /* Sums the waits into `rows` of prof_waiter_total, largest first; in a difference, if changed. */
 bool prof_waiters_sum(prof_buffer *rows, const prof_profile *profile, const prof_view *view);
 

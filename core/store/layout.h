@@ -48,6 +48,7 @@ typedef enum {
     PROF_KIND_SEGMENT,         /* ten seconds of the continuous CPU recording: never listed */
     PROF_KIND_CONTINUOUS_HEAP, /* the heap since start: never listed, and it has no deadline */
     PROF_KIND_INCIDENT,        /* an incident's profile: never active, and kept apart */
+    PROF_KIND_HELD,            /* a worker's heap, in case it dies: never active or listed */
     PROF_KIND_END,
 } prof_capture_kind;
 
@@ -109,6 +110,11 @@ typedef struct {
     _Atomic uint32_t configuration;
     _Atomic uint16_t pins[PROF_PIN_CLASSES];
 
+    /* For the incident of its death. Memory is private bytes, or 0 if it is not measured. */
+    _Atomic uint32_t is_exiting;
+    _Atomic int64_t first_memory;
+    _Atomic int64_t memory;
+
     /* See stats/draining.h. */
     _Atomic int64_t generation; /* its configured_ns; once it drains, minus the Unix time of that */
     struct {
@@ -169,6 +175,29 @@ typedef struct {
     prof_incident incident;
 } prof_incident_cell;
 
+/* A worker that has died, until an incident is made of it. */
+typedef struct {
+    _Atomic int32_t pid; /* 0 if the cell is free, and -1 while it is written */
+    int64_t first_memory;
+    int64_t memory;
+} prof_death;
+
+#define PROF_MAX_DEATHS 32
+#define PROF_LEVEL_READINGS 180
+
+/* The recent readings of CPU or memory. See incidents/level.h. */
+typedef struct {
+    uint32_t count; /* of all readings ever */
+    uint32_t readings[PROF_LEVEL_READINGS];
+
+    /* Of the present rise. */
+    uint32_t rise_readings;
+    uint64_t limit;
+    uint64_t usual;
+    uint64_t incident;
+    uint64_t rise_cpu_ns;
+} prof_level;
+
 /* What the continuous CPU recording adds up for each label. */
 typedef enum {
     PROF_TOTAL_CPU,
@@ -179,6 +208,7 @@ typedef enum {
 /* For /metrics. They only grow. */
 typedef struct {
     _Atomic int64_t captures[PROF_EVENT_ALL_END];
+    _Atomic int64_t incidents[PROF_INCIDENT_KIND_END];
     _Atomic int64_t lost_samples;
     _Atomic int64_t lost_totals[PROF_TOTAL_END]; /* of labels that had no room */
     _Atomic int64_t timer_samples;
@@ -206,6 +236,16 @@ typedef struct {
     _Atomic int64_t creating_segment_until_ns;
     _Atomic int64_t sweeping_until_ns;
     _Atomic int64_t reaping_until_ns;
+    _Atomic int64_t judging_until_ns;
+    _Atomic int64_t judging_memory_until_ns;
+
+    /* See incidents/recorder.c. */
+    _Atomic int64_t recorded_configuration_ns;
+    _Atomic int64_t master_rss;
+    _Atomic prof_handle judged_segment;
+    prof_level cpu_level;
+    prof_level memory_level;
+    prof_death deaths[PROF_MAX_DEATHS];
 
     prof_table dictionary;
     _Atomic uint32_t name_cells_used;

@@ -50,6 +50,8 @@ static prof_budget share_out(uint32_t all_chunks)
         .continuous_heap = chunks * CONTINUOUS_HEAP_SHARE / 100,
         .one_segment = chunks * SEGMENTS_SHARE / 100 / 3,
         .segments = chunks * SEGMENTS_LIMIT / 100,
+        .one_incident = 1 + chunks * FREE_SHARE / 100 / 8,
+        .incidents = chunks * FREE_SHARE / 100 / 2,
     };
 }
 

@@ -31,6 +31,8 @@ typedef struct {
     uint32_t continuous_heap;
     uint32_t one_segment;
     uint32_t segments; /* all together */
+    uint32_t one_incident;
+    uint32_t incidents; /* all together; they take it from `kept_free` */
 } prof_budget;
 
 /* Where the parts of the region are in this process. All zero until prof_region_attach. */

@@ -69,9 +69,57 @@ static bool is_alive(const prof_worker_slot *slot, uint64_t owner)
                                          : registered == 0 || group == registered || group == pid);
 }
 
+static void report_death(pid_t pid, int64_t first_memory, int64_t memory)
+{
+    for (size_t i = 0; i < PROF_MAX_DEATHS; i++) {
+        prof_death *death = &prof_region.header->deaths[i];
+        int32_t nobody = 0;
+
+        if (atomic_compare_exchange_strong(&death->pid, &nobody, -1)) {
+            death->first_memory = first_memory;
+            death->memory = memory;
+            death->pid = pid;
+            prof_region_announce();
+            return;
+        }
+    }
+    atomic_fetch_add(&prof_region.header->statistics.incidents[PROF_INCIDENT_DEATH], 1);
+}
+
+bool prof_workers_take_death(prof_death *taken)
+{
+    for (size_t i = 0; i < PROF_MAX_DEATHS; i++) {
+        prof_death *death = &prof_region.header->deaths[i];
+        int32_t pid = death->pid;
+
+        *taken = (prof_death){pid, death->first_memory & (PROF_MAX_AMOUNT - 1),
+                              death->memory & (PROF_MAX_AMOUNT - 1)};
+        if (pid > 0 && atomic_compare_exchange_strong(&death->pid, &pid, 0)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void release(prof_worker_slot *slot, uint64_t owner)
 {
-    atomic_compare_exchange_strong(&slot->owner, &owner, 0);
+    bool has_died = !slot->is_exiting;
+    int64_t first_memory = slot->first_memory;
+    int64_t memory = slot->memory;
+
+    if (atomic_compare_exchange_strong(&slot->owner, &owner, 0) && has_died) {
+        report_death(pid_of(owner), first_memory, memory);
+    }
+}
+
+void prof_workers_reap_gone(void)
+{
+    for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
+        uint64_t owner = prof_region.workers[i].owner;
+        if (pid_of(owner) != 0 && getpgid(pid_of(owner)) < 0 && errno == ESRCH) {
+            release(&prof_region.workers[i], owner);
+        }
+    }
 }
 
 void prof_workers_reap(void)
@@ -185,6 +233,8 @@ static bool take_free_slot(uint64_t owner, uint32_t limit)
             continue;
         }
         slot->group = getpgrp();
+        slot->is_exiting = false;
+        slot->first_memory = slot->memory = 0;
         for (size_t pin = 0; pin < PROF_PIN_CLASSES; pin++) {
             slot->pins[pin] = 0;
         }

@@ -54,6 +54,12 @@ pid_t prof_workers_pid(uint32_t index);
 /* Frees the slots of workers that have died. */
 void prof_workers_reap(void);
 
+/* The same without reading /proc, so it misses zombies and reused pids. */
+void prof_workers_reap_gone(void);
+
+/* Takes the next worker that was found dead without having begun to exit. False if none was. */
+bool prof_workers_take_death(prof_death *taken);
+
 /* Tells whether `pid` is a registered worker that has not died. Reads /proc for another's. */
 bool prof_worker_is_alive(pid_t pid);
 

@@ -167,7 +167,8 @@ static int64_t sync_all(bool in_signal_handler)
 {
     int64_t next = prof_continuous_renew(in_signal_handler);
     int64_t now = prof_now();
-    bool wants_labels = false;
+    /* A stalled thread cannot say afterwards where it is. An event loop's stack does. */
+    bool wants_labels = prof_process.config.stall_ns > 0 && !prof_process.host.has_event_loop;
     bool tick = now >= next_tick_ns && !prof_sessions_are_idle();
     if (now >= next_tick_ns) {
         next_tick_ns = now + TICK;

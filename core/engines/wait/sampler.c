@@ -194,6 +194,17 @@ prof_wait_round prof_wait_sampler_run(prof_wait_sampler *sampler, prof_capture *
     return round;
 }
 
+void prof_wait_sampler_run_one(prof_wait_sampler *sampler, prof_capture *capture, size_t index,
+                               int64_t elapsed_ns, bool is_first)
+{
+    if (is_first) {
+        sampler->last[index] = (last_wait){0};
+        sampler->noted_no_stacks = sampler->inspector.lost_stacks = false;
+    }
+    sample_thread(sampler, capture, index, elapsed_ns, elapsed_ns);
+    note_limits(sampler, capture);
+}
+
 bool prof_wait_sampler_name(prof_wait_sampler *sampler, prof_capture *capture)
 {
     bool has_unnamed = false;

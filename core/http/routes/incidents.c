@@ -1,14 +1,12 @@
 /* /incidents, as text or JSON. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/parse.h"
-#include "base/text.h"
 #include "capture/incidents.h"
 #include "http/exchange.h"
-#include "render/quantity.h"
+#include "render/incident.h"
 
 static int oldest_first(const void *left, const void *right)
 {
@@ -69,41 +67,6 @@ static void add_json(prof_json object, const prof_incident *incident, const char
     }
 }
 
-static void add_column(prof_buffer *out, const char *text)
-{
-    prof_buffer_puts(out, text[0] != '\0' ? "  " : "");
-    prof_text_clean(out, text, strlen(text));
-}
-
-static void add_line(prof_buffer *out, const prof_incident *incident, const char *base_url)
-{
-    static const char *const leads[PROF_INCIDENT_PROFILES] = {"", "before: ", "also: "};
-
-    prof_buffer_printf(out, "%s  %-6s", prof_format_time(incident->started_unix_ns).text,
-                       prof_incident_kind_names[incident->kind]);
-    if (incident->duration_ns > 0) {
-        prof_buffer_printf(out, "  %s%s",
-                           prof_quantity_of(incident->duration_ns, PROF_UNIT_NANOSECONDS).text,
-                           incident->is_open ? " so far" : "");
-    }
-    if (incident->pid != 0) {
-        prof_buffer_printf(out, "  pid %d", (int)incident->pid);
-    }
-    add_column(out, incident->location);
-    add_column(out, incident->summary);
-    if (incident->count > 1) {
-        prof_buffer_printf(out, "  (%" PRIu32 " times, until %s)", incident->count,
-                           prof_format_time(incident->last_unix_ns).text);
-    }
-    for (size_t i = 0; i < PROF_INCIDENT_PROFILES; i++) {
-        if (incident->profiles[i] != 0) {
-            prof_buffer_printf(out, "  %s%s/profiles/%" PRIu64, leads[i], base_url,
-                               incident->profiles[i]);
-        }
-    }
-    prof_buffer_putc(out, '\n');
-}
-
 static bool write_incidents(prof_exchange *exchange)
 {
     const char *base_url = prof_buffer_text(&exchange->base_url);
@@ -122,7 +85,9 @@ static bool write_incidents(prof_exchange *exchange)
         return prof_respond_json(exchange, document);
     }
     for (size_t i = 0; i < count; i++) {
-        add_line(&exchange->out, &all[i], base_url);
+        prof_buffer_printf(&exchange->out, "%s  ", prof_format_time(all[i].started_unix_ns).text);
+        prof_incident_write(&exchange->out, &all[i], base_url);
+        prof_buffer_putc(&exchange->out, '\n');
     }
     prof_buffer_puts(&exchange->out, count == 0 ? "No incident in that time.\n" : "");
     return prof_respond(exchange, PROF_TYPE_TEXT);

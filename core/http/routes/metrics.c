@@ -7,6 +7,7 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "capture/captures.h"
+#include "capture/incidents.h"
 #include "context/labels.h"
 #include "http/listing.h"
 #include "profile/profile.h"
@@ -146,8 +147,11 @@ static void write_captures(prof_buffer *out)
     unsigned listed = 0;
     unsigned running = 0;
 
-    for (prof_listing at = {0}; prof_listing_next(&at); listed++) {
-        running += prof_capture_is_running(at.capture);
+    for (prof_listing at = {0}; prof_listing_next(&at);) {
+        if (at.capture->settings.kind != PROF_KIND_INCIDENT) {
+            listed++;
+            running += prof_capture_is_running(at.capture);
+        }
     }
     write_single(out, "captures_running", "gauge", "Captures that are running.", running);
     write_single(out, "captures_kept", "gauge", "Finished captures in the history.",
@@ -159,6 +163,16 @@ static void write_captures(prof_buffer *out)
             prof_buffer_printf(out, "profiler_captures_total{event=\"%s\"} %" PRId64 "\n",
                                prof_events[event].name, count);
         }
+    }
+}
+
+static void write_incidents(prof_buffer *out)
+{
+    declare(out, "incidents_total", "counter", "Incidents, folded repeats included.");
+    for (prof_incident_kind kind = 0; kind < PROF_INCIDENT_KIND_END; kind++) {
+        prof_buffer_printf(out, "profiler_incidents_total{kind=\"%s\"} %" PRId64 "\n",
+                           prof_incident_kind_names[kind],
+                           (int64_t)prof_region.header->statistics.incidents[kind]);
     }
 }
 
@@ -190,6 +204,7 @@ static bool write_metrics(prof_exchange *exchange)
     prof_buffer_puts(out, "profiler_build_info{version=\"" PROF_VERSION "\"} 1\n");
     write_workers(out);
     write_captures(out);
+    write_incidents(out);
     write_per_location(out, "location_cpu_seconds_total",
                        "Sampled CPU time of a location, while continuous recording is on.",
                        PROF_TOTAL_CPU);

@@ -1,0 +1,169 @@
+#include "incidents/held.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "capture/participants.h"
+#include "capture/record.h"
+#include "incidents/raise.h"
+#include "store/workers.h"
+#include "worker/continuous.h"
+#include "worker/engines.h"
+
+#define MOST_HOLDERS 6
+#define SMALLEST_CHANGE (INT64_C(4) << 20)
+#define CHANGE_PART 16
+#define REFRESH (60 * PROF_SECOND)
+#define STEADY (20 * PROF_SECOND)
+
+typedef struct {
+    pid_t pid;
+    prof_handle newest;
+    prof_handle older;
+} holder;
+
+/* Lists the workers that have snapshots. Racing workers can make them more than MOST_HOLDERS. */
+static size_t list_holders(holder all[2 * MOST_HOLDERS])
+{
+    size_t count = 0;
+
+    for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
+        prof_handle handle = prof_slot_handle(slot);
+        const prof_capture *capture = &prof_region.captures[slot];
+        size_t i = 0;
+
+        if (handle == 0 || capture->settings.kind != PROF_KIND_HELD) {
+            continue;
+        }
+        holder found = {capture->creator, handle, 0};
+        while (i < count && all[i].pid != found.pid) {
+            i++;
+        }
+        if (i < count) {
+            all[i].older = handle < all[i].newest ? handle : all[i].newest;
+            all[i].newest = handle > all[i].newest ? handle : all[i].newest;
+        } else if (count < (size_t)2 * MOST_HOLDERS) {
+            all[count++] = found;
+        } else {
+            prof_slot_drop(handle);
+        }
+    }
+    return count;
+}
+
+static void drop_snapshots(const holder *of)
+{
+    prof_slot_drop(of->newest);
+    prof_slot_drop(of->older);
+}
+
+/* Returns the private memory of worker `pid`, or -1 if it has no slot. */
+static int64_t memory_of(pid_t pid)
+{
+    for (uint32_t i = 0, span = prof_workers_span(); i < span; i++) {
+        if (prof_workers_pid(i) == pid) {
+            return prof_region.workers[i].memory;
+        }
+    }
+    return -1;
+}
+
+/* Finds the snapshots of this worker, or makes room for them if it is clearly larger than another.
+ */
+static bool find_place(int64_t memory, holder *own)
+{
+    holder all[2 * MOST_HOLDERS];
+    size_t count = list_holders(all);
+    const holder *smallest = all;
+
+    *own = (holder){0};
+    for (size_t i = 0; i < count; i++) {
+        if (all[i].pid == prof_self.pid) {
+            *own = all[i];
+            return true;
+        }
+        smallest = memory_of(all[i].pid) < memory_of(smallest->pid) ? &all[i] : smallest;
+    }
+    if (count >= MOST_HOLDERS && memory_of(smallest->pid) < memory - memory / 4) {
+        drop_snapshots(smallest);
+        count--;
+    }
+    return count < MOST_HOLDERS;
+}
+
+static bool take_snapshot(void)
+{
+    prof_capture *continuous = prof_continuous_heap(NULL);
+    prof_session session = {0};
+    bool is_sound = continuous != NULL && prof_capture_settings(continuous, &session.settings);
+
+    prof_capture_unpin(continuous);
+    session.settings.kind = PROF_KIND_HELD;
+    session.engine = prof_engine_at(session.settings.engine);
+    if (!is_sound || session.engine == NULL || session.engine->snapshot == NULL ||
+        (session.capture = prof_incident_capture(session.settings, 0)) == NULL) {
+        return false;
+    }
+    prof_participant_begin(session.capture);
+    bool is_taken = session.engine->snapshot(&session);
+    prof_participant_end(session.capture, PROF_PARTICIPANT_FINISHED);
+    if (!is_taken) {
+        prof_slot_drop(session.capture->handle);
+    }
+    prof_capture_unpin(session.capture);
+    return is_taken;
+}
+
+void prof_held_update(int64_t memory)
+{
+    static int64_t tried_ns;
+    static int64_t tried_memory;
+    int64_t change = llabs(memory - tried_memory);
+    int64_t age = prof_now() - tried_ns;
+    holder own;
+
+    if (!prof_continuous_is_wanted(PROF_EVENT_HEAP) ||
+        (age < REFRESH && (change < SMALLEST_CHANGE || change < memory / CHANGE_PART))) {
+        return;
+    }
+    tried_ns = prof_now();
+    tried_memory = memory;
+    if (find_place(memory, &own) && take_snapshot() && own.older != 0) {
+        prof_slot_drop(age >= STEADY ? own.older : own.newest);
+    }
+}
+
+static uint64_t keep(prof_handle handle)
+{
+    prof_capture *capture = prof_capture_pin(handle);
+
+    if (capture != NULL) {
+        capture->settings.kind = PROF_KIND_INCIDENT;
+    }
+    prof_capture_unpin(capture);
+    return capture != NULL ? prof_handle_id(handle) : 0;
+}
+
+void prof_held_keep(pid_t pid, uint64_t *newest, uint64_t *older)
+{
+    holder all[2 * MOST_HOLDERS];
+
+    *newest = *older = 0;
+    for (size_t i = list_holders(all); i-- > 0;) {
+        if (all[i].pid == pid) {
+            *newest = keep(all[i].newest);
+            *older = keep(all[i].older);
+        }
+    }
+}
+
+void prof_held_sweep(void)
+{
+    holder all[2 * MOST_HOLDERS];
+
+    for (size_t i = list_holders(all); i-- > 0;) {
+        if (memory_of(all[i].pid) < 0 || !prof_continuous_is_wanted(PROF_EVENT_HEAP)) {
+            drop_snapshots(&all[i]);
+        }
+    }
+}
