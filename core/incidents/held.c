@@ -91,7 +91,8 @@ static bool find_place(int64_t memory, holder *own)
     return count < MOST_HOLDERS;
 }
 
-static bool take_snapshot(void)
+/* Returns the snapshot, or 0. */
+static prof_handle take_snapshot(void)
 {
     prof_capture *continuous = prof_continuous_heap(NULL);
     prof_session session = {0};
@@ -102,33 +103,46 @@ static bool take_snapshot(void)
     session.engine = prof_engine_at(session.settings.engine);
     if (!is_sound || session.engine == NULL || session.engine->snapshot == NULL ||
         (session.capture = prof_incident_capture(session.settings, 0)) == NULL) {
-        return false;
+        return 0;
     }
+    prof_handle handle = session.capture->handle;
     prof_participant_begin(session.capture);
     bool is_taken = session.engine->snapshot(&session);
     prof_participant_end(session.capture, PROF_PARTICIPANT_FINISHED);
     if (!is_taken) {
-        prof_slot_drop(session.capture->handle);
+        prof_slot_drop(handle);
     }
     prof_capture_unpin(session.capture);
-    return is_taken;
+    return is_taken ? handle : 0;
+}
+
+static bool is_held(prof_handle handle)
+{
+    prof_capture *capture = prof_capture_pin(handle);
+    bool is = capture != NULL && capture->settings.kind == PROF_KIND_HELD;
+
+    prof_capture_unpin(capture);
+    return is;
 }
 
 void prof_held_update(int64_t memory)
 {
     static int64_t tried_ns;
     static int64_t tried_memory;
+    static prof_handle taken;
     int64_t change = llabs(memory - tried_memory);
     int64_t age = prof_now() - tried_ns;
     holder own;
 
+    /* An incident may have taken the last one. */
     if (!prof_continuous_is_wanted(PROF_EVENT_HEAP) ||
-        (age < REFRESH && (change < SMALLEST_CHANGE || change < memory / CHANGE_PART))) {
+        (age < REFRESH && (taken == 0 || is_held(taken)) && (change < SMALLEST_CHANGE || change < memory / CHANGE_PART))) {
         return;
     }
     tried_ns = prof_now();
     tried_memory = memory;
-    if (find_place(memory, &own) && take_snapshot() && own.older != 0) {
+    taken = find_place(memory, &own) ? take_snapshot() : 0;
+    if (taken != 0 && own.older != 0) {
         prof_slot_drop(age >= STEADY ? own.older : own.newest);
     }
 }
