@@ -67,4 +67,10 @@ typedef struct {
 
 extern const prof_format_info prof_formats[PROF_FORMAT_ALL_END];
 
+static inline bool prof_format_shows(prof_format format, prof_event event)
+{
+    return format != PROF_FORMAT_RAW || event == PROF_EVENT_CPU ||
+           prof_events[event].unit == PROF_UNIT_BYTES;
+}
+
 #endif

@@ -46,6 +46,8 @@ EMBED(prof_console_script,
       PART("common/dom.js")
       PART("common/format.js")
       PART("console/api.js")
+      PART("console/incidents.js")
+      PART("console/time_axis.js")
       PART("console/timeline.js")
       PART("console/capture.js")
       PART("console/running.js")
@@ -55,5 +57,6 @@ EMBED(prof_console_script,
       PART("console/counters.js")
       PART("console/workers.js")
       PART("console/host.js")
+      PART("console/restart.js")
       PART("console/main.js"));
 /* clang-format on */

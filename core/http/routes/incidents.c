@@ -116,6 +116,7 @@ const prof_route prof_incident_routes[] = {
         .methods = PROF_GET,
         .params = PROF_PARAM(FORMAT) | PROF_PARAM(FROM) | PROF_PARAM(UNTIL),
         .handle = incidents,
+        .opens_from_link = true,
         .content_type = PROF_TYPE_TEXT,
         .default_format = PROF_FORMAT_TEXT,
         .summary = "Stalls, rises of CPU and memory, deaths, reloads and starts, as text or json.",

@@ -40,6 +40,18 @@ static bool add_engine(prof_json object, prof_event event, uint32_t index)
     return works;
 }
 
+/* Adds those that can show `event`. All can show the CPU. */
+static void add_formats(prof_json object, prof_event event)
+{
+    prof_json formats = prof_json_array(object, "formats");
+
+    for (prof_format format = 0; format < PROF_FORMAT_END; format++) {
+        if (prof_format_shows(format, event)) {
+            prof_json_text(formats, NULL, prof_formats[format].name);
+        }
+    }
+}
+
 static void add_event(prof_json events, prof_event event)
 {
     prof_json object = {0};
@@ -55,6 +67,7 @@ static void add_event(prof_json events, prof_event event)
             prof_json_text(object, "event", prof_events[event].name);
             prof_json_text(object, "title", prof_events[event].title);
             prof_json_text(object, "unit", prof_unit_name(prof_events[event].unit));
+            add_formats(object, event);
             engines = prof_json_array(object, "engines");
         }
         works |= add_engine(prof_json_object(engines, NULL), event, i);
@@ -116,6 +129,7 @@ static bool write_status(prof_exchange *exchange)
 
     prof_json_text(document, "version", PROF_VERSION);
     prof_json_text(document, "server", prof_process.host.software);
+    prof_json_seconds(document, "started", prof_process.server_started_unix_ns);
     prof_json_integer(document, "answered_by", prof_self.pid);
     add_processes(document, exchange);
     prof_describe_captures(prof_json_array(document, "running"), exchange, true);
@@ -128,10 +142,7 @@ static bool write_status(prof_exchange *exchange)
             prof_json_text(continuous, NULL, prof_events[event].name);
         }
     }
-    prof_json formats = prof_json_array(document, "formats");
-    for (prof_format format = 0; format < PROF_FORMAT_END; format++) {
-        prof_json_text(formats, NULL, prof_formats[format].name);
-    }
+    add_formats(document, PROF_EVENT_CPU);
     prof_json events = prof_json_array(document, "events");
     for (prof_event event = 0; event < PROF_EVENT_END; event++) {
         add_event(events, event);

@@ -6,7 +6,7 @@
  * @property {string} event
  * @property {string} engine
  * @property {"running" | "finished"} state
- * @property {"start" | "profile" | "pprof" | "stats"} origin
+ * @property {"start" | "profile" | "pprof" | "stats" | "incident"} origin
  * @property {string} started
  * @property {number} seconds
  * @property {number} duration_seconds
@@ -26,17 +26,19 @@
  * @typedef {object} EventSupport
  * @property {string} event
  * @property {string} title
+ * @property {string} unit
+ * @property {string[]} formats
  * @property {boolean} available
  * @property {Engine[]} engines
  *
  * @typedef {object} Status
  * @property {string} version
  * @property {string} server
+ * @property {number} started
  * @property {{pid: number, cpu_seconds: number, draining: {since: string} | null}[]} workers
  * @property {Capture[]} running
  * @property {{limit_bytes: number, used_bytes: number}} memory
  * @property {{history: number}} limits
- * @property {string[]} formats
  * @property {string[]} continuous
  * @property {EventSupport[]} events
  *
@@ -56,6 +58,12 @@ class ApiError extends Error {
     constructor(message, hint) {
         super(message);
         this.hint = hint;
+    }
+}
+
+class NoAnswer extends ApiError {
+    constructor() {
+        super("A request got no answer.", "It may not have been carried out.");
     }
 }
 
@@ -96,7 +104,7 @@ async function callApi(url, options = {}, timeoutSeconds = 60) {
     const signal = deadline.signal;
     setTimeout(() => deadline.abort(), timeoutSeconds * 1000);
     const response = await fetch(url, { cache: "no-store", signal, ...options }).catch(() => {
-        throw new ApiError("The server is not answering.", "The console keeps trying.");
+        throw new NoAnswer();
     });
     if (!response.ok) {
         throw await readApiError(response);
@@ -109,6 +117,7 @@ function showAlert(id, error) {
     const [message, hint] = byId(id).children[0].children;
     setText(message, error instanceof Error ? error.message : String(error));
     setText(hint, error instanceof ApiError ? error.hint : "");
+    byId(id).classList.toggle("no-answer", error instanceof NoAnswer);
     byId(id).hidden = false;
 }
 
@@ -163,8 +172,39 @@ function describeSampling({ engine, hz, interval }) {
     return hz ? `${engine} at ${hz} Hz` : interval ? `${engine}, interval ${interval}` : engine;
 }
 
-/** @param {Capture} capture @param {string} text */
-function viewerLink(capture, text) {
-    const href = routeUrl(`profiles/${capture.id}`, { format: "html" });
+/** @param {number} id @param {string} text @param {Record<string, string | number>} view */
+function viewerLink(id, text, view = {}) {
+    const href = routeUrl(`profiles/${id}`, { format: "html", ...view });
     return element("a", { className: "button open", href, target: "_blank" }, text);
+}
+
+/**
+ * The local time, with the date unless that is today's.
+ * @param {number} unixSeconds
+ */
+function formatClock(unixSeconds) {
+    const time = new Date(Math.round(unixSeconds) * 1000);
+    const isToday = time.toDateString() === new Date().toDateString();
+    const day = time.toLocaleDateString([], { month: "short", day: "numeric" });
+    return (isToday ? "" : `${day} `) + time.toLocaleTimeString();
+}
+
+/**
+ * Returns a function for a panel to call, which hands `show` the answer from `url` every few
+ * seconds. After a failure the panel keeps what it has: the header says if the server has gone.
+ * @template Answer
+ * @param {string} url @param {(answer: Answer) => void} show
+ */
+function slowPoll(url, show) {
+    const PAUSE_MS = 5000;
+    let dueAt = 0;
+    return () => {
+        if (performance.now() >= dueAt) {
+            dueAt = Infinity;
+            callApi(url)
+                .then((response) => response.json())
+                .finally(() => (dueAt = performance.now() + PAUSE_MS))
+                .then(show, () => null);
+        }
+    };
 }

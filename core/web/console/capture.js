@@ -6,6 +6,7 @@
     const seconds = typedById("seconds", HTMLInputElement);
     const hz = typedById("hz", HTMLInputElement);
     const interval = typedById("interval", HTMLInputElement);
+    const slower = typedById("slower", HTMLInputElement);
     /** @type {EventSupport[]} */
     let events = [];
 
@@ -35,6 +36,7 @@
             seconds: seconds.value.trim(),
             hz: hz.disabled ? "" : hz.value.trim(),
             interval: interval.disabled ? "" : interval.value.trim(),
+            slower: slower.disabled ? "" : slower.value.trim(),
         });
 
     /** @param {HTMLInputElement} field @param {boolean} applies */
@@ -55,9 +57,10 @@
                 available: engine.available,
             }))
         );
-        const sampledByTime = ["cpu", "block", "lock"].includes(eventMenu.value);
+        const sampledByTime = chosen?.unit === "nanoseconds";
         offer(hz, sampledByTime);
         offer(interval, !sampledByTime);
+        offer(slower, eventMenu.value === "latency");
         start.disabled = !chosen;
         setText(byId("command"), `curl '${startUrl().replace(/'/g, "%27")}'`);
     };

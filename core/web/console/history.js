@@ -3,8 +3,8 @@
     const compare = typedById("compare", HTMLButtonElement);
     /** @type {Capture[]} */
     let finished = [];
-    /** @type {string[]} */
-    let formats = [];
+    /** @type {EventSupport[]} */
+    let events = [];
     /** @type {Set<number>} */
     const ticked = new Set();
 
@@ -32,19 +32,16 @@
     };
 
     /** @param {Capture} capture */
-    const downloadMenu = (capture) => {
+    const downloadControls = (capture) => {
+        const formats = events.find(({ event }) => event === capture.event)?.formats || ["pprof"];
         const menu = element(
             "select",
-            { ariaLabel: `Download capture ${capture.id}` },
-            element("option", { value: "" }, "Download"),
+            { ariaLabel: `Format of capture ${capture.id}` },
             ...formats.map((format) => element("option", { value: format }, format))
         );
-        menu.onchange = () => {
-            const format = menu.value;
-            menu.value = "";
-            perform(() => download(capture, format));
-        };
-        return menu;
+        const onclick = () => perform(() => download(capture, menu.value));
+        const button = element("button", { className: "download", onclick }, "Download");
+        return element("span", { className: "joined" }, menu, button);
     };
 
     /**
@@ -82,7 +79,12 @@
         const started = new Date(capture.started);
         const duration = element("td", { className: "number" });
         const workers = element("td", { className: "number" });
-        const actions = [viewerLink(capture, "Open"), downloadMenu(capture), deleteButton(capture)];
+        const actions = [
+            viewerLink(capture.id, "Open"),
+            viewerLink(capture.id, "Text", { format: "text" }),
+            downloadControls(capture),
+            deleteButton(capture),
+        ];
         const node = element(
             "tr",
             { id: `capture-${capture.id}` },
@@ -91,6 +93,7 @@
                 "td",
                 {},
                 element("strong", {}, capture.event),
+                capture.origin === "incident" ? " of an incident" : "",
                 element("small", {}, `${capture.id} · ${describeSampling(capture)}`)
             ),
             element(
@@ -119,7 +122,7 @@
     };
 
     panels.push((status, captures) => {
-        formats = status.formats;
+        events = status.events;
         finished = captures.filter(({ state }) => state === "finished");
         showHistory(finished);
         showComparison();

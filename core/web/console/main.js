@@ -11,6 +11,9 @@ function fetchServerState() {
 
 /** @param {boolean} connected */
 function showConnection(connected) {
+    if (connected && document.body.matches(".offline") && byId("error").matches(".no-answer")) {
+        byId("error").hidden = true;
+    }
     document.body.classList.toggle("offline", !connected);
     setText(byId("connection"), connected ? "Connected" : "Disconnected");
     byId("offline").hidden = connected;
@@ -42,7 +45,8 @@ async function refreshPanels() {
     if (answer.status === "fulfilled") {
         showServerState(...answer.value);
     } else {
-        showAlert("offline", answer.reason);
+        const silence = new ApiError("The server is not answering.", "The console keeps trying.");
+        showAlert("offline", answer.reason instanceof NoAnswer ? silence : answer.reason);
     }
 }
 
@@ -61,7 +65,23 @@ function refreshIfVisible() {
     followTheme();
 
     typedById("help-link", HTMLAnchorElement).href = routeUrl("help");
-    byId("dismiss").onclick = () => (byId("error").hidden = true);
+    for (const id of ["error", "restart"]) {
+        byId(`dismiss-${id}`).onclick = () => (byId(id).hidden = true);
+    }
+
+    // A double click or a held key is one press: the second would confirm a deletion, or hit
+    // whatever has moved under the pointer.
+    /** @param {UIEvent} event @param {boolean} isRepeat */
+    const dropRepeat = (event, isRepeat) => {
+        if (isRepeat && event.target instanceof Element && event.target.closest("button, a")) {
+            event.preventDefault();
+            event.stopPropagation();
+        }
+    };
+    addEventListener("click", (event) => dropRepeat(event, event.detail > 1), true);
+    addEventListener("keydown", (event) => {
+        dropRepeat(event, event.repeat && event.key === "Enter");
+    });
     document.addEventListener("visibilitychange", refreshIfVisible);
     refreshPanels();
 }

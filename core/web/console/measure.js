@@ -15,6 +15,27 @@
 function measuringPanel(route, draw) {
     const form = typedById(`${route}-form`, HTMLFormElement);
     const button = typedById(`${route}-start`, HTMLButtonElement);
+    const stamp = element("p", { className: "note stamp" });
+    let answeredAt = NaN;
+    let isSuperseded = false;
+    /** When the server started, as last seen and as of the answer. */
+    const starts = { latest: 0, measured: 0 };
+
+    /** An answer fades once it is old, or is not the one that was last asked for. */
+    const showAge = () => {
+        const hasRestarted = starts.latest > starts.measured;
+        const minutes = Math.floor((Date.now() / 1000 - answeredAt) / 60);
+        const age = minutes > 0 ? `, ${formatSeconds(60 * minutes)} ago` : "";
+        const restart = hasRestarted ? ", before the server restarted" : "";
+        setText(stamp, `Measured at ${formatClock(answeredAt)}${age}${restart}`);
+        byId(route).classList.toggle("old", minutes > 0 || hasRestarted || isSuperseded);
+    };
+    panels.push(({ started }) => {
+        starts.latest = Math.max(starts.latest, started);
+        starts.measured = starts.measured || starts.latest;
+        showAge();
+    });
+
     /** @param {boolean} busy */
     const showBusy = (busy) => {
         button.disabled = busy;
@@ -27,14 +48,19 @@ function measuringPanel(route, draw) {
         );
         event.preventDefault();
         showBusy(true);
+        isSuperseded = true;
+        showAge();
         perform(async () => {
             const url = routeUrl(route, fields);
             const response = await callApi(url, { method: "POST" }, Number(fields.seconds) + 30);
             /** @type {Answer} */
             const answer = await response.json();
             const notes = answer.notes.map((note) => element("p", { className: "note" }, note));
-            byId(route).textContent = "";
-            byId(route).append(...draw(answer), ...notes);
+            byId(route).replaceChildren(stamp, ...draw(answer), ...notes);
+            answeredAt = Date.now() / 1000;
+            isSuperseded = false;
+            starts.measured = NaN; // the refresh that follows tells
+            showAge();
         }).finally(() => showBusy(false));
     });
 }

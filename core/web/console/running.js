@@ -12,7 +12,7 @@
         const bar = element("progress", { max: capture.seconds || 1, ariaLabel: "Progress" });
         const sampling = element("span", { className: "muted spacer" });
         const clock = element("span", { className: "number" });
-        const link = viewerLink(capture, "View so far");
+        const link = viewerLink(capture.id, "View so far");
         const actions = element("div", { className: "actions" }, link);
         if (capture.urls.stop) {
             actions.append(stopButton(capture));

@@ -1,110 +1,110 @@
 // The continuous recording: drag over a spike to open its flame graph, or to compare it.
 {
-    /** @typedef {{from: number, until: number, cpu_seconds: number}} Step */
-
-    const REFRESH_MS = 5000;
-    const STEP_SECONDS = 10;
     const SHORTEST_AXIS_SECONDS = 300;
-    const LONGEST_AXIS_SECONDS = 3600;
+    const LONGEST_AXIS_SECONDS = 366 * 86400;
+    const MOST_BARS = 240;
     const MOST_TIME_MARKS = 7;
 
     /** @type {Step[]} */
     let steps = [];
-    /** The `from` of the steps at which the selection began and now ends. */
+    /** @type {Bar[]} */
+    let bars = [];
+    /** @type {Incident[]} */
+    let incidents = [];
+    /** @type {Span | null} */
+    let zoom = null;
+    /** The `from` of the bars at which the selection began and now ends. */
     let anchor = NaN;
     let head = NaN;
-    let fetchedAt = -Infinity;
 
-    const chart = element("div", {
-        id: "timeline",
-        tabIndex: 0,
-        ariaLabel: "CPU over time. Arrow keys choose a step, with Shift several.",
-    });
-    const peak = element("span", { className: "muted" });
-    const choice = element("span", { id: "timeline-choice", className: "muted" });
-    const open = element("a", { id: "timeline-open", className: "button", target: "_blank" });
-    const compare = element("a", { id: "timeline-compare", className: "button", target: "_blank" });
-    const levels = element("div", { id: "timeline-levels" });
-    const times = element("div", { id: "timeline-times" });
-    const section = element(
-        "section",
-        { hidden: true },
-        element(
-            "div",
-            { className: "title" },
-            element("h2", {}, "Recent CPU"),
-            peak,
-            element("span", { className: "spacer" }),
-            choice,
-            open,
-            compare
-        ),
-        element("div", { id: "timeline-frame" }, levels, times, chart)
-    );
-    open.append("Flame graph");
-    compare.append("Compare with before");
-    byId("capture").closest(".column")?.prepend(section);
+    const chart = byId("timeline");
+    const open = typedById("timeline-open", HTMLAnchorElement);
+    const compare = typedById("timeline-compare", HTMLAnchorElement);
 
-    /** @param {number} unixSeconds */
-    const clock = (unixSeconds) => new Date(Math.round(unixSeconds) * 1000).toLocaleTimeString();
-
-    /**
-     * A step that has only just begun would turn one sample into a spike.
-     * @param {Step} step
-     */
-    const coresOf = (step) => step.cpu_seconds / Math.max(1, step.until - step.from);
-
-    /** @param {Step} step */
+    /** @param {Bar} bar */
     const isChosen = ({ from }) => from >= Math.min(anchor, head) && from <= Math.max(anchor, head);
 
-    /** @param {number} least @returns {number} A round number that is at least as large. */
-    const roundUp = (least) => {
-        const unit = 10 ** Math.floor(Math.log10(least));
-        return unit * ([1, 1.2, 1.6, 2, 3, 4, 5, 6, 8].find((each) => each * unit >= least) || 10);
-    };
+    /** @param {Span} a @param {Span} b */
+    const overlap = (a, b) => Math.min(a.until, b.until) - Math.max(a.from, b.from);
 
     /** What the chart covers. Bars stand at their times, so a pause in the recording is a gap. */
-    const axis = { from: 0, seconds: 1, cores: 1 };
+    const axis = { from: 0, until: 1, cores: 1 };
     /** The time that the selection is compared with. */
     let before = { from: NaN, until: NaN };
 
     /** @param {number} seconds */
-    const widthOf = (seconds) => `${(100 * seconds) / axis.seconds}%`;
+    const widthOf = (seconds) => `${(100 * seconds) / (axis.until - axis.from)}%`;
+
+    /** @param {Span | null} span */
+    const zoomTo = (span) => {
+        zoom = span;
+        anchor = head = NaN;
+        draw();
+        chart.focus();
+    };
 
     const showChoice = () => {
-        const chosen = steps.filter(isChosen);
-        open.hidden = chosen.length === 0;
-        compare.hidden = chosen.length === 0 || chosen[0] === steps[0];
+        const chosen = bars.filter(isChosen);
+        open.hidden = compare.hidden = chosen.length === 0;
+        byId("timeline-zoom").hidden = chosen.length === 0 || bars.length <= MOST_BARS / 8;
         if (chosen.length === 0) {
             before = { from: NaN, until: NaN };
-            setText(choice, "Drag over a spike");
+            setText(byId("timeline-choice"), "Drag over a spike");
             return;
         }
-        const span = { from: chosen[0].from, until: chosen[chosen.length - 1].until };
-        const used = chosen.reduce((sum, step) => sum + step.cpu_seconds, 0);
+        const span = { from: chosen[0].from, until: Math.max(...chosen.map((bar) => bar.until)) };
+        const used = chosen.reduce((sum, bar) => sum + bar.cpu_seconds, 0);
         const cores = coresOf({ ...span, cpu_seconds: used }).toFixed(2);
+        const times = `${formatClock(span.from)} to ${formatClock(span.until)}`;
         before = { from: 2 * span.from - span.until, until: span.from };
-        setText(choice, `${clock(span.from)} to ${clock(span.until)} · ${cores} cores`);
+        setText(byId("timeline-choice"), `${times} · ${cores} cores on average`);
+        compare.hidden = !steps.some((step) => overlap(step, before) > 1);
         open.href = routeUrl("recent", { ...span, format: "html" });
         compare.href = routeUrl("recent", { ...span, base: "before", format: "html" });
+        byId("timeline-zoom").onclick = () => zoomTo(span);
     };
 
     const showBars = liveList(
         chart,
-        /** @param {Step} step */ (step) => step.from,
+        /** @param {Bar} bar */ (bar) => bar.from,
         () => {
-            const bar = element("i", {});
-            const node = element("div", {}, bar);
-            /** @param {Step} step */
-            const update = (step) => {
-                const { from, until } = step;
-                const isRunning = step === steps[steps.length - 1];
-                node.title = `${clock(from)}: ${coresOf(step).toFixed(2)} cores`;
-                node.classList.toggle("chosen", isChosen(step));
-                node.classList.toggle("before", until > before.from + 1 && from < before.until);
-                node.style.left = widthOf(from - axis.from);
-                node.style.width = widthOf(isRunning ? STEP_SECONDS : until - from);
-                bar.style.height = `${(100 * coresOf(step)) / axis.cores}%`;
+            const fill = element("i", {});
+            const node = element("div", {}, fill);
+            /** @param {Bar} bar */
+            const update = (bar) => {
+                const until = bar === bars[bars.length - 1] ? axis.until : bar.until;
+                node.title = `${formatClock(bar.from)}: ${bar.peak.toFixed(2)} cores`;
+                node.classList.toggle("chosen", isChosen(bar));
+                node.classList.toggle("before", overlap(bar, before) > 1);
+                node.style.left = widthOf(bar.from - axis.from);
+                node.style.width = widthOf(until - bar.from);
+                fill.style.height = `${(100 * bar.peak) / axis.cores}%`;
+            };
+            return { node, update };
+        }
+    );
+
+    /** @param {Incident} incident */
+    const chooseIncident = ({ from, until }) => {
+        const during = bars.filter((bar) => overlap(bar, { from, until }) >= 0);
+        anchor = during.length > 0 ? during[0].from : NaN;
+        head = during.length > 0 ? during[during.length - 1].from : NaN;
+        draw();
+    };
+
+    // A mark chooses its incident's time, and opens its profile if it has one.
+    const showIncidents = liveList(
+        byId("timeline-incidents"),
+        /** @param {Incident} each */ (each) => `${each.id} ${each.profile}`,
+        ({ kind, profile: url }) => {
+            const node = url ? viewerLink(idInProfileUrl(url), "") : element("button", {});
+            node.className = `kind ${kind}`;
+            /** @param {Incident} now */
+            const update = (now) => {
+                const lines = [`${kind} at ${formatClock(now.from)}`, describeIncident(now)];
+                node.ariaLabel = node.title = [...lines, now.summary].filter(Boolean).join("\n");
+                node.style.left = widthOf(Math.max(0, now.from - axis.from));
+                node.onclick = () => chooseIncident(now);
             };
             return { node, update };
         }
@@ -120,37 +120,39 @@
     const showAxes = () => {
         const level = (/** @type {number} */ share) =>
             mark(`${Number((share * axis.cores).toPrecision(3))}`, "bottom", `${100 * share}%`);
-        levels.replaceChildren(...[0, 0.5, 1].map(level));
-
-        const least = axis.seconds / 60 / MOST_TIME_MARKS;
-        const gap = 60 * ([1, 2, 5].find((each) => each >= least) || 10);
-        const marks = [];
-        for (let at = Math.ceil(axis.from / gap) * gap; at <= axis.from + axis.seconds; at += gap) {
-            const text = new Date(at * 1000).toLocaleTimeString([], { timeStyle: "short" });
-            marks.push(mark(text, "left", widthOf(at - axis.from)));
-        }
-        times.replaceChildren(...marks);
+        const marks = timeMarks(axis, MOST_TIME_MARKS);
+        byId("timeline-levels").replaceChildren(...[0, 0.5, 1].map(level));
+        byId("timeline-times").replaceChildren(
+            ...marks.map(({ at, text }) => mark(text, "left", widthOf(at - axis.from)))
+        );
     };
 
     const draw = () => {
-        section.hidden = steps.length === 0;
+        const within = steps.filter((step) => zoom && overlap(step, zoom) > 0.5);
+        const visible = within.length > 0 ? within : steps;
+        byId("recent").hidden = steps.length === 0;
+        byId("timeline-all").hidden = within.length === 0;
         if (steps.length === 0) {
             return;
         }
-        const highest = Math.max(...steps.map(coresOf));
-        const until = steps[steps.length - 1].from + STEP_SECONDS;
-        axis.seconds = Math.max(SHORTEST_AXIS_SECONDS, until - steps[0].from);
-        axis.from = until - axis.seconds;
+        // The step that is running gets its full width.
+        const last = visible[visible.length - 1];
+        const shortest = within.length > 0 ? 0 : SHORTEST_AXIS_SECONDS;
+        axis.until = Math.max(last.until, last.from + STEP_SECONDS);
+        axis.from = Math.min(visible[0].from, axis.until - shortest);
+        bars = joinSteps(visible, roundUpSeconds((axis.until - axis.from) / MOST_BARS));
+        const highest = Math.max(...bars.map(({ peak }) => peak));
         axis.cores = roundUp(Math.max(0.1, highest));
-        setText(peak, `in cores, peak ${highest.toFixed(2)}`);
+        setText(byId("timeline-peak"), `in cores, peak ${highest.toFixed(2)}`);
         showAxes();
         showChoice();
-        showBars(steps);
+        showBars(bars);
+        showIncidents(incidents.filter((each) => overlap(each, axis) >= 0));
     };
 
     /** @param {number} index @param {boolean} extend */
     const choose = (index, extend) => {
-        head = steps[Math.max(0, Math.min(steps.length - 1, index))].from;
+        head = bars[Math.max(0, Math.min(bars.length - 1, index))].from;
         anchor = extend && !isNaN(anchor) ? anchor : head;
         draw();
     };
@@ -170,25 +172,24 @@
     };
     chart.onkeydown = (event) => {
         if (event.key === "ArrowLeft" || event.key === "ArrowRight") {
-            const at = steps.findIndex(({ from }) => from === head);
+            const at = bars.findIndex(({ from }) => from === head);
             choose(at < 0 ? Infinity : at + (event.key === "ArrowLeft" ? -1 : 1), event.shiftKey);
             event.preventDefault();
         }
     };
+    byId("timeline-all").onclick = () => zoomTo(null);
 
-    panels.push(async ({ continuous }) => {
-        if (!continuous.includes("cpu")) {
-            steps = [];
-        } else if (performance.now() - fetchedAt >= REFRESH_MS) {
-            fetchedAt = performance.now();
-            // If the server has gone, the header says so; keep showing what we have.
-            steps = await callApi(routeUrl("recent/steps"))
-                .then((response) => response.json())
-                .catch(() => steps);
-            // Steps from before the server's clock was set would squeeze the others.
-            const newest = steps[steps.length - 1];
-            steps = steps.filter(({ from }) => from > newest.from - LONGEST_AXIS_SECONDS);
-        }
+    /** @param {Step[]} all */
+    const showSteps = (all) => {
+        // Steps from before the server's clock was set would squeeze the others.
+        steps = all.filter(({ from }) => from > all[all.length - 1].from - LONGEST_AXIS_SECONDS);
+        draw();
+    };
+    const pollSteps = slowPoll(routeUrl("recent/steps"), showSteps);
+
+    panels.push(({ continuous }) => (continuous.includes("cpu") ? pollSteps() : showSteps([])));
+    incidentViews.push((all) => {
+        incidents = all;
         draw();
     });
 }

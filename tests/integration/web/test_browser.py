@@ -239,6 +239,7 @@ def test_console(browser, serve, tmp_path, host, slash):
     record(browser, server, burn=100)
     record(browser, server, hidden=100)
     Select(browser.one("#history select")).select_by_value("collapsed")
+    browser.one("#history .download").click()
     wait_for(
         lambda: [
             f for f in tmp_path.glob("[!.]*") if f.suffix != ".crdownload" and f.stat().st_size

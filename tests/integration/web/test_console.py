@@ -1,0 +1,126 @@
+"""The console's history, alerts and timeline, in Chromium."""
+
+import json
+import time
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from harness import wait_for
+from selenium.webdriver.common.keys import Keys
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+DAY = 86400
+NOW = time.time() // 600 * 600
+SPIKE = NOW - 2 * DAY
+MARKUP = "<b>&"
+
+# Three days cannot be waited for, so files stand in for two routes.
+PAST = """
+    location = /profiler/recent/steps { alias @DIR@/steps.json; }
+    location = /profiler/incidents { alias @DIR@/incidents.json; }
+"""
+
+
+def steps():
+    """A tenth of a core, but for one minute of two cores and a pause of six hours."""
+    starts = range(int(NOW) - 3 * DAY, int(NOW), 60)
+    return [
+        {"from": at, "until": at + 60, "cpu_seconds": 120 if at == SPIKE else 6}
+        for at in starts
+        if not NOW - DAY <= at < NOW - 0.75 * DAY
+    ]
+
+
+def record(server, **parameters):
+    return server.profiler("profile", seconds=0.01, format="json", **parameters).json()["id"]
+
+
+@pytest.fixture(scope="module")
+def server(serve_shared):
+    files = {"steps.json": json.dumps(steps()), "incidents.json": '{"incidents": []}'}
+    return serve_shared("nginx", http="profiler_continuous cpu;", server=PAST, files=files)
+
+
+def refresh(browser):
+    """Spares the wait for the next poll."""
+    browser.execute_async_script("refreshPanels().then(arguments[0])")
+
+
+def test_nothing_happens_by_a_slip(browser, server):
+    cpu, block = record(server), record(server, event="block")
+    browser.visit(server.url(server.mount))
+    browser.double_click(browser.one(f"#capture-{cpu} .delete"))
+    browser.one(f"#capture-{cpu} select").send_keys(Keys.DOWN, Keys.DOWN, "s")
+    refresh(browser)
+    asked = browser.execute_script(
+        "return performance.getEntriesByType('resource').map(e => e.name)"
+    )
+    assert any("/status" in url for url in asked) and not any(str(cpu) in url for url in asked)
+
+    for kept in (cpu, block):
+        offered = browser.texts(f"#capture-{kept} option")
+        for name in server.profiler("status").json()["formats"]:
+            status = server.profiler(f"profiles/{kept}", expect=None, format=name).status
+            assert (name in offered) == (status == 200)
+
+
+def test_days_of_the_past_with_their_incidents(browser, server):
+    during, before = record(server), record(server)
+    spike = {"id": 1, "kind": "cpu", "from": SPIKE, "until": SPIKE + 60, "summary": MARKUP}
+    spike |= {"profile": f"http://inner/profiles/{during}", "base_profile": f"/profiles/{before}"}
+    restart = {"id": 2, "kind": "start", "from": NOW - 0.75 * DAY, "until": NOW - 0.75 * DAY}
+    incidents = [spike, restart | {"summary": ""}]
+    server.write("incidents.json", json.dumps({"incidents": incidents}))
+
+    browser.visit(server.url(server.mount))
+    mark = browser.one("#timeline-incidents .cpu")
+    assert MARKUP in mark.get_property("title") and MARKUP in browser.texts("#incidents li")[1]
+    assert len(browser.all("#timeline div")) <= 240
+    assert browser.text("#timeline-peak").endswith("peak 2.00")
+    chart = browser.one("#timeline").rect
+    middle = mark.rect["x"] + mark.rect["width"] / 2
+    assert middle == pytest.approx(chart["x"] + chart["width"] / 3, abs=2)
+    assert browser.all("#incidents a")[1].get_property("search") == f"?format=html&base={before}"
+
+    mark.click()
+    browser.one("#timeline-zoom").click()
+    browser.execute_script("arguments[0].onclick()", mark)
+    query = parse_qs(urlsplit(browser.one("#timeline-open").get_property("href")).query)
+    assert SPIKE - 60 <= float(*query["from"]) <= SPIKE < float(*query["until"]) <= SPIKE + 120
+    browser.follow_new_tab()
+    browser.wait_for_text("#summary", f"capture {during}")
+
+
+def test_on_a_phone(browser, server):
+    record(server)
+    with browser.phone():
+        browser.visit(server.url(server.mount))
+        for each in ("#history .open", "#history .download", "#history .delete", "#start"):
+            assert browser.is_in_sight(each, scroll=True), each
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= 390
+
+
+def test_a_restart_is_told_and_old_answers_fade(browser, server):
+    record(server)
+    kept = len(server.profiler("profiles").json())
+    browser.visit(server.url(server.mount))
+    browser.execute_script("arguments[0].value = 0.05", browser.one("#sched-form [selected]"))
+    browser.one("#sched-start").click()
+    browser.one("#sched:not(.old) .verdict")
+    browser.execute_script("const now = Date.now; Date.now = () => now() + 200e3")
+    refresh(browser)
+    assert browser.text("#sched.old .stamp").endswith("3 min ago")
+    assert not browser.one("#restart").is_displayed()
+
+    server.stop()
+    browser.one("#start").click()
+    browser.wait_for_text("#connection", "Disconnected")
+    assert browser.one("#error").is_displayed()
+    server.start()
+    refresh(browser)
+    wait_for(browser.one("#restart").is_displayed, "the notice")
+    assert f"cost {kept} capture" in browser.text("#restart")
+    assert not browser.one("#error").is_displayed() and not browser.one("#offline").is_displayed()
+    assert "before the server restarted" in browser.text("#sched .stamp")
+    assert all("Failed to load resource" in each for each in browser.complaints())
