@@ -22,7 +22,7 @@
     X(cJSON_CreateNull) X(cJSON_CreateNumber) X(cJSON_CreateObject) X(cJSON_CreateRaw)             \
     X(cJSON_CreateString) X(cJSON_Delete) X(cJSON_Print) X(cJSON_free)                             \
     X(crc32) X(deflate) X(deflateEnd) X(deflateInit2_) X(inflate) X(inflateEnd) X(inflateInit_)    \
-    X(lzma_stream_buffer_decode)                                                                   \
+    X(inflateInit2_) X(lzma_stream_buffer_decode)                                                  \
     X(elf_begin) X(elf_end) X(elf_getscn) X(elf_memory) X(elf_version) X(gelf_getphdr)             \
     X(gelf_getshdr) X(dwarf_attr) X(dwarf_begin_elf) X(dwarf_child) X(dwarf_end) X(dwarf_filesrc)  \
     X(dwarf_formudata) X(dwarf_getsrc_die) X(dwarf_getsrcfiles) X(dwarf_getsrclines)               \

@@ -369,6 +369,16 @@ const char *prof_process_role_name(prof_process_role role)
     return names[role];
 }
 
+const char *prof_census_scope_name(prof_census_scope scope)
+{
+    static const char *const names[] = {
+        [PROF_SCOPE_NONE] = "none",     [PROF_SCOPE_MASTER] = "master",
+        [PROF_SCOPE_SERVER] = "server", [PROF_SCOPE_VISIBLE] = "visible",
+        [PROF_SCOPE_ALL] = "all",
+    };
+    return names[scope];
+}
+
 const char *prof_process_title(prof_profile *profile, const prof_process_usage *process)
 {
     const char *whose = process->role == PROF_ROLE_OTHER ? "outside the server" : "the server's";

@@ -47,5 +47,6 @@ bool prof_process_has_grown(const prof_process_usage *process);
 const char *prof_process_title(prof_profile *profile, const prof_process_usage *process);
 
 const char *prof_process_role_name(prof_process_role role);
+const char *prof_census_scope_name(prof_census_scope scope);
 
 #endif

@@ -1,6 +1,7 @@
 #include "render/gzip.h"
 
 #include <limits.h>
+#include <string.h>
 
 #include "base/imports.h"
 #include "base/memory.h"
@@ -41,4 +42,28 @@ bool prof_gzip(prof_buffer *out, const prof_buffer *plain)
     }
     prof_import.deflateEnd(&stream);
     return status == Z_STREAM_END && !out->failed;
+}
+
+bool prof_is_gzip(const void *bytes, size_t size)
+{
+    return size >= 2 && memcmp(bytes, "\x1f\x8b", 2) == 0;
+}
+
+bool prof_gunzip(prof_buffer *plain, const void *bytes, size_t size, size_t most)
+{
+    z_stream stream = {.zalloc = allocate, .zfree = release};
+    unsigned char chunk[16384];
+    int status = prof_import.inflateInit2(&stream, MAX_WBITS + GZIP_WRAPPER);
+
+    stream.next_in = (unsigned char *)bytes;
+    stream.avail_in = size < UINT_MAX ? (unsigned)size : UINT_MAX;
+    while (status == Z_OK && !plain->failed && plain->length <= most) {
+        stream.next_out = chunk;
+        stream.avail_out = sizeof(chunk);
+        status = prof_import.inflate(&stream, Z_NO_FLUSH);
+        prof_buffer_append(plain, chunk, sizeof(chunk) - stream.avail_out);
+    }
+    prof_import.inflateEnd(&stream);
+    plain->failed |= status == Z_MEM_ERROR;
+    return status == Z_STREAM_END && !plain->failed;
 }

@@ -6,23 +6,8 @@
 #include "render/address.h"
 #include "render/gzip.h"
 #include "render/merge.h"
-#include "render/protobuf.h"
+#include "render/pprof_fields.h"
 #include "render/render.h"
-
-#define MARKERS_FILE "[profiler]"
-
-/* clang-format off */
-enum { SAMPLE_TYPE = 1, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING_TABLE, TIME_NANOS = 9,
-       DURATION_NANOS, PERIOD_TYPE, PERIOD, COMMENT, DEFAULT_SAMPLE_TYPE };
-enum { TYPE_NAME = 1, TYPE_UNIT };
-enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL };
-enum { LABEL_KEY = 1, LABEL_TEXT };
-enum { MAPPING_ID = 1, MAPPING_START, MAPPING_LIMIT, MAPPING_OFFSET, MAPPING_FILE, MAPPING_BUILD_ID,
-       MAPPING_HAS_FUNCTIONS, MAPPING_HAS_FILES, MAPPING_HAS_LINES };
-enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
-enum { LINE_FUNCTION = 1, LINE_NUMBER };
-enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE, FUNCTION_START_LINE };
-/* clang-format on */
 
 typedef struct {
     uint32_t id;
@@ -41,6 +26,7 @@ typedef struct {
     size_t most_bytes;       /* before gzip */
     size_t most_labels;      /* distinct sets of them */
     bool opens_on_allocated; /* where a heap profile has both amounts */
+    bool is_saved;           /* it has the profiler's own fields */
 } style;
 
 typedef struct {
@@ -59,6 +45,12 @@ typedef struct {
 static void write_string(writer *to, unsigned field, const char *text)
 {
     prof_protobuf_integer(&to->out, field, prof_map_put(&to->strings, text, strlen(text), NULL));
+}
+
+/* Writes one of the profiler's own fields. */
+static void write_own(writer *to, unsigned field, uint64_t value)
+{
+    prof_protobuf_integer(&to->out, field, to->style.is_saved ? value : 0);
 }
 
 static void write_type(writer *to, unsigned field, const char *name, prof_unit unit)
@@ -183,6 +175,9 @@ static void write_mapping(writer *to, const mapping *entry, const prof_object *o
     prof_protobuf_integer(&to->out, MAPPING_HAS_FUNCTIONS, true);
     prof_protobuf_integer(&to->out, MAPPING_HAS_FILES, entry->has_files);
     prof_protobuf_integer(&to->out, MAPPING_HAS_LINES, entry->has_lines);
+    write_own(to, MAPPING_IS_MAIN, object->identity.is_main);
+    write_own(to, MAPPING_FINGERPRINT, object->identity.fingerprint);
+    write_own(to, MAPPING_TEXT_START, object->identity.text_start);
     prof_protobuf_close(&to->out, message);
 }
 
@@ -228,6 +223,7 @@ static void write_locations(writer *to)
                               prof_map_put(&to->functions, &key, sizeof(key), NULL) + 1);
         prof_protobuf_integer(&to->out, LINE_NUMBER, site->line);
         prof_protobuf_close(&to->out, line);
+        write_own(to, LOCATION_IS_ENTRY, site->is_entry);
         prof_protobuf_close(&to->out, message);
     }
 }
@@ -248,6 +244,11 @@ static void write_functions(writer *to)
         }
         write_string(to, FUNCTION_FILE, key->file);
         prof_protobuf_integer(&to->out, FUNCTION_START_LINE, function->first_line);
+        if (to->style.is_saved) {
+            write_string(to, FUNCTION_NAMING, prof_naming_name(function->naming));
+            write_string(to, FUNCTION_OBJECT, function->object_name);
+            write_string(to, FUNCTION_LINKER_NAME, function->linker_name);
+        }
         prof_protobuf_close(&to->out, message);
     }
 }
@@ -255,8 +256,15 @@ static void write_functions(writer *to)
 static void write_profile(writer *to, const prof_view *view, const prof_map *merged, size_t folded)
 {
     prof_map_put(&to->strings, "", 0, NULL);
+    if (to->style.is_saved) {
+        prof_extension_write(&to->out, to->profile, view->reverse);
+    }
     write_heading(to, view);
-    if (folded > 0) {
+    if (folded > 0 && to->style.is_saved) {
+        write_string(to, COMMENT,
+                     "To keep the saved profile small, the lightest stacks are under " PROF_FOLDED
+                     ".");
+    } else if (folded > 0) {
         write_string(
             to, COMMENT,
             prof_profile_printf(to->profile,
@@ -340,21 +348,33 @@ static bool render(prof_profile *profile, const prof_view *view, style with, pro
 
 bool prof_render_pprof(prof_profile *profile, const prof_view *view, prof_buffer *out)
 {
-    return render(profile, view, (style){SIZE_MAX, SIZE_MAX, SIZE_MAX, false}, out);
+    return render(profile, view, (style){SIZE_MAX, SIZE_MAX, SIZE_MAX, .is_saved = true}, out);
+}
+
+bool prof_saved_write(prof_profile *profile, size_t most_samples, prof_buffer *out)
+{
+    prof_view view = {0};
+    size_t most = most_samples < PROF_SAVED_MOST_ROWS / 4 ? most_samples : PROF_SAVED_MOST_ROWS / 4;
+
+    for (prof_group group = 0; group < PROF_GROUP_END; group++) {
+        view.groups[view.group_count++] = group;
+    }
+    return render(profile, &view, (style){most, PROF_SAVED_MOST_BYTES, SIZE_MAX, .is_saved = true},
+                  out);
 }
 
 bool prof_render_scrape(prof_profile *profile, const prof_view *view, prof_buffer *out)
 {
-    return render(
-        profile, view,
-        (style){PROF_SCRAPE_MOST_SAMPLES, PROF_SCRAPE_MOST_BYTES, PROF_SCRAPE_MOST_LABELS, false},
-        out);
+    return render(profile, view,
+                  (style){PROF_SCRAPE_MOST_SAMPLES, PROF_SCRAPE_MOST_BYTES, PROF_SCRAPE_MOST_LABELS,
+                          .opens_on_allocated = false},
+                  out);
 }
 
 bool prof_render_allocs_scrape(prof_profile *profile, const prof_view *view, prof_buffer *out)
 {
-    return render(
-        profile, view,
-        (style){PROF_SCRAPE_MOST_SAMPLES, PROF_SCRAPE_MOST_BYTES, PROF_SCRAPE_MOST_LABELS, true},
-        out);
+    return render(profile, view,
+                  (style){PROF_SCRAPE_MOST_SAMPLES, PROF_SCRAPE_MOST_BYTES, PROF_SCRAPE_MOST_LABELS,
+                          .opens_on_allocated = true},
+                  out);
 }

@@ -22,11 +22,6 @@ static void add_figure(prof_json object, const char *name, int64_t figure)
 
 void prof_processes_json(prof_json document, const prof_profile *profile)
 {
-    static const char *const scopes[] = {
-        [PROF_SCOPE_NONE] = "none",     [PROF_SCOPE_MASTER] = "master",
-        [PROF_SCOPE_SERVER] = "server", [PROF_SCOPE_VISIBLE] = "visible",
-        [PROF_SCOPE_ALL] = "all",
-    };
     const prof_process_usage *rows = PROF_ITEMS(&profile->processes.rows, prof_process_usage);
     prof_json array = prof_json_array(document, "processes");
 
@@ -40,7 +35,7 @@ void prof_processes_json(prof_json document, const prof_profile *profile)
         add_figure(object, "rss_before_bytes", rows[i].rss_before);
         add_figure(object, "rss_after_bytes", rows[i].rss_after);
     }
-    prof_json_text(document, "processes_scope", scopes[profile->processes.scope]);
+    prof_json_text(document, "processes_scope", prof_census_scope_name(profile->processes.scope));
     if (profile->processes.span_ns > 0) {
         prof_json_seconds(document, "processes_seconds", profile->processes.span_ns);
     }

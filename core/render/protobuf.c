@@ -6,7 +6,9 @@
 
 enum {
     WIRE_VARINT = 0,
+    WIRE_FIXED64 = 1,
     WIRE_LENGTH = 2,
+    WIRE_FIXED32 = 5,
 };
 
 static size_t encode(unsigned char *bytes, uint64_t value)
@@ -57,4 +59,25 @@ void prof_protobuf_bytes(prof_buffer *out, unsigned field, const void *bytes, si
     size_t opened = prof_protobuf_open(out, field);
     prof_buffer_append(out, bytes, length);
     prof_protobuf_close(out, opened);
+}
+
+bool prof_protobuf_next(prof_cursor *message, prof_protobuf_field *field)
+{
+    if (message->left == 0) {
+        return false;
+    }
+    uint64_t tag = prof_cursor_uleb(message);
+    uint64_t wire = tag & 7;
+
+    *field = (prof_protobuf_field){.number = tag >> 3};
+    if (wire == WIRE_VARINT) {
+        field->integer = prof_cursor_uleb(message);
+    } else if (wire == WIRE_LENGTH) {
+        field->bytes = prof_cursor_split(message, prof_cursor_uleb(message));
+    } else if (wire == WIRE_FIXED64 || wire == WIRE_FIXED32) {
+        prof_cursor_take(message, wire == WIRE_FIXED64 ? 8 : 4);
+    } else {
+        prof_cursor_fail(message);
+    }
+    return !message->failed;
 }

@@ -62,7 +62,7 @@ static bool needs_name(const prof_function *function)
 {
     const char *extension = strrchr(function->file, '.');
 
-    return function->naming == PROF_NAMED_BY_SCRIPT && strcmp(function->object_name, "lua") == 0 &&
+    return function->raw_file != NULL && strcmp(function->object_name, "lua") == 0 &&
            function->linker_name[0] == '\0' && function->first_line > 0 && extension != NULL &&
            strcmp(extension, ".lua") == 0;
 }

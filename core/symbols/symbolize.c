@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "profile/combine.h"
 #include "symbols/advice.h"
 #include "symbols/demangle.h"
 #include "symbols/lua_names.h"
@@ -196,5 +197,9 @@ bool prof_symbolize(prof_profile *profile, const prof_symbol_options *options)
     prof_free(objects);
     prof_buffer_free(&state.name);
     prof_demangler_close(&state.demangler);
-    return named && name_scripts(profile, options) && !prof_profile_failed(profile);
+    if (!named || !name_scripts(profile, options) || prof_profile_failed(profile)) {
+        return false;
+    }
+    prof_profile_join_scripts(profile);
+    return true;
 }

@@ -1,0 +1,237 @@
+#include "profile/combine.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+/* With more, adding the amounts up could overflow. */
+#define LARGEST_TOTAL (32 * PROF_MAX_AMOUNT)
+
+typedef struct {
+    prof_profile *profile;
+    const prof_profile *from;
+    bool is_base;
+    double scale;
+    int64_t total;
+    struct {
+        double count;
+        double value;
+        double requests;
+    } remainders;
+    uint32_t *sites; /* by index in `from`: the index in `profile` plus one, or 0 */
+    prof_map labels; /* those of `from` -> those of `profile` */
+} combiner;
+
+uint32_t prof_profile_add_saved_object(prof_profile *profile, const prof_object_identity *identity,
+                                       const char *path)
+{
+    uint32_t next = profile->objects.count;
+    uint32_t index = prof_profile_add_object(profile, identity, path);
+
+    if (index == next) {
+        prof_profile_object(profile, index)->raw_path = "";
+    }
+    return index;
+}
+
+/* A recorded function may yet be named from its file, and a saved one never: their keys differ. */
+typedef struct {
+    uintptr_t words[5];
+} saved_script_key;
+
+static saved_script_key key_of(const prof_function *function)
+{
+    return (saved_script_key){{(uintptr_t)function->object_name, (uintptr_t)function->file,
+                               (uintptr_t)function->linker_name, function->first_line}};
+}
+
+static uint32_t add_script_site(prof_profile *profile, const prof_function *saved, uint32_t line)
+{
+    prof_function function = {
+        .linker_name = prof_profile_text(profile, saved->linker_name),
+        .object_name = prof_profile_text(profile, saved->object_name),
+        .naming = PROF_NAMED_BY_SCRIPT,
+        .file = prof_profile_text(profile, saved->file),
+        .first_line = saved->first_line,
+    };
+    saved_script_key key = key_of(&function);
+    bool added;
+    uint32_t index = prof_map_put(&profile->functions, &key, sizeof(key), &added);
+
+    if (added) {
+        prof_profile_name_script(profile, &function, function.linker_name);
+        *prof_profile_function(profile, index) = function;
+        profile->has_scripts = true;
+    }
+    uint32_t site_of_line[] = {PROF_NO_INDEX, index, line};
+    uint32_t site = prof_map_put(&profile->sites, site_of_line, sizeof(site_of_line), &added);
+    if (added) {
+        *prof_profile_site(profile, site) = (prof_site){
+            .object = PROF_NO_INDEX, .function = index, .line = line, .file = function.file};
+    }
+    return site;
+}
+
+uint32_t prof_profile_add_saved_site(prof_profile *profile, const prof_site *site,
+                                     const prof_function *function)
+{
+    if (function->naming == PROF_NAMED_BY_SCRIPT) {
+        return add_script_site(profile, function, site->line);
+    }
+    if (site->object == PROF_NO_INDEX) {
+        return prof_profile_add_marker_site(profile, function->name);
+    }
+    uint32_t next = profile->sites.count;
+    uint32_t index = prof_profile_add_site(profile, site->object, site->address);
+
+    if (index == next) {
+        prof_site *added = prof_profile_site(profile, index);
+
+        *added = *site;
+        added->file = prof_profile_text(profile, site->file);
+        added->function = prof_profile_add_function(profile, function->name, function->linker_name,
+                                                    function->object_name, function->naming);
+    }
+    return index;
+}
+
+void prof_profile_join_scripts(prof_profile *profile)
+{
+    for (uint32_t i = 0; profile->has_scripts && i < profile->sites.count; i++) {
+        prof_site *site = prof_profile_site(profile, i);
+        const prof_function *function = prof_profile_function(profile, site->function);
+        saved_script_key key = key_of(function);
+        uint32_t saved = prof_map_find(&profile->functions, &key, sizeof(key));
+
+        if (function->naming == PROF_NAMED_BY_SCRIPT && saved != PROF_NO_INDEX) {
+            site->function = saved;
+        }
+    }
+}
+
+static uint32_t site_of(combiner *with, uint32_t index)
+{
+    if (with->sites[index] == 0) {
+        prof_site site = *prof_profile_site(with->from, index);
+
+        if (site.object != PROF_NO_INDEX) {
+            const prof_object *object = prof_profile_object(with->from, site.object);
+            site.object =
+                prof_profile_add_saved_object(with->profile, &object->identity, object->path);
+        }
+        with->sites[index] =
+            1 + prof_profile_add_saved_site(with->profile, &site,
+                                            prof_profile_function(with->from, site.function));
+    }
+    return with->sites[index] - 1;
+}
+
+static prof_labels labels_of(combiner *with, const prof_labels *labels)
+{
+    bool is_new;
+    prof_labels *own = prof_map_slot(&with->labels, labels, sizeof(*labels), &is_new);
+
+    if (own == NULL) {
+        with->profile->scratch.failed = true;
+        return (prof_labels){0};
+    }
+    if (is_new) {
+        *own = *labels;
+        own->server = prof_profile_text(with->profile, labels->server);
+        own->location = prof_profile_text(with->profile, labels->location);
+    }
+    return *own;
+}
+
+/* Scales an amount in place, and leaves what rounding took for the next. False if it is too much.
+ */
+static bool weigh(combiner *with, int64_t *amount, double *remainder)
+{
+    double scaled = (double)*amount * with->scale;
+
+    if (!(fabs(scaled) <= (double)PROF_MAX_AMOUNT) || with->total > LARGEST_TOTAL) {
+        return false;
+    }
+    if (with->scale != 1 && *amount > 0) {
+        *amount = llround(scaled + *remainder);
+        *remainder += scaled - (double)*amount;
+    }
+    with->total += llabs(*amount);
+    return true;
+}
+
+static bool add_sample(combiner *with, const prof_sample *sample)
+{
+    prof_amount amount = sample->amount;
+    uint32_t sites[PROF_MAX_DEPTH];
+
+    if (!weigh(with, &amount.count, &with->remainders.count) ||
+        !weigh(with, &amount.value, &with->remainders.value)) {
+        return false;
+    }
+    if (amount.count == 0 && amount.value == 0) {
+        return true;
+    }
+    for (uint32_t i = 0; i < sample->depth; i++) {
+        sites[i] = site_of(with, sample->sites[i]);
+    }
+    prof_labels labels = labels_of(with, &sample->labels);
+    prof_sample *added = prof_profile_add_sample(with->profile, sites, sample->depth, &labels);
+    if (added != NULL) {
+        *(with->is_base ? &added->base : &added->amount) = amount;
+    }
+    return added != NULL;
+}
+
+static bool add_requests(combiner *with, const prof_requests *requests)
+{
+    int64_t count = requests->count;
+    prof_labels labels = labels_of(with, &requests->labels);
+    prof_requests *sum =
+        !prof_profile_failed(with->profile) && weigh(with, &count, &with->remainders.requests)
+            ? prof_profile_add_requests(with->profile, &labels)
+            : NULL;
+
+    if (sum != NULL) {
+        *(with->is_base ? &sum->base_count : &sum->count) += count;
+    }
+    return sum != NULL;
+}
+
+static bool combine(combiner with, prof_error *error)
+{
+    const prof_profile *from = with.from;
+
+    with.labels = PROF_MAP_OF(prof_labels);
+    with.sites = prof_alloc(from->sites.count, sizeof(*with.sites));
+    with.profile->scratch.failed |= with.sites == NULL;
+    with.profile->has_split_requests |= from->has_split_requests;
+
+    bool succeeded = with.sites != NULL;
+    for (size_t i = 0; succeeded && i < prof_profile_sample_count(from); i++) {
+        succeeded = add_sample(&with, prof_profile_sample(from, i));
+    }
+    for (uint32_t i = 0; succeeded && i < from->requests.count; i++) {
+        succeeded = add_requests(&with, prof_map_value(&from->requests, i));
+    }
+    prof_free(with.sites);
+    prof_map_free(&with.labels);
+    if (prof_profile_failed(with.profile)) {
+        return prof_fail_no_memory(error);
+    }
+    return succeeded ||
+           prof_fail(error, PROF_BAD_PARAMETER, "the saved profile's amounts are too large");
+}
+
+bool prof_combine_samples(prof_profile *profile, const prof_profile *from, prof_error *error)
+{
+    return combine((combiner){.profile = profile, .from = from, .scale = 1}, error);
+}
+
+bool prof_combine_base(prof_profile *profile, const prof_profile *from, double scale,
+                       prof_error *error)
+{
+    return combine((combiner){.profile = profile, .from = from, .is_base = true, .scale = scale},
+                   error);
+}

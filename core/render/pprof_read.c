@@ -1,0 +1,398 @@
+/* Reads a saved profile back into the model. Nothing in the input is trusted. */
+#include <stdlib.h>
+
+#include "base/parse.h"
+#include "profile/combine.h"
+#include "profile/view.h"
+#include "render/gzip.h"
+#include "render/pprof_fields.h"
+
+/* The total of the amounts, and that of the rows' figures. Sums of a few such cannot overflow. */
+#define LARGEST_TOTAL (4 * PROF_MAX_AMOUNT)
+
+/* A pprof message's integers by field number: those of profile.proto, then the profiler's own. */
+#define STANDARD_FIELDS 8
+#define FIRST_OWN_FIELD 100
+#define SLOT(number)                                                                               \
+    ((number) < FIRST_OWN_FIELD ? (number) : (number)-FIRST_OWN_FIELD + STANDARD_FIELDS)
+
+typedef struct {
+    uint64_t values[STANDARD_FIELDS + 3];
+    prof_cursor nested; /* the last field that is no integer */
+} entry;
+
+typedef struct {
+    uint32_t object; /* PROF_NO_INDEX for markers and scripts */
+    uint64_t base;
+} mapping;
+
+typedef struct {
+    prof_profile *profile;
+    bool is_reversed;
+    bool is_damaged;
+    bool is_too_large;
+    size_t rows;
+    size_t text_bytes; /* a long string that many rows use costs its length each time */
+    int64_t total;
+    const char *no_label;
+    const char *label_keys[PROF_GROUP_END];
+
+    /* By id, less one; the strings by index. */
+    prof_buffer strings;   /* of const char * */
+    prof_buffer mappings;  /* of mapping */
+    prof_buffer functions; /* of prof_cursor */
+    prof_buffer sites;     /* of uint32_t */
+} reader;
+
+static entry read_entry(reader *from, prof_cursor message)
+{
+    entry found = {0};
+    prof_protobuf_field field;
+
+    while (prof_protobuf_next(&message, &field)) {
+        if (field.number < STANDARD_FIELDS && field.bytes.next != NULL) {
+            found.nested = field.bytes;
+        } else if (field.number < STANDARD_FIELDS ||
+                   (field.number >= FIRST_OWN_FIELD && field.number < FIRST_OWN_FIELD + 3)) {
+            found.values[SLOT(field.number)] = field.integer;
+        }
+    }
+    from->is_damaged |= message.failed;
+    return found;
+}
+
+/* Returns the item at `index` of `items`, or NULL. */
+static const void *item_at(reader *from, const prof_buffer *items, size_t size, uint64_t index)
+{
+    from->is_damaged |= index >= items->length / size;
+    return index < items->length / size ? items->data + index * size : NULL;
+}
+
+static const char *string_at(reader *from, uint64_t index)
+{
+    const char *const *text = item_at(from, &from->strings, sizeof(*text), index);
+    return text != NULL ? *text : "";
+}
+
+static const char *text_of(reader *from, const entry *message, unsigned field)
+{
+    const char *text = string_at(from, message->values[SLOT(field)]);
+
+    from->text_bytes += strlen(text);
+    return text;
+}
+
+static void read_build_id(prof_object_identity *identity, const char *digits)
+{
+    for (; digits[0] != '\0' && digits[1] != '\0' && identity->build_id_length < PROF_MAX_BUILD_ID;
+         digits += 2) {
+        const char pair[] = {digits[0], digits[1], '\0'};
+        identity->build_id[identity->build_id_length++] = (uint8_t)strtoul(pair, NULL, 16);
+    }
+}
+
+static void read_mapping(reader *from, prof_cursor message)
+{
+    entry found = read_entry(from, message);
+    const char *path = text_of(from, &found, MAPPING_FILE);
+    uint64_t text_start = found.values[SLOT(MAPPING_TEXT_START)];
+    mapping row = {PROF_NO_INDEX, found.values[MAPPING_START] - text_start};
+    prof_object_identity identity = {
+        .is_main = found.values[SLOT(MAPPING_IS_MAIN)] != 0,
+        .fingerprint = found.values[SLOT(MAPPING_FINGERPRINT)],
+        .text_start = text_start,
+        .text_end = found.values[MAPPING_LIMIT] - row.base,
+        .text_offset = found.values[MAPPING_OFFSET],
+    };
+
+    if (strcmp(path, MARKERS_FILE) != 0) {
+        read_build_id(&identity, text_of(from, &found, MAPPING_BUILD_ID));
+        row.object = prof_profile_add_saved_object(from->profile, &identity, path);
+    }
+    prof_buffer_append(&from->mappings, &row, sizeof(row));
+    from->is_damaged |= found.values[MAPPING_ID] != PROF_ITEM_COUNT(&from->mappings, mapping);
+}
+
+/* A naming that is unknown, or out of place, becomes a symbol or a marker. */
+static prof_naming read_naming(const char *name, bool has_object)
+{
+    prof_naming naming = has_object ? PROF_NAMED_BY_SYMBOL : PROF_NAMED_BY_MARKER;
+
+    for (prof_naming each = 0; prof_naming_name(each) != NULL; each++) {
+        if (strcmp(name, prof_naming_name(each)) == 0 &&
+            has_object == (each < PROF_NAMED_BY_MARKER)) {
+            naming = each;
+        }
+    }
+    return naming;
+}
+
+static void read_location(reader *from, prof_cursor message)
+{
+    entry found = read_entry(from, message);
+    entry line = read_entry(from, found.nested);
+    const mapping *in =
+        item_at(from, &from->mappings, sizeof(*in), found.values[LOCATION_MAPPING] - 1);
+    const prof_cursor *bytes =
+        item_at(from, &from->functions, sizeof(*bytes), line.values[LINE_FUNCTION] - 1);
+
+    if (in == NULL || bytes == NULL) {
+        return;
+    }
+    entry named = read_entry(from, *bytes);
+    prof_function function = {
+        .name = text_of(from, &named, FUNCTION_NAME),
+        .linker_name = text_of(from, &named, FUNCTION_LINKER_NAME),
+        .object_name = text_of(from, &named, FUNCTION_OBJECT),
+        .naming = read_naming(text_of(from, &named, FUNCTION_NAMING), in->object != PROF_NO_INDEX),
+        .file = text_of(from, &named, FUNCTION_FILE),
+        .first_line = (uint32_t)named.values[FUNCTION_START_LINE],
+    };
+    prof_site site = {
+        .object = in->object,
+        .address = (uint32_t)(found.values[LOCATION_ADDRESS] - in->base),
+        .line = (uint32_t)line.values[LINE_NUMBER],
+        .is_entry = found.values[SLOT(LOCATION_IS_ENTRY)] != 0,
+        .file = function.file,
+    };
+    uint32_t index = prof_profile_add_saved_site(from->profile, &site, &function);
+
+    prof_buffer_append(&from->sites, &index, sizeof(index));
+    from->text_bytes += bytes->left;
+    from->is_damaged |= named.values[FUNCTION_ID] != line.values[LINE_FUNCTION] ||
+                        found.values[LOCATION_ID] != PROF_ITEM_COUNT(&from->sites, uint32_t);
+}
+
+static int32_t id_in(const char *text)
+{
+    int64_t id;
+    return prof_parse_integer(text, &id) && id <= INT32_MAX ? (int32_t)id : 0;
+}
+
+static void read_label(reader *from, prof_cursor message, prof_labels *labels)
+{
+    entry found = read_entry(from, message);
+    const char *key = string_at(from, found.values[LABEL_KEY]);
+    const char *text = string_at(from, found.values[LABEL_TEXT]);
+
+    if (key == from->label_keys[PROF_GROUP_SERVER]) {
+        labels->server = text;
+    } else if (key == from->label_keys[PROF_GROUP_LOCATION]) {
+        labels->location = text;
+    } else if (key == from->label_keys[PROF_GROUP_PID]) {
+        labels->pid = id_in(text);
+    } else if (key == from->label_keys[PROF_GROUP_THREAD]) {
+        labels->thread = id_in(text);
+    }
+}
+
+static int64_t add_to_total(reader *from, int64_t figure)
+{
+    if (figure < -PROF_MAX_AMOUNT || figure > PROF_MAX_AMOUNT || from->total > LARGEST_TOTAL) {
+        from->is_damaged = true;
+        return 0;
+    }
+    from->total += llabs(figure);
+    return figure;
+}
+
+static prof_amount read_amount(reader *from, prof_cursor *values)
+{
+    prof_amount amount;
+
+    amount.count = add_to_total(from, (int64_t)prof_cursor_uleb(values));
+    amount.value = add_to_total(from, (int64_t)prof_cursor_uleb(values));
+    from->is_damaged |= values->failed || amount.count < 0 || amount.value < 0;
+    return amount;
+}
+
+static void read_sample(reader *from, prof_cursor message)
+{
+    prof_labels labels = {.server = from->no_label, .location = from->no_label};
+    prof_cursor ids = {0};
+    prof_cursor values = {0};
+    prof_protobuf_field field;
+    uint32_t sites[PROF_MAX_DEPTH];
+    size_t depth = 0;
+
+    while (prof_protobuf_next(&message, &field)) {
+        ids = field.number == SAMPLE_LOCATIONS ? field.bytes : ids;
+        values = field.number == SAMPLE_VALUES ? field.bytes : values;
+        if (field.number == SAMPLE_LABEL) {
+            read_label(from, field.bytes, &labels);
+        }
+    }
+    for (; ids.left > 0 && depth < PROF_MAX_DEPTH; depth++) {
+        const uint32_t *site =
+            item_at(from, &from->sites, sizeof(*site), prof_cursor_uleb(&ids) - 1);
+        sites[from->is_reversed ? PROF_MAX_DEPTH - 1 - depth : depth] = site != NULL ? *site : 0;
+    }
+    from->is_damaged |= message.failed || depth == 0 || ids.left > 0;
+
+    const uint32_t *stack = from->is_reversed ? sites + PROF_MAX_DEPTH - depth : sites;
+    prof_sample *sample =
+        from->is_damaged ? NULL : prof_profile_add_sample(from->profile, stack, depth, &labels);
+    if (sample != NULL && from->profile->has_allocated) {
+        sample->allocated = read_amount(from, &values);
+    }
+    if (sample != NULL) {
+        sample->amount = read_amount(from, &values);
+    }
+}
+
+static void read_field(reader *from, const prof_protobuf_field *field)
+{
+    const char *text;
+
+    switch (field->number) {
+    case STRING_TABLE:
+        text = prof_extension_text(from->profile, field->bytes);
+        prof_buffer_append(&from->strings, &text, sizeof(text));
+        break;
+    case FUNCTION:
+        prof_buffer_append(&from->functions, &field->bytes, sizeof(field->bytes));
+        break;
+    case MAPPING:
+        read_mapping(from, field->bytes);
+        break;
+    case COMMENT:
+        text = string_at(from, field->integer);
+        from->text_bytes += strlen(text);
+        prof_buffer_append(&from->profile->notes, &text, sizeof(text));
+        break;
+    case LOCATION:
+        read_location(from, field->bytes);
+        break;
+    case SAMPLE:
+        read_sample(from, field->bytes);
+        break;
+    default:
+        from->is_damaged |= !prof_extension_read_row(from->profile, field);
+    }
+}
+
+static bool is_out_of_memory(const reader *from)
+{
+    return prof_profile_failed(from->profile) || from->strings.failed || from->mappings.failed ||
+           from->functions.failed || from->sites.failed;
+}
+
+/* Fields may come in any order, so each is read in the pass after those that it refers to. */
+static int pass_of(uint64_t number)
+{
+    return number == SAMPLE ? 3 : number == LOCATION ? 2 : number == MAPPING || number == COMMENT;
+}
+
+static void read_fields(reader *from, prof_cursor whole)
+{
+    prof_protobuf_field field;
+
+    for (int pass = 0; pass <= pass_of(SAMPLE); pass++) {
+        prof_cursor rest = whole;
+
+        while (!from->is_damaged && !from->is_too_large && !is_out_of_memory(from) &&
+               prof_protobuf_next(&rest, &field)) {
+            if (pass_of(field.number) == pass) {
+                read_field(from, &field);
+                from->is_too_large =
+                    ++from->rows > PROF_SAVED_MOST_ROWS || from->text_bytes > PROF_SAVED_MOST_BYTES;
+            }
+        }
+        from->is_damaged |= rest.failed;
+    }
+    /* The string table comes last, so an uncompressed file that was cut short lacks it. */
+    from->is_damaged |= from->strings.length == 0;
+}
+
+/* Reports add these figures up. */
+static void check_totals(reader *from)
+{
+    const prof_profile *profile = from->profile;
+
+    for (uint32_t i = 0; i < profile->requests.count; i++) {
+        add_to_total(from, ((const prof_requests *)prof_map_value(&profile->requests, i))->count);
+    }
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->workers, prof_worker); i++) {
+        const prof_worker *worker = &PROF_ITEMS(&profile->workers, prof_worker)[i];
+        add_to_total(from, worker->kernel_cpu_ns);
+        add_to_total(from, worker->rss_before);
+        add_to_total(from, worker->rss_after);
+    }
+}
+
+static bool fail_too_large(prof_error *error)
+{
+    prof_fail(error, PROF_BAD_PARAMETER, "the saved profile holds over %zu MiB or %d entries",
+              PROF_SAVED_MOST_BYTES >> 20, PROF_SAVED_MOST_ROWS);
+    return prof_hint(error, "Save a shorter one, or one with a filter such as location.");
+}
+
+static bool read_heading(reader *from, prof_cursor whole, prof_error *error)
+{
+    prof_protobuf_field field;
+
+    if (!prof_protobuf_next(&whole, &field) || field.bytes.next == NULL) {
+        return prof_fail_unreadable(error);
+    }
+    if (field.number != HEADING) {
+        prof_fail(error, PROF_BAD_PARAMETER, "the saved profile lacks this profiler's own fields");
+        return prof_hint(error, "Use a file from format=pprof, as it was downloaded. The routes "
+                                "for scrapers leave those fields out, and pprof drops them.");
+    }
+    return prof_extension_read_heading(from->profile, field.bytes, &from->is_reversed, error);
+}
+
+static bool read_body(reader *from, prof_cursor whole, prof_error *error)
+{
+    prof_profile *profile = from->profile;
+
+    if (profile->base_id != 0) {
+        prof_fail(error, PROF_BAD_PARAMETER, "the saved profile is a difference");
+        return prof_hint(error, "Save one without base.");
+    }
+    profile->has_allocated &= profile->event == PROF_EVENT_HEAP;
+    from->no_label = prof_profile_text(profile, PROF_NO_LABEL);
+    for (prof_group group = 0; group < PROF_GROUP_END; group++) {
+        from->label_keys[group] = prof_profile_text(profile, prof_group_names[group]);
+    }
+    read_fields(from, whole);
+    check_totals(from);
+    return is_out_of_memory(from) ? prof_fail_no_memory(error)
+           : from->is_too_large   ? fail_too_large(error)
+                                  : !from->is_damaged || prof_fail_unreadable(error);
+}
+
+static bool read_saved(prof_profile *profile, prof_cursor input, bool is_whole, prof_error *error)
+{
+    size_t most = is_whole ? PROF_SAVED_MOST_BYTES : PROF_SAVED_HEADING_BYTES;
+    reader from = {.profile = profile};
+    prof_buffer plain = {0};
+    bool has_ended = true;
+
+    if (prof_is_gzip(input.next, input.left)) {
+        has_ended = prof_gunzip(&plain, input.next, input.left, most);
+        input = prof_cursor_over(plain.data, plain.length);
+    }
+    bool succeeded = plain.failed                    ? prof_fail_no_memory(error)
+                     : is_whole && input.left > most ? fail_too_large(error)
+                     : is_whole && !has_ended        ? prof_fail_unreadable(error)
+                                                     : read_heading(&from, input, error) &&
+                                                    (!is_whole || read_body(&from, input, error));
+    prof_buffer_free(&plain);
+    prof_buffer_free(&from.strings);
+    prof_buffer_free(&from.mappings);
+    prof_buffer_free(&from.functions);
+    prof_buffer_free(&from.sites);
+    return succeeded;
+}
+
+bool prof_saved_read(prof_profile *profile, const void *bytes, size_t size, prof_error *error)
+{
+    return read_saved(profile, prof_cursor_over(bytes, size), true, error);
+}
+
+bool prof_saved_read_heading(prof_profile *profile, const void *bytes, size_t size,
+                             prof_error *error)
+{
+    return read_saved(profile, prof_cursor_over(bytes, size), false, error);
+}

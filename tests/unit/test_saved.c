@@ -1,0 +1,220 @@
+/* Saved profiles: from the model to bytes and back. */
+#include "support/unit.h"
+
+#include <string.h>
+
+#include "profile/combine.h"
+#include "profile/processes.h"
+#include "render/gzip.h"
+#include "render/pprof_fields.h"
+#include "support/pprof_reader.h"
+#include "support/sketch.h"
+#include "symbols/symbolize.h"
+
+#define LUA_STACK "main;lua|/srv/app/work.lua|spin|3|5"
+
+/* A profile with something in every part of the model. */
+static void fill(prof_profile *profile, prof_event event)
+{
+    prof_process_usage process = {9, 1, PROF_ROLE_MASTER, "ng\xffinx", 5 * PROF_SECOND, 4096, -1};
+    prof_draining_worker draining = {{1600000000 * PROF_SECOND, 0, 3, 2, -1, 101}, NULL, "/ws"};
+
+    sketch_init(profile);
+    profile->event = event;
+    profile->has_allocated = event == PROF_EVENT_HEAP;
+    profile->growth.is_known = event == PROF_EVENT_HEAP;
+    profile->growth.rss = -4096;
+    profile->processes.span_ns = profile->duration_ns;
+    profile->processes.scope = PROF_SCOPE_VISIBLE;
+    prof_buffer_append(&profile->processes.rows, &process, sizeof(process));
+    prof_buffer_append(&profile->draining, &draining, sizeof(draining));
+    prof_profile_note(profile, "A note with %s.", SKETCH_HOSTILE_NAME);
+
+    prof_sample *sample = sketch_add(profile, "main;libz.so.1!deflate", 40);
+    prof_site *leaf = prof_profile_site(profile, sample->sites[0]);
+    sample->allocated = profile->has_allocated ? (prof_amount){50, 1 << 30} : (prof_amount){0};
+    leaf->file = prof_profile_text(profile, "deflate.c");
+    leaf->line = 42;
+    leaf->is_entry = true;
+    sketch_add(profile, "main;" SKETCH_HOSTILE_NAME ";[jit]", 30);
+    sketch_add(profile, LUA_STACK ";lua||ngx.md5|0|0", 20);
+    sketch_add(profile, "main;php|/srv/index.php||0|7;lua|/srv/app/work.lua||9|11", 10);
+    sketch_add_labelled(profile, "main;libz.so.1!deflate", 7,
+                        sketch_labels(profile, NULL, SKETCH_HOSTILE_NAME, 102));
+    PROF_ITEMS(&profile->workers, prof_worker)[1].state = PROF_WORKER_EXITED;
+    PROF_ITEMS(&profile->workers, prof_worker)[0].kernel_cpu_ns = PROF_SECOND;
+    sketch_add_requests(profile, "/", 25);
+}
+
+static prof_buffer save(prof_event event)
+{
+    prof_profile profile;
+    prof_buffer bytes = {0};
+
+    fill(&profile, event);
+    assert_true(prof_saved_write(&profile, SIZE_MAX, &bytes));
+    prof_profile_free(&profile);
+    return bytes;
+}
+
+static void load(prof_profile *profile, const prof_buffer *bytes)
+{
+    prof_error error;
+
+    prof_profile_init(profile);
+    if (!prof_saved_read(profile, bytes->data, bytes->length, &error)) {
+        fail_msg("%s", error.message);
+    }
+}
+
+static void assert_refused(const void *bytes, size_t size, const char *why)
+{
+    prof_profile profile;
+    prof_error error;
+
+    prof_profile_init(&profile);
+    assert_false(prof_saved_read(&profile, bytes, size, &error));
+    assert_int_equal(error.cause, PROF_BAD_PARAMETER);
+    sketch_assert_contains(error.message, why);
+    prof_profile_free(&profile);
+}
+
+static void assert_same(const prof_buffer *bytes, prof_event event, prof_format format,
+                        prof_view view)
+{
+    prof_profile original;
+    prof_profile loaded;
+
+    fill(&original, event);
+    load(&loaded, bytes);
+    prof_buffer expected = sketch_render(prof_formats[format].render, &original, &view);
+    prof_buffer actual = sketch_render(prof_formats[format].render, &loaded, &view);
+    assert_string_equal(prof_buffer_text(&actual), prof_buffer_text(&expected));
+    assert_int_equal(actual.length, expected.length);
+    assert_memory_equal(actual.data, expected.data, expected.length);
+    prof_buffer_free(&expected);
+    prof_buffer_free(&actual);
+    prof_profile_free(&original);
+    prof_profile_free(&loaded);
+}
+
+static void every_format_of_every_event_survives(void **state)
+{
+    const prof_view views[] = {
+        {.by_count = false},
+        {.groups = {PROF_GROUP_THREAD, PROF_GROUP_LOCATION}, .group_count = 2, .reverse = true},
+        {.pid = 101, .frames = PROF_FRAMES_SCRIPT, .by_count = true},
+    };
+
+    (void)state;
+    for (prof_event event = 0; event < PROF_EVENT_END; event++) {
+        prof_buffer bytes = save(event);
+        for (prof_format format = 0; format < PROF_FORMAT_ALL_END; format++) {
+            for (size_t i = 0; i < sizeof(views) / sizeof(views[0]); i++) {
+                assert_same(&bytes, event, format, views[i]);
+            }
+        }
+        prof_buffer_free(&bytes);
+    }
+}
+
+SKETCH_TEST(a_download_is_a_saved_profile_even_reversed)
+{
+    prof_profile loaded;
+
+    sketch_add(profile, "main;a;b", 3);
+    sketch_show(sketch, prof_render_pprof, (prof_view){.reverse = true});
+    load(&loaded, &sketch->out);
+    prof_buffer text = sketch_render(prof_render_collapsed, &loaded, &(prof_view){0});
+    assert_string_equal(text.data, "main;a;b 30000000\n");
+    prof_buffer_free(&text);
+    prof_profile_free(&loaded);
+}
+
+SKETCH_TEST(a_saved_base_meets_the_same_functions)
+{
+    prof_buffer bytes = save(PROF_EVENT_CPU);
+    prof_profile base;
+    prof_error error;
+
+    load(&base, &bytes);
+    sketch_add(profile, "main;libz.so.1!deflate", 1);
+    uint32_t recorded = sketch_add(profile, LUA_STACK, 1)->sites[0];
+    assert_true(prof_combine_base(profile, &base, 0.5, &error));
+    prof_profile_free(&base);
+    prof_buffer_free(&bytes);
+    assert_true(prof_symbolize(profile, &(prof_symbol_options){0}));
+
+    const prof_sample *saved = prof_profile_sample(profile, 4);
+    assert_int_equal(saved->base.count, 10);
+    assert_int_equal(prof_profile_site(profile, saved->sites[1])->function,
+                     prof_profile_site(profile, recorded)->function);
+    assert_ptr_equal(prof_profile_sample(profile, 2)->sites,
+                     prof_profile_sample(profile, 0)->sites);
+    assert_int_equal(((prof_requests *)prof_map_value(&profile->requests, 0))->base_count, 13);
+}
+
+static void unknown_fields_are_skipped(void **state)
+{
+    prof_buffer bytes = save(PROF_EVENT_CPU);
+
+    (void)state;
+    pprof_unpack(&bytes);
+    prof_protobuf_bytes(&bytes, 900, "later", 5);
+    prof_protobuf_integer(&bytes, 901, 7);
+    prof_protobuf_varint(&bytes, 902 << 3 | 5);
+    prof_buffer_puts(&bytes, "four");
+    assert_same(&bytes, PROF_EVENT_CPU, PROF_FORMAT_JSON, (prof_view){0});
+    prof_buffer_free(&bytes);
+}
+
+static void a_file_that_was_cut_short_is_refused(void **state)
+{
+    prof_buffer bytes = save(PROF_EVENT_HEAP);
+
+    (void)state;
+    for (int inflated = 0; inflated < 2; inflated++) {
+        for (size_t size = 0; size < bytes.length; size++) {
+            assert_refused(bytes.data, size, "damaged");
+        }
+        if (!inflated) {
+            pprof_unpack(&bytes);
+        }
+    }
+    prof_buffer_free(&bytes);
+}
+
+SKETCH_TEST(what_cannot_be_read_says_why)
+{
+    prof_buffer bytes = save(PROF_EVENT_CPU);
+
+    pprof_unpack(&bytes);
+    *(char *)memmem(bytes.data, bytes.length, "cpu", 3) = 'g';
+    assert_refused(bytes.data, bytes.length, "an event that this profiler does not know");
+    assert_refused("\xa2\x06\x02\x08\x02", 5, "its version is 2");
+
+    prof_buffer_truncate(&bytes, 0);
+    prof_buffer_extend(&bytes, PROF_SAVED_MOST_BYTES + 1);
+    assert_true(prof_gzip(&sketch->out, &bytes));
+    assert_refused(sketch->out.data, sketch->out.length, "over 64 MiB");
+    prof_buffer_free(&bytes);
+
+    sketch_show(sketch, prof_render_scrape, (prof_view){0});
+    assert_refused(sketch->out.data, sketch->out.length, "lacks this profiler's own fields");
+    sketch_add_change(profile, "main", 1, 2);
+    sketch_show(sketch, prof_render_pprof, (prof_view){0});
+    assert_refused(sketch->out.data, sketch->out.length, "is a difference");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_format_of_every_event_survives),
+        SKETCH_CASE(a_download_is_a_saved_profile_even_reversed),
+        SKETCH_CASE(a_saved_base_meets_the_same_functions),
+        cmocka_unit_test(unknown_fields_are_skipped),
+        cmocka_unit_test(a_file_that_was_cut_short_is_refused),
+        SKETCH_CASE(what_cannot_be_read_says_why),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
