@@ -11,6 +11,7 @@ const prof_event_info prof_events[PROF_EVENT_ALL_END] = {
     [PROF_EVENT_ALLOC] = {"alloc", "Allocations", PROF_UNIT_BYTES, "alloc_objects", "alloc_space"},
     [PROF_EVENT_BLOCK] = {"block", "Waiting", PROF_UNIT_NANOSECONDS, "contentions", "delay"},
     [PROF_EVENT_LOCK] = {"lock", "Lock waiting", PROF_UNIT_NANOSECONDS, "contentions", "delay"},
+    [PROF_EVENT_LATENCY] = {"latency", "Latency", PROF_UNIT_NANOSECONDS, "samples", "wall"},
     [PROF_EVENT_PAGE_FAULTS] = COUNTED("page-faults", "Page faults"),
     [PROF_EVENT_CYCLES] = COUNTED("cycles", "Cycles"),
     [PROF_EVENT_INSTRUCTIONS] = COUNTED("instructions", "Instructions"),

@@ -11,6 +11,7 @@ extern const prof_engine prof_builtin_engine;
 extern const prof_engine prof_jemalloc_engine;
 extern const prof_engine prof_tcmalloc_engine;
 extern const prof_engine prof_perf_engine;
+extern const prof_engine prof_latency_engine;
 
 /* Records `periods` of the calling thread's CPU time. `context` is NULL if it cannot be unwound. */
 void prof_timer_on_signal(prof_handle handle, int64_t periods, const void *context);
@@ -18,5 +19,11 @@ void prof_timer_on_signal(prof_handle handle, int64_t periods, const void *conte
 /* Records the events that the calling thread's perf counters have counted. `context` is as above.
  */
 void prof_perf_on_signal(const void *context);
+
+/* Samples the calling thread's request, if `handle` is a capture of event=latency. False if not. */
+bool prof_latency_on_signal(prof_handle handle, const void *context);
+
+/* Makes the child of a fork count no requests. */
+void prof_latency_forget(void);
 
 #endif

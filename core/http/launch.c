@@ -22,6 +22,17 @@ static bool choose_period(const prof_params *params, prof_settings *settings, pr
     return true;
 }
 
+static bool choose_slower(const prof_params *params, prof_settings *settings, prof_error *error)
+{
+    if (prof_params_have(params, PROF_PARAM(SLOWER)) && settings->event != PROF_EVENT_LATENCY) {
+        prof_fail(error, PROF_BAD_PARAMETER, "parameter \"slower\" does not apply to event %s",
+                  prof_events[settings->event].name);
+        return prof_hint(error, "Add event=latency.");
+    }
+    settings->slower_ns = params->slower_ns;
+    return true;
+}
+
 static bool choose_duration(const prof_params *params, int64_t default_ns, prof_settings *settings,
                             prof_error *error)
 {
@@ -32,10 +43,14 @@ static bool choose_duration(const prof_params *params, int64_t default_ns, prof_
         return true;
     }
     settings->duration_ns = params->duration_ns;
-    bool is_snapshot = params->duration_ns == 0 && settings->event == PROF_EVENT_HEAP;
+    bool is_snapshot = params->duration_ns == 0 && (settings->event == PROF_EVENT_HEAP ||
+                                                    settings->event == PROF_EVENT_LATENCY);
     if (is_snapshot && settings->kind == PROF_KIND_START_STOP) {
         prof_fail(error, PROF_BAD_PARAMETER, "with seconds=0 there is nothing to start or stop");
-        return prof_hint(error, "For the heap since start, use /profile?event=heap&seconds=0.");
+        return prof_hint(error, "For %s, use /profile?event=%s&seconds=0.",
+                         settings->event == PROF_EVENT_HEAP ? "the heap since start"
+                                                            : "the requests in flight",
+                         prof_events[settings->event].name);
     }
     if ((params->duration_ns == 0 && !is_snapshot) || params->duration_ns > longest) {
         prof_fail(error, PROF_BAD_PARAMETER, "bad value \"%.80s\" for parameter \"seconds\"",
@@ -55,6 +70,7 @@ bool prof_launch_settings(prof_exchange *exchange, prof_event event, prof_captur
 
     *settings = (prof_settings){.event = event, .engine = PROF_ENGINE_END, .kind = kind};
     return choose_period(&exchange->params, settings, &exchange->error) &&
+           choose_slower(&exchange->params, settings, &exchange->error) &&
            choose_duration(&exchange->params, default_ns, settings, &exchange->error) &&
            (kind == PROF_KIND_STATS || prof_choose_engine(settings, engine, &exchange->error));
 }

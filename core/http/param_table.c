@@ -65,6 +65,13 @@ PARSER(parse_engine)
     return true;
 }
 
+PARSER(parse_slower)
+{
+    /* A bare 200 would be seconds, and is meant as milliseconds as often. */
+    return prof_parse_duration(value, &params->slower_ns) && params->slower_ns <= PROF_MAX_AMOUNT &&
+           (params->slower_ns == 0 || strpbrk(value, "smh") != NULL);
+}
+
 static const char *format_keyword(size_t index)
 {
     return index < PROF_FORMAT_END ? prof_formats[index].name : NULL;
@@ -244,6 +251,9 @@ const prof_param_info prof_param_table[PROF_PARAM_END] = {
     [PROF_PARAM_ENGINE] = {"engine", NULL,
                            "What does the recording; /status lists those that work.", NULL,
                            engine_keyword, parse_engine},
+    [PROF_PARAM_SLOWER] = {"slower", NULL,
+                           "For latency: record stacks only of requests that take this long.",
+                           "a time with its unit, such as 200ms or 2s", NULL, parse_slower},
     [PROF_PARAM_FORMAT] = {"format", "output", "How to write the answer.", NULL, format_keyword,
                            parse_format},
     [PROF_PARAM_GROUP] = {"group", NULL, "Labels that become root frames, or labels in pprof.",

@@ -13,6 +13,7 @@ typedef enum {
     PROF_PARAM_HZ,
     PROF_PARAM_INTERVAL,
     PROF_PARAM_ENGINE,
+    PROF_PARAM_SLOWER,
     PROF_PARAM_FORMAT,
     PROF_PARAM_GROUP,
     PROF_PARAM_SERVER,
@@ -41,7 +42,7 @@ typedef uint64_t prof_param_set;
 
 #define PROF_CAPTURE_PARAMS                                                                        \
     (PROF_PARAM(EVENT) | PROF_PARAM(SECONDS) | PROF_PARAM(HZ) | PROF_PARAM(INTERVAL) |             \
-     PROF_PARAM(ENGINE))
+     PROF_PARAM(ENGINE) | PROF_PARAM(SLOWER))
 
 #define PROF_VIEW_PARAMS                                                                           \
     (PROF_PARAM(FORMAT) | PROF_PARAM(GROUP) | PROF_PARAM(SERVER) | PROF_PARAM(LOCATION) |          \
@@ -56,6 +57,7 @@ typedef struct {
     int64_t duration_ns;
     int64_t hz;
     int64_t interval;
+    int64_t slower_ns;
     const char *engine; /* the engine's own spelling */
     prof_format format;
     int64_t base;

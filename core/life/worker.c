@@ -56,7 +56,8 @@ static void on_signal(int number, siginfo_t *info, void *context)
     bool has_room = has_stack_room(context);
 
     (void)number;
-    if (info->si_code == SI_TIMER && value != WATCH_VALUE) {
+    if (info->si_code == SI_TIMER && value != WATCH_VALUE &&
+        !prof_latency_on_signal(value, has_room ? context : NULL)) {
         prof_timer_on_signal(value, 1 + (int64_t)info->si_overrun, has_room ? context : NULL);
     }
     if (has_room && watching_thread == prof_thread_id() && prof_sessions_are_stale()) {
@@ -123,6 +124,7 @@ static void after_fork_in_child(void)
     prof_thread_forget_id();
     prof_self.is_waiting = false;
     prof_sessions_forget();
+    prof_latency_forget();
 }
 
 void prof_worker_reconfigure(const prof_config *config)

@@ -22,6 +22,9 @@ static const char *finding_of(const prof_profile *profile)
         return "no worker was seen blocked";
     case PROF_EVENT_LOCK:
         return "no worker was seen waiting for a lock";
+    case PROF_EVENT_LATENCY:
+        return profile->latency.slower_ns > 0 ? "no request was that slow"
+                                              : "no request was in flight";
     default:
         return "no thread counted a whole interval of the event";
     }
@@ -33,13 +36,16 @@ static const char *advice_for(const prof_profile *profile, int64_t cpu_ns)
     case PROF_EVENT_CPU:
         return cpu_ns > ENOUGH_PERIODS * profile->period
                    ? "Try a longer capture, or /counters for the kernel's view."
-                   : "Try more seconds or a higher hz; if requests are slow, event=block.";
+                   : "Try more seconds or a higher hz; if requests are slow, event=latency.";
     case PROF_EVENT_HEAP:
         return "Try more seconds or a smaller interval; event=alloc shows what was freed too.";
     case PROF_EVENT_BLOCK:
-        return "Try event=cpu or /sched. An event loop that awaits an upstream is not blocked.";
+        return "An event loop that awaits an upstream is not blocked: try event=latency.";
     case PROF_EVENT_LOCK:
         return "Try event=block, which shows every kind of wait.";
+    case PROF_EVENT_LATENCY:
+        return profile->latency.slower_ns > 0 ? "Try more seconds or a smaller value of slower."
+                                              : "Try more seconds, while the server has traffic.";
     default:
         return "Try more seconds or a smaller interval.";
     }

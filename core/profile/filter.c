@@ -82,6 +82,20 @@ static bool filter_requests(prof_profile *profile, const filter *rule)
     return !profile->requests.failed;
 }
 
+/* `rows` are of `size` bytes, and begin with their labels. */
+static void filter_rows(prof_buffer *rows, size_t size, const filter *rule)
+{
+    size_t kept = 0;
+
+    for (size_t at = 0; at < rows->length; at += size) {
+        if (keeps_labels(rule, (const prof_labels *)(rows->data + at))) {
+            memmove(rows->data + kept, rows->data + at, size);
+            kept += size;
+        }
+    }
+    prof_buffer_truncate(rows, kept);
+}
+
 static void keep_worker(prof_profile *profile, int32_t pid)
 {
     prof_worker *workers = PROF_ITEMS(&profile->workers, prof_worker);
@@ -198,6 +212,8 @@ static bool filter_label(prof_profile *profile, const prof_labels *wanted, prof_
         .label = label,
         .pid = wanted->pid,
     };
+    filter_rows(&profile->latency.durations, sizeof(prof_durations), &rule);
+    filter_rows(&profile->latency.slowest, sizeof(prof_slow_request), &rule);
     return apply(profile, &rule, applied) && filter_requests(profile, &rule);
 }
 

@@ -6,8 +6,9 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "capture/captures.h"
-#include "capture/records.h"
+#include "capture/durations.h"
 #include "context/labels.h"
+#include "profile/load_latency.h"
 #include "store/dictionary.h"
 #include "store/names.h"
 
@@ -32,7 +33,7 @@ typedef struct {
     bool is_filled;
 } recent_site;
 
-typedef struct {
+typedef struct prof_load {
     prof_profile *profile;
     column column;
     double scale;
@@ -115,6 +116,9 @@ static uint32_t add_script_site(loader *load, prof_frame frame)
     if (script.file > end || (script.name = strchr(script.file, '\0') + 1) > end) {
         return PROF_NO_INDEX;
     }
+    if (script.language[0] == '\0') {
+        return prof_profile_add_marker_site(load->profile, script.name); /* a request's state */
+    }
     return prof_profile_add_script_site(load->profile, &script, prof_frame_line(frame));
 }
 
@@ -150,6 +154,34 @@ static bool labels_of(loader *load, prof_label label, int32_t pid, prof_labels *
     return labels->server != NULL && labels->location != NULL;
 }
 
+bool prof_load_labels(loader *load, uint64_t label, int32_t pid, prof_ref tags, prof_labels *labels)
+{
+    (void)tags;
+    return labels_of(load, label, pid, labels);
+}
+
+size_t prof_load_stack(loader *load, prof_frame leaf, prof_ref callers,
+                       uint32_t sites[PROF_MAX_DEPTH])
+{
+    prof_frame frames[PROF_MAX_DEPTH] = {leaf};
+    size_t depth = leaf != 0;
+
+    if (callers != 0) {
+        if (!prof_record_read(callers, PROF_RECORD_CALLERS, &load->scratch) ||
+            load->scratch.key_size > sizeof(frames) - sizeof(frames[0])) {
+            return 0;
+        }
+        memcpy(frames + depth, load->scratch.key, load->scratch.key_size);
+        depth += load->scratch.key_size / sizeof(frames[0]);
+    }
+    for (size_t i = 0; i < depth; i++) {
+        if ((sites[i] = site_of(load, frames[i])) == PROF_NO_INDEX) {
+            return 0;
+        }
+    }
+    return depth;
+}
+
 /* Scales an amount in place, and leaves what rounding took for the next. False if it is garbage. */
 static bool weigh(loader *load, int64_t *amount, double *remainder)
 {
@@ -170,9 +202,8 @@ static bool weigh(loader *load, int64_t *amount, double *remainder)
 
 static bool add_sample(loader *load, const prof_sample_key *key, prof_amount amount)
 {
-    prof_frame frames[PROF_MAX_DEPTH] = {key->leaf};
+    bool has_class = key->leaf - PROF_FRAME_FIRST_CLASS < PROF_DURATION_CLASSES;
     uint32_t sites[PROF_MAX_DEPTH];
-    size_t depth = 1;
     prof_labels labels;
 
     if (!weigh(load, &amount.count, &load->remainders.count) ||
@@ -182,25 +213,14 @@ static bool add_sample(loader *load, const prof_sample_key *key, prof_amount amo
     if (amount.count == 0 && amount.value == 0) {
         return true;
     }
-    if (key->callers != 0) {
-        if (!prof_record_read(key->callers, PROF_RECORD_CALLERS, &load->scratch) ||
-            load->scratch.key_size > sizeof(frames) - sizeof(frames[0])) {
-            return false;
-        }
-        memcpy(frames + 1, load->scratch.key, load->scratch.key_size);
-        depth += load->scratch.key_size / sizeof(frames[0]);
-    }
-    for (size_t i = 0; i < depth; i++) {
-        if ((sites[i] = site_of(load, frames[i])) == PROF_NO_INDEX) {
-            return false;
-        }
-    }
-    if (!labels_of(load, key->label, key->pid, &labels)) {
+    size_t depth = prof_load_stack(load, has_class ? 0 : key->leaf, key->callers, sites);
+    if (depth == 0 || !labels_of(load, key->label, key->pid, &labels)) {
         return false;
     }
     labels.thread = key->thread;
     prof_sample *sample = prof_profile_add_sample(load->profile, sites, depth, &labels);
     if (sample != NULL) {
+        sample->duration_class = has_class ? (uint32_t)(key->leaf - PROF_FRAME_FIRST_CLASS) : 0;
         *(load->column == AMOUNT ? &sample->amount
           : load->column == BASE ? &sample->base
                                  : &sample->allocated) = amount;
@@ -277,6 +297,17 @@ static bool load_lost_requests(loader *load, const prof_capture *capture)
            (count == 0 || add_requests(load, PROF_LABEL_LOST, 0, count));
 }
 
+/* Latency counts requests by itself, each once and where it ended. */
+static bool load_requests(loader *load, const prof_capture *capture, size_t first_sample)
+{
+    if (capture->settings.event == PROF_EVENT_LATENCY) {
+        return prof_load_latency(load, load->profile, capture, first_sample,
+                                 load->column == BASE ? load->scale : 0);
+    }
+    return prof_table_each(&capture->table, PROF_RECORD_REQUESTS, visit_requests, load) &&
+           load_lost_requests(load, capture);
+}
+
 static bool load_capture(prof_profile *profile, prof_capture *capture, column filled, double scale,
                          prof_error *error)
 {
@@ -296,9 +327,7 @@ static bool load_capture(prof_profile *profile, prof_capture *capture, column fi
     }
     size_t first = prof_profile_sample_count(profile);
     bool succeeded = prof_table_each(&capture->table, PROF_RECORD_SAMPLE, visit_sample, &load) &&
-                     (filled == ALLOCATED || prof_table_each(&capture->table, PROF_RECORD_REQUESTS,
-                                                             visit_requests, &load)) &&
-                     (filled == ALLOCATED || load_lost_requests(&load, capture)) &&
+                     (filled == ALLOCATED || load_requests(&load, capture, first)) &&
                      add_sample(&load, &(prof_sample_key){.leaf = PROF_FRAME_LOST},
                                 (prof_amount){capture->lost_count, capture->lost_value});
 

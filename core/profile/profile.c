@@ -31,6 +31,9 @@ void prof_profile_free(prof_profile *profile)
     prof_buffer_free(&profile->workers);
     prof_buffer_free(&profile->processes.rows);
     prof_buffer_free(&profile->draining);
+    prof_buffer_free(&profile->latency.durations);
+    prof_buffer_free(&profile->latency.slowest);
+    prof_buffer_free(&profile->latency.parts);
     prof_map_free(&profile->requests);
     prof_map_free(&profile->roles);
     prof_buffer_free(&profile->notes);
@@ -45,7 +48,8 @@ bool prof_profile_failed(const prof_profile *profile)
            profile->samples.failed || profile->workers.failed || profile->requests.failed ||
            profile->roles.failed || profile->notes.failed || profile->strings.failed ||
            profile->stacks.failed || profile->scratch.failed || profile->processes.rows.failed ||
-           profile->draining.failed;
+           profile->draining.failed || profile->latency.durations.failed ||
+           profile->latency.slowest.failed || profile->latency.parts.failed;
 }
 
 static const char *intern(prof_profile *profile, const char *bytes, size_t length)

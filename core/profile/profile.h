@@ -83,8 +83,9 @@ typedef struct {
 } prof_labels;
 
 typedef struct {
-    const uint32_t *sites; /* leaf first */
-    uint32_t depth;        /* at least 1 */
+    const uint32_t *sites;   /* leaf first */
+    uint32_t depth;          /* at least 1 */
+    uint32_t duration_class; /* for event=latency: see capture/durations.h */
     prof_labels labels;
     prof_amount amount;
     prof_amount base;      /* in a difference: the same in the base, scaled */
@@ -114,6 +115,35 @@ typedef struct {
     int64_t count;
     int64_t base_count; /* scaled */
 } prof_requests;
+
+/* For event=latency: one worker's requests of one location that took about as long. */
+typedef struct {
+    prof_labels labels;
+    uint32_t bucket; /* see capture/durations.h */
+    bool is_upgraded;
+    bool is_base; /* it is not scaled */
+    int64_t count;
+    int64_t in_flight;
+    int64_t total_ns;
+    int64_t max_ns;
+    int64_t covered_ns; /* of that total, what samples stand for */
+} prof_durations;
+
+typedef struct {
+    prof_labels labels;
+    int32_t status; /* 0 if it was still in flight; negative if it ended with none */
+    int64_t started_unix_ns;
+    int64_t duration_ns;
+    int64_t covered_ns; /* the part within the capture, which its parts divide */
+    size_t first_part;
+    size_t part_count;
+} prof_slow_request;
+
+typedef struct {
+    const uint32_t *sites; /* leaf first */
+    uint32_t depth;
+    int64_t ns;
+} prof_slow_part;
 
 /* The `base_id` of a difference from the time before, which is no capture. */
 #define PROF_BASE_TIME_BEFORE UINT64_MAX
@@ -148,6 +178,15 @@ typedef struct {
         unsigned scope;   /* prof_census_scope */
     } processes;
     prof_buffer draining; /* of prof_draining_worker */
+
+    /* For event=latency: see latency.h. */
+    struct {
+        int64_t slower_ns;
+        bool is_snapshot;
+        prof_buffer durations; /* of prof_durations */
+        prof_buffer slowest;   /* of prof_slow_request: those of each worker */
+        prof_buffer parts;     /* of prof_slow_part */
+    } latency;
 
     prof_map objects;    /* of prof_object */
     prof_map functions;  /* of prof_function */

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "profile/script_lines.h"
 #include "profile/summary.h"
+#include "render/latency.h"
 #include "render/processes.h"
 #include "render/render.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     const prof_profile *profile;
     const prof_view *view;
     prof_summary summary;
+    prof_latency_summary latency;
 } report;
 
 static void add_null(prof_json object, const char *name)
@@ -127,6 +129,9 @@ static void add_label_totals(prof_json array, const report *from, const prof_buf
             prof_json_integer(object, "base_requests", row->base_requests);
             add_ratio(object, "base_per_request", (double)row->base_total, row->base_requests);
         }
+        if (from->profile->event == PROF_EVENT_LATENCY && rows == &from->summary.locations) {
+            prof_latency_json_location(object, from->profile, &from->latency, &row->labels);
+        }
     }
 }
 
@@ -217,7 +222,9 @@ bool prof_render_json(prof_profile *profile, const prof_view *view, prof_buffer 
                                           .group_count = 2};
     report from = {.profile = profile, .view = view};
     const prof_summary *summary = &from.summary;
-    bool written = prof_summary_build(&from.summary, profile, view);
+    bool is_latency = profile->event == PROF_EVENT_LATENCY;
+    bool written = prof_summary_build(&from.summary, profile, view) &&
+                   (!is_latency || prof_latency_build(&from.latency, profile));
 
     if (written) {
         prof_json root = prof_json_begin(out);
@@ -226,6 +233,9 @@ bool prof_render_json(prof_profile *profile, const prof_view *view, prof_buffer 
                          &by_location);
         if (view->group_count > 0) {
             add_label_totals(prof_json_array(root, "groups"), &from, &summary->groups, view);
+        }
+        if (is_latency) {
+            prof_latency_json(root, profile, &from.latency);
         }
         add_workers(prof_json_array(root, "workers"), &from);
         prof_processes_json(root, profile);
@@ -237,5 +247,6 @@ bool prof_render_json(prof_profile *profile, const prof_view *view, prof_buffer 
         written = prof_json_finish(root);
     }
     prof_summary_free(&from.summary);
+    prof_latency_free(&from.latency);
     return written;
 }

@@ -1,5 +1,8 @@
 /* One screen: a heading, then tables that share the lines left over, then the notes. */
+#include <string.h>
+
 #include "render/heading.h"
+#include "render/latency.h"
 #include "render/processes.h"
 #include "render/render.h"
 #include "render/screen.h"
@@ -39,6 +42,22 @@ static void deal_lines(prof_screen *page, size_t left)
     }
 }
 
+/* Its tables take the place of those of locations and code. Returns their lines. */
+static size_t write_latency(prof_screen *page, prof_buffer *out, size_t left)
+{
+    size_t groups = page->counts[PROF_TEXT_GROUPS];
+    size_t workers = page->counts[PROF_TEXT_WORKERS];
+
+    memset(page->counts, 0, sizeof(page->counts));
+    page->counts[PROF_TEXT_GROUPS] = groups;
+    page->counts[PROF_TEXT_WORKERS] =
+        page->summary.workers_delivered < PROF_ITEM_COUNT(&page->summary.workers, prof_worker_total)
+            ? workers
+            : 0;
+    return prof_latency_write(out, page->profile,
+                              groups > 0 ? left / 2 : left - deal_first_lines(page));
+}
+
 static void write_screen(prof_screen *page, prof_buffer *out)
 {
     prof_buffer notes = {0};
@@ -54,6 +73,9 @@ static void write_screen(prof_screen *page, prof_buffer *out)
         used++;
     }
     used += notes.length > 0;
+    if (page->profile->event == PROF_EVENT_LATENCY) {
+        used += write_latency(page, out, SCREEN_LINES - used);
+    }
     /* Beside the tables of scripts and many notes, the native ones may have to go. */
     for (prof_text_table last = PROF_TEXT_END; used + deal_first_lines(page) > SCREEN_LINES;) {
         page->counts[--last] = 0;

@@ -51,6 +51,13 @@ typedef struct prof_engine {
 
     /* In place of start and stop when the duration is 0. It fails as start does. */
     bool (*snapshot)(prof_session *session);
+
+    /*
+     * For an engine that works in slices, and is not signal-safe. Runs whenever sessions are
+     * synced, and returns when it is next due. Once the capture `is_over`, 0 says that it may be
+     * stopped. Its snapshots are captures that are over as they start.
+     */
+    int64_t (*advance)(prof_session *session, bool is_over);
 } prof_engine;
 
 static inline bool prof_engine_serves(const prof_engine *engine, prof_event event)

@@ -61,6 +61,7 @@ typedef enum {
     PROF_ENGINE_JEMALLOC,
     PROF_ENGINE_TCMALLOC,
     PROF_ENGINE_PERF,
+    PROF_ENGINE_REQUESTS,
     PROF_ENGINE_END,
 } prof_engine_id;
 
@@ -73,6 +74,7 @@ typedef struct {
     uint32_t flags;      /* the engine's own, or those in stats/stats.h */
     int64_t period;      /* nanoseconds, bytes or events between samples; 0 for stats */
     int64_t duration_ns; /* 0 for a snapshot */
+    int64_t slower_ns;   /* for event=latency: quicker requests get no stacks */
 
     /* The engine's `check` sets these. They are no bools, since the region may hold any byte. */
     uint32_t is_exclusive;     /* the engine records one capture at a time */

@@ -34,7 +34,9 @@ typedef enum {
     PROF_RECORD_TAGS,
     PROF_RECORD_CENSUS, /* stats/processes.c */
     PROF_RECORD_CENSUS_PAGE,
-    PROF_RECORD_DRAINING, /* stats/draining.c */
+    PROF_RECORD_DRAINING,  /* stats/draining.c */
+    PROF_RECORD_DURATIONS, /* capture/durations.h */
+    PROF_RECORD_SLOW_REQUEST,
 } prof_record_kind;
 
 typedef struct {

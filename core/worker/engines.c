@@ -10,6 +10,7 @@ static const prof_engine *const engines[PROF_ENGINE_END] = {
     [PROF_ENGINE_JEMALLOC] = &prof_jemalloc_engine,
     [PROF_ENGINE_TCMALLOC] = &prof_tcmalloc_engine,
     [PROF_ENGINE_PERF] = &prof_perf_engine,
+    [PROF_ENGINE_REQUESTS] = &prof_latency_engine,
 };
 
 const prof_engine *prof_engine_at(uint32_t id)

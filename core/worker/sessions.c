@@ -97,11 +97,12 @@ static void start_session(prof_session *session, prof_handle handle, bool in_sig
         prof_runtimes_note(capture, engine->lacks_labels);
     }
     session->state = memset(states[session->index], 0, PROF_SESSION_STATE_SIZE);
-    if (session->settings.duration_ns == 0) {
+    bool has_slices = engine != NULL && engine->advance != NULL;
+    if (session->settings.duration_ns == 0 && !has_slices) {
         take_snapshot(session);
         return;
     }
-    if (!prof_capture_is_running(capture)) {
+    if (!prof_capture_is_running(capture) && !has_slices) {
         /* It was over before this worker woke. */
         int64_t missed_ns = prof_participant_begin(capture);
         bool was_busy = missed_ns > 0 && missed_ns >= session->settings.period;
@@ -139,8 +140,23 @@ static bool awaits_next_segment(const prof_session *session)
            prof_capture_accepts_records(session->capture);
 }
 
+/* Gives an engine that works in slices its turn. False once it has no more to do. */
+static bool advance(prof_session *session, bool is_over, int64_t *next)
+{
+    int64_t due = session->engine != NULL && session->engine->advance != NULL
+                      ? session->engine->advance(session, is_over)
+                      : 0;
+
+    if (due == 0 || (is_over && !prof_capture_accepts_records(session->capture))) {
+        return false;
+    }
+    *next = due < *next ? due : *next;
+    return true;
+}
+
 /* `tick` is for engines that are signal-safe, and `unsafe_tick` for the others. */
-static void sync_session(prof_session *session, bool tick, bool unsafe_tick, bool in_signal_handler)
+static void sync_session(prof_session *session, bool tick, bool unsafe_tick, bool in_signal_handler,
+                         int64_t *next)
 {
     prof_handle wanted = prof_region_is_intact() ? prof_region.header->active[session->index] : 0;
 
@@ -150,8 +166,9 @@ static void sync_session(prof_session *session, bool tick, bool unsafe_tick, boo
         if (in_signal_handler && !is_signal_safe(session)) {
             return;
         }
-        if (session->handle != wanted ||
-            (!prof_capture_is_running(session->capture) && !awaits_next_segment(session))) {
+        bool is_over = session->handle != wanted || (!prof_capture_is_running(session->capture) &&
+                                                     !awaits_next_segment(session));
+        if (!advance(session, is_over, next) && is_over) {
             stop_session(session, PROF_PARTICIPANT_FINISHED);
         } else if (on_tick != NULL && (is_signal_safe(session) ? tick : unsafe_tick)) {
             on_tick(session);
@@ -159,6 +176,9 @@ static void sync_session(prof_session *session, bool tick, bool unsafe_tick, boo
     }
     if (session->handle == 0) {
         start_session(session, wanted, in_signal_handler);
+        if (session->handle != 0 && session->engine != NULL && session->engine->advance != NULL) {
+            *next = prof_now();
+        }
     }
 }
 
@@ -180,7 +200,7 @@ static int64_t sync_all(bool in_signal_handler)
     for (unsigned i = 0; i < PROF_SESSIONS; i++) {
         prof_session *session = &sessions[i];
         session->index = i;
-        sync_session(session, tick, unsafe_tick, in_signal_handler);
+        sync_session(session, tick, unsafe_tick, in_signal_handler, &next);
         if (session->handle != 0 && session->capture != NULL) {
             wants_labels |= session->engine != NULL ? !session->engine->lacks_labels
                                                     : session->settings.event == PROF_EVENT_SCHED;

@@ -6,13 +6,7 @@
  */
 #include "engines/engines.h"
 
-#include <limits.h>
-#include <linux/futex.h>
 #include <pthread.h>
-#include <sched.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -22,11 +16,11 @@
 #include "capture/captures.h"
 #include "capture/record.h"
 #include "context/threads.h"
+#include "engines/wait/pace.h"
 #include "engines/wait/sampler.h"
 #include "unwind/stack.h"
 
 #define DEFAULT_PERIOD (10 * PROF_MILLISECOND)
-#define SHORT_SLICE (PROF_MILLISECOND / 10)
 #define STACK_SIZE ((size_t)256 * 1024)
 
 /* A round that is later than this follows a freeze, and says nothing about the time between. */
@@ -53,20 +47,7 @@ static _Atomic uint32_t stops[PROF_SESSIONS];
 /* False if the session stops first. */
 static bool sleep_until(const assignment *job, int64_t due_ns)
 {
-    struct timespec due = prof_timespec(due_ns);
-
-    while (*job->stops == job->stops_at_start && prof_now() < due_ns) {
-        syscall(SYS_futex, job->stops, FUTEX_WAIT_BITSET_PRIVATE, job->stops_at_start, &due, NULL,
-                FUTEX_BITSET_MATCH_ANY);
-    }
-    return *job->stops == job->stops_at_start;
-}
-
-/* Half a period to one and a half, so that it keeps step with nothing that the server does. */
-static int64_t next_pause(int64_t period, int64_t seed)
-{
-    uint64_t random = prof_hash_word(prof_hash_word((uint64_t)seed, prof_thread_id()), 0);
-    return period / 2 + 1 + (int64_t)(random % (uint64_t)period);
+    return prof_wait_sleep(job->stops, job->stops_at_start, due_ns);
 }
 
 static prof_wait_round sample_once(const assignment *job, int64_t elapsed, int64_t pause)
@@ -107,8 +88,8 @@ static int64_t rest(const assignment *job, uint32_t ticket, int64_t last)
     int64_t recent = roused - QUIET_ROUNDS * job->period;
 
     last = last > recent ? last : recent;
-    while (last + next_pause(job->period, last) < roused) {
-        last += next_pause(job->period, last);
+    while (last + prof_wait_pause(job->period, last) < roused) {
+        last += prof_wait_pause(job->period, last);
     }
     return last;
 }
@@ -119,14 +100,14 @@ static void sample_until_stopped(const assignment *job)
     unsigned quiet_rounds = 0;
     uint32_t ticket = 0;
 
-    while (sleep_until(job, last + next_pause(job->period, last))) {
+    while (sleep_until(job, last + prof_wait_pause(job->period, last))) {
         int64_t now = prof_now();
-        prof_wait_round round = sample_once(job, now - last, next_pause(job->period, last));
+        prof_wait_round round = sample_once(job, now - last, prof_wait_pause(job->period, last));
 
         last = now;
         quiet_rounds = round.is_quiet ? quiet_rounds + 1 : 0;
         if (round.has_unnamed) {
-            name_waits(job, last + next_pause(job->period, last));
+            name_waits(job, last + prof_wait_pause(job->period, last));
         } else if (quiet_rounds == QUIET_ROUNDS) {
             ticket = prof_serving_ticket();
         } else if (quiet_rounds > QUIET_ROUNDS) {
@@ -136,35 +117,12 @@ static void sample_until_stopped(const assignment *job)
     }
 }
 
-/*
- * A sampler that queues for a busy core tends to get it when a worker wakes, and so sees too few
- * waits. Since Linux 6.12 a short time slice lets it in at once, and takes no larger share.
- */
-static void ask_for_short_slices(void)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t slice_ns, deadline_ns, period_ns;
-    } attributes = {0};
-
-    /* Hardened services answer these calls with SIGSYS. */
-    if (prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) == 0 &&
-        syscall(SYS_sched_getattr, 0L, &attributes, sizeof(attributes), 0L) == 0 &&
-        attributes.policy == SCHED_OTHER) {
-        attributes.slice_ns = SHORT_SLICE;
-        syscall(SYS_sched_setattr, 0L, &attributes, 0L);
-    }
-}
-
 static void *run(void *data)
 {
     assignment *job = data;
 
     pthread_setname_np(pthread_self(), "profiler-wait");
-    ask_for_short_slices();
+    prof_wait_ask_for_short_slices();
     sample_until_stopped(job);
     prof_free(job->sampler);
     prof_free(job);
@@ -213,7 +171,7 @@ static bool start(prof_session *session)
 static void stop(prof_session *session)
 {
     stops[session->index]++;
-    syscall(SYS_futex, &stops[session->index], FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    prof_wait_wake(&stops[session->index]);
     prof_serving_rouse();
 }
 
