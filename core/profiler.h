@@ -520,10 +520,10 @@ void prof_request_end(prof_request *request, uint64_t connection, prof_label lab
 /* Only its own thread writes it, through the functions below. */
 typedef struct {
     _Atomic prof_label label;
-    _Atomic uint64_t connection;  /* overrides the label unless 0 */
-    const void *_Atomic request;  /* NULL while it waits for one */
-    _Atomic uint32_t attachments; /* tells requests with the same id apart */
-    bool is_published;            /* other threads can read it */
+    _Atomic uint64_t connection; /* overrides the label unless 0 */
+    const void *_Atomic request; /* NULL while it waits for one */
+    _Atomic int64_t attached_ns; /* while prof_stalls_are_watched */
+    bool is_published;           /* other threads can read it */
 } prof_thread_state;
 
 extern PROF_INTERNAL PROF_THREAD_LOCAL prof_thread_state prof_own_thread;
@@ -559,6 +559,10 @@ void prof_label_listener(uintptr_t address);
 void prof_serving_announce(void);
 extern PROF_INTERNAL _Atomic bool prof_serving_is_awaited;
 
+/* For prof_request_attach too: notes when the thread took up its request. */
+void prof_serving_note_time(void);
+extern PROF_INTERNAL bool prof_stalls_are_watched;
+
 /*
  * Says that the calling thread serves a request, so that its waits are delays. Call it even while
  * nothing records, or a capture misses the requests that are already stuck. `id` is any pointer
@@ -566,9 +570,9 @@ extern PROF_INTERNAL _Atomic bool prof_serving_is_awaited;
  */
 static inline void prof_request_attach(const void *id)
 {
-    uint32_t before = atomic_load_explicit(&prof_own_thread.attachments, memory_order_relaxed);
-
-    atomic_store_explicit(&prof_own_thread.attachments, before + 1, memory_order_relaxed);
+    if (prof_stalls_are_watched) {
+        prof_serving_note_time();
+    }
     atomic_store_explicit(&prof_own_thread.request, id, memory_order_release);
     if (__builtin_expect(!prof_own_thread.is_published ||
                              atomic_load_explicit(&prof_serving_is_awaited, memory_order_relaxed),

@@ -48,6 +48,7 @@ static struct {
     const prof_thread_follower *follower; /* NULL unless it follows */
 } sessions[PROF_SESSIONS];
 
+bool prof_stalls_are_watched;
 _Atomic bool prof_serving_is_awaited;
 static _Atomic uint32_t rousings; /* also a futex */
 static _Atomic int64_t roused_ns;
@@ -285,6 +286,11 @@ void prof_serving_announce(void)
     }
 }
 
+void prof_serving_note_time(void)
+{
+    atomic_store_explicit(&prof_own_thread.attached_ns, prof_now(), memory_order_relaxed);
+}
+
 size_t prof_threads_span(void)
 {
     return span;
@@ -299,7 +305,7 @@ bool prof_serving_read(size_t index, prof_serving_thread *thread)
     bool is_serving = state != NULL && state->request != NULL;
     if (is_serving) {
         *thread = (prof_serving_thread){listed->id, listed->stack_top, prof_work_of(state),
-                                        state->attachments};
+                                        state->attached_ns};
     }
     listed->readers--;
     return is_serving;

@@ -56,7 +56,7 @@ typedef struct {
     pid_t id;
     uintptr_t stack_top; /* 0 if unknown */
     prof_work work;
-    uint32_t attachments; /* how many requests it has taken up */
+    int64_t attached_ns; /* when it took up the request, if stalls are watched for */
 } prof_serving_thread;
 
 /* Every thread's index is below this. */

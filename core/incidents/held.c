@@ -20,6 +20,7 @@ typedef struct {
     pid_t pid;
     prof_handle newest;
     prof_handle older;
+    uint64_t chunks;
 } holder;
 
 /* Lists the workers that have snapshots. Racing workers can make them more than MOST_HOLDERS. */
@@ -35,11 +36,12 @@ static size_t list_holders(holder all[2 * MOST_HOLDERS])
         if (handle == 0 || capture->settings.kind != PROF_KIND_HELD) {
             continue;
         }
-        holder found = {capture->creator, handle, 0};
+        holder found = {capture->creator, handle, 0, capture->table.chunks};
         while (i < count && all[i].pid != found.pid) {
             i++;
         }
         if (i < count) {
+            all[i].chunks += found.chunks;
             all[i].older = handle < all[i].newest ? handle : all[i].newest;
             all[i].newest = handle > all[i].newest ? handle : all[i].newest;
         } else if (count < (size_t)2 * MOST_HOLDERS) {
@@ -68,27 +70,34 @@ static int64_t memory_of(pid_t pid)
     return -1;
 }
 
-/* Finds the snapshots of this worker, or makes room for them if it is clearly larger than another.
+/*
+ * Finds the snapshots of this worker, and tells whether it may take another. The smallest holder
+ * gives way to a clearly larger worker, and whenever snapshots fill half the incidents' budget.
  */
 static bool find_place(int64_t memory, holder *own)
 {
     holder all[2 * MOST_HOLDERS];
     size_t count = list_holders(all);
-    const holder *smallest = all;
+    const holder *smallest = NULL;
+    uint64_t chunks = 0;
 
     *own = (holder){0};
-    for (size_t i = 0; i < count; i++) {
-        if (all[i].pid == prof_self.pid) {
-            *own = all[i];
-            return true;
+    for (const holder *each = all; each < all + count; each++) {
+        *own = each->pid == prof_self.pid ? *each : *own;
+        chunks += each->chunks;
+        if (smallest == NULL || memory_of(each->pid) < memory_of(smallest->pid)) {
+            smallest = each;
         }
-        smallest = memory_of(all[i].pid) < memory_of(smallest->pid) ? &all[i] : smallest;
     }
-    if (count >= MOST_HOLDERS && memory_of(smallest->pid) < memory - memory / 4) {
-        drop_snapshots(smallest);
-        count--;
+    if (smallest == NULL ||
+        (chunks <= prof_region.budget.incidents / 2 && (own->pid != 0 || count < MOST_HOLDERS))) {
+        return true;
     }
-    return count < MOST_HOLDERS;
+    if (own->pid == 0 && memory_of(smallest->pid) >= memory - memory / 4) {
+        return false;
+    }
+    drop_snapshots(smallest);
+    return smallest->pid != prof_self.pid || count == 1;
 }
 
 /* Returns the snapshot, or 0. */
@@ -136,7 +145,8 @@ void prof_held_update(int64_t memory)
 
     /* An incident may have taken the last one. */
     if (!prof_continuous_is_wanted(PROF_EVENT_HEAP) ||
-        (age < REFRESH && (taken == 0 || is_held(taken)) && (change < SMALLEST_CHANGE || change < memory / CHANGE_PART))) {
+        (age < REFRESH && (taken == 0 || is_held(taken)) &&
+         (change < SMALLEST_CHANGE || change < memory / CHANGE_PART))) {
         return;
     }
     tried_ns = prof_now();

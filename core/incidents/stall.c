@@ -11,15 +11,14 @@
 #include "store/workers.h"
 
 #define STACK_SIZE ((size_t)512 * 1024)
-#define LOOKS_IN_A_LIMIT 10
+#define SYNCS_IN_A_LIMIT 10
 #define LONGEST_PAUSE (100 * PROF_MILLISECOND)
 #define QUIET_ROUNDS 8
 #define EXIT_PATIENCE_MS 100
 
 /* A thread's present request, or the event loop's present turn. */
 typedef struct {
-    uint64_t serial; /* 0 if it is not held */
-    int64_t since_ns;
+    int64_t since_ns;  /* 0 if it is not held */
     prof_stall *stall; /* once it has lasted the limit */
 } hold;
 
@@ -32,21 +31,16 @@ static _Atomic int64_t due_ns;
 static _Atomic int64_t late_due_ns; /* the last promise that it broke by the limit */
 static _Atomic int64_t late_until_ns;
 
-static int64_t pause_for(int64_t limit)
-{
-    return limit / LOOKS_IN_A_LIMIT < LONGEST_PAUSE ? limit / LOOKS_IN_A_LIMIT : LONGEST_PAUSE;
-}
-
-/* Moves `held` on to `serial`. Returns when to look again. */
-static int64_t follow(hold *held, uint64_t serial, int64_t since_ns, size_t index)
+/* Moves `held` on to what began at `since_ns`. Returns when to look again. */
+static int64_t follow(hold *held, int64_t since_ns, size_t index)
 {
     int64_t limit = limit_ns;
 
-    if (held->serial != serial) {
+    if (held->since_ns != since_ns) {
         prof_stall_end(held->stall, prof_now());
-        *held = (hold){serial, since_ns, NULL};
+        *held = (hold){since_ns, NULL};
     }
-    if (serial == 0 || limit == 0) {
+    if (since_ns == 0 || limit == 0) {
         return PROF_NEVER;
     }
     if (prof_now() < held->since_ns + limit) {
@@ -78,7 +72,7 @@ static int64_t watch_loop(hold *held)
         held->stall = was_seen ? NULL : held->stall;
         ended_due_ns = late_due;
     }
-    return follow(held, due != ended_due_ns ? (uint64_t)due : 0, due, index);
+    return follow(held, due != ended_due_ns ? due : 0, index);
 }
 
 static int64_t watch_threads(hold *holds)
@@ -87,11 +81,8 @@ static int64_t watch_threads(hold *holds)
     prof_serving_thread thread;
 
     for (size_t i = 0, span = prof_threads_span(); i < span; i++) {
-        uint64_t serial =
-            prof_serving_read(i, &thread) ? (uint64_t)thread.id << 32 | thread.attachments : 0;
-        int64_t due = follow(&holds[i], serial, prof_now(), i);
-
-        next = prof_earlier(next, due);
+        int64_t since_ns = prof_serving_read(i, &thread) ? thread.attached_ns : 0;
+        next = prof_earlier(next, follow(&holds[i], since_ns, i));
     }
     return next;
 }
@@ -112,9 +103,7 @@ static void *watch(void *holds)
     for (is_in_round = true; !is_stopped && prof_region_is_intact(); is_in_round = true) {
         int64_t next = has_loop ? watch_loop(holds) : watch_threads(holds);
         int64_t naming = prof_stalls_name();
-        int64_t latest = prof_now() + (limit_ns == 0 ? PROF_SECOND
-                                       : has_loop    ? limit_ns
-                                                     : pause_for(limit_ns));
+        int64_t latest = prof_now() + (limit_ns > 0 ? limit_ns : PROF_SECOND);
 
         is_in_round = false;
         next = prof_earlier(next, naming);
@@ -155,9 +144,11 @@ int64_t prof_stall_sync(void)
         late_due_ns = due;
     }
     limit_ns = limit;
-    due_ns = limit > 0 && prof_process.host.has_event_loop ? now + pause_for(limit) : 0;
+    due_ns = limit > 0 && prof_process.host.has_event_loop
+                 ? now + prof_earlier(limit / SYNCS_IN_A_LIMIT, LONGEST_PAUSE)
+                 : 0;
     if (limit > 0 && !has_started) {
-        has_started = true;
+        has_started = prof_stalls_are_watched = true;
         start_watcher();
     }
     return due_ns != 0 ? due_ns : PROF_NEVER;

@@ -29,6 +29,7 @@
 
 /* A repeat is folded if it comes this soon after the last. */
 #define REPEAT_TIME (300 * PROF_SECOND)
+#define SPINNING_CAUSE 2
 #define CAUSE_DEPTH 12
 #define MOST_TO_NAME 16
 
@@ -122,7 +123,7 @@ static bool summarize(void *id)
 
         if (share < 75 && span >= 20 * PERIOD) {
             snprintf(incident.summary + length, sizeof(incident.summary) - (size_t)length,
-                     ", for %.0f%% of the time", share);
+                     ", for %.0f%% of the time sampled", share);
         }
         prof_incident_describe(&incident);
     }
@@ -167,6 +168,8 @@ int64_t prof_stalls_name(void)
 
 static bool open_side(prof_stall *stall, int side)
 {
+    /* When a backend hangs, hundreds of threads ask for room at once. */
+    static int64_t no_room_until_ns;
     prof_settings settings = {.event = side == WAITING ? PROF_EVENT_BLOCK : PROF_EVENT_CPU,
                               .engine = side == WAITING ? PROF_ENGINE_WAIT : PROF_ENGINE_TIMER,
                               .kind = PROF_KIND_INCIDENT,
@@ -174,9 +177,12 @@ static bool open_side(prof_stall *stall, int side)
     int64_t left = stall->sampled_from_ns + LONGEST_RECORDING - prof_now();
     char note[128];
 
-    if (stall->captures[side] != NULL || left <= 0 ||
-        (stall->captures[side] = prof_incident_capture(settings, left)) == NULL) {
+    if (stall->captures[side] != NULL || left <= 0 || prof_now() < no_room_until_ns) {
         return stall->captures[side] != NULL && left > 0;
+    }
+    if ((stall->captures[side] = prof_incident_capture(settings, left)) == NULL) {
+        no_room_until_ns = prof_now() + UPDATE_PERIOD;
+        return false;
     }
     snprintf(note, sizeof(note), "One thread in a stall, which had lasted %s when this began.",
              prof_quantity_of(prof_now() - stall->since_ns, PROF_UNIT_NANOSECONDS).text);
@@ -277,13 +283,15 @@ static prof_incident draft(const prof_stall *stall)
     weights spinning = weigh(stall->captures[SPINNING]);
     bool waits = waiting.total > spinning.total;
     prof_frame frames[PROF_MAX_DEPTH];
-    prof_observation seen = {.label = stall->thread.work.label};
+    /* An event loop's own label is that of the last request that entered a location. */
+    prof_observation seen = {.label =
+                                 prof_process.host.has_event_loop ? 0 : stall->thread.work.label};
     prof_tags tags;
     bool has_stack = prof_record_recall((waits ? waiting : spinning).sample, frames, &tags, &seen);
 
     incident.pid = prof_self.pid;
     incident.is_open = true;
-    incident.cause = has_stack ? prof_hash_word(waits ? hash_wait(frames, seen.depth) : 1, 1) : 0;
+    incident.cause = !has_stack ? 0 : waits ? hash_wait(frames, seen.depth) | 1 : SPINNING_CAUSE;
     name_label(incident.server, sizeof(incident.server), prof_label_server(seen.label));
     name_label(incident.location, sizeof(incident.location), prof_label_location(seen.label));
     snprintf(incident.summary, sizeof(incident.summary), "%s",

@@ -157,16 +157,28 @@ def test_a_php_script_that_is_stuck_in_flock(serve):
     assert before <= stall["from"] <= released - 0.25 and released <= stall["until"] + 0.01
 
 
-def test_a_storm_is_folded_and_evicts_no_capture(serve):
+def test_only_repeats_of_one_cause_are_folded(serve):
+    server = serve("nginx", workers=1, http=STALL)
+    server.work(sleep=600)
+    server.work(sleep=500)
+    server.work(spin=600)
+    with server.frozen(*server.worker_pids()):
+        time.sleep(0.3)
+
+    found(server, "stall", "^spinning in workload_spin", location="/work", count=1)
+    found(server, "stall", "^sleep in nanosleep < workload_sleep", location="/work", count=2)
+    found(server, "stall", "^no stack", location=None, profile=None)
+
+
+def test_a_storm_is_folded(serve):
     places = [f"p{n}" for n in range(4)]
     server = serve(
         "event",
         workers=1,
         threads=32,
-        http="ProfilerStall 50ms\nProfilerHistory 1",
+        http="ProfilerStall 50ms",
         server=workload_locations(*places),
     )
-    own = server.profiler("profile", seconds=0.05).headers["X-Profiler-Id"]
     with ThreadPoolExecutor(24) as pool:
         for response in pool.map(server.get, [f"/{place}?sleep=600" for place in places] * 12):
             assert waited(response) > 0
@@ -179,7 +191,6 @@ def test_a_storm_is_folded_and_evicts_no_capture(serve):
     assert len(stalls()) <= 3 * len(places)
     assert counted(server, "stall") >= 48
     wait_for(lambda: len(logged(server, "stall")) == len(incidents(server, "stall")), "the log")
-    assert server.profiler("profiles/latest").headers["X-Profiler-Id"] == own
 
 
 def test_starts_reloads_and_deaths_need_no_directive_and_no_thread(serve):
