@@ -53,6 +53,7 @@ EMBED(prof_console_script,
       PART("console/running.js")
       PART("console/history.js")
       PART("console/measure.js")
+      PART("console/latency.js")
       PART("console/sched.js")
       PART("console/counters.js")
       PART("console/workers.js")

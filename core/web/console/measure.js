@@ -1,4 +1,4 @@
-// What the panels for /sched and /counters share.
+// What the panels for latency, /sched and /counters share.
 
 /**
  * @typedef {object} MeasuredWorker
@@ -7,14 +7,14 @@
  */
 
 /**
- * Has the form `ROUTE-form` call that route, and shows what `draw` makes of the answer.
+ * Has the form `PANEL-form` call `route`, and shows what `draw` makes of the answer.
  * @template {{notes: string[]}} Answer
- * @param {string} route
+ * @param {string} panel
  * @param {(answer: Answer) => Node[]} draw
  */
-function measuringPanel(route, draw) {
-    const form = typedById(`${route}-form`, HTMLFormElement);
-    const button = typedById(`${route}-start`, HTMLButtonElement);
+function measuringPanel(panel, draw, route = panel) {
+    const form = typedById(`${panel}-form`, HTMLFormElement);
+    const button = typedById(`${panel}-start`, HTMLButtonElement);
     const stamp = element("p", { className: "note stamp" });
     let answeredAt = NaN;
     let isSuperseded = false;
@@ -28,7 +28,7 @@ function measuringPanel(route, draw) {
         const age = minutes > 0 ? `, ${formatSeconds(60 * minutes)} ago` : "";
         const restart = hasRestarted ? ", before the server restarted" : "";
         setText(stamp, `Measured at ${formatClock(answeredAt)}${age}${restart}`);
-        byId(route).classList.toggle("old", minutes > 0 || hasRestarted || isSuperseded);
+        byId(panel).classList.toggle("old", minutes > 0 || hasRestarted || isSuperseded);
     };
     panels.push(({ started }) => {
         starts.latest = Math.max(starts.latest, started);
@@ -44,7 +44,7 @@ function measuringPanel(route, draw) {
 
     form.addEventListener("submit", (event) => {
         const fields = Object.fromEntries(
-            [...new FormData(form)].map(([name, value]) => [name, String(value)])
+            [...new FormData(form)].map(([name, value]) => [name, String(value).trim()])
         );
         event.preventDefault();
         showBusy(true);
@@ -56,7 +56,7 @@ function measuringPanel(route, draw) {
             /** @type {Answer} */
             const answer = await response.json();
             const notes = answer.notes.map((note) => element("p", { className: "note" }, note));
-            byId(route).replaceChildren(stamp, ...draw(answer), ...notes);
+            byId(panel).replaceChildren(stamp, ...draw(answer), ...notes);
             answeredAt = Date.now() / 1000;
             isSuperseded = false;
             starts.measured = NaN; // the refresh that follows tells
@@ -76,16 +76,19 @@ function describeWorker({ pid, state }) {
 }
 
 /**
- * The first column has names, and the others figures.
+ * The first column has names, and the others figures, but for a last one of `prose`.
  * @param {string} name @param {string[]} headings @param {string[][]} rows
  */
-function figureTable(name, headings, rows) {
+function figureTable(name, headings, rows, prose = false) {
+    /** @param {number} at */
+    const classOf = (at) =>
+        at === 0 ? "" : prose && at === headings.length - 1 ? "prose" : "number";
     /** @param {"th" | "td"} tag @param {string[]} texts */
     const row = (tag, texts) =>
         element(
             "tr",
             {},
-            ...texts.map((text, at) => element(tag, { className: at > 0 ? "number" : "" }, text))
+            ...texts.map((text, at) => element(tag, { className: classOf(at) }, text))
         );
     const head = element("thead", {}, row("th", headings));
     const body = element("tbody", {}, ...rows.map((texts) => row("td", texts)));

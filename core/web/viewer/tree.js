@@ -58,8 +58,9 @@ class CallTree {
         if (at < 0) {
             return groups[depth];
         }
-        const trunk = this.folded && trunks.get(functionAt(sample, 0));
-        if (trunk && at === 0) {
+        const entry = this.folded ? entryDepth(sample) : Infinity;
+        const trunk = at >= entry && trunks.get(functionAt(sample, entry));
+        if (trunk && at === entry) {
             return trunk.index;
         }
         at += trunk ? trunk.members.length - 1 : 0;

@@ -1,6 +1,7 @@
 """The console's history, alerts and timeline, in Chromium."""
 
 import json
+import socket
 import time
 from urllib.parse import parse_qs, urlsplit
 
@@ -39,7 +40,13 @@ def record(server, **parameters):
 @pytest.fixture(scope="module")
 def server(serve_shared):
     files = {"steps.json": json.dumps(steps()), "incidents.json": '{"incidents": []}'}
-    return serve_shared("nginx", http="profiler_continuous cpu;", server=PAST, files=files)
+    with socket.create_server(("127.0.0.1", 0)) as backend:
+        backend.settimeout(60)
+        held = f"location /held {{ proxy_pass http://127.0.0.1:{backend.getsockname()[1]}; }}"
+        http = "profiler_continuous cpu;"
+        server = serve_shared("nginx", http=http, server=PAST + held, files=files)
+        server.backend = backend
+        yield server
 
 
 def refresh(browser):
@@ -90,6 +97,33 @@ def test_days_of_the_past_with_their_incidents(browser, server):
     assert SPIKE - 60 <= float(*query["from"]) <= SPIKE < float(*query["until"]) <= SPIKE + 120
     browser.follow_new_tab()
     browser.wait_for_text("#summary", f"capture {during}")
+
+
+def test_latency_of_requests_in_flight_and_of_slow_ones(browser, server):
+    browser.visit(server.url(server.mount))
+    with server.connect() as connection:
+        connection.send("GET", "/held")
+        held = server.backend.accept()[0]
+        browser.one("#latency-form [value='0']").click()
+        browser.one("#latency-start").click()
+        browser.one("#latency .slowest")
+        held.close()
+    location, _, status, _, cause = browser.texts("#latency .slowest tbody tr:first-child td")
+    assert (location, status) == ("/held", "in flight") and cause.startswith("100.0% upstream")
+    assert "Waiting for" in browser.texts("#latency .by-location th")
+
+    browser.one("#event [value=latency]").click()
+    refresh(browser)
+    browser.one("#slower").send_keys("100ms", Keys.ENTER)
+    browser.one("#running .stop")
+    server.work(burn=200)
+    profile = server.profiler("stop", format="json").json()
+    assert profile["slower_ns"] == 100e6
+    browser.visit(server.url(f"{server.mount}/profiles/{profile['id']}?focus=workload_burn"))
+    browser.press(Keys.DOWN, Keys.DOWN)
+    assert browser.text("#details").startswith("on the CPU")
+    browser.press(Keys.DOWN)
+    assert browser.text("#details").startswith("_start … ")
 
 
 def test_on_a_phone(browser, server):
