@@ -146,8 +146,11 @@ ngx_http_profiler_visit_streams(const ngx_connection_t *c, prof_request_cursor *
     ngx_http_v2_node_t *node;
     bool goes_on = true;
 
-    /* nothing else that an HTTP connection has as its data begins with that connection */
-    if (h2c == NULL || h2c->connection != c) {
+    /*
+     * Nothing else that an HTTP connection has as its data begins with that connection. While TLS
+     * shuts down, the data of one that is destroyed is still its freed request.
+     */
+    if (c->destroyed || h2c == NULL || h2c->connection != c) {
         return true;
     }
 

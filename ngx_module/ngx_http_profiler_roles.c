@@ -139,7 +139,7 @@ ngx_http_profiler_name_request(const prof_held *held, const ngx_http_request_t *
 {
     ngx_http_request_body_t body;
 
-    ngx_http_profiler_name(r->content_handler, "http", "location handler");
+    ngx_http_profiler_name(r->content_handler, NULL, "location handler");
     ngx_http_profiler_name(r->read_event_handler, "http", "request read handler");
     ngx_http_profiler_name(r->write_event_handler, "http", "request write handler");
 

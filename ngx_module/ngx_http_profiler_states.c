@@ -213,10 +213,7 @@ ngx_http_profiler_upstream_state(const ngx_http_request_t *r, prof_request_state
 
     ngx_http_profiler_add_step(state, "upstream", u->peer.name);
 
-    if (u->upgrade && u->header_sent) {
-        ngx_http_profiler_add_step(state, "tunnel", NULL);
-
-    } else if (!u->request_sent && !ngx_http_profiler_has_tls(c)) {
+    if (!u->request_sent && !ngx_http_profiler_has_tls(c)) {
         ngx_http_profiler_add_step(state, "connecting", NULL);
         ngx_http_profiler_await(state, c, 1);
 
