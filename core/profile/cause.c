@@ -57,10 +57,12 @@ const char *prof_cause_name(prof_profile *profile, const uint32_t *sites, uint32
 
     for (uint32_t i = depth; i-- > 0 && !is_on_cpu;) {
         const prof_function *function = function_at(profile, sites[i]);
+        bool is_gap = function->naming == PROF_NAMED_BY_MARKER && function->name[0] == '[';
 
-        if (function->naming == PROF_NAMED_BY_SCRIPT ||
-            (name.length > 0 && function->naming == PROF_NAMED_BY_MARKER &&
-             function->name[0] == '[')) {
+        if (is_gap && name.length == 0) {
+            add_step(&name, function->name);
+        }
+        if (is_gap || function->naming == PROF_NAMED_BY_SCRIPT) {
             break;
         }
         if (strcmp(function->name, PROF_STATE_BLOCKED) == 0) {

@@ -21,6 +21,7 @@ typedef struct {
     double scale;
     int64_t total; /* of all amounts, which garbage could make overflow */
     prof_map strata;
+    bool lacks_pids;
 } reader;
 
 typedef struct {
@@ -74,6 +75,7 @@ static bool visit_durations(void *context, const prof_record *record)
         !prof_load_labels(read->load, key.label, key.pid, 0, &row.labels)) {
         return false;
     }
+    read->lacks_pids |= key.pid == 0;
     prof_buffer_append(&read->profile->latency.durations, &row, sizeof(row));
     return true;
 }
@@ -223,6 +225,10 @@ static void describe(reader *read, const prof_capture *capture)
                           "percentiles are of all.",
                           prof_format_duration(slower_ns).text);
     }
+    if (read->lacks_pids) {
+        prof_profile_note(profile, "To save memory, some requests were counted without their "
+                                   "worker: counts and percentiles by pid leave them out.");
+    }
     if (lost > 0) {
         prof_profile_note(profile,
                           "%" PRId64 " requests are missing: they ended faster than a worker could "
@@ -235,7 +241,12 @@ bool prof_load_latency(struct prof_load *load, prof_profile *profile, const prof
                        size_t first, double base_scale)
 {
     reader read = {
-        load, profile, base_scale != 0, base_scale != 0 ? base_scale : 1, 0, PROF_MAP_OF(stratum)};
+        .load = load,
+        .profile = profile,
+        .is_base = base_scale != 0,
+        .scale = base_scale != 0 ? base_scale : 1,
+        .strata = PROF_MAP_OF(stratum),
+    };
     const prof_buffer *rows = &profile->latency.durations;
     size_t first_row = PROF_ITEM_COUNT(rows, prof_durations);
     double remainder = 0;

@@ -72,7 +72,7 @@ static void describe_total(prof_buffer *line, const prof_profile *profile, const
                            summary->hz_reached, summary->hz_asked);
     } else if (summary->hz_asked > 0) {
         prof_buffer_printf(line, "; %.0f Hz asked", summary->hz_asked);
-    } else if (profile->period > 0) {
+    } else if (profile->period > 0 && !profile->latency.is_snapshot) {
         prof_buffer_printf(
             line, "; estimated from one sample every %s",
             prof_quantity_of(profile->period, prof_events[profile->event].unit).text);

@@ -23,6 +23,7 @@
 
 #define TICK PROF_SECOND
 #define JOIN_RETRY PROF_SECOND
+#define LATE_START (200 * PROF_MILLISECOND)
 #define RETRY_SOON PROF_MILLISECOND
 
 volatile bool prof_labels_wanted;
@@ -48,6 +49,13 @@ static void record_late_start(const prof_session *session, int64_t missed_ns)
     if (session->settings.event == PROF_EVENT_CPU && missed_ns >= session->settings.period) {
         prof_observation seen = {.frames = &unsampled, .depth = 1, .value = missed_ns};
         prof_record_sample(session->capture, &seen);
+    }
+    /* A worker that is born during the capture has missed nothing. */
+    if (session->settings.event == PROF_EVENT_LATENCY && missed_ns > 0 &&
+        prof_capture_elapsed(session->capture) > LATE_START) {
+        prof_record_note(session->capture,
+                         "A worker was blocked or busy when the capture began, so the requests "
+                         "that it ended before it joined are missing.");
     }
 }
 
@@ -97,12 +105,11 @@ static void start_session(prof_session *session, prof_handle handle, bool in_sig
         prof_runtimes_note(capture, engine->lacks_labels);
     }
     session->state = memset(states[session->index], 0, PROF_SESSION_STATE_SIZE);
-    bool has_slices = engine != NULL && engine->advance != NULL;
-    if (session->settings.duration_ns == 0 && !has_slices) {
+    if (session->settings.duration_ns == 0 && (engine == NULL || engine->advance == NULL)) {
         take_snapshot(session);
         return;
     }
-    if (!prof_capture_is_running(capture) && !has_slices) {
+    if (session->settings.duration_ns > 0 && !prof_capture_is_running(capture)) {
         /* It was over before this worker woke. */
         int64_t missed_ns = prof_participant_begin(capture);
         bool was_busy = missed_ns > 0 && missed_ns >= session->settings.period;

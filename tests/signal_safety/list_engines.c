@@ -21,6 +21,7 @@ int main(void)
             print((uintptr_t)engine->tick);
             print((uintptr_t)engine->stop);
             print((uintptr_t)engine->snapshot);
+            print((uintptr_t)engine->advance);
         }
     }
     return 0;

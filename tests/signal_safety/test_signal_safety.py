@@ -56,6 +56,7 @@ def pointers(graph):
         "worker/sessions.c:take_snapshot": engines,
         "worker/sessions.c:stop_session": engines,
         "worker/sessions.c:sync_session": engines,
+        "worker/sessions.c:advance": engines,
         "context/pending.c:move": ["engines/heap/builtin/accounting.c:move_allocation"],
         "sampling/trace.c:prof_trace_record": ["engines/heap/builtin/accounting.c:follow"],
         "sampling/trace.c:walk_event_loop": [

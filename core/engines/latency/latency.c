@@ -129,7 +129,7 @@ bool prof_latency_on_signal(prof_handle handle, const void *context)
         job *own = slots[index].job;
         is_own = own != NULL && own->handle == handle;
         int64_t ns = is_own ? atomic_exchange(&own->watch.running_ns, 0) : 0;
-        if (is_own && (ns > 0 || !prof_process.host.has_event_loop)) {
+        if (is_own && context != NULL && (ns > 0 || !prof_process.host.has_event_loop)) {
             send_cpu_sample(own, ns, context);
         }
         slots[index].users--;

@@ -548,6 +548,7 @@ bool prof_tracker_init(prof_tracker *tracker, prof_capture *capture, const prof_
     tracker->is_snapshot = settings->duration_ns == 0;
     tracker->due_ns = tracker->began_ns = prof_now();
     tracker->unix_offset_ns = prof_clock_read(CLOCK_REALTIME) - tracker->began_ns;
+    tracker->queued_until_ns = tracker->began_ns + QUEUE_DRAINING;
     tracker->ready_stack = prof_stack_store(capture, NULL, PROF_STATE_READY, NULL, 0);
     tracker->unsampled_stack = prof_stack_store(capture, NULL, NULL, NULL, 0);
     tracker->news.size = host->main_thread_awaits_signal ? 8192 : 2048;

@@ -35,7 +35,8 @@ void prof_timer_on_signal(prof_handle handle, int64_t periods, const void *conte
     prof_capture *capture = prof_capture_pin_running(handle);
     int64_t nanoseconds;
 
-    if (capture != NULL &&
+    /* A signal of event=latency can outlive its session. */
+    if (capture != NULL && capture->settings.engine == PROF_ENGINE_TIMER &&
         !__builtin_mul_overflow(periods, capture->settings.period, &nanoseconds)) {
         prof_statistics *statistics = &prof_region.header->statistics;
         int64_t began = prof_now();

@@ -93,7 +93,9 @@ def test_the_slowest_have_their_own_breakdowns(run):
     assert 400 * MS <= blocked["duration_ns"] <= run.blocks + 2 * MS
     assert share(blocked["causes"], BLOCKED) >= 0.9
     assert abs(blocked["started"] - time.time()) < 600
-    assert {each["location"] for each in run.capture.json(location="/mixed")["slowest"]} == {"/mixed"}
+    assert {each["location"] for each in run.capture.json(location="/mixed")["slowest"]} == {
+        "/mixed"
+    }
 
 
 def test_the_text_is_a_table_of_locations(run):
@@ -152,7 +154,8 @@ def loop(serve_shared):
         "nginx",
         workers=1,
         http="limit_req_zone $args zone=slow:32k rate=5r/s;",
-        server=LOCATIONS["nginx"] + "location /waits { limit_req zone=slow burst=99; workload on; }",
+        server=LOCATIONS["nginx"]
+        + "location /waits { limit_req zone=slow burst=99; workload on; }",
     )
 
 
