@@ -353,6 +353,7 @@ bool prof_view_filter(prof_profile *profile, const prof_view *view)
         keep_worker(profile, view->pid);
     }
     bool filtered =
+        prof_assign_activities(profile) &&
         (view->server == NULL || filter_label(profile, &wanted, PROF_GROUP_SERVER, &applied)) &&
         (view->location == NULL || filter_label(profile, &wanted, PROF_GROUP_LOCATION, &applied)) &&
         (view->pid == 0 || filter_label(profile, &wanted, PROF_GROUP_PID, &applied)) &&

@@ -80,6 +80,7 @@ typedef struct {
     const char *location; /* likewise */
     int32_t pid;          /* 0 if unknown */
     int32_t thread;       /* 0 if unknown */
+    uint64_t activity;    /* a prof_activity, once the profile is filtered; 0 for requests */
 } prof_labels;
 
 typedef struct {

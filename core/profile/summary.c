@@ -10,6 +10,7 @@
 typedef struct {
     prof_code_total sum;
     size_t last_sample; /* the last that was added to the total, counting from 1 */
+    int64_t caller_weight;
 } code_tally;
 
 static int larger_first(int64_t a, int64_t b)
@@ -45,6 +46,7 @@ static int compare_labels(const void *left, const void *right)
     order = order ? order : strcmp(a->labels.server, b->labels.server);
     order = order ? order : strcmp(a->labels.location, b->labels.location);
     order = order ? order : larger_first(b->labels.pid, a->labels.pid);
+    order = order ? order : (int)a->labels.activity - (int)b->labels.activity;
     return order ? order : larger_first(b->labels.thread, a->labels.thread);
 }
 
@@ -104,6 +106,43 @@ static void tally_stacks(const prof_profile *profile, const prof_view *view, cod
     }
 }
 
+/* Gives each unnamed function its `caller`. */
+static bool name_callers(const prof_profile *profile, code_tally *tallies,
+                         const uint32_t *tally_of_site)
+{
+    prof_map weights = PROF_MAP_OF(int64_t);
+
+    for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
+        const prof_sample *sample = prof_profile_sample(profile, i);
+        const char *caller = NULL;
+
+        for (uint32_t depth = sample->depth; depth-- > 0;) {
+            code_tally *tally = &tallies[tally_of_site[sample->sites[depth]]];
+            const void *key[] = {tally, caller};
+
+            if (tally->sum.naming != PROF_NAMED_BY_OFFSET) {
+                caller = tally->sum.naming != PROF_NAMED_BY_MARKER ? tally->sum.name : caller;
+                continue;
+            }
+            int64_t *weight =
+                caller != NULL ? prof_map_slot(&weights, key, sizeof(key), NULL) : NULL;
+            if (weight == NULL) {
+                continue;
+            }
+            *weight += llabs(sample->amount.value) + llabs(sample->base.value);
+            tally->sum.has_other_callers |=
+                tally->sum.caller != NULL && tally->sum.caller != caller;
+            if (*weight >= tally->caller_weight) {
+                tally->caller_weight = *weight;
+                tally->sum.caller = caller;
+            }
+        }
+    }
+    bool failed = weights.failed;
+    prof_map_free(&weights);
+    return !failed;
+}
+
 static bool sum_code(prof_buffer *rows, const prof_profile *profile, const prof_view *view,
                      bool by_library)
 {
@@ -114,6 +153,7 @@ static bool sum_code(prof_buffer *rows, const prof_profile *profile, const prof_
 
     if (summed && tallies.count > 0) {
         tally_stacks(profile, view, prof_map_value(&tallies, 0), tally_of_site);
+        summed = by_library || name_callers(profile, prof_map_value(&tallies, 0), tally_of_site);
     }
     for (uint32_t i = 0; summed && i < tallies.count; i++) {
         const prof_code_total *sum = &((code_tally *)prof_map_value(&tallies, i))->sum;
@@ -140,6 +180,41 @@ static prof_label_total *label_row(prof_map *totals, const prof_labels *labels,
     return row;
 }
 
+static bool tally_requests(prof_map *totals, const prof_profile *profile, const prof_view *view)
+{
+    for (uint32_t i = 0; i < profile->requests.count; i++) {
+        const prof_requests *requests = prof_map_value(&profile->requests, i);
+        prof_label_total *row = label_row(totals, &requests->labels, view);
+        if (row == NULL) {
+            return false;
+        }
+        row->requests += requests->count;
+        row->base_requests += requests->base_count;
+    }
+    return true;
+}
+
+/* A request has no activity, so each activity's amount is spread over all of them. */
+static bool share_requests(prof_map *totals, const prof_profile *profile, const prof_view *view)
+{
+    prof_map requests = PROF_MAP_OF(prof_label_total);
+    bool summed = tally_requests(&requests, profile, view);
+
+    for (uint32_t i = 0; summed && i < totals->count; i++) {
+        prof_label_total *row = prof_map_value(totals, i);
+        prof_labels labels = row->labels;
+
+        labels.activity = 0;
+        const prof_label_total *sum = label_row(&requests, &labels, view);
+        if ((summed = sum != NULL)) {
+            row->requests = sum->requests;
+            row->base_requests = sum->base_requests;
+        }
+    }
+    prof_map_free(&requests);
+    return summed;
+}
+
 /* Fills a map of prof_label_total, keyed by the labels that the view groups by. */
 static bool tally_labels(prof_map *totals, const prof_profile *profile, const prof_view *view)
 {
@@ -156,16 +231,8 @@ static bool tally_labels(prof_map *totals, const prof_profile *profile, const pr
     if (prof_view_groups_by(view, PROF_GROUP_THREAD)) {
         return true;
     }
-    for (uint32_t i = 0; i < profile->requests.count; i++) {
-        const prof_requests *requests = prof_map_value(&profile->requests, i);
-        prof_label_total *row = label_row(totals, &requests->labels, view);
-        if (row == NULL) {
-            return false;
-        }
-        row->requests += requests->count;
-        row->base_requests += requests->base_count;
-    }
-    return true;
+    return prof_view_groups_by(view, PROF_GROUP_ACTIVITY) ? share_requests(totals, profile, view)
+                                                          : tally_requests(totals, profile, view);
 }
 
 static bool sum_labels(prof_buffer *rows, const prof_profile *profile, const prof_view *view)
@@ -181,6 +248,20 @@ static bool sum_labels(prof_buffer *rows, const prof_profile *profile, const pro
     }
     prof_map_free(&totals);
     return summed && sort_rows(rows, sizeof(prof_label_total), compare_labels);
+}
+
+static bool sum_activities(prof_summary *summary, const prof_profile *profile,
+                           const prof_view *view)
+{
+    prof_view by = {.groups = {PROF_GROUP_ACTIVITY, PROF_GROUP_SERVER, PROF_GROUP_LOCATION},
+                    .group_count = 1,
+                    .by_count = view->by_count};
+
+    if (!sum_labels(&summary->activities, profile, &by)) {
+        return false;
+    }
+    by.group_count = 3;
+    return sum_labels(&summary->location_activities, profile, &by);
 }
 
 static bool sum_workers(prof_summary *summary, const prof_profile *profile, const prof_view *view)
@@ -253,8 +334,23 @@ bool prof_summary_build(prof_summary *summary, prof_profile *profile, const prof
            sum_code(&summary->libraries, profile, view, true) &&
            prof_script_lines_sum(&summary->script_lines, profile, view) &&
            sum_labels(&summary->locations, profile, &by_location) &&
+           (profile->event != PROF_EVENT_CPU || sum_activities(summary, profile, view)) &&
            (view->group_count == 0 || sum_labels(&summary->groups, profile, view)) &&
            sum_workers(summary, profile, view) && !prof_profile_failed(profile);
+}
+
+const prof_label_total *prof_summary_main_activity(const prof_summary *summary,
+                                                   const prof_labels *labels)
+{
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&summary->location_activities, prof_label_total); i++) {
+        const prof_label_total *row =
+            &PROF_ITEMS(&summary->location_activities, prof_label_total)[i];
+
+        if (row->labels.server == labels->server && row->labels.location == labels->location) {
+            return row;
+        }
+    }
+    return NULL;
 }
 
 void prof_summary_free(prof_summary *summary)
@@ -263,6 +359,8 @@ void prof_summary_free(prof_summary *summary)
     prof_buffer_free(&summary->libraries);
     prof_buffer_free(&summary->locations);
     prof_buffer_free(&summary->groups);
+    prof_buffer_free(&summary->activities);
+    prof_buffer_free(&summary->location_activities);
     prof_buffer_free(&summary->workers);
     prof_buffer_free(&summary->script_lines);
 }

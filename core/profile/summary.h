@@ -18,6 +18,8 @@ typedef struct {
     int64_t total;
     int64_t base_self;
     int64_t base_total;
+    const char *caller; /* of an unnamed function: the named one that is nearest most often */
+    bool has_other_callers;
 } prof_code_total;
 
 typedef struct {
@@ -25,7 +27,7 @@ typedef struct {
     int64_t samples;
     int64_t total;
     int64_t base_total;
-    int64_t requests;
+    int64_t requests; /* in a row of one activity, all that have its other labels */
     int64_t base_requests;
 } prof_label_total;
 
@@ -49,16 +51,22 @@ typedef struct {
     size_t workers_delivered;
 
     /* Largest first: by self or total, and in a difference by the size of its change. */
-    prof_buffer functions; /* of prof_code_total */
-    prof_buffer libraries; /* likewise; a marker that ends stacks stands for a library */
-    prof_buffer locations; /* of prof_label_total */
-    prof_buffer groups;    /* likewise, by the view's groups; requests are not counted by thread */
-    prof_buffer workers;   /* of prof_worker_total, in the profile's order */
-    prof_buffer script_lines; /* of prof_script_line_total */
+    prof_buffer functions;  /* of prof_code_total */
+    prof_buffer libraries;  /* likewise; a marker that ends stacks stands for a library */
+    prof_buffer locations;  /* of prof_label_total */
+    prof_buffer groups;     /* likewise, by the view's groups; requests are not counted by thread */
+    prof_buffer activities; /* likewise; only for CPU */
+    prof_buffer location_activities; /* likewise, by server, location and activity */
+    prof_buffer workers;             /* of prof_worker_total, in the profile's order */
+    prof_buffer script_lines;        /* of prof_script_line_total */
 } prof_summary;
 
 /* Sums `profile` as `view` weighs and groups it. Free `summary` even if this fails. */
 bool prof_summary_build(prof_summary *summary, prof_profile *profile, const prof_view *view);
 void prof_summary_free(prof_summary *summary);
+
+/* Returns the row of the largest activity in the location of `labels`, or NULL if it has none. */
+const prof_label_total *prof_summary_main_activity(const prof_summary *summary,
+                                                   const prof_labels *labels);
 
 #endif

@@ -1,11 +1,15 @@
 #include "profile/view.h"
 
-const char *const prof_group_names[PROF_GROUP_END] = {"server", "location", "pid", "thread"};
+const char *const prof_group_names[PROF_GROUP_END] = {"server", "location", "pid", "thread",
+                                                      "activity"};
 
 const char *prof_label_text(prof_profile *profile, const prof_labels *labels, prof_group group)
 {
     if (group == PROF_GROUP_SERVER || group == PROF_GROUP_LOCATION) {
         return group == PROF_GROUP_SERVER ? labels->server : labels->location;
+    }
+    if (group == PROF_GROUP_ACTIVITY) {
+        return prof_profile_text(profile, prof_activity_names[labels->activity]);
     }
     int32_t number = group == PROF_GROUP_PID ? labels->pid : labels->thread;
     return number != 0 ? prof_profile_printf(profile, "%d", number)
@@ -31,5 +35,6 @@ prof_labels prof_labels_keep(const prof_labels *labels, const prof_view *view)
         .location = prof_view_groups_by(view, PROF_GROUP_LOCATION) ? labels->location : blank,
         .pid = prof_view_groups_by(view, PROF_GROUP_PID) ? labels->pid : 0,
         .thread = prof_view_groups_by(view, PROF_GROUP_THREAD) ? labels->thread : 0,
+        .activity = prof_view_groups_by(view, PROF_GROUP_ACTIVITY) ? labels->activity : 0,
     };
 }

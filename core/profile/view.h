@@ -2,13 +2,14 @@
 #ifndef PROF_PROFILE_VIEW_H
 #define PROF_PROFILE_VIEW_H
 
-#include "profile/profile.h"
+#include "profile/activity.h"
 
 typedef enum {
     PROF_GROUP_SERVER,
     PROF_GROUP_LOCATION,
     PROF_GROUP_PID,
     PROF_GROUP_THREAD,
+    PROF_GROUP_ACTIVITY,
     PROF_GROUP_END,
 } prof_group;
 

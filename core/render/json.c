@@ -102,6 +102,8 @@ static void add_labels(prof_json object, const prof_labels *labels, const prof_v
         if (group == PROF_GROUP_SERVER || group == PROF_GROUP_LOCATION) {
             prof_json_text(object, prof_group_names[group],
                            group == PROF_GROUP_SERVER ? labels->server : labels->location);
+        } else if (group == PROF_GROUP_ACTIVITY) {
+            prof_json_text(object, prof_group_names[group], prof_activity_names[labels->activity]);
         } else {
             prof_json_integer(object, prof_group_names[group],
                               group == PROF_GROUP_PID ? labels->pid : labels->thread);
@@ -109,29 +111,94 @@ static void add_labels(prof_json object, const prof_labels *labels, const prof_v
     }
 }
 
-static void add_label_totals(prof_json array, const report *from, const prof_buffer *rows,
-                             const prof_view *by)
+static void add_activity(prof_json array, const report *from, const prof_label_total *row)
 {
+    prof_json object = prof_json_object(array, NULL);
+
+    prof_json_text(object, "name", prof_activity_names[row->labels.activity]);
+    prof_json_integer(object, "total", row->total);
+    add_base(object, from, "base_total", row->base_total);
+    prof_json_integer(object, "samples", row->samples);
+    add_ratio(object, "per_request", (double)row->total, row->requests);
+}
+
+/* Adds the `activities` of all, and of each location. `lists` has the locations' arrays. */
+static void add_activities(prof_json root, const report *from, const prof_map *lists)
+{
+    const prof_buffer *all = &from->summary.activities;
+    const prof_buffer *located = &from->summary.location_activities;
+    prof_json array = prof_json_array(root, "activities");
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(all, prof_label_total); i++) {
+        add_activity(array, from, &PROF_ITEMS(all, prof_label_total)[i]);
+    }
+    for (size_t i = 0; i < PROF_ITEM_COUNT(located, prof_label_total); i++) {
+        const prof_label_total *row = &PROF_ITEMS(located, prof_label_total)[i];
+        const char *key[] = {row->labels.server, row->labels.location};
+        uint32_t index = prof_map_find(lists, key, sizeof(key));
+
+        if (index != PROF_NO_INDEX) {
+            add_activity(*(prof_json *)prof_map_value(lists, index), from, row);
+        }
+    }
+}
+
+static prof_json add_label_total(prof_json array, const report *from, const prof_label_total *row,
+                                 const prof_view *by)
+{
+    prof_json object = prof_json_object(array, NULL);
+
+    add_labels(object, &row->labels, by);
+    prof_json_integer(object, "total", row->total);
+    add_base(object, from, "base_total", row->base_total);
+    prof_json_integer(object, "samples", row->samples);
+    if (prof_view_groups_by(by, PROF_GROUP_THREAD)) {
+        return object;
+    }
+    prof_json_integer(object, "requests", row->requests);
+    add_ratio(object, "per_request", (double)row->total, row->requests);
+    if (from->profile->base_id != 0) {
+        prof_json_integer(object, "base_requests", row->base_requests);
+        add_ratio(object, "base_per_request", (double)row->base_total, row->base_requests);
+    }
+    return object;
+}
+
+static void add_locations(prof_json root, const report *from)
+{
+    static const prof_view by = {.groups = {PROF_GROUP_SERVER, PROF_GROUP_LOCATION},
+                                 .group_count = 2};
+    const prof_buffer *rows = &from->summary.locations;
+    bool has_activities = from->profile->event == PROF_EVENT_CPU;
+    prof_json array = prof_json_array(root, "locations");
+    prof_map lists = PROF_MAP_OF(prof_json);
+
     for (size_t i = 0; i < PROF_ITEM_COUNT(rows, prof_label_total); i++) {
         const prof_label_total *row = &PROF_ITEMS(rows, prof_label_total)[i];
-        prof_json object = prof_json_object(array, NULL);
+        const char *key[] = {row->labels.server, row->labels.location};
+        prof_json object = add_label_total(array, from, row, &by);
+        prof_json *list = has_activities ? prof_map_slot(&lists, key, sizeof(key), NULL) : NULL;
 
-        add_labels(object, &row->labels, by);
-        prof_json_integer(object, "total", row->total);
-        add_base(object, from, "base_total", row->base_total);
-        prof_json_integer(object, "samples", row->samples);
-        if (prof_view_groups_by(by, PROF_GROUP_THREAD)) {
-            continue;
-        }
-        prof_json_integer(object, "requests", row->requests);
-        add_ratio(object, "per_request", (double)row->total, row->requests);
-        if (from->profile->base_id != 0) {
-            prof_json_integer(object, "base_requests", row->base_requests);
-            add_ratio(object, "base_per_request", (double)row->base_total, row->base_requests);
+        if (list != NULL) {
+            *list = prof_json_array(object, "activities");
         }
         if (from->profile->event == PROF_EVENT_LATENCY && rows == &from->summary.locations) {
             prof_latency_json_location(object, from->profile, &from->latency, &row->labels);
         }
+    }
+    if (has_activities) {
+        add_activities(root, from, &lists);
+    }
+    root.out->failed |= lists.failed;
+    prof_map_free(&lists);
+}
+
+static void add_groups(prof_json array, const report *from)
+{
+    const prof_buffer *rows = &from->summary.groups;
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(rows, prof_label_total); i++) {
+        add_label_total(array, from, &PROF_ITEMS(rows, prof_label_total)[i], from->view);
     }
 }
 
@@ -205,6 +272,9 @@ static void add_code_totals(prof_json array, const report *from, const prof_buff
             prof_json_text(object, "object", row->object_name);
             prof_json_text(object, "naming", namings[row->naming]);
         }
+        if (row->naming == PROF_NAMED_BY_OFFSET) {
+            prof_json_text(object, "caller", row->caller);
+        }
         if (row->naming == PROF_NAMED_BY_SCRIPT) {
             const prof_function *function = prof_profile_function(from->profile, row->function);
             add_place(object, function, function->first_line);
@@ -218,8 +288,6 @@ static void add_code_totals(prof_json array, const report *from, const prof_buff
 
 bool prof_render_json(prof_profile *profile, const prof_view *view, prof_buffer *out)
 {
-    static const prof_view by_location = {.groups = {PROF_GROUP_SERVER, PROF_GROUP_LOCATION},
-                                          .group_count = 2};
     report from = {.profile = profile, .view = view};
     const prof_summary *summary = &from.summary;
     bool is_latency = profile->event == PROF_EVENT_LATENCY;
@@ -229,10 +297,9 @@ bool prof_render_json(prof_profile *profile, const prof_view *view, prof_buffer 
     if (written) {
         prof_json root = prof_json_begin(out);
         add_heading(root, &from);
-        add_label_totals(prof_json_array(root, "locations"), &from, &summary->locations,
-                         &by_location);
+        add_locations(root, &from);
         if (view->group_count > 0) {
-            add_label_totals(prof_json_array(root, "groups"), &from, &summary->groups, view);
+            add_groups(prof_json_array(root, "groups"), &from);
         }
         if (is_latency) {
             prof_latency_json(root, profile, &from.latency);

@@ -57,7 +57,28 @@ size_t prof_screen_begin_table(prof_screen *page, prof_text_table table, prof_ta
 {
     prof_screen_add_row(page, (prof_table_row){0});
     prof_screen_add_row(page, titles);
-    return page->lines[table] - (page->lines[table] < page->counts[table]);
+    page->open.table = table;
+    page->open.hidden = page->open.hidden_base = 0;
+    page->open.room = page->lines[table] - (page->lines[table] < page->counts[table]);
+    return page->open.room;
+}
+
+bool prof_screen_has_room(prof_screen *page, int64_t amount, int64_t base)
+{
+    if (page->open.room > 0) {
+        page->open.room--;
+        return true;
+    }
+    page->open.hidden += amount;
+    page->open.hidden_base += base;
+    return false;
+}
+
+void prof_screen_end_table(prof_screen *page, const char *what)
+{
+    prof_screen_add_rest(page, page->open.table,
+                         prof_screen_weigh_row(page, page->open.hidden, page->open.hidden_base),
+                         what);
 }
 
 void prof_screen_add_rest(prof_screen *page, prof_text_table table, prof_table_row row,
@@ -75,5 +96,6 @@ void prof_screen_free(prof_screen *page)
     prof_summary_free(&page->summary);
     prof_buffer_free(&page->waiters);
     prof_buffer_free(&page->scripts);
+    prof_buffer_free(&page->places);
     prof_buffer_free(&page->rows);
 }

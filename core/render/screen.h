@@ -24,11 +24,21 @@ typedef struct {
     prof_summary summary;
     prof_buffer waiters; /* of prof_waiter_total */
     prof_buffer scripts; /* of prof_code_total; if there are any, the summary has only the native */
+    prof_buffer places;  /* of prof_place */
     prof_unit unit;
     bool is_difference;
     size_t counts[PROF_TEXT_END]; /* rows worth showing */
-    size_t lines[PROF_TEXT_END];  /* given to them, the one for the rest included */
+    size_t lines[PROF_TEXT_END];  /* rows given to them, the one for the rest included */
     prof_buffer rows;             /* of prof_table_row */
+    bool folds_locations;         /* each takes two lines */
+
+    /* The table that is being added. */
+    struct {
+        prof_text_table table;
+        size_t room; /* in rows */
+        int64_t hidden;
+        int64_t hidden_base;
+    } open;
 } prof_screen;
 
 /* Format an amount in the view's unit, its share of the whole, and the title of its column. */
@@ -43,9 +53,15 @@ prof_table_row prof_screen_weigh_titles(const prof_screen *page);
 /* Adds the `titles` of `table`, and returns how many rows fit. If not all, a line is kept spare. */
 size_t prof_screen_begin_table(prof_screen *page, prof_text_table table, prof_table_row titles);
 
+/* Tells whether that table has room for one more row. If not, adds its amounts to the rest. */
+bool prof_screen_has_room(prof_screen *page, int64_t amount, int64_t base);
+
 void prof_screen_add_row(prof_screen *page, prof_table_row row);
 
-/* If rows were left out, adds `row` under the name "... 3 more WHAT". */
+/* If rows had no room, adds their sum under the name "... 3 more WHAT". */
+void prof_screen_end_table(prof_screen *page, const char *what);
+
+/* The same with a `row` that the caller has summed. */
 void prof_screen_add_rest(prof_screen *page, prof_text_table table, prof_table_row row,
                           const char *what);
 
@@ -65,7 +81,19 @@ bool prof_text_sum_scripts(prof_screen *page);
 
 void prof_text_add_script_lines(prof_screen *page);
 
-/* Sorts the workers, and returns how many to list: in a difference, only those in trouble. */
+/* Returns the figures of a location or a group, and their titles. */
+prof_table_row prof_text_label_row(const prof_screen *page, const prof_label_total *sum);
+prof_table_row prof_text_label_titles(const prof_screen *page);
+
+/* Counts the locations, and chooses their layout. False when out of memory. */
+bool prof_text_sum_locations(prof_screen *page);
+
+void prof_text_add_locations(prof_screen *page);
+
+/* Appends up to two lines on the activities, and returns their number. */
+size_t prof_text_write_activities(prof_buffer *out, const prof_screen *page);
+
+/* Sorts the workers, and returns how many to list: not the idle; in a difference, the troubled. */
 size_t prof_text_count_workers(prof_screen *page);
 
 void prof_text_add_workers(prof_screen *page);

@@ -8,6 +8,8 @@
 #define TEXT_WIDTH (PROF_SCREEN_WIDTH - TEXT_START)
 #define MAX_DETAIL_WIDTH 22
 
+_Static_assert(TEXT_WIDTH == PROF_TABLE_TEXT_WIDTH, "the grid has changed");
+
 static size_t smaller(size_t a, size_t b)
 {
     return a < b ? a : b;

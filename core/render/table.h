@@ -11,6 +11,7 @@
 
 #define PROF_SCREEN_WIDTH 100
 #define PROF_TABLE_FIGURES 4
+#define PROF_TABLE_TEXT_WIDTH 59 /* for a name and its detail */
 
 typedef struct {
     prof_quantity figures[PROF_TABLE_FIGURES];

@@ -11,6 +11,11 @@
 #define MAX_NOTE_LINES 10
 #define LINES_ABOVE_ROWS 2
 
+static size_t row_height(const prof_screen *page, prof_text_table table)
+{
+    return table == PROF_TEXT_LOCATIONS && page->folds_locations ? 2 : 1;
+}
+
 /* Gives each table a row and a line for the rest, and returns the lines that this takes. */
 static size_t deal_first_lines(prof_screen *page)
 {
@@ -18,7 +23,8 @@ static size_t deal_first_lines(prof_screen *page)
 
     for (prof_text_table table = 0; table < PROF_TEXT_END; table++) {
         page->lines[table] = page->counts[table] < 2 ? page->counts[table] : 2;
-        used += page->lines[table] + (page->counts[table] > 0 ? LINES_ABOVE_ROWS : 0);
+        used += page->lines[table] * row_height(page, table) +
+                (page->counts[table] > 0 ? LINES_ABOVE_ROWS : 0);
     }
     return used;
 }
@@ -34,10 +40,12 @@ static void deal_lines(prof_screen *page, size_t left)
     for (size_t round = 0; round < SCREEN_LINES; round++) {
         for (prof_text_table table = 0; table < PROF_TEXT_END; table++) {
             size_t hand = page->counts[table] - page->lines[table];
-            hand = hand < hands[table] ? hand : hands[table];
-            hand = hand < left ? hand : left;
+            size_t height = row_height(page, table);
+
+            hand = hand < hands[table] / height ? hand : hands[table] / height;
+            hand = hand < left / height ? hand : left / height;
             page->lines[table] += hand;
-            left -= hand;
+            left -= hand * height;
         }
     }
 }
@@ -64,6 +72,7 @@ static void write_screen(prof_screen *page, prof_buffer *out)
     size_t used =
         prof_heading_write(out, page->profile, page->view, &page->summary, PROF_SCREEN_WIDTH);
 
+    used += prof_text_write_activities(out, page);
     used += prof_largest_write(out, page->profile, page->view, PROF_SCREEN_WIDTH);
     size_t beside = prof_processes_write(&notes, page->profile, PROF_SCREEN_WIDTH);
     used += beside + prof_heading_write_notes(&notes, page->profile, PROF_SCREEN_WIDTH,

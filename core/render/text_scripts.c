@@ -90,12 +90,14 @@ void prof_text_add_script_lines(prof_screen *page)
     const prof_script_line_total *sums =
         PROF_ITEMS(&page->summary.script_lines, prof_script_line_total);
     prof_table_row titles = prof_screen_weigh_titles(page);
-    prof_script_line_total rest = {0};
 
     titles.name = "SCRIPT LINE";
     titles.detail = "INSIDE";
-    size_t shown = prof_screen_begin_table(page, PROF_TEXT_SCRIPT_LINES, titles);
-    for (size_t i = 0; i < shown; i++) {
+    prof_screen_begin_table(page, PROF_TEXT_SCRIPT_LINES, titles);
+    for (size_t i = 0; i < page->counts[PROF_TEXT_SCRIPT_LINES]; i++) {
+        if (!prof_screen_has_room(page, sums[i].total, sums[i].base_total)) {
+            continue;
+        }
         const prof_function *function = prof_profile_function(page->profile, sums[i].at.function);
         prof_table_row row = prof_screen_weigh_row(page, sums[i].total, sums[i].base_total);
 
@@ -106,10 +108,5 @@ void prof_text_add_script_lines(prof_screen *page)
         row.detail = sums[i].at.callee;
         prof_screen_add_row(page, row);
     }
-    for (size_t i = shown; i < page->counts[PROF_TEXT_SCRIPT_LINES]; i++) {
-        rest.total += sums[i].total;
-        rest.base_total += sums[i].base_total;
-    }
-    prof_screen_add_rest(page, PROF_TEXT_SCRIPT_LINES,
-                         prof_screen_weigh_row(page, rest.total, rest.base_total), "lines");
+    prof_screen_end_table(page, "lines");
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "profile/waiters.h"
 
 static prof_quantity per_request(const prof_screen *page, const prof_label_total *sum)
@@ -43,7 +44,7 @@ static const char *join_groups(prof_screen *page, const prof_labels *labels)
     return joined;
 }
 
-static prof_table_row label_row(const prof_screen *page, const prof_label_total *sum)
+prof_table_row prof_text_label_row(const prof_screen *page, const prof_label_total *sum)
 {
     prof_table_row row = prof_screen_weigh_row(page, sum->total, sum->base_total);
 
@@ -60,32 +61,32 @@ static prof_table_row label_row(const prof_screen *page, const prof_label_total 
     return row;
 }
 
-static void add_labels(prof_screen *page, prof_text_table table, const prof_buffer *totals)
+prof_table_row prof_text_label_titles(const prof_screen *page)
 {
-    const prof_label_total *sums = PROF_ITEMS(totals, prof_label_total);
     prof_table_row titles = prof_screen_weigh_titles(page);
-    prof_label_total rest = {0};
 
     if (!page->is_difference) {
         titles.figures[2] = (prof_quantity){"REQUESTS"};
     }
     titles.figures[3] = (prof_quantity){"PER REQ"};
-    titles.name = table == PROF_TEXT_LOCATIONS ? "LOCATION" : join_groups(page, NULL);
-    titles.detail = table == PROF_TEXT_LOCATIONS ? "SERVER" : NULL;
-    size_t shown = prof_screen_begin_table(page, table, titles);
-    for (size_t i = 0; i < shown; i++) {
-        prof_table_row row = label_row(page, &sums[i]);
-        row.name = table == PROF_TEXT_LOCATIONS ? sums[i].labels.location
-                                                : join_groups(page, &sums[i].labels);
-        row.detail = table == PROF_TEXT_LOCATIONS ? sums[i].labels.server : NULL;
-        prof_screen_add_row(page, row);
+    return titles;
+}
+
+static void add_groups(prof_screen *page)
+{
+    const prof_label_total *sums = PROF_ITEMS(&page->summary.groups, prof_label_total);
+    prof_table_row titles = prof_text_label_titles(page);
+
+    titles.name = join_groups(page, NULL);
+    prof_screen_begin_table(page, PROF_TEXT_GROUPS, titles);
+    for (size_t i = 0; i < page->counts[PROF_TEXT_GROUPS]; i++) {
+        if (prof_screen_has_room(page, sums[i].total, sums[i].base_total)) {
+            prof_table_row row = prof_text_label_row(page, &sums[i]);
+            row.name = join_groups(page, &sums[i].labels);
+            prof_screen_add_row(page, row);
+        }
     }
-    for (size_t i = shown; i < page->counts[table]; i++) {
-        rest.total += sums[i].total;
-        rest.base_total += sums[i].base_total;
-    }
-    prof_screen_add_rest(page, table, prof_screen_weigh_row(page, rest.total, rest.base_total),
-                         table == PROF_TEXT_LOCATIONS ? "locations" : "groups");
+    prof_screen_end_table(page, "groups");
 }
 
 static bool is_of_waits(const prof_profile *profile)
@@ -108,31 +109,27 @@ static void add_waiters(prof_screen *page)
 {
     const prof_waiter_total *sums = PROF_ITEMS(&page->waiters, prof_waiter_total);
     prof_table_row titles = prof_screen_weigh_titles(page);
-    prof_waiter_total rest = {0};
 
     titles.name = "WAITING FUNCTION";
     titles.detail = "WAITS FOR";
-    size_t shown = prof_screen_begin_table(page, PROF_TEXT_WAITERS, titles);
-    for (size_t i = 0; i < shown; i++) {
+    prof_screen_begin_table(page, PROF_TEXT_WAITERS, titles);
+    for (size_t i = 0; i < page->counts[PROF_TEXT_WAITERS]; i++) {
+        if (!prof_screen_has_room(page, sums[i].total, sums[i].base_total)) {
+            continue;
+        }
         prof_table_row row = prof_screen_weigh_row(page, sums[i].total, sums[i].base_total);
         row.name = sums[i].waiter.function != NULL ? sums[i].waiter.function : "(no stack)";
         row.detail = waited_for(page, &sums[i].waiter);
         row.is_function = sums[i].waiter.function != NULL;
         prof_screen_add_row(page, row);
     }
-    for (size_t i = shown; i < page->counts[PROF_TEXT_WAITERS]; i++) {
-        rest.total += sums[i].total;
-        rest.base_total += sums[i].base_total;
-    }
-    prof_screen_add_rest(page, PROF_TEXT_WAITERS,
-                         prof_screen_weigh_row(page, rest.total, rest.base_total), "waits");
+    prof_screen_end_table(page, "waits");
 }
 
 static void add_code(prof_screen *page, prof_text_table table, const prof_buffer *totals)
 {
     const prof_code_total *sums = PROF_ITEMS(totals, prof_code_total);
     prof_table_row titles = {.figures = {{"SELF %"}, {"SELF"}, {"TOTAL %"}, {"TOTAL"}}};
-    prof_code_total rest = {0};
 
     if (page->is_difference) {
         titles = (prof_table_row){.figures = {{"SELF+/-"}, {"BEFORE"}, {"AFTER"}, {"TOTAL+/-"}}};
@@ -142,8 +139,11 @@ static void add_code(prof_screen *page, prof_text_table table, const prof_buffer
                   : page->scripts.length > 0   ? "NATIVE FUNCTION"
                                                : "FUNCTION";
     titles.detail = table == PROF_TEXT_FUNCTIONS ? "LIBRARY" : NULL;
-    size_t shown = prof_screen_begin_table(page, table, titles);
-    for (size_t i = 0; i < shown; i++) {
+    prof_screen_begin_table(page, table, titles);
+    for (size_t i = 0; i < page->counts[table]; i++) {
+        if (!prof_screen_has_room(page, sums[i].self, sums[i].base_self)) {
+            continue;
+        }
         prof_table_row row = prof_screen_weigh_row(page, sums[i].self, sums[i].base_self);
         if (page->is_difference) {
             row.figures[3] = prof_change_of(sums[i].total - sums[i].base_total, page->unit);
@@ -153,16 +153,49 @@ static void add_code(prof_screen *page, prof_text_table table, const prof_buffer
         }
         row.name = sums[i].name;
         row.detail = sums[i].object_name[0] != '\0' ? sums[i].object_name : NULL;
+        if (sums[i].caller != NULL) {
+            /* Its name begins with its library. */
+            row.name = prof_profile_printf(page->profile, "%s in %s%s", row.name, sums[i].caller,
+                                           sums[i].has_other_callers ? " and others" : "");
+            row.detail = NULL;
+        }
         row.is_function = true;
         row.is_script = sums[i].naming == PROF_NAMED_BY_SCRIPT;
         prof_screen_add_row(page, row);
     }
-    for (size_t i = shown; i < page->counts[table]; i++) {
-        rest.self += sums[i].self;
-        rest.base_self += sums[i].base_self;
+    prof_screen_end_table(page, table == PROF_TEXT_LIBRARIES ? "libraries" : "functions");
+}
+
+/* The server itself, or what starts its processes and threads: every stack passes through them. */
+static bool is_framework(const prof_profile *profile, const char *object_name)
+{
+    static const char *const prefixes[] = {"libc.", "libc-", "libpthread", "libapr-", "mod_mpm_"};
+
+    for (size_t i = 0; i < PROF_COUNT_OF(prefixes); i++) {
+        if (strncmp(object_name, prefixes[i], strlen(prefixes[i])) == 0) {
+            return true;
+        }
     }
-    prof_screen_add_rest(page, table, prof_screen_weigh_row(page, rest.self, rest.base_self),
-                         table == PROF_TEXT_LIBRARIES ? "libraries" : "functions");
+    for (uint32_t i = 0; i < profile->objects.count; i++) {
+        if (prof_profile_object(profile, i)->name == object_name) {
+            return prof_profile_object(profile, i)->identity.is_main;
+        }
+    }
+    return false;
+}
+
+/* Drops `main` and its like, which only pass calls on. A module's or a library's callers stay. */
+static void drop_trunk(const prof_profile *profile, prof_buffer *functions)
+{
+    prof_code_total *rows = PROF_ITEMS(functions, prof_code_total);
+    size_t kept = 0;
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(functions, prof_code_total); i++) {
+        if (rows[i].self != rows[i].base_self || !is_framework(profile, rows[i].object_name)) {
+            rows[kept++] = rows[i];
+        }
+    }
+    prof_buffer_truncate(functions, kept * sizeof(*rows));
 }
 
 /* What did not change sorts last, and is left out. */
@@ -190,10 +223,11 @@ bool prof_text_sum(prof_screen *page, prof_profile *profile, const prof_view *vi
         .is_difference = profile->base_id != 0,
     };
     if (!prof_summary_build(&page->summary, profile, view) || !prof_text_sum_scripts(page) ||
+        !prof_text_sum_locations(page) ||
         (is_of_waits(profile) && !prof_waiters_sum(&page->waiters, profile, view))) {
         return false;
     }
-    page->counts[PROF_TEXT_LOCATIONS] = PROF_ITEM_COUNT(&summary->locations, prof_label_total);
+    drop_trunk(profile, &page->summary.functions);
     page->counts[PROF_TEXT_GROUPS] = PROF_ITEM_COUNT(&summary->groups, prof_label_total);
     page->counts[PROF_TEXT_WORKERS] = prof_text_count_workers(page);
     page->counts[PROF_TEXT_WAITERS] = PROF_ITEM_COUNT(&page->waiters, prof_waiter_total);
@@ -212,8 +246,10 @@ void prof_text_add_table(prof_screen *page, prof_text_table table)
 {
     const prof_summary *summary = &page->summary;
 
-    if (table == PROF_TEXT_LOCATIONS || table == PROF_TEXT_GROUPS) {
-        add_labels(page, table, table == PROF_TEXT_GROUPS ? &summary->groups : &summary->locations);
+    if (table == PROF_TEXT_LOCATIONS) {
+        prof_text_add_locations(page);
+    } else if (table == PROF_TEXT_GROUPS) {
+        add_groups(page);
     } else if (table == PROF_TEXT_SCRIPTS) {
         add_code(page, table, &page->scripts);
     } else if (table == PROF_TEXT_SCRIPT_LINES) {

@@ -5,18 +5,33 @@
 
 #include "profile/processes.h"
 
+#define FEWEST_MISSED_SAMPLES 10
+
 static bool is_in_trouble(const prof_worker *worker)
 {
     return !worker->delivered || worker->state == PROF_WORKER_UNRESPONSIVE;
 }
 
+static bool is_idle(const prof_screen *page, const prof_worker_total *sum)
+{
+    const prof_worker *worker = &sum->worker;
+    bool is_well = worker->state == PROF_WORKER_COMPLETE || worker->state == PROF_WORKER_JOINED;
+    /* CPU that the kernel counted and the samples missed is worth a row. */
+    bool is_missed = page->profile->event == PROF_EVENT_CPU &&
+                     worker->kernel_cpu_ns > FEWEST_MISSED_SAMPLES * page->profile->period;
+
+    return sum->total == 0 && is_well && worker->delivered && !is_missed &&
+           prof_find_draining(page->profile, worker->pid) == NULL;
+}
+
 /* Those in trouble come first, so that a long list cannot hide them; then the busiest. */
-static int compare_workers(const void *left, const void *right)
+static int compare_workers(const void *left, const void *right, void *page)
 {
     const prof_worker_total *a = left;
     const prof_worker_total *b = right;
     int order = is_in_trouble(&b->worker) - is_in_trouble(&a->worker);
 
+    order = order ? order : is_idle(page, a) - is_idle(page, b);
     order = order ? order : (a->total < b->total) - (a->total > b->total);
     return order ? order : (a->worker.pid > b->worker.pid) - (a->worker.pid < b->worker.pid);
 }
@@ -28,9 +43,10 @@ size_t prof_text_count_workers(prof_screen *page)
     size_t count = 0;
 
     if (all > 0) {
-        qsort(workers, all, sizeof(*workers), compare_workers);
+        qsort_r(workers, all, sizeof(*workers), compare_workers, page);
     }
-    while (count < all && (!page->is_difference || is_in_trouble(&workers[count].worker))) {
+    while (count < all && (page->is_difference ? is_in_trouble(&workers[count].worker)
+                                               : !is_idle(page, &workers[count]))) {
         count++;
     }
     return count;
@@ -95,7 +111,12 @@ void prof_text_add_workers(prof_screen *page)
     const prof_worker_total *workers = PROF_ITEMS(&page->summary.workers, prof_worker_total);
     prof_table_row titles = {.figures = {{"SHARE"}, prof_screen_amount_title(page)},
                              .name = "WORKER"};
+    size_t idle = PROF_ITEM_COUNT(&page->summary.workers, prof_worker_total) -
+                  page->counts[PROF_TEXT_WORKERS];
 
+    if (idle > 0 && !page->is_difference) {
+        titles.name = prof_profile_printf(page->profile, "WORKER (and %zu with no samples)", idle);
+    }
     if (shows_cpu_time(page)) {
         titles.figures[2] = (prof_quantity){"% CORE"};
     }

@@ -55,7 +55,8 @@ static bool check_labels(const prof_view *view, const prof_engine *engine, prof_
                                                  : NULL;
 
     for (size_t i = 0; i < view->group_count && label == NULL; i++) {
-        label = view->groups[i] != PROF_GROUP_PID ? prof_group_names[view->groups[i]] : NULL;
+        bool is_known = view->groups[i] == PROF_GROUP_PID || view->groups[i] == PROF_GROUP_ACTIVITY;
+        label = is_known ? NULL : prof_group_names[view->groups[i]];
     }
     if (label == NULL || engine == NULL || !engine->lacks_labels) {
         return true;

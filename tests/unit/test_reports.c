@@ -43,10 +43,11 @@ SKETCH_TEST(text_is_this_screen)
         sketch_show(sketch, prof_render_text, (prof_view){0}),
         "CPU profile 7: nginx/1.22.1, 10.0 s, 2/2 workers\n"
         "Total: 1.25 s (0.12 cores) in 80 samples, 10 lost; 80 Hz per busy thread (100 asked)\n"
+        "Activities: other 52%, compression 48%\n"
         "\n"
-        "    SHARE       CPU  REQUESTS   PER REQ  LOCATION  SERVER\n"
-        "    72.0%    900 ms    9.00 k    100 us  /         example.org\n"
-        "    28.0%    350 ms         -         -  [none]    [none]\n"
+        "    SHARE       CPU  REQUESTS   PER REQ  LOCATION  SERVER       ACTIVITY\n"
+        "    72.0%    900 ms    9.00 k    100 us  /         example.org  compression 67%\n"
+        "    28.0%    350 ms         -         -  [none]    [none]       other 100%\n"
         "     0.0%         0         7         -  /cheap/   example.org\n"
         "\n"
         "    SHARE       CPU    % CORE    KERNEL  WORKER\n"
@@ -63,8 +64,7 @@ SKETCH_TEST(text_is_this_screen)
         "    48.0%    600 ms     48.0%    600 ms  deflate   libz.so.1\n"
         "    24.0%    300 ms     72.0%    900 ms  parse     nginx\n"
         "    20.0%    250 ms     20.0%    250 ms  [unsampled]\n"
-        "     8.0%    100 ms      8.0%    100 ms  [lost]\n"
-        "     0.0%         0     72.0%    900 ms  main      nginx\n");
+        "     8.0%    100 ms      8.0%    100 ms  [lost]\n");
 }
 
 SKETCH_TEST(text_fits_one_screen_whatever_it_holds)
@@ -84,7 +84,7 @@ SKETCH_TEST(text_fits_one_screen_whatever_it_holds)
 
     const char *text = sketch_show(sketch, prof_render_text, view);
     sketch_assert_contains(text, "unresponsive");
-    sketch_assert_contains(text, " 29 more workers");
+    sketch_assert_contains(text, " 30 more workers");
     sketch_assert_contains(text, " 90 more notes");
     sketch_assert_contains(text, "LOCATION, THREAD");
     for (char *rest = sketch->out.data; *rest != '\0'; lines++) {
@@ -92,7 +92,7 @@ SKETCH_TEST(text_fits_one_screen_whatever_it_holds)
         assert_in_range(prof_columns_width(line), 0, 100);
         assert_string_equal(prof_profile_text(profile, line), line);
     }
-    assert_int_equal(lines, 40);
+    assert_in_range(lines, 39, 40); /* a location has two */
 }
 
 SKETCH_TEST(long_names_lose_their_least_telling_parts_first)
@@ -125,7 +125,8 @@ SKETCH_TEST(json_has_the_totals)
     const char *json = show_json(sketch, (prof_view){0});
     sketch_assert_contains(json, "'hz':100,'hz_reached':80,'total':1250000000,'samples':80,"
                                  "'lost':10,'lost_total':100000000,'unsampled_total':250000000");
-    sketch_assert_contains(json, "'samples':70,'requests':9000,'per_request':100000}");
+    sketch_assert_contains(json, "'samples':70,'requests':9000,'per_request':100000,"
+                                 "'activities':[{'name':'compression','total':600000000,");
     sketch_assert_contains(json, "'location':'/cheap/','total':0,'samples':0,'requests':7");
     sketch_assert_contains(json, "'kernel_cpu_ns':910000000},{'pid':102,'state':'exited'");
     sketch_assert_contains(json, "{'name':'parse','object':'nginx','naming':'symbol',"
