@@ -220,6 +220,8 @@ static void install_host(void)
         .log = log_line,
         .peek_tags = profiler_peek_tags,
         .evaluate_tags = profiler_evaluate_tags,
+        .each_request = profiler_each_request,
+        .name_wait = profiler_name_wait,
         .name_functions = profiler_name_functions,
     });
 }
@@ -365,6 +367,9 @@ static int handler(request_rec *r)
 
     /* Waiting for a capture to end is no delay. */
     prof_request_detach(profiler_first_request(r));
+    if (r->main == NULL) {
+        profiler_forget_request();
+    }
     return profiler_serve(r);
 }
 

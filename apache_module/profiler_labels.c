@@ -13,6 +13,7 @@
 #include <apr_strings.h>
 #include <http_connection.h>
 #include <http_core.h>
+#include <http_main.h>
 #include <http_protocol.h>
 #include <http_request.h>
 #include <mpm_common.h>
@@ -26,6 +27,9 @@ static ap_filter_rec_t *stream_filter_handle;
 
 /* The location of the URLs that the thread's request had before any rewriting, or NULL. */
 static PROF_THREAD_LOCAL prof_name *asked_location;
+
+/* The HTTP/2 stream that the thread finished last. */
+static PROF_THREAD_LOCAL uint64_t ended_stream;
 
 static const char *server_name(apr_pool_t *p, const server_rec *s)
 {
@@ -171,14 +175,6 @@ static prof_label last_entered_label(const request_rec *r)
     return r != NULL ? entered_label(r) : 0;
 }
 
-static request_rec *last_redirect(request_rec *r)
-{
-    while (r != NULL && r->next != NULL) {
-        r = r->next;
-    }
-    return r;
-}
-
 static void return_to(const request_rec *parent)
 {
     if (entered_label(parent) != 0) {
@@ -224,6 +220,10 @@ void profiler_label_request(request_rec *r)
     }
     prof_label label = label_of(r, r->main == NULL ? asked_location : NULL);
 
+    profiler_own_thread.handled[r->main != NULL] = (profiler_handled){r, r->content_type};
+    if (r->main == NULL) {
+        profiler_own_thread.label = label;
+    }
     if (prof_labels_wanted) {
         profiler_name_thread(r->connection);
         enter(r, label);
@@ -235,19 +235,29 @@ void profiler_label_request(request_rec *r)
     }
 }
 
-static void leave_thread(void)
+static void leave_thread(bool is_suspended)
 {
+    if (profiler_own_thread.request != NULL && profiler_server_conf_of(ap_server_conf)->enabled) {
+        profiler_park_request(is_suspended);
+    }
+    profiler_forget_request();
     prof_request_detach(NULL);
     if (!prof_labels_wanted) {
         prof_label_set(0);
     }
 }
 
+static uint64_t stream_key(const conn_rec *c, apr_time_t started)
+{
+    return prof_request_serial(c, (uint64_t)started);
+}
+
 /* An HTTP/2 request is logged later and by another thread. Its own thread is done at EOR. */
 PROF_TRANSPARENT static apr_status_t stream_filter(ap_filter_t *f, apr_bucket_brigade *bb)
 {
     if (!APR_BRIGADE_EMPTY(bb) && AP_BUCKET_IS_EOR(APR_BRIGADE_LAST(bb))) {
-        leave_thread();
+        ended_stream = stream_key(f->c, profiler_own_thread.started);
+        leave_thread(false);
         ap_remove_output_filter(f);
     }
     return ap_pass_brigade(f->next, bb);
@@ -255,9 +265,34 @@ PROF_TRANSPARENT static apr_status_t stream_filter(ap_filter_t *f, apr_bucket_br
 
 PROF_SELDOM static int on_new_stream(request_rec *r)
 {
+    /* If a stream ends unanswered, mod_http2 makes a second request, past our filter. */
+    if (stream_key(r->connection, r->request_time) == ended_stream) {
+        return DECLINED;
+    }
+    profiler_note_stream(r);
     ap_add_output_filter_handle(stream_filter_handle, NULL, NULL, r->connection);
     prof_request_attach(r);
     return DECLINED;
+}
+
+static void on_pre_read_request(request_rec *r, conn_rec *c)
+{
+    if (c->master == NULL) {
+        profiler_own_thread.socket = profiler_socket_of(c);
+        profiler_note_request(r, 0);
+        if (!prof_own_thread.is_published) {
+            prof_serving_announce();
+        }
+    }
+}
+
+/* A request whose first line never came is not logged. */
+static int on_pre_close_connection(conn_rec *c)
+{
+    if (profiler_own_thread.started == 0 && c->sbh != NULL) {
+        profiler_forget_request();
+    }
+    return OK;
 }
 
 static int on_post_read_request(request_rec *r)
@@ -275,6 +310,7 @@ static int on_post_read_request(request_rec *r)
     if (c->master != NULL) {
         return on_new_stream(r);
     }
+    profiler_note_request(r, r->request_time);
     prof_request_attach(r);
     return DECLINED;
 }
@@ -296,15 +332,17 @@ static int on_protocol_switch(conn_rec *c, request_rec *r, server_rec *s, const 
     (void)protocol;
     if (r != NULL) {
         prof_request_detach(r);
+        profiler_forget_request();
     }
     return DECLINED;
 }
 
 static void on_suspend_connection(conn_rec *c, request_rec *r)
 {
-    (void)c;
-    (void)r;
-    leave_thread();
+    if (r != profiler_own_thread.request) {
+        profiler_forget_request();
+    }
+    leave_thread(c->cs != NULL && c->cs->state == CONN_STATE_SUSPENDED);
 }
 
 static int on_process_connection(conn_rec *c)
@@ -330,7 +368,7 @@ static int on_pre_connection(conn_rec *c, void *socket)
 PROF_SELDOM static void resume(conn_rec *c, request_rec *r)
 {
     prof_label_move_pending(PROF_NEXT_CONNECTION, connection_number(c));
-    r = last_redirect(r);
+    r = r != NULL ? profiler_last_request(r) : NULL;
     if (r != NULL && entered_label(r) != 0) {
         prof_request_enter(request_of(r), connection_number(c), entered_label(r));
         prof_request_attach(profiler_first_request(r));
@@ -361,7 +399,7 @@ static prof_label early_label(const request_rec *r)
 /* What follows a request, such as closing its connection, is its cost unless another claims it. */
 PROF_SELDOM static int leave(request_rec *r, bool is_current)
 {
-    r = last_redirect(r);
+    r = profiler_last_request(r);
 
     prof_request request = {last_entered_label(r)};
     prof_label label = request.label != 0 ? request.label : early_label(r);
@@ -370,6 +408,9 @@ PROF_SELDOM static int leave(request_rec *r, bool is_current)
         prof_request_enter(&request, stream_number(r->connection), label);
         prof_request_enter(&request, connection_number(r->connection), label);
     }
+    if (prof_latency_wanted) {
+        profiler_end_request(profiler_first_request(r), label);
+    }
     prof_request_end(&request, is_current ? connection_number(r->connection) : 0, label);
     return DECLINED;
 }
@@ -377,8 +418,12 @@ PROF_SELDOM static int leave(request_rec *r, bool is_current)
 static int on_log_transaction(request_rec *r)
 {
     /* A pipelined request may be logged in the middle of the next. */
-    bool is_current = prof_request_detach(profiler_first_request(r));
+    const request_rec *first = profiler_first_request(r);
+    bool is_current = prof_request_detach(first);
 
+    if (profiler_own_thread.request == first) {
+        profiler_forget_request();
+    }
     if (prof_labels_wanted) {
         return leave(r, is_current);
     }
@@ -404,6 +449,8 @@ void profiler_register_label_hooks(void)
     stream_filter_handle =
         ap_register_output_filter("PROFILER_STREAM", stream_filter, NULL, AP_FTYPE_CONNECTION);
     ap_hook_drop_privileges(on_drop_privileges, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_pre_read_request(on_pre_read_request, NULL, NULL, APR_HOOK_REALLY_FIRST);
+    ap_hook_pre_close_connection(on_pre_close_connection, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_post_read_request(on_post_read_request, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_translate_name(on_translate_name, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_protocol_switch(on_protocol_switch, NULL, NULL, APR_HOOK_REALLY_FIRST);

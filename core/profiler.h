@@ -222,7 +222,7 @@ typedef struct {
      */
     prof_work work;
     int64_t started_unix_ns; /* as the server keeps it; it must not change */
-    int64_t entered_unix_ns; /* if that is rounded or cached: CLOCK_REALTIME at a hook; or 0 */
+    int64_t entered_unix_ns; /* CLOCK_REALTIME at a hook, if that is rounded or it queued; or 0 */
     int socket;              /* the client's, or -1; the core may ask it when data last arrived */
     bool is_upgraded;        /* it became a tunnel, such as a WebSocket */
 } prof_request_info;
@@ -274,6 +274,29 @@ static inline void prof_state_add(prof_request_state *state, prof_state_step ste
     state->depth += state->depth < PROF_MAX_STEPS;
     state->steps[state->depth - 1] = step;
 }
+
+/* The call that the `thread` of a state is blocked in. */
+typedef struct {
+    size_t thread_index; /* for prof_thread_peek */
+    bool is_lock;
+
+    /* The one descriptor that it polls, or -1. It is certain only if APR or the like calls poll. */
+    int polled_fd;
+    bool polls_for_writing;
+
+    const uint64_t *frames;
+    size_t depth;
+} prof_blocked_call;
+
+/* Returns the place of `function` in the stack of `call`, from 1 for the innermost, or 0. */
+size_t prof_call_find(const prof_blocked_call *call, uintptr_t function);
+
+/*
+ * Copies `size` bytes, in whole words, of the module's thread-local `variable` as the serving
+ * thread at `index` has it. Returns its id; 0 if there is none or it is changing them; -1 past the
+ * last.
+ */
+int32_t prof_thread_peek(size_t index, const void *variable, void *out, size_t size);
 
 /* Returns false when the slice has taken long enough. The request has been visited even so. */
 typedef bool prof_request_visitor(void *context, const prof_request_info *request,
@@ -394,6 +417,12 @@ typedef struct {
      * other server is asked from a thread of the profiler's, while its own threads go on.
      */
     bool (*each_request)(prof_request_cursor *cursor, prof_request_visitor *visit, void *context);
+
+    /*
+     * May be NULL. Adds to `state` what its thread waits for in `call`. Returns whether that says
+     * all; if not, the call's stack follows the steps.
+     */
+    bool (*name_wait)(const prof_blocked_call *call, prof_request_state *state);
 } prof_host;
 
 /* Tells the core about the server, for this process and those that it forks. */

@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -321,6 +322,33 @@ bool prof_serving_has(const void *request)
         }
     }
     return false;
+}
+
+/* Every thread has the module's variables at the same distances from each other. */
+int32_t prof_thread_peek(size_t index, const void *variable, void *out, size_t size)
+{
+    if (index >= span) {
+        return -1;
+    }
+    row *listed = &rows[index];
+
+    listed->readers++;
+    uintptr_t state = (uintptr_t)listed->state;
+    uintptr_t address = state + ((uintptr_t)variable - (uintptr_t)&prof_own_thread);
+    pid_t id = state != 0 ? listed->id : 0;
+
+    if (id != 0) {
+        prof_copy_unchecked(address, out, size);
+        atomic_thread_fence(memory_order_acquire);
+    }
+    for (size_t at = 0; at < size && id != 0; at += sizeof(uint64_t)) {
+        uint64_t again;
+
+        prof_copy_unchecked(address + at, &again, sizeof(again));
+        id = memcmp(&again, (const char *)out + at, sizeof(again)) == 0 ? id : 0;
+    }
+    listed->readers--;
+    return id;
 }
 
 bool prof_threads_overflowed(void)

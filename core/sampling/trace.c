@@ -191,6 +191,19 @@ __attribute__((noinline)) void prof_trace_signal(prof_capture *capture, const vo
     prof_trace_record(capture, &trace, 1, value);
 }
 
+size_t prof_call_find(const prof_blocked_call *call, uintptr_t function)
+{
+    prof_frame entry = function != 0 ? prof_unwind_locate(function) : PROF_FRAME_JIT;
+
+    for (size_t i = 0; i < call->depth && entry != PROF_FRAME_JIT; i++) {
+        if (prof_frame_object(call->frames[i]) == prof_frame_object(entry) &&
+            call->frames[i] >= entry && prof_unwind_function_holds(function, call->frames[i])) {
+            return i + 1;
+        }
+    }
+    return 0;
+}
+
 bool prof_is_event_function(uintptr_t return_address)
 {
     return prof_unwind_function_holds(prof_process.host.event_function,

@@ -120,7 +120,7 @@ static prof_step_result step_to_caller(search *s, prof_walker *walker)
 }
 
 /* Whether the chain above `call` is whole. `passes` tells if one of its frames begins at `sp`. */
-static bool is_whole(search *s, const prof_stack *copy, const prof_found_call *call, uintptr_t sp,
+static bool is_whole(search *s, const prof_stack *copy, prof_found_call *call, uintptr_t sp,
                      bool *passes)
 {
     prof_walker walker = {.stack = *copy, .restores_all = true};
@@ -132,6 +132,7 @@ static bool is_whole(search *s, const prof_stack *copy, const prof_found_call *c
     *passes = false;
     while (result == PROF_STEP_DONE && !s->gave_up) {
         result = step_to_caller(s, &walker);
+        call->caller_sp = call->caller_sp != 0 ? call->caller_sp : walker.registers.value[PROF_SP];
         *passes |= walker.registers.value[PROF_SP] == sp;
         s->gave_up |= ++s->steps > MAX_STEPS;
     }
@@ -168,10 +169,14 @@ static bool shows_call(const search *s, const prof_stack *copy, const prof_loade
         if (is_inside || (callee == s->sought[i].start && callee != 0)) {
             uintptr_t fp = saved_frame_pointer(copy, slot);
 
-            /* On arm64 the frame's record is mostly at its bottom. */
-            *call = PROF_CALL_PUSHES == 0 ? (prof_found_call){pc, fp, fp, i}
-                    : is_inside           ? (prof_found_call){pc, slot + sizeof(slot), fp, i}
-                                          : (prof_found_call){callee, slot, fp, i};
+            *call = (prof_found_call){.pc = pc, .sp = slot + sizeof(slot), .fp = fp, .index = i};
+            if (PROF_CALL_PUSHES == 0) {
+                call->sp = fp; /* a frame's record is mostly at its bottom */
+                call->caller_sp = is_inside ? 0 : fp;
+            } else if (!is_inside) {
+                call->pc = callee;
+                call->sp = slot;
+            }
             return call->sp != 0;
         }
     }
@@ -212,6 +217,7 @@ bool prof_search_call(const prof_stack *copy, const uintptr_t *functions, size_t
         if (found_frame != 0 && !is_inner) {
             return false;
         }
+        call.caller_sp = found_frame != 0 ? found->caller_sp : call.caller_sp;
         *found = call;
         found_frame = PROF_CALL_PUSHES == 0 ? call.sp : slot + sizeof(slot);
     }

@@ -12,7 +12,8 @@ typedef struct {
     uintptr_t pc;
     uintptr_t sp;
     uintptr_t fp;
-    size_t index; /* of the function */
+    size_t index;        /* of the function */
+    uintptr_t caller_sp; /* of the frame that called the outermost sought function */
 } prof_found_call;
 
 /*

@@ -58,6 +58,7 @@ int64_t prof_socket_arrival(int socket, int64_t now)
 static int64_t start_of(const prof_tracker *tracker, const prof_request_info *request)
 {
     bool is_exact =
+        prof_process.host.has_event_loop &&
         (uint64_t)(request->entered_unix_ns - request->started_unix_ns) < START_ROUNDING;
 
     return (is_exact ? request->entered_unix_ns : request->started_unix_ns) -
@@ -74,7 +75,7 @@ static int64_t stalled(const prof_tracker *tracker, int64_t from, int64_t until)
         sum += most(0, least(until, tracker->stalls[i].until_ns) -
                            most(from, tracker->stalls[i].from_ns));
     }
-    return prof_process.host.has_event_loop ? sum : 0;
+    return sum;
 }
 
 /* Returns the row of `request`, or NULL. It drops one that an earlier request with its id left. */
@@ -116,7 +117,10 @@ static int64_t divide(prof_tracker *tracker, prof_flight *flight, const prof_req
                                           : most(start_of(tracker, request), tracker->began_ns);
     int64_t ready = 0;
 
-    if (!is_first) {
+    if (!prof_process.host.has_event_loop) {
+        int64_t queued = least(until, request->entered_unix_ns - tracker->unix_offset_ns) - from;
+        ready = request->entered_unix_ns != 0 && queued > PROF_LEAST_STALL ? queued : 0;
+    } else if (!is_first) {
         ready =
             flight->ready_ns < until ? stalled(tracker, most(from, flight->ready_ns), until) : 0;
     } else if (ends) {
@@ -325,6 +329,30 @@ static bool find_thread(prof_flight *flight, pid_t id)
     return false;
 }
 
+/* Returns the steps of `state`, and below them the adapter's name for `wait`, or else its stack. */
+static prof_ref stack_of_wait(prof_tracker *tracker, size_t thread_index,
+                              const prof_request_state *state, const prof_wait *wait)
+{
+    prof_request_state named = *state;
+    prof_blocked_call call = {
+        .thread_index = thread_index,
+        .is_lock = wait->trace.frames[0] == PROF_FRAME_WAIT_LOCK,
+        .polled_fd = wait->polled.fd,
+        .polls_for_writing = (wait->polled.events & POLLOUT) != 0,
+        .frames = wait->trace.frames,
+        .depth = wait->trace.depth,
+    };
+
+    /* Once the thread has run, the descriptor may be another's. */
+    if (prof_process.host.name_wait != NULL && prof_process.host.name_wait(&call, &named)) {
+        if (prof_inspect_has_not_run(thread_index, wait->id)) {
+            return stack_of_steps(tracker, &named);
+        }
+        named = *state;
+    }
+    return prof_stack_store(tracker->capture, &named, PROF_STATE_BLOCKED, call.frames, call.depth);
+}
+
 /* Returns the steps of `state`, and below them what its thread is doing. */
 static prof_ref stack_of_thread(prof_tracker *tracker, prof_flight *flight,
                                 const prof_request_state *state)
@@ -348,8 +376,7 @@ static prof_ref stack_of_thread(prof_tracker *tracker, prof_flight *flight,
     }
     if (result == PROF_INSPECT_NEW) {
         flight->wait = wait.id;
-        return prof_stack_store(tracker->capture, state, PROF_STATE_BLOCKED, wait.trace.frames,
-                                wait.trace.depth);
+        return stack_of_wait(tracker, flight->thread_index, state, &wait);
     }
     if (result == PROF_INSPECT_UNNAMED) {
         return prof_stack_store(tracker->capture, state, PROF_STATE_BLOCKED,

@@ -146,6 +146,13 @@ bool prof_call_polls(const prof_call *call)
                      OLDER(SYS_epoll_wait, SYS_poll, SYS_select));
 }
 
+void prof_call_polled(const prof_call *call, struct pollfd *polled)
+{
+    if (IS_ONE_OF(call, SYS_ppoll, OLDER(SYS_poll)) && call->arguments[1] == 1) {
+        prof_copy_memory(call->arguments[0], polled, sizeof(*polled));
+    }
+}
+
 static bool is_about_files(const prof_call *call)
 {
     return IS_ONE_OF(call, SYS_openat, SYS_newfstatat, SYS_fstat, SYS_statx, SYS_statfs,

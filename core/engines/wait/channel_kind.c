@@ -62,23 +62,27 @@ prof_frame prof_kind_of_channel(const prof_channel *channel)
 /* The functions of libc that make a call that blocks, and the kinds of channel that it may have. */
 static const struct {
     unsigned channels;
-    prof_frame kind; /* 0 if the channel says more */
+    prof_frame kind; /* 0 if only the channel can tell */
     const char *names[MOST_PARTS];
 } blockers[] = {
     {KIND(POLL) | KIND(SELECT),
      PROF_FRAME_WAIT_POLL,
      {"poll", "ppoll", "epoll_wait", "epoll_pwait"}},
-    {KIND(SELECT), 0, {"select", "pselect"}},
-    {KIND(SLEEP), 0, {"clock_nanosleep", "nanosleep", "pause", "sigsuspend", "sigtimedwait"}},
+    {KIND(SELECT), PROF_FRAME_WAIT_SELECT, {"select", "pselect"}},
+    {KIND(SLEEP),
+     PROF_FRAME_WAIT_SLEEP,
+     {"clock_nanosleep", "nanosleep", "pause", "sigsuspend", "sigtimedwait"}},
     {KIND(LOCK),
-     0,
+     PROF_FRAME_WAIT_LOCK,
      {"pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_cond_wait",
       "pthread_cond_timedwait", "pthread_cond_clockwait", "pthread_rwlock_rdlock",
       "pthread_rwlock_wrlock", "pthread_join", "sem_wait", "sem_timedwait", "semop", "semtimedop",
       "flock", "fcntl", "syscall", "__lll_lock_wait_private"}},
-    {KIND(CHILD), 0, {"wait4", "waitpid", "waitid", "posix_spawn", "posix_spawnp"}},
+    {KIND(CHILD),
+     PROF_FRAME_WAIT_CHILD,
+     {"wait4", "waitpid", "waitid", "posix_spawn", "posix_spawnp"}},
     {KIND(SOCKET),
-     0,
+     PROF_FRAME_WAIT_SOCKET,
      {"connect", "accept", "accept4", "recv", "recvfrom", "recvmsg", "send", "sendto", "sendmsg"}},
     {KIND(SOCKET) | KIND(PIPE) | KIND(DISK), 0, {"read", "readv", "write", "writev", "sendfile"}},
     {KIND(PIPE) | KIND(DISK), 0, {"open", "openat"}},
@@ -99,12 +103,16 @@ static void find_addresses(void)
             addresses[i][n] = (uintptr_t)dlsym(RTLD_NEXT, blockers[i].names[n]);
         }
     }
+    /* The caller of a preloaded poll is the one that holds its descriptors. */
+    uintptr_t preloaded = (uintptr_t)dlsym(RTLD_DEFAULT, blockers[0].names[0]);
+    addresses[0][MOST_PARTS - 1] = preloaded != addresses[0][0] ? preloaded : 0;
 }
 
 void prof_list_blocking_calls(prof_frame kind, prof_blocking_calls *calls)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    unsigned wanted = kind == PROF_FRAME_WAIT_OTHER ? ~0U : 1U << (kind - PROF_FRAME_WAIT_DISK);
+    unsigned wanted =
+        kind == 0 || kind == PROF_FRAME_WAIT_OTHER ? ~0U : 1U << (kind - PROF_FRAME_WAIT_DISK);
 
     pthread_once(&once, find_addresses);
     calls->count = 0;
@@ -112,7 +120,9 @@ void prof_list_blocking_calls(prof_frame kind, prof_blocking_calls *calls)
         for (size_t n = 0; n < MOST_PARTS && (blockers[i].channels & wanted) != 0; n++) {
             if (addresses[i][n] != 0 && calls->count < PROF_MAX_SOUGHT) {
                 calls->functions[calls->count] = addresses[i][n];
-                calls->kinds[calls->count++] = blockers[i].kind != 0 ? blockers[i].kind : kind;
+                calls->kinds[calls->count++] =
+                    blockers[i].kind != 0 && kind != PROF_FRAME_WAIT_OTHER ? blockers[i].kind
+                                                                           : kind;
             }
         }
     }

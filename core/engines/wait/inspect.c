@@ -20,6 +20,8 @@
 #define BLIND_COPY_SIZE ((size_t)32 * 1024)
 #define LARGEST_STACK ((size_t)64 << 20)
 
+#define POLL_FRAME_WORDS 8
+
 typedef struct {
     prof_wait *wait;
     prof_capture *capture;
@@ -80,6 +82,22 @@ static int walk_copy(struct dl_phdr_info *object, size_t size, void *data)
     return 1;
 }
 
+/* Returns what looks like the first entry for poll in the frame at `sp`, where callers keep it. */
+static struct pollfd guess_polled(const prof_stack *copy, uintptr_t sp)
+{
+    uint64_t word;
+    struct pollfd entry;
+
+    for (size_t i = 0; i < POLL_FRAME_WORDS && prof_stack_read(copy, sp + i * sizeof(word), &word);
+         i++) {
+        memcpy(&entry, &word, sizeof(entry));
+        if (entry.fd >= 0 && entry.events != 0 && (entry.events & ~(POLLIN | POLLOUT)) == 0) {
+            return entry;
+        }
+    }
+    return (struct pollfd){.fd = -1};
+}
+
 /* The same for a copy of all that the stack may hold, in which the thread's place is unknown. */
 static int search_copy(struct dl_phdr_info *object, size_t size, void *data)
 {
@@ -88,7 +106,8 @@ static int search_copy(struct dl_phdr_info *object, size_t size, void *data)
     prof_found_call found;
 
     if (cpu_of(job->thread.id) != job->wait->id.cpu_ns ||
-        !prof_search_call(copy, job->calls.functions, job->calls.count, &found)) {
+        !prof_search_call(copy, job->calls.functions, job->calls.count, &found) ||
+        job->calls.kinds[found.index] == 0) {
         return 1;
     }
     size_t unused = found.sp - copy->address;
@@ -96,6 +115,9 @@ static int search_copy(struct dl_phdr_info *object, size_t size, void *data)
     job->thread.pc = found.pc;
     job->thread.fp = found.fp;
     job->kind = job->calls.kinds[found.index];
+    if (job->kind == PROF_FRAME_WAIT_POLL) {
+        job->wait->polled = guess_polled(copy, found.caller_sp);
+    }
     return walk_copy(object, size, job);
 }
 
@@ -130,8 +152,8 @@ static prof_stack copy_below(uintptr_t top, uint8_t *out)
     return (prof_stack){0};
 }
 
-/* Gives `wait` the stack that a search finds, or else only its `kind`. */
-static void search_stack(prof_inspector *inspector, prof_frame kind, prof_wait *wait)
+/* Gives `wait` the stack that a search finds. False if it has only `kind`, which may be 0. */
+static bool search_stack(prof_inspector *inspector, prof_frame kind, prof_wait *wait)
 {
     walk job = {.wait = wait,
                 .capture = inspector->capture,
@@ -141,7 +163,7 @@ static void search_stack(prof_inspector *inspector, prof_frame kind, prof_wait *
     prof_list_blocking_calls(kind, &job.calls);
     job.thread.copy = copy_below(wait->thread.stack_top, inspector->stack);
     prof_loader_each(search_copy, &job);
-    inspector->lost_stacks |= wait->trace.depth == 1 && cpu_of(wait->id.thread) == wait->id.cpu_ns;
+    return wait->trace.depth > 1;
 }
 
 /* For an event loop that polls. Only a whole stack can show that a timer's handler does so. */
@@ -162,6 +184,7 @@ static prof_inspect_result look_at_call(prof_inspector *inspector, size_t index,
                 .capture = inspector->capture,
                 .kind = prof_kind_of_call(wait->id.thread, call)};
 
+    prof_call_polled(call, &wait->polled);
     if ((inspector->only_locks && job.kind != PROF_FRAME_WAIT_LOCK) || !stood_still(index, wait)) {
         return PROF_INSPECT_NOTHING;
     }
@@ -204,13 +227,18 @@ static prof_inspect_result look_at_channel(prof_inspector *inspector, size_t ind
         (is_unnamed || kind == PROF_FRAME_WAIT_POLL || kind == PROF_FRAME_WAIT_SELECT)) {
         return PROF_INSPECT_NOTHING;
     }
-    if (is_unnamed) {
-        return PROF_INSPECT_UNNAMED;
-    }
-    if (inspector->only_locks && kind != PROF_FRAME_WAIT_LOCK) {
+    if (!is_unnamed && inspector->only_locks && kind != PROF_FRAME_WAIT_LOCK) {
         return PROF_INSPECT_NOTHING;
     }
-    search_stack(inspector, kind, wait);
+    if (!search_stack(inspector, is_unnamed ? 0 : kind, wait)) {
+        if (is_unnamed) {
+            return PROF_INSPECT_UNNAMED;
+        }
+        inspector->lost_stacks |= cpu_of(wait->id.thread) == wait->id.cpu_ns;
+    }
+    if (inspector->only_locks && wait->trace.frames[0] != PROF_FRAME_WAIT_LOCK) {
+        return PROF_INSPECT_NOTHING;
+    }
     if (is_event_loop(wait) && cpu_of(wait->id.thread) != wait->id.cpu_ns) {
         wait->trace.work = (prof_work){0};
     }
@@ -238,6 +266,7 @@ prof_inspect_result prof_inspect_thread(prof_inspector *inspector, size_t index,
         return PROF_INSPECT_NOTHING;
     }
     bool is_known = prof_wait_is(wait->id, known);
+    wait->polled = (struct pollfd){.fd = -1};
     if (inspector->calls_are_forbidden) {
         return look_at_channel(inspector, index, is_known, wait);
     }

@@ -2,6 +2,8 @@
 #ifndef PROF_ENGINES_WAIT_INSPECT_H
 #define PROF_ENGINES_WAIT_INSPECT_H
 
+#include <poll.h>
+
 #include "context/threads.h"
 #include "sampling/trace.h"
 
@@ -27,7 +29,8 @@ typedef struct {
 typedef struct {
     prof_wait_id id;
     prof_serving_thread thread;
-    prof_trace trace; /* the kind, then the stack */
+    struct pollfd polled; /* see prof_blocked_call; of a new wait */
+    prof_trace trace;     /* the kind, then the stack */
 } prof_wait;
 
 typedef enum {

@@ -33,7 +33,7 @@ bool prof_task_channel(pid_t pid, pid_t thread, prof_channel *channel);
 
 /* For a capture in which the kernel names no channel. */
 #define PROF_NO_CHANNEL_NOTE                                                                       \
-    "The kernel gives no wchan in /proc, so a wait with no stack has no kind either: it is "       \
+    "The kernel gives no wchan in /proc, so a wait whose stack does not tell its kind is "         \
     "[wait: other] or missing, and event=lock misses it."
 
 #endif
