@@ -53,18 +53,20 @@ static bool answer_repeated_start(prof_exchange *exchange)
     if ((!prof_params_have(params, PROF_PARAM(ENGINE)) || running.engine == wanted->engine) &&
         (!prof_params_have(params, PROF_PARAM(HZ) | PROF_PARAM(INTERVAL)) ||
          running.period == wanted->period) &&
+        (!prof_params_have(params, PROF_PARAM(SLOWER)) || running.slower_ns == wanted->slower_ns) &&
         (!prof_params_have(params, PROF_PARAM(SECONDS)) ||
          running.duration_ns == wanted->duration_ns)) {
         return answer_start(exchange);
     }
     bool is_timed = prof_events[running.event].unit == PROF_UNIT_NANOSECONDS;
-    prof_fail(&exchange->error, PROF_WRONG_STATE,
-              "%s capture %" PRIu64 " is running with other settings: engine=%s %s=%" PRId64
-              " seconds=%s",
-              prof_events[running.event].name, id, prof_engine_at(running.engine)->name,
-              is_timed ? "hz" : "interval",
-              is_timed ? PROF_SECOND / running.period : running.period,
-              prof_format_duration(running.duration_ns).text);
+    prof_fail(
+        &exchange->error, PROF_WRONG_STATE,
+        "%s capture %" PRIu64 " is running with other settings: engine=%s %s=%" PRId64
+        " seconds=%s%s%s",
+        prof_events[running.event].name, id, prof_engine_at(running.engine)->name,
+        is_timed ? "hz" : "interval", is_timed ? PROF_SECOND / running.period : running.period,
+        prof_format_duration(running.duration_ns).text, running.slower_ns > 0 ? " slower=" : "",
+        running.slower_ns > 0 ? prof_format_duration(running.slower_ns).text : "");
     return prof_hint(&exchange->error,
                      "Stop it with " PROF_URL "/stop?id=%" PRIu64
                      ", or use /profile, which runs beside it.",
