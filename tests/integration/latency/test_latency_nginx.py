@@ -1,107 +1,32 @@
 """What nginx's requests wait for. Each cause has a location, and many share one capture."""
 
 import contextlib
-import re
 import socket
 import subprocess
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Callable
 
 import pytest
-from harness import Capture, h2load, php, wait_for
+from harness import h2load, php
 from harness.client import LOOPBACK
 from harness.features import has_http3
-
-# Long beside what a busy machine adds to it. The configuration spells it 2s, or 2.
-DELAY = 2
-MS = 1_000_000
-
-
-class Backend(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def do_GET(self):
-        if self.path == "/upgrade":
-            self.wfile.write(b"HTTP/1.1 101 OK\r\nUpgrade: echo\r\nConnection: upgrade\r\n\r\n")
-            self.rfile.read()
-            self.close_connection = True
-            return
-        time.sleep(DELAY * (self.path == "/late"))
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\no")
-        time.sleep(DELAY * (self.path == "/halting"))
-        self.wfile.write(b"k")
-
-    def log_message(self, *_):
-        pass
-
-
-class Backends(ThreadingHTTPServer):
-    request_queue_size = 128
-
-
-@pytest.fixture(scope="module")
-def peers():
-    """Addresses: BACKEND answers, SILENT and DNS never do, and FULL accepts no connection."""
-    with contextlib.ExitStack() as stack:
-        backend = stack.enter_context(Backends((LOOPBACK, 0), Backend))
-        threading.Thread(target=backend.serve_forever).start()
-        stack.callback(backend.shutdown)
-        sockets = {
-            "BACKEND": backend.socket,
-            "SILENT": stack.enter_context(socket.create_server((LOOPBACK, 0), backlog=512)),
-            "FULL": stack.enter_context(socket.create_server((LOOPBACK, 0), backlog=0)),
-            "DNS": stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)),
-        }
-        sockets["DNS"].bind((LOOPBACK, 0))
-        stack.enter_context(socket.create_connection(sockets["FULL"].getsockname()))
-        yield {name: "%s:%d" % each.getsockname() for name, each in sockets.items()}
-
-
-def filled(text, peers):
-    return re.sub("|".join(peers), lambda name: peers[name[0]], text)
-
-
-# Clients. Each returns when its request has ended, with the status if it has seen one.
-
-
-def get(connection, path):
-    return connection.get(path).status
-
-
-def post_much(connection, path):
-    return connection.request("POST", path, body=bytes(900_000)).status
-
-
-def halt_after(beginning, end):
-    def client(connection, path):
-        connection.socket.sendall(f"POST {path} HTTP/1.1\r\nHost: a\r\n{beginning}".encode())
-        time.sleep(DELAY)
-        return connection.exchange(end.encode()).status
-
-    return client
-
-
-halt_in_header = halt_after("", "\r\n")
-halt_in_body = halt_after("Content-Length: 2\r\n\r\na", "b")
-
-
-def never_read(connection, path):
-    connection.send("GET", path)
-    time.sleep(DELAY)
-    connection.close()
-
-
-@dataclass
-class Cause:
-    lines: str  # of its location
-    frames: str  # an expression for its stacks, with ";" between frames
-    status: int | None = 200
-    client: Callable = get
-
+from harness.latency import (
+    DELAY,
+    MS,
+    Cause,
+    Planted,
+    await_state,
+    check_cause,
+    check_percentiles,
+    client_times,
+    filled,
+    halt_in_body,
+    halt_in_header,
+    in_flight,
+    latency,
+    never_read,
+    open_peers,
+    post_much,
+)
 
 LATE = "upstream BACKEND;first byte;new connection"
 FILES = {
@@ -318,56 +243,10 @@ def start(serve, peers, causes, http="", server="", **settings):
     return started
 
 
-def latency(server, **parameters):
-    return Capture(server, event="latency", **parameters)
-
-
-def in_flight(server):
-    """The stacks of the requests in flight, each under its location."""
-    text = server.profiler(
-        "profile", event="latency", seconds=0, format="collapsed", group="location"
-    )
-    return [line.rpartition(" ")[0] for line in text.text.splitlines()]
-
-
-def await_state(server, expression):
-    wait_for(lambda: any(re.search(expression, each) for each in in_flight(server)), expression)
-
-
-def timed(server, path, cause):
-    with server.connect() as connection:
-        began = time.monotonic_ns()
-        assert cause.client(connection, path) == cause.status, path
-        return time.monotonic_ns() - began
-
-
-class Planted:
-    """A capture of one request for each cause, and the time that its client measured."""
-
-    def __init__(self, server, peers, causes, before=lambda path: None):
-        self.peers, self.causes = peers, causes
-        with ThreadPoolExecutor(len(causes)) as pool, latency(server) as self.capture:
-            clients = {}
-            for path, cause in causes.items():
-                before(path)
-                clients[path] = pool.submit(timed, server, path, cause)
-            self.client_ns = {path: each.result() for path, each in clients.items()}
-            wait_for(lambda: not any("location== /" in each for each in in_flight(server)), "ends")
-        self.stacks = self.capture.by("location")
-        self.rows = {each["location"]: each for each in self.capture.json()["locations"]}
-
-    def check(self, path):
-        client_ns = self.client_ns[path]
-        check_cause(
-            self.stacks[f"= {path}"], filled(self.causes[path].frames, self.peers), client_ns
-        )
-        assert self.rows[f"= {path}"]["max_ns"] == pytest.approx(client_ns, rel=0.05)
-
-
-def check_cause(stacks, frames, client_ns):
-    found = stacks.where(lambda stack: re.fullmatch(frames, ";".join(stack))).total()
-    assert found > 0.9 * stacks.total(), stacks
-    assert found == pytest.approx(client_ns, rel=0.1)
+@pytest.fixture(scope="module")
+def peers():
+    with open_peers() as addresses:
+        yield addresses
 
 
 @pytest.fixture(scope="module")
@@ -448,11 +327,6 @@ def test_the_slowest_have_the_status_that_the_client_got(planted):
     assert statuses == {path: CAUSES[path].status or 200 for path in statuses}
 
 
-def client_times(log):
-    """From h2load's --log-file, in order of size."""
-    return sorted(int(line.split()[2]) * 1000 for line in log.read_text().splitlines())
-
-
 def test_each_stream_of_http2_is_a_request(plain, peers, tmp_path):
     """There are more streams than nginx has buckets for them, and one with no window."""
     stall = ["nghttp", "--null-out", "--window-bits=0", plain.url("/stalled", tls=True)]
@@ -461,10 +335,7 @@ def test_each_stream_of_http2_is_a_request(plain, peers, tmp_path):
     times, stacks = client_times(tmp_path / "log"), capture.by("location")
     check_cause(stacks["= /late"], filled(LATE, peers), sum(times))
     check_cause(stacks["/stalled"], "sending to the client", DELAY * 1000 * MS)
-    [row] = [each for each in capture.json()["locations"] if each["location"] == "= /late"]
-    assert row["requests"] == 40
-    for name, index in (("p50_ns", 19), ("p90_ns", 35), ("p99_ns", 39)):
-        assert row[name] == pytest.approx(times[index], rel=0.05)
+    check_percentiles(capture, "= /late", times)
 
 
 def test_each_stream_of_http3_is_a_request(plain, peers):

@@ -1,0 +1,263 @@
+"""What httpd's requests wait for. Each cause has a location, and all share one capture."""
+
+import contextlib
+import socket
+import struct
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import BUILD, h2load, php, wait_for
+from harness.latency import (
+    DELAY,
+    MS,
+    Cause,
+    Planted,
+    check_cause,
+    check_percentiles,
+    client_times,
+    filled,
+    halt_in_body,
+    halt_in_header,
+    in_flight,
+    latency,
+    never_read,
+    open_peers,
+    post_much,
+    timed,
+)
+
+LATE = "upstream BACKEND;first byte"
+SENDING = "sending to the client"
+FPM = r"upstream unix:\S+/fpm.sock"
+TO_FPM = 'SetHandler "proxy:unix:@DIR@/fpm.sock|fcgi://localhost"'
+LATE_PHP = "<?php function nap() { sleep(2); } nap(); echo 'ok';"
+FILES = {
+    "htdocs/header": "",
+    "htdocs/upload": "",
+    "htdocs/fpm.php": LATE_PHP,
+    "htdocs/own.php": LATE_PHP,
+    "htdocs/fpm-halting.php": "<?php echo 'o'; flush(); sleep(2); echo 'k';",
+    "htdocs/page": '<!--#include virtual="/index.html" --><!--#include virtual="/inner" -->',
+    "htdocs/napping": '<!--#include virtual="/work?sleep=2000" -->',
+    "guard.lua": "function check(r) r.usleep(2000000) return apache2.DECLINED end",
+    "htdocs/guarded": "",
+}
+MODULES = "proxy proxy_http proxy_fcgi proxy_scgi proxy_uwsgi proxy_ajp proxy_balancer".split()
+MODULES += "slotmem_shm lbmethod_byrequests include alias".split()
+SERVER = """
+SSLProxyEngine On
+SSLProxyCheckPeerName Off
+Options +Includes
+<Proxy balancer://pool>
+    BalancerMember http://BACKEND
+</Proxy>
+ProxyPass /inner http://BACKEND/late
+<Location /mixed/>
+    ProxyPass http://BACKEND/
+</Location>
+<Location /streams>
+    ProxyPass http://BACKEND/late
+</Location>
+<Location /upgrade>
+    ProxyPass ws://BACKEND/upgrade upgrade=echo
+</Location>
+<Location /hung>
+    ProxyPass http://SILENT/
+</Location>
+"""
+
+
+def sleep_briefly(connection, path):
+    return connection.get(f"{path}?sleep=2000").status
+
+
+def stream(window, method):
+    """A client of HTTP/2 that sends a header, and resets the connection after the delay."""
+
+    def frame(kind, flags, number, payload):
+        return struct.pack(">IBI", len(payload) << 8 | kind, flags, number) + payload
+
+    def client(connection, path):
+        fields = {":method": method, ":scheme": "http", ":authority": "a", ":path": path}
+        header = "".join(f"\0{len(k):c}{k}{len(v):c}{v}" for k, v in fields.items())
+        connection.socket.sendall(
+            b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+            + frame(4, 0, 0, struct.pack(">HI", 4, window))
+            + frame(1, 4 | (method == "GET"), 1, header.encode())
+        )
+        time.sleep(DELAY)
+        connection.close()
+
+    return client
+
+
+NO_WINDOW = stream(0, "GET")
+NO_BODY = stream(65535, "POST")
+
+CAUSES = {
+    "/header": Cause("", "reading the request header", client=halt_in_header),
+    "/upload": Cause("", "reading the request body", client=halt_in_body),
+    "/streamed": Cause(TO_FPM, "reading the request body", 404, halt_in_body),
+    "/resolve": Cause("ProxyPass http://slow.test:@PORT@/index.html", "upstream;resolving"),
+    "/connect": Cause("ProxyPass http://FULL/ timeout=2", "upstream FULL;connecting", 503),
+    "/tls": Cause("ProxyPass https://SILENT/ timeout=2", "upstream SILENT;TLS handshake", 500),
+    "/send": Cause(
+        "ProxyPass unix:@DIR@/deaf.sock|scgi://deaf/ timeout=2",
+        r"upstream unix:\S+/deaf.sock;sending the request",
+        503,
+        post_much,
+    ),
+    "/late": Cause("ProxyPass http://BACKEND/late", LATE),
+    "/secure": Cause(
+        "ProxyPass https://127.0.0.1:@TLS_PORT@/inner",
+        r"upstream 127.0.0.1:\d+;first byte",
+    ),
+    "/balanced": Cause("ProxyPass balancer://pool/late", LATE),
+    "/halting": Cause("ProxyPass http://BACKEND/halting", "upstream BACKEND;body"),
+    "/fpm.php": Cause(TO_FPM, f"{FPM};first byte"),
+    "/fpm-halting.php": Cause(TO_FPM, f"{FPM};body"),
+    **{
+        f"/{scheme}": Cause(
+            f"ProxyPass {scheme}://SILENT/ timeout=2", "upstream SILENT;first byte", status
+        )
+        for scheme, status in (("scgi", 504), ("uwsgi", 500), ("ajp", 503))
+    },
+    "/page": Cause("SetOutputFilter INCLUDES", f"subrequest;{LATE}"),
+    "/napping": Cause(
+        "SetOutputFilter INCLUDES", "subrequest;blocked in a call;.*;workload_sleep;.*"
+    ),
+    "/sleep": Cause("Workload On", "blocked in a call;.*;workload_sleep;.*", client=sleep_briefly),
+    "/guarded": Cause(
+        "LuaHookAccessChecker @DIR@/guard.lua check", "blocked in a call;.*;apr_sleep;.*"
+    ),
+    "/file": Cause("Alias @DIR@/htdocs/large", SENDING, None, never_read),
+    "/relayed": Cause("ProxyPass http://BACKEND/large", SENDING, None, never_read),
+}
+PREFORK_CAUSES = {
+    "/own.php": Cause(
+        "SetHandler application/x-httpd-php", r"blocked in a call;.*;nap \(\S+\);sleep;.*"
+    )
+}
+STREAM_CAUSES = {
+    "/h2-file": Cause("Alias @DIR@/htdocs/large", SENDING, None, NO_WINDOW),
+    "/h2-relayed": Cause("ProxyPass http://BACKEND/large", SENDING, None, NO_WINDOW),
+    "/h2-upload": Cause(TO_FPM, "reading the request body", None, NO_BODY),
+}
+
+
+@pytest.fixture(scope="module")
+def peers():
+    with open_peers() as addresses:
+        yield addresses
+
+
+def causes_of(kind):
+    return CAUSES | (PREFORK_CAUSES if kind == "prefork" else STREAM_CAUSES)
+
+
+@pytest.fixture(scope="module")
+def httpd(httpd_kind, serve_shared, peers):
+    sections = [
+        f"<Location {path}>\n{each.lines}\n</Location>\n"
+        for path, each in causes_of(httpd_kind).items()
+    ]
+    is_threaded = httpd_kind != "prefork"
+    server = serve_shared(
+        httpd_kind,
+        workers=1 if is_threaded else 30,
+        threads=40,
+        server=filled(SERVER + "".join(sections), peers)
+        + "Protocols h2 h2c http/1.1" * is_threaded,
+        main="H2MinWorkers 32\nH2MaxWorkers 32" * is_threaded,
+        modules=MODULES,
+        files=FILES,
+        tls=True,
+        lua=True,
+        http2=is_threaded,
+        php=not is_threaded,
+        environment={"LD_PRELOAD": f"{BUILD}/fixtures/libslow-resolver.so"},
+    )
+    with server.write("htdocs/large", "").open("wb") as large:
+        large.truncate(1 << 28)
+    return server
+
+
+@pytest.fixture(scope="module")
+def planted(httpd, peers):
+    with socket.socket(socket.AF_UNIX) as deaf, php.fpm(httpd, children=3):
+        deaf.bind(str(httpd.directory / "deaf.sock"))
+        deaf.listen()
+        (httpd.directory / "deaf.sock").chmod(0o666)
+        return Planted(httpd, peers, causes_of(httpd.kind))
+
+
+@pytest.mark.parametrize("path", CAUSES)
+def test_a_delay_is_found_under_its_location(planted, path):
+    planted.check(path)
+
+
+def test_a_delay_in_mod_php_or_in_a_stream_is_found(httpd, planted):
+    for path in planted.causes.keys() - CAUSES:
+        planted.check(path)
+
+
+def test_the_slowest_have_the_status_that_the_client_got(planted):
+    slowest = planted.capture.json()["slowest"]
+    found = {each["location"]: each["status"] for each in slowest if each["location"] in CAUSES}
+    assert found
+    assert found == {path: CAUSES[path].status or 200 for path in found}
+
+
+def test_percentiles_are_the_clients_and_slower_shows_only_the_slow_tenth(httpd, peers, tmp_path):
+    def ask(name):
+        return timed(httpd, f"/mixed/{name}", CAUSES["/halting"])
+
+    http2 = httpd.kind != "prefork"
+    options = [f"--log-file={tmp_path}/log"] + ["-m4"] * http2
+    with ThreadPoolExecutor(12) as pool, latency(httpd, slower="1500ms") as capture:
+        mixed = pool.map(ask, ["halting"] * 8 + ["now"] * 72)
+        h2load(httpd, "/streams", 12, 3 if http2 else 12, False, http2, options=options)
+        slow_ns = sum(list(mixed)[:8])
+        wait_for(lambda: not in_flight(httpd), "every request to be logged")
+        assert "slower=1" in httpd.profiler("start", 409, event="latency", slower="2s").text
+    times, stacks = client_times(tmp_path / "log"), capture.by("location")
+    check_cause(stacks["/streams"], filled(LATE, peers), sum(times))
+    check_percentiles(capture, "/streams", times)
+    check_cause(stacks["/mixed/"], filled("upstream BACKEND;body", peers), slow_ns)
+
+
+def test_a_stream_that_waits_for_a_thread_is_ready(serve):
+    lines = "Protocols h2c http/1.1\nH2MinWorkers 1\nH2MaxWorkers 1"
+    server = serve("event", workers=1, modules=["http2"], main=lines)
+    with latency(server) as capture:
+        h2load(server, "/work?sleep=500", 2, tls=False, options=["-m2"])
+    stacks = capture.by("location")["/work"]
+    assert stacks.under("ready behind other work") == pytest.approx(500 * MS, rel=0.2), stacks
+    assert stacks.under("workload_sleep") == pytest.approx(1000 * MS, rel=0.2), stacks
+
+
+def test_requests_that_began_before_any_capture_are_listed(httpd, peers):
+    """Connections that are idle, or that ended before their first line, hold no request."""
+    with contextlib.ExitStack() as stack:
+        idle, cut, header, hung, unread, upgraded = (
+            stack.enter_context(httpd.connect()) for _ in range(6)
+        )
+        assert idle.get("/index.html").status == 200
+        cut.socket.sendall(b"GET /")
+        cut.close()
+        header.socket.sendall(b"GET / HTTP/1.1\r\n")
+        hung.send("GET", "/hung")
+        unread.send("GET", "/file")
+        upgrade = {"Upgrade": "echo", "Connection": "upgrade"}
+        assert upgraded.get("/upgrade", upgrade).status == 101
+        time.sleep(0.2)
+        expected = {
+            "location=[none];reading the request header",
+            filled("location=/hung;upstream SILENT;first byte", peers),
+            f"location=/file;{SENDING}",
+        }
+        wait_for(lambda: set(in_flight(httpd)) == expected, str(expected))
+        profile = httpd.profiler("profile", event="latency", seconds=0, format="json").json()
+    assert [each["location"] for each in profile["upgraded"]] == ["/upgrade"]
