@@ -1,11 +1,14 @@
 #include "http/params.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/parse.h"
+#include "host/host.h"
+#include "store/dictionary.h"
 #include "worker/engines.h"
 
 #define KEYWORD_OF(list, index) ((index) < PROF_COUNT_OF(list) ? (list)[index] : NULL)
@@ -83,6 +86,44 @@ PARSER(parse_format)
     return true;
 }
 
+/* Copies a label's `name` in lower case. False unless this or an earlier configuration has it. */
+static bool read_label_name(const char *name, size_t length, char out[PROF_MAX_LABEL_NAME + 1])
+{
+    if (length > PROF_MAX_LABEL_NAME) {
+        return false;
+    }
+    for (size_t i = 0; i < length; i++) {
+        out[i] = (char)tolower((unsigned char)name[i]);
+    }
+    out[length] = '\0';
+    for (size_t i = 0; i < prof_process.config.label_count; i++) {
+        if (strcmp(out, prof_process.config.labels[i]) == 0) {
+            return true;
+        }
+    }
+    return prof_dictionary_has_label(out);
+}
+
+static bool add_tag_group(prof_view *view, const char *name, size_t length)
+{
+    char label[PROF_MAX_LABEL_NAME + 1] = "";
+
+    if (!read_label_name(name, length, label)) {
+        return false;
+    }
+    for (size_t i = 0; i < view->tag_group_count; i++) {
+        if (strcmp(view->tag_groups[i], label) == 0) {
+            return true;
+        }
+    }
+    if (view->tag_group_count == PROF_MAX_LABELS) {
+        return false;
+    }
+    view->groups[view->group_count++] = (prof_group)(PROF_GROUP_TAG + view->tag_group_count);
+    memcpy(view->tag_groups[view->tag_group_count++], label, sizeof(label));
+    return true;
+}
+
 static bool add_group(prof_view *view, const char *name, size_t length)
 {
     for (prof_group group = 0; group < PROF_GROUP_END; group++) {
@@ -98,7 +139,7 @@ static bool add_group(prof_view *view, const char *name, size_t length)
         view->groups[view->group_count++] = group;
         return true;
     }
-    return false;
+    return add_tag_group(view, name, length);
 }
 
 PARSER(parse_group)
@@ -111,6 +152,26 @@ PARSER(parse_group)
         }
         value += length;
     } while (value[strspn(value, ", ")] != '\0');
+    return true;
+}
+
+PARSER(parse_label)
+{
+    prof_view *view = &params->view;
+    size_t length = strcspn(value, ":");
+    char name[PROF_MAX_LABEL_NAME + 1];
+
+    for (size_t i = 0; i < view->tag_filter_count; i++) {
+        if (view->tag_filters[i] == value) {
+            return true;
+        }
+    }
+    if (value[length] == '\0' || value[length + 1] == '\0' ||
+        view->tag_filter_count == PROF_MAX_LABELS || !read_label_name(value, length, name) ||
+        strncmp(value, name, length) != 0) {
+        return false;
+    }
+    view->tag_filters[view->tag_filter_count++] = value;
     return true;
 }
 
@@ -256,15 +317,20 @@ const prof_param_info prof_param_table[PROF_PARAM_END] = {
                            "a time with its unit, such as 200ms or 2s", NULL, parse_slower},
     [PROF_PARAM_FORMAT] = {"format", "output", "How to write the answer.", NULL, format_keyword,
                            parse_format},
-    [PROF_PARAM_GROUP] = {"group", NULL, "Labels that become root frames, or labels in pprof.",
-                          "any of server, location, pid, thread, activity, separated by commas",
-                          NULL, parse_group},
+    [PROF_PARAM_GROUP] =
+        {"group", NULL, "Labels that become root frames, or labels in pprof.",
+         "any of server, location, pid, thread, activity and your own labels, separated by commas",
+         NULL, parse_group},
     [PROF_PARAM_SERVER] = {"server", NULL, "Keep only samples of this server.",
                            "a server's first configured name", NULL, parse_server},
     [PROF_PARAM_LOCATION] = {"location", NULL, "Keep only samples of this location.",
                              "a location exactly as a profile shows it", NULL, parse_location},
     [PROF_PARAM_PID] = {"pid", NULL, "Keep only samples of this worker.", "a worker's process id",
                         NULL, parse_pid},
+    [PROF_PARAM_LABEL] = {"label", NULL,
+                          "Keep only samples with this value of a label of your own.",
+                          "NAME:VALUE, such as uri:/v1/export, up to four times", NULL,
+                          parse_label},
     [PROF_PARAM_FOCUS] = {"focus", NULL, "Keep only stacks that have such a frame.",
                           "part of a function's name", NULL, parse_focus},
     [PROF_PARAM_IGNORE] = {"ignore", NULL, "Drop stacks that have such a frame.",

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/parse.h"
+#include "host/host.h"
 
 #define LONGEST_FIELD 4096
 #define MOST_FIELDS 64
@@ -107,6 +108,17 @@ static bool lacks_only_a_zone(const char *time)
            prof_parse_time(in_utc, &unused);
 }
 
+static void list_labels(prof_buffer *out)
+{
+    const prof_config *config = &prof_process.config;
+
+    prof_buffer_printf(out, ". %s has defined %s", prof_directive_name(PROF_DIRECTIVE_LABEL),
+                       config->label_count == 0 ? "none" : "");
+    for (size_t i = 0; i < config->label_count; i++) {
+        prof_buffer_printf(out, "%s%s", i > 0 ? ", " : "", config->labels[i]);
+    }
+}
+
 static bool refuse_value(prof_param param, const char *name, const char *value, prof_error *error)
 {
     prof_buffer accepts = {0};
@@ -120,6 +132,9 @@ static bool refuse_value(prof_param param, const char *name, const char *value, 
     prof_fail(error, PROF_BAD_PARAMETER, "bad value \"%.80s\" for parameter \"%.80s\"", value,
               name);
     prof_param_describe(&accepts, param);
+    if (param == PROF_PARAM_GROUP || param == PROF_PARAM_LABEL) {
+        list_labels(&accepts);
+    }
     prof_hint(error, "%s accepts: %s.", prof_param_table[param].name, prof_buffer_text(&accepts));
     prof_buffer_free(&accepts);
     return false;
@@ -141,7 +156,8 @@ static bool set(prof_params *params, prof_param param, const char *name, const c
                 prof_error *error)
 {
     const char *earlier = params->typed[param];
-    if (earlier != NULL && param != PROF_PARAM_GROUP && strcmp(earlier, value) != 0) {
+    if (earlier != NULL && param != PROF_PARAM_GROUP && param != PROF_PARAM_LABEL &&
+        strcmp(earlier, value) != 0) {
         prof_fail(error, PROF_BAD_PARAMETER,
                   "parameter \"%s\" is given twice: \"%.80s\" and \"%.80s\"",
                   prof_param_table[param].name, earlier, value);

@@ -19,6 +19,7 @@ typedef enum {
     PROF_PARAM_SERVER,
     PROF_PARAM_LOCATION,
     PROF_PARAM_PID,
+    PROF_PARAM_LABEL,
     PROF_PARAM_FOCUS,
     PROF_PARAM_IGNORE,
     PROF_PARAM_BASE,
@@ -46,8 +47,8 @@ typedef uint64_t prof_param_set;
 
 #define PROF_VIEW_PARAMS                                                                           \
     (PROF_PARAM(FORMAT) | PROF_PARAM(GROUP) | PROF_PARAM(SERVER) | PROF_PARAM(LOCATION) |          \
-     PROF_PARAM(PID) | PROF_PARAM(FOCUS) | PROF_PARAM(IGNORE) | PROF_PARAM(BASE) |                 \
-     PROF_PARAM(VALUE) | PROF_PARAM(REVERSE) | PROF_PARAM(FRAMES))
+     PROF_PARAM(PID) | PROF_PARAM(LABEL) | PROF_PARAM(FOCUS) | PROF_PARAM(IGNORE) |                \
+     PROF_PARAM(BASE) | PROF_PARAM(VALUE) | PROF_PARAM(REVERSE) | PROF_PARAM(FRAMES))
 
 /* A field is zero unless its parameter is in `given`, but the router gives `event` a default. */
 typedef struct {

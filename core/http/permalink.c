@@ -45,9 +45,12 @@ void prof_permalink_write(prof_buffer *out, const prof_exchange *exchange)
         return;
     }
     for (prof_param param = 0; param < PROF_PARAM_END; param++) {
-        if (param != PROF_PARAM_FORMAT && PROF_VIEW_PARAMS >> param & 1 &&
-            exchange->params.typed[param] != NULL) {
+        if (param != PROF_PARAM_FORMAT && param != PROF_PARAM_LABEL &&
+            PROF_VIEW_PARAMS >> param & 1 && exchange->params.typed[param] != NULL) {
             put_parameter(out, prof_param_table[param].name, exchange->params.typed[param]);
         }
+    }
+    for (size_t i = 0; i < report->view.tag_filter_count; i++) {
+        put_parameter(out, prof_param_table[PROF_PARAM_LABEL].name, report->view.tag_filters[i]);
     }
 }

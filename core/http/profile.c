@@ -38,6 +38,9 @@ static bool write_profile(prof_exchange *exchange)
         prof_permalink_write(&permalink, exchange);
     }
     report->view.permalink = permalink.data;
+
+    /* On a scraper's route: each value would become a series. */
+    report->view.hides_tags = exchange->route->default_format >= PROF_FORMAT_END;
     bool is_written = permalink.failed
                           ? prof_fail_no_memory(&exchange->error)
                           : prof_report_write(report, &exchange->out, &exchange->error);

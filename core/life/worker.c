@@ -137,6 +137,9 @@ void prof_worker_reconfigure(const prof_config *config)
         snprintf(symbol_path, sizeof(symbol_path), "%s", config->symbol_path);
         prof_process.config.symbol_path = symbol_path;
     }
+    for (size_t i = 0; i < config->label_count; i++) {
+        prof_dictionary_add_label(config->labels[i]);
+    }
     if (prof_region.header != NULL && !prof_draining_has_successor()) {
         /* The newest configuration holds for workers that are draining, or were slow to start. */
         prof_region.header->history = config->history;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -140,6 +141,9 @@ static prof_labels labels_of(combiner *with, const prof_labels *labels)
         *own = *labels;
         own->server = prof_profile_text(with->profile, labels->server);
         own->location = prof_profile_text(with->profile, labels->location);
+        if (labels->tags != NULL) {
+            own->tags = prof_profile_intern(with->profile, labels->tags, strlen(labels->tags));
+        }
     }
     return *own;
 }

@@ -5,14 +5,15 @@
 
 #include "base/memory.h"
 #include "profile/audit.h"
-#include "profile/view.h"
+#include "profile/tags.h"
 
 #define MAX_VALUES_LISTED 8
 
 typedef struct {
     const char *name;  /* of the parameter */
     const char *value; /* the profile's text */
-    prof_group label;  /* PROF_GROUP_END for a filter on frames */
+    prof_group label;  /* PROF_GROUP_END for a filter on frames or tags */
+    const char *tag;   /* the name of the operator's label, which `value` follows; or NULL */
     int32_t pid;
     bool drops_matches;
     bool *site_matches;
@@ -27,6 +28,9 @@ typedef struct {
 
 static bool keeps_labels(const filter *rule, const prof_labels *labels)
 {
+    if (rule->tag != NULL) {
+        return prof_tags_match(labels->tags, rule->tag, rule->value + strlen(rule->tag) + 1);
+    }
     switch (rule->label) {
     case PROF_GROUP_SERVER:
         return labels->server == rule->value;
@@ -116,7 +120,8 @@ static bool note_unmatched_label(prof_profile *profile, const filter *rule)
 
     for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
         const prof_labels *labels = &prof_profile_sample(profile, i)->labels;
-        const char *value = prof_label_text(profile, labels, rule->label);
+        const char *value = rule->tag != NULL ? prof_tags_value(profile, labels->tags, rule->tag)
+                                              : prof_label_text(profile, labels, rule->label);
         bool added;
         prof_map_put(&values, &value, sizeof(value), &added);
         if (added && values.count <= MAX_VALUES_LISTED) {
@@ -166,7 +171,7 @@ static bool note_unmatched(prof_profile *profile, const filter *rule, const prof
     if (rule->label != PROF_GROUP_END && is_known_label(profile, rule)) {
         prof_explain_empty(profile, prof_profile_printf(profile, "%s=%s", rule->name, rule->value),
                            count_requests(profile, rule));
-    } else if (rule->label != PROF_GROUP_END) {
+    } else if (rule->label != PROF_GROUP_END || rule->tag != NULL) {
         noted = note_unmatched_label(profile, rule);
     } else if (rule->drops_matches) {
         prof_profile_note(profile, "ignore=%s left nothing: every stack has such a frame.",
@@ -217,6 +222,31 @@ static bool filter_label(prof_profile *profile, const prof_labels *wanted, prof_
     return apply(profile, &rule, applied) && filter_requests(profile, &rule);
 }
 
+static bool filter_tags(prof_profile *profile, const prof_view *view, prof_buffer *applied)
+{
+    bool filtered = true;
+
+    for (size_t i = 0; filtered && i < view->tag_filter_count; i++) {
+        const char *typed = view->tag_filters[i];
+        int length = (int)strcspn(typed, ":");
+        filter rule = {.name = "label", .label = PROF_GROUP_END};
+
+        rule.tag = prof_profile_printf(profile, "%.*s", length, typed);
+        rule.value = prof_profile_printf(profile, "%s:%s", rule.tag,
+                                         prof_tags_shown(profile, typed + length + 1));
+        prof_tags_note_gaps(profile, view, rule.tag);
+        filtered = !prof_profile_failed(profile) && apply(profile, &rule, applied);
+        if (filtered) {
+            filter_rows(&profile->latency.slowest, sizeof(prof_slow_request), &rule);
+        }
+    }
+    if (view->tag_filter_count > 0 && profile->event == PROF_EVENT_LATENCY) {
+        prof_profile_note(profile, "Requests and percentiles are not counted by your own labels: "
+                                   "they are those of whole locations.");
+    }
+    return filtered;
+}
+
 static bool filter_frames(prof_profile *profile, const char *text, bool drops_matches,
                           prof_buffer *applied)
 {
@@ -250,7 +280,7 @@ static tally count_samples(prof_profile *profile, const prof_view *view)
 static void note_remainder(prof_profile *profile, const prof_view *view, const char *applied,
                            tally before, tally after)
 {
-    bool by_frames = view->focus != NULL || view->ignore != NULL;
+    bool by_frames = view->focus != NULL || view->ignore != NULL || view->tag_filter_count > 0;
 
     if (after.samples > 0) {
         double share = before.weight > 0 ? (double)after.weight / (double)before.weight : 0;
@@ -349,6 +379,7 @@ bool prof_view_filter(prof_profile *profile, const prof_view *view)
         prof_explain_empty(profile, NULL, count_requests(profile, NULL));
     }
     explain_split_requests(profile, view);
+    prof_tags_list_names(profile);
     if (view->pid != 0) {
         keep_worker(profile, view->pid);
     }
@@ -357,6 +388,7 @@ bool prof_view_filter(prof_profile *profile, const prof_view *view)
         (view->server == NULL || filter_label(profile, &wanted, PROF_GROUP_SERVER, &applied)) &&
         (view->location == NULL || filter_label(profile, &wanted, PROF_GROUP_LOCATION, &applied)) &&
         (view->pid == 0 || filter_label(profile, &wanted, PROF_GROUP_PID, &applied)) &&
+        filter_tags(profile, view, &applied) &&
         (view->focus == NULL || filter_frames(profile, view->focus, false, &applied)) &&
         (view->ignore == NULL || filter_frames(profile, view->ignore, true, &applied));
 
@@ -364,6 +396,7 @@ bool prof_view_filter(prof_profile *profile, const prof_view *view)
         note_remainder(profile, view, applied.data, before, count_samples(profile, view));
     }
     prof_buffer_free(&applied);
+    prof_tags_apply_view(profile, view);
     if (filtered && may_have_unreadable(profile)) {
         note_unreadable(profile, view);
     }

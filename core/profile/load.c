@@ -7,8 +7,10 @@
 #include "base/memory.h"
 #include "capture/captures.h"
 #include "capture/durations.h"
+#include "capture/tags.h"
 #include "context/labels.h"
 #include "profile/load_latency.h"
+#include "profile/tags.h"
 #include "store/dictionary.h"
 #include "store/names.h"
 
@@ -45,6 +47,7 @@ typedef struct prof_load {
     int64_t total;
     prof_map objects; /* dictionary id -> index in the profile */
     prof_map names;   /* id -> text */
+    prof_map tags;    /* ref -> text */
     recent_site *recent_sites;
     prof_record scratch;
 } loader;
@@ -99,6 +102,20 @@ static const char *name_of(loader *load, uint32_t id)
         *text = prof_profile_text(load->profile, load->scratch.key);
     }
     return text != NULL ? *text : NULL;
+}
+
+/* False if the ref is garbage. */
+static bool tags_of(loader *load, prof_ref ref, const char **tags)
+{
+    bool is_new = false;
+    const char **text = ref != 0 ? cached(load, &load->tags, ref, &is_new) : NULL;
+    prof_tags recorded;
+
+    if (is_new && prof_tags_get(ref, &load->scratch, &recorded)) {
+        *text = prof_tags_import(load->profile, &recorded);
+    }
+    *tags = text != NULL ? *text : NULL;
+    return ref == 0 || *tags != NULL;
 }
 
 static uint32_t add_script_site(loader *load, prof_frame frame)
@@ -156,8 +173,7 @@ static bool labels_of(loader *load, prof_label label, int32_t pid, prof_labels *
 
 bool prof_load_labels(loader *load, uint64_t label, int32_t pid, prof_ref tags, prof_labels *labels)
 {
-    (void)tags;
-    return labels_of(load, label, pid, labels);
+    return labels_of(load, label, pid, labels) && tags_of(load, tags, &labels->tags);
 }
 
 size_t prof_load_stack(loader *load, prof_frame leaf, prof_ref callers,
@@ -214,7 +230,8 @@ static bool add_sample(loader *load, const prof_sample_key *key, prof_amount amo
         return true;
     }
     size_t depth = prof_load_stack(load, has_class ? 0 : key->leaf, key->callers, sites);
-    if (depth == 0 || !labels_of(load, key->label, key->pid, &labels)) {
+    if (depth == 0 || !labels_of(load, key->label, key->pid, &labels) ||
+        !tags_of(load, key->tags, &labels.tags)) {
         return false;
     }
     labels.thread = key->thread;
@@ -317,6 +334,7 @@ static bool load_capture(prof_profile *profile, prof_capture *capture, column fi
         .scale = scale,
         .objects = PROF_MAP_OF(uint32_t),
         .names = PROF_MAP_OF(const char *),
+        .tags = PROF_MAP_OF(const char *),
         .recent_sites = prof_alloc(RECENT_SITES, sizeof(recent_site)),
     };
     if (load.recent_sites == NULL) {
@@ -334,6 +352,7 @@ static bool load_capture(prof_profile *profile, prof_capture *capture, column fi
     prof_calibrate(profile, first, capture);
     prof_map_free(&load.objects);
     prof_map_free(&load.names);
+    prof_map_free(&load.tags);
     prof_free(load.recent_sites);
     return prof_load_result(profile, succeeded, error);
 }

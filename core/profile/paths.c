@@ -7,15 +7,16 @@
 #include "base/memory.h"
 
 typedef struct {
-    uint32_t functions[PROF_GROUP_END];
+    uint32_t functions[PROF_MAX_GROUPS];
 } root_frames;
 
 static void name_roots(root_frames *roots, prof_profile *profile, const prof_view *view,
                        const prof_labels *labels)
 {
     for (size_t i = 0; i < view->group_count; i++) {
-        const char *name = prof_profile_printf(profile, "%s=%s", prof_group_names[view->groups[i]],
-                                               prof_label_text(profile, labels, view->groups[i]));
+        const char *name =
+            prof_profile_printf(profile, "%s=%s", prof_group_name(view, view->groups[i]),
+                                prof_label_text(profile, labels, view->groups[i]));
         roots->functions[i] =
             prof_profile_add_function(profile, name, name, "", PROF_NAMED_BY_MARKER);
     }

@@ -10,9 +10,9 @@
 /* Weights are in the view's unit, and never both zero. */
 typedef struct {
     const uint32_t *sites;
-    uint32_t length;                /* root frames included */
-    uint32_t roots[PROF_GROUP_END]; /* functions */
-    uint32_t sample;                /* the index of one that has this path */
+    uint32_t length;                 /* root frames included */
+    uint32_t roots[PROF_MAX_GROUPS]; /* functions */
+    uint32_t sample;                 /* the index of one that has this path */
     int64_t weight;
     int64_t base_weight;
 } prof_path;

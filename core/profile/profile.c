@@ -37,6 +37,7 @@ void prof_profile_free(prof_profile *profile)
     prof_map_free(&profile->requests);
     prof_map_free(&profile->roles);
     prof_buffer_free(&profile->notes);
+    prof_map_free(&profile->label_names);
     prof_map_free(&profile->strings);
     prof_map_free(&profile->stacks);
     prof_buffer_free(&profile->scratch);
@@ -46,13 +47,14 @@ bool prof_profile_failed(const prof_profile *profile)
 {
     return profile->objects.failed || profile->functions.failed || profile->sites.failed ||
            profile->samples.failed || profile->workers.failed || profile->requests.failed ||
-           profile->roles.failed || profile->notes.failed || profile->strings.failed ||
-           profile->stacks.failed || profile->scratch.failed || profile->processes.rows.failed ||
-           profile->draining.failed || profile->latency.durations.failed ||
-           profile->latency.slowest.failed || profile->latency.parts.failed;
+           profile->roles.failed || profile->label_names.failed || profile->notes.failed ||
+           profile->strings.failed || profile->stacks.failed || profile->scratch.failed ||
+           profile->processes.rows.failed || profile->draining.failed ||
+           profile->latency.durations.failed || profile->latency.slowest.failed ||
+           profile->latency.parts.failed;
 }
 
-static const char *intern(prof_profile *profile, const char *bytes, size_t length)
+const char *prof_profile_intern(prof_profile *profile, const char *bytes, size_t length)
 {
     uint32_t index = prof_map_put(&profile->strings, bytes, length, NULL);
     return index != PROF_NO_INDEX ? prof_map_key(&profile->strings, index) : "";
@@ -62,7 +64,7 @@ const char *prof_profile_text(prof_profile *profile, const char *text)
 {
     prof_buffer_truncate(&profile->scratch, 0);
     prof_text_clean(&profile->scratch, text, strlen(text));
-    return intern(profile, profile->scratch.data, profile->scratch.length);
+    return prof_profile_intern(profile, profile->scratch.data, profile->scratch.length);
 }
 
 static const char *format_text(prof_profile *profile, const char *format, va_list arguments)
@@ -123,7 +125,7 @@ uint32_t prof_profile_add_object(prof_profile *profile, const prof_object_identi
         *prof_profile_object(profile, index) = (prof_object){
             .identity = *identity,
             .path = prof_profile_text(profile, path),
-            .raw_path = intern(profile, path, strlen(path)),
+            .raw_path = prof_profile_intern(profile, path, strlen(path)),
             .name = prof_profile_text(profile, prof_text_file_name(path)),
             .build_id = build_id_text(profile, identity),
             .base = prof_object_base(identity),
@@ -145,7 +147,7 @@ uint32_t prof_profile_add_function(prof_profile *profile, const char *name, cons
             .linker_name = prof_profile_text(profile, linker_name),
             .object_name = key[1],
             .naming = naming,
-            .file = intern(profile, "", 0),
+            .file = prof_profile_intern(profile, "", 0),
         };
     }
     return index;
@@ -161,7 +163,7 @@ static uint32_t add_site(prof_profile *profile, site_key key, uint32_t function)
             .object = key.object,
             .address = key.object != PROF_NO_INDEX ? key.address : 0,
             .function = function,
-            .file = intern(profile, "", 0),
+            .file = prof_profile_intern(profile, "", 0),
         };
     }
     return index;
@@ -216,7 +218,7 @@ uint32_t prof_profile_add_script_site(prof_profile *profile, const prof_script *
                                       uint32_t line)
 {
     const char *language = prof_profile_text(profile, script->language);
-    const char *raw_file = intern(profile, script->file, strlen(script->file));
+    const char *raw_file = prof_profile_intern(profile, script->file, strlen(script->file));
     uintptr_t key[] = {(uintptr_t)language, (uintptr_t)raw_file,
                        (uintptr_t)prof_profile_text(profile, script->name), script->first_line};
     bool added;

@@ -81,6 +81,7 @@ typedef struct {
     int32_t pid;          /* 0 if unknown */
     int32_t thread;       /* 0 if unknown */
     uint64_t activity;    /* a prof_activity, once the profile is filtered; 0 for requests */
+    const char *tags;     /* see tags.h */
 } prof_labels;
 
 typedef struct {
@@ -198,6 +199,8 @@ typedef struct {
     prof_map roles;      /* see prof_profile_add_role */
     prof_buffer notes;   /* of const char *: sentences that every format passes on */
 
+    prof_map label_names; /* its keys: the operator's, once the profile is filtered */
+
     prof_map strings;
     prof_map stacks;
     prof_buffer scratch;
@@ -210,6 +213,9 @@ bool prof_profile_failed(const prof_profile *profile);
 /* Return the profile's own copy of some text, cleaned by prof_text_clean. */
 const char *prof_profile_text(prof_profile *profile, const char *text);
 const char *prof_profile_printf(prof_profile *profile, const char *format, ...) PROF_PRINTF(2);
+
+/* The same for `bytes` that need no cleaning. */
+const char *prof_profile_intern(prof_profile *profile, const char *bytes, size_t length);
 
 /* Add an item unless it is there, and return its index. */
 uint32_t prof_profile_add_object(prof_profile *profile, const prof_object_identity *identity,

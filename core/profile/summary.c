@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "profile/script_lines.h"
+#include "profile/tags.h"
 
 typedef struct {
     prof_code_total sum;
@@ -40,11 +41,16 @@ static int compare_labels(const void *left, const void *right)
 {
     const prof_label_total *a = left;
     const prof_label_total *b = right;
-    int order = larger_change_first(a->total, a->base_total, b->total, b->base_total);
+    /* A sum of many rare values must not hide the heaviest. */
+    int order = prof_tags_have_value(b->labels.tags) - prof_tags_have_value(a->labels.tags);
 
+    order = order ? order : larger_change_first(a->total, a->base_total, b->total, b->base_total);
     order = order ? order : larger_first(a->requests, b->requests);
     order = order ? order : strcmp(a->labels.server, b->labels.server);
     order = order ? order : strcmp(a->labels.location, b->labels.location);
+    if (order == 0 && a->labels.tags != NULL && b->labels.tags != NULL) {
+        order = strcmp(a->labels.tags, b->labels.tags);
+    }
     order = order ? order : larger_first(b->labels.pid, a->labels.pid);
     order = order ? order : (int)a->labels.activity - (int)b->labels.activity;
     return order ? order : larger_first(b->labels.thread, a->labels.thread);
@@ -228,7 +234,7 @@ static bool tally_labels(prof_map *totals, const prof_profile *profile, const pr
         row->total += prof_view_weigh(view, sample->amount);
         row->base_total += prof_view_weigh(view, sample->base);
     }
-    if (prof_view_groups_by(view, PROF_GROUP_THREAD)) {
+    if (!prof_view_has_requests(view)) {
         return true;
     }
     return prof_view_groups_by(view, PROF_GROUP_ACTIVITY) ? share_requests(totals, profile, view)

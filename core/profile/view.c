@@ -1,10 +1,21 @@
 #include "profile/view.h"
 
+#include "profile/tags.h"
+
 const char *const prof_group_names[PROF_GROUP_END] = {"server", "location", "pid", "thread",
                                                       "activity"};
 
 const char *prof_label_text(prof_profile *profile, const prof_labels *labels, prof_group group)
 {
+    if (group >= PROF_GROUP_TAG) {
+        const char *rest = labels->tags;
+        prof_tag_pair pair = {.value = ""};
+
+        for (prof_group each = PROF_GROUP_TAG; each <= group; each++) {
+            prof_tags_next(profile, &rest, &pair);
+        }
+        return pair.value;
+    }
     if (group == PROF_GROUP_SERVER || group == PROF_GROUP_LOCATION) {
         return group == PROF_GROUP_SERVER ? labels->server : labels->location;
     }
@@ -36,5 +47,6 @@ prof_labels prof_labels_keep(const prof_labels *labels, const prof_view *view)
         .pid = prof_view_groups_by(view, PROF_GROUP_PID) ? labels->pid : 0,
         .thread = prof_view_groups_by(view, PROF_GROUP_THREAD) ? labels->thread : 0,
         .activity = prof_view_groups_by(view, PROF_GROUP_ACTIVITY) ? labels->activity : 0,
+        .tags = view->tag_group_count > 0 || view->keeps_tags ? labels->tags : NULL,
     };
 }

@@ -3,6 +3,7 @@
 #define PROF_PROFILE_VIEW_H
 
 #include "profile/activity.h"
+#include "profiler.h"
 
 typedef enum {
     PROF_GROUP_SERVER,
@@ -11,6 +12,9 @@ typedef enum {
     PROF_GROUP_THREAD,
     PROF_GROUP_ACTIVITY,
     PROF_GROUP_END,
+
+    PROF_GROUP_TAG = PROF_GROUP_END, /* a view's first `tag_groups`; the others follow */
+    PROF_MAX_GROUPS = PROF_GROUP_TAG + PROF_MAX_LABELS,
 } prof_group;
 
 typedef enum {
@@ -22,8 +26,14 @@ typedef enum {
 
 /* Zeroed, it shows everything. The strings are as the user typed them, or NULL. */
 typedef struct {
-    prof_group groups[PROF_GROUP_END]; /* outermost first, no repeats */
+    prof_group groups[PROF_MAX_GROUPS]; /* outermost first, no repeats */
     size_t group_count;
+    char tag_groups[PROF_MAX_LABELS][PROF_MAX_LABEL_NAME + 1];
+    size_t tag_group_count;
+    const char *tag_filters[PROF_MAX_LABELS]; /* "name:value" */
+    size_t tag_filter_count;
+    bool hides_tags; /* all but its groups */
+    bool keeps_tags; /* for prof_labels_keep, even if it has no such group */
     const char *server;
     const char *location;
     int32_t pid;
@@ -58,11 +68,23 @@ prof_labels prof_labels_keep(const prof_labels *labels, const prof_view *view);
 
 bool prof_view_groups_by(const prof_view *view, prof_group group);
 
+static inline const char *prof_group_name(const prof_view *view, prof_group group)
+{
+    return group < PROF_GROUP_TAG ? prof_group_names[group]
+                                  : view->tag_groups[group - PROF_GROUP_TAG];
+}
+
+/* Tells whether requests are counted by every label that `view` groups by. */
+static inline bool prof_view_has_requests(const prof_view *view)
+{
+    return view->tag_group_count == 0 && !prof_view_groups_by(view, PROF_GROUP_THREAD);
+}
+
 /* Tells whether `view` may drop some of a worker's samples, which the kernel's count includes. */
 static inline bool prof_view_is_partial(const prof_view *view)
 {
     return view->server != NULL || view->location != NULL || view->focus != NULL ||
-           view->ignore != NULL;
+           view->ignore != NULL || view->tag_filter_count > 0;
 }
 
 static inline const prof_function *prof_sample_leaf(const prof_profile *profile,

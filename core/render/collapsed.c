@@ -18,7 +18,7 @@ static void write_name(prof_buffer *out, const char *name)
 /* Sorted lines mostly begin as the one before does, so that much is kept. */
 typedef struct {
     prof_buffer text;
-    size_t ends[PROF_MAX_DEPTH + PROF_GROUP_END + 1]; /* of its first so many frames */
+    size_t ends[PROF_MAX_DEPTH + PROF_MAX_GROUPS + 1]; /* of its first so many frames */
 } line;
 
 static void spell(line *stack, const prof_profile *profile, const prof_paths *paths,

@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "profile/paths.h"
+#include "profile/tags.h"
 #include "render/flame.h"
 #include "render/render.h"
 #include "web/assets.h"
@@ -104,6 +105,10 @@ static void describe_labels(const viewer *page, prof_json root)
             prof_json_text(labels, prof_group_names[group],
                            prof_label_text(page->profile, prof_map_key(&page->labels, i), group));
         }
+        const char *tags = ((const prof_labels *)prof_map_key(&page->labels, i))->tags;
+        for (prof_tag_pair tag; prof_tags_next(page->profile, &tags, &tag);) {
+            prof_json_text(labels, tag.name, tag.value);
+        }
     }
 }
 
@@ -118,7 +123,7 @@ static bool describe(const viewer *page, prof_buffer *out)
         prof_json_text(notes, NULL, PROF_ITEMS(&profile->notes, const char *)[i]);
     }
     for (size_t i = 0; i < page->view->group_count; i++) {
-        prof_json_text(groups, NULL, prof_group_names[page->view->groups[i]]);
+        prof_json_text(groups, NULL, prof_group_name(page->view, page->view->groups[i]));
     }
     prof_json_text(root, "permalink", page->view->permalink != NULL ? page->view->permalink : "");
     prof_json_text(root, "summary", page->flame.summary);

@@ -9,7 +9,7 @@
 #include "render/render.h"
 
 typedef struct {
-    const prof_profile *profile;
+    prof_profile *profile;
     const prof_view *view;
     prof_summary summary;
     prof_latency_summary latency;
@@ -89,13 +89,21 @@ static void add_heading(prof_json root, const report *from)
                           profile->growth.rss - profile->growth.explained);
     }
 
+    if (profile->label_names.count > 0) {
+        prof_json names = prof_json_array(root, "labels");
+        for (uint32_t i = 0; i < profile->label_names.count; i++) {
+            prof_json_text(names, NULL, prof_map_key(&profile->label_names, i));
+        }
+    }
+
     prof_json notes = prof_json_array(root, "notes");
     for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->notes, const char *); i++) {
         prof_json_text(notes, NULL, PROF_ITEMS(&profile->notes, const char *)[i]);
     }
 }
 
-static void add_labels(prof_json object, const prof_labels *labels, const prof_view *by)
+static void add_labels(prof_json object, prof_profile *profile, const prof_labels *labels,
+                       const prof_view *by)
 {
     for (size_t i = 0; i < by->group_count; i++) {
         prof_group group = by->groups[i];
@@ -104,6 +112,9 @@ static void add_labels(prof_json object, const prof_labels *labels, const prof_v
                            group == PROF_GROUP_SERVER ? labels->server : labels->location);
         } else if (group == PROF_GROUP_ACTIVITY) {
             prof_json_text(object, prof_group_names[group], prof_activity_names[labels->activity]);
+        } else if (group >= PROF_GROUP_TAG) {
+            prof_json_text(object, prof_group_name(by, group),
+                           prof_label_text(profile, labels, group));
         } else {
             prof_json_integer(object, prof_group_names[group],
                               group == PROF_GROUP_PID ? labels->pid : labels->thread);
@@ -148,11 +159,11 @@ static prof_json add_label_total(prof_json array, const report *from, const prof
 {
     prof_json object = prof_json_object(array, NULL);
 
-    add_labels(object, &row->labels, by);
+    add_labels(object, from->profile, &row->labels, by);
     prof_json_integer(object, "total", row->total);
     add_base(object, from, "base_total", row->base_total);
     prof_json_integer(object, "samples", row->samples);
-    if (prof_view_groups_by(by, PROF_GROUP_THREAD)) {
+    if (!prof_view_has_requests(by)) {
         return object;
     }
     prof_json_integer(object, "requests", row->requests);

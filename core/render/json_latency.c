@@ -1,3 +1,4 @@
+#include "profile/tags.h"
 #include "render/latency.h"
 
 static void add_time(prof_json object, const char *name, const prof_percentiles *of, int64_t ns)
@@ -55,7 +56,14 @@ void prof_latency_json_location(prof_json object, const prof_profile *profile,
     add_causes(prof_json_array(object, "tail_causes"), summary, row->tail, true, false);
 }
 
-static void add_slowest(prof_json array, const prof_latency_summary *summary)
+static void add_tags(prof_json object, prof_profile *profile, const char *tags)
+{
+    for (prof_tag_pair tag; prof_tags_next(profile, &tags, &tag);) {
+        prof_json_text(object, tag.name, tag.value);
+    }
+}
+
+static void add_slowest(prof_json array, prof_profile *profile, const prof_latency_summary *summary)
 {
     for (size_t i = 0; i < PROF_ITEM_COUNT(&summary->slowest, prof_slow_breakdown); i++) {
         const prof_slow_breakdown *row = &PROF_ITEMS(&summary->slowest, prof_slow_breakdown)[i];
@@ -65,6 +73,9 @@ static void add_slowest(prof_json array, const prof_latency_summary *summary)
         prof_json_text(object, "server", request->labels.server);
         prof_json_text(object, "location", request->labels.location);
         prof_json_integer(object, "pid", request->labels.pid);
+        if (request->labels.tags != NULL) {
+            add_tags(prof_json_object(object, "labels"), profile, request->labels.tags);
+        }
         prof_json_seconds(object, "started", request->started_unix_ns);
         prof_json_integer(object, "duration_ns", request->duration_ns);
         prof_json_integer(object, "outside_capture_ns", request->duration_ns - request->covered_ns);
@@ -95,14 +106,13 @@ static void add_upgraded(prof_json array, const prof_latency_summary *summary)
     }
 }
 
-void prof_latency_json(prof_json root, const prof_profile *profile,
-                       const prof_latency_summary *summary)
+void prof_latency_json(prof_json root, prof_profile *profile, const prof_latency_summary *summary)
 {
     prof_json_integer(root, "slower_ns", profile->latency.slower_ns);
     prof_json_integer(root, "requests", summary->times.requests);
     add_percentiles(root, &summary->times);
     add_causes(prof_json_array(root, "causes"), summary, summary->causes, true,
                profile->base_id != 0);
-    add_slowest(prof_json_array(root, "slowest"), summary);
+    add_slowest(prof_json_array(root, "slowest"), profile, summary);
     add_upgraded(prof_json_array(root, "upgraded"), summary);
 }

@@ -13,7 +13,6 @@ void prof_latency_json_location(prof_json object, const prof_profile *profile,
                                 const prof_latency_summary *summary, const prof_labels *labels);
 
 /* Adds `causes`, `slowest`, `upgraded` and the figures of the whole profile to `root`. */
-void prof_latency_json(prof_json root, const prof_profile *profile,
-                       const prof_latency_summary *summary);
+void prof_latency_json(prof_json root, prof_profile *profile, const prof_latency_summary *summary);
 
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "profile/tags.h"
 #include "render/address.h"
 #include "render/gzip.h"
 #include "render/merge.h"
@@ -118,6 +119,15 @@ static void write_amount(writer *to, prof_amount amount)
     prof_protobuf_varint(&to->out, (uint64_t)amount.value);
 }
 
+static void write_label(writer *to, const char *key, const char *text)
+{
+    size_t message = prof_protobuf_open(&to->out, SAMPLE_LABEL);
+
+    write_string(to, LABEL_KEY, key);
+    write_string(to, LABEL_TEXT, text);
+    prof_protobuf_close(&to->out, message);
+}
+
 static void write_sample(writer *to, const prof_sample *sample)
 {
     size_t message = prof_protobuf_open(&to->out, SAMPLE);
@@ -138,10 +148,12 @@ static void write_sample(writer *to, const prof_sample *sample)
 
     for (size_t i = 0; i < to->labelled.group_count; i++) {
         prof_group group = to->labelled.groups[i];
-        part = prof_protobuf_open(&to->out, SAMPLE_LABEL);
-        write_string(to, LABEL_KEY, prof_group_names[group]);
-        write_string(to, LABEL_TEXT, prof_label_text(to->profile, &sample->labels, group));
-        prof_protobuf_close(&to->out, part);
+        write_label(to, prof_group_names[group],
+                    prof_label_text(to->profile, &sample->labels, group));
+    }
+    const char *tags = sample->labels.tags;
+    for (prof_tag_pair tag; prof_tags_next(to->profile, &tags, &tag);) {
+        write_label(to, tag.name, tag.value);
     }
     prof_protobuf_close(&to->out, message);
 }
@@ -293,7 +305,7 @@ static void write_profile(writer *to, const prof_view *view, const prof_map *mer
 
 static prof_view labels_to_write(const prof_view *view)
 {
-    prof_view labelled = {.reverse = view->reverse};
+    prof_view labelled = {.reverse = view->reverse, .keeps_tags = true};
 
     for (prof_group group = 0; group < PROF_GROUP_END; group++) {
         if (group == PROF_GROUP_SERVER || group == PROF_GROUP_LOCATION ||

@@ -3,6 +3,7 @@
 
 #include "base/parse.h"
 #include "profile/combine.h"
+#include "profile/tags.h"
 #include "profile/view.h"
 #include "render/gzip.h"
 #include "render/pprof_fields.h"
@@ -183,6 +184,12 @@ static void read_label(reader *from, prof_cursor message, prof_labels *labels)
         labels->pid = id_in(text);
     } else if (key == from->label_keys[PROF_GROUP_THREAD]) {
         labels->thread = id_in(text);
+    } else if (key != from->label_keys[PROF_GROUP_ACTIVITY] &&
+               prof_tags_can_add(labels->tags, key, text)) {
+        uint32_t known = from->profile->strings.count;
+
+        labels->tags = prof_tags_add(from->profile, labels->tags, key, text);
+        from->text_bytes += from->profile->strings.count != known ? strlen(labels->tags) : 0;
     }
 }
 

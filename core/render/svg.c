@@ -244,7 +244,7 @@ static bool is_drawn(const picture *svg, uint32_t index)
 
 static void put_frames(picture *svg)
 {
-    int64_t next[PROF_MAX_DEPTH + PROF_GROUP_END + 2] = {0}; /* the start of a frame, by depth */
+    int64_t next[PROF_MAX_DEPTH + PROF_MAX_GROUPS + 2] = {0}; /* the start of a frame, by depth */
     int top = svg->y;
 
     for (uint32_t i = 0; i < svg->tree.count; i++) {

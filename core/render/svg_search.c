@@ -23,7 +23,7 @@ typedef struct {
     function_use *uses;
     uint32_t name_count;
     prof_buffer names;
-    uint32_t stack[PROF_MAX_DEPTH + PROF_GROUP_END]; /* the last one's lines */
+    uint32_t stack[PROF_MAX_DEPTH + PROF_MAX_GROUPS]; /* the last one's lines */
     uint32_t length;
 } search_index;
 

@@ -1,3 +1,4 @@
+#include "profile/tags.h"
 #include "render/latency.h"
 
 #include <inttypes.h>
@@ -179,6 +180,18 @@ static void write_causes(page *to, size_t lines)
     }
 }
 
+static void write_tags(page *to, const char *tags)
+{
+    const char *line = "";
+
+    for (prof_tag_pair tag; prof_tags_next(to->profile, &tags, &tag);) {
+        line = prof_profile_printf(to->profile, "%s  %s=%s", line, tag.name, tag.value);
+    }
+    if (line[0] != '\0') {
+        write_row(to, NULL, NULL, 0, line);
+    }
+}
+
 static void write_slowest(page *to, size_t count)
 {
     static const prof_quantity titles[] = {{"STATUS"}, {"TIME"}};
@@ -195,6 +208,7 @@ static void write_slowest(page *to, size_t count)
 
         write_row(to, name_of(to, request->labels.server, request->labels.location), figures, 2,
                   list_causes(to, row->causes, 2));
+        write_tags(to, request->labels.tags);
     }
 }
 
@@ -269,7 +283,9 @@ size_t prof_latency_write(prof_buffer *out, prof_profile *profile, size_t max_li
                                 max_lines - to.lines)) > 0) {
             write_causes(&to, rows);
         }
-        if ((rows = rows_within(least(slowest, MOST_SLOWEST), max_lines - to.lines)) > 0 &&
+        size_t each = profile->label_names.count > 0 ? 2 : 1;
+        if ((rows = rows_within(each * least(slowest, MOST_SLOWEST), max_lines - to.lines) / each) >
+                0 &&
             !to.is_difference) {
             write_slowest(&to, rows);
         }

@@ -33,7 +33,7 @@ static const char *join_groups(prof_screen *page, const prof_labels *labels)
         prof_group group = page->view->groups[i];
         prof_buffer_printf(&text, "%s%s", i > 0 ? ", " : "",
                            labels != NULL ? prof_label_text(page->profile, labels, group)
-                                          : prof_group_names[group]);
+                                          : prof_group_name(page->view, group));
     }
     for (size_t i = 0; labels == NULL && i < text.length; i++) {
         text.data[i] = (char)toupper((unsigned char)text.data[i]);

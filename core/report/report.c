@@ -43,20 +43,21 @@ static bool check_format(const prof_report *report, prof_event event, prof_error
                   "format %s cannot show %s: it holds only addresses and amounts", format->name,
                   unfit);
         return prof_hint(error, "Use format=pprof, or leave it out. The filters server, location, "
-                                "pid, focus and ignore work in every format.");
+                                "pid, label, focus and ignore work in every format.");
     }
     return true;
 }
 
 static bool check_labels(const prof_view *view, const prof_engine *engine, prof_error *error)
 {
-    const char *label = view->server != NULL     ? "server"
-                        : view->location != NULL ? "location"
-                                                 : NULL;
+    const char *label = view->server != NULL         ? "server"
+                        : view->location != NULL     ? "location"
+                        : view->tag_filter_count > 0 ? "labels"
+                                                     : NULL;
 
     for (size_t i = 0; i < view->group_count && label == NULL; i++) {
         bool is_known = view->groups[i] == PROF_GROUP_PID || view->groups[i] == PROF_GROUP_ACTIVITY;
-        label = is_known ? NULL : prof_group_names[view->groups[i]];
+        label = is_known ? NULL : prof_group_name(view, view->groups[i]);
     }
     if (label == NULL || engine == NULL || !engine->lacks_labels) {
         return true;

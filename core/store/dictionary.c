@@ -26,3 +26,16 @@ uint32_t prof_dictionary_add_role(const prof_role_key *role)
     size_t length = strnlen(role->name, sizeof(role->name));
     return add(PROF_RECORD_ROLE, role, offsetof(prof_role_key, name) + length);
 }
+
+uint32_t prof_dictionary_add_label(const char *name)
+{
+    return add(PROF_RECORD_LABEL_NAME, name, strlen(name));
+}
+
+bool prof_dictionary_has_label(const char *name)
+{
+    prof_record_spec spec = {.kind = PROF_RECORD_LABEL_NAME, .key = name, .key_size = strlen(name)};
+
+    return prof_region.header != NULL &&
+           prof_table_find(&prof_region.header->dictionary, &spec) != 0;
+}

@@ -15,7 +15,7 @@ static void check_ranges(const prof_params *params)
     assert(params->hz >= 0 && params->hz <= 1000);
     assert(params->interval >= 0 && params->interval <= PROF_MAX_PERIOD);
     assert(params->id >= 0 && params->base >= 0 && params->view.pid >= 0);
-    assert(params->view.group_count <= PROF_GROUP_END);
+    assert(params->view.group_count <= PROF_MAX_GROUPS);
     for (prof_param param = 0; param < PROF_PARAM_END; param++) {
         assert((params->given >> param & 1) == (params->typed[param] != NULL));
     }

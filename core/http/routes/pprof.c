@@ -21,7 +21,7 @@
 
 #define GPERFTOOLS_PARAMS                                                                          \
     (PROF_PARAM(SECONDS) | PROF_PARAM(ENGINE) | PROF_PARAM(SERVER) | PROF_PARAM(LOCATION) |        \
-     PROF_PARAM(PID) | PROF_PARAM(FOCUS) | PROF_PARAM(IGNORE))
+     PROF_PARAM(PID) | PROF_PARAM(LABEL) | PROF_PARAM(FOCUS) | PROF_PARAM(IGNORE))
 
 #define GO_PARAMS                                                                                  \
     (GPERFTOOLS_PARAMS | PROF_PARAM(FORMAT) | PROF_PARAM(GROUP) | PROF_PARAM(DEBUG) |              \

@@ -102,8 +102,10 @@ class Terminal:
 @pytest.fixture(scope="module")
 def terminals(serve_shared):
     recording = {
-        "nginx": "profiler_continuous cpu; profiler_history 256;",
-        "httpd": "ProfilerContinuous cpu\nProfilerHistory 256",
+        "nginx": "profiler_continuous cpu; profiler_history 256;"
+        "profiler_label uri $uri; profiler_label client $remote_addr;",
+        "httpd": "ProfilerContinuous cpu\nProfilerHistory 256\n"
+        "ProfilerLabel uri %{REQUEST_URI}\nProfilerLabel client %{REMOTE_ADDR}",
     }
     return {kind: Terminal(serve_shared(kind, http=recording)) for kind in ("nginx", "event")}
 
