@@ -104,8 +104,8 @@ def compare(
     return plain, [[value - plain for value in values] for values in (before, after)]
 
 
-def count_labels(requests: int) -> list[float]:
-    """What a CPU capture adds to a request in nginx. At 1 Hz its samples are next to nothing."""
+def count_labels(requests: int, event: str) -> list[float]:
+    """What a capture adds to a request in nginx. At 1 Hz its samples are next to nothing."""
     with configure("nginx", **COUNTED) as server, server.connect() as client:
 
         def count() -> float:
@@ -114,7 +114,7 @@ def count_labels(requests: int) -> list[float]:
 
         client.profiler("status")  # its thread slows glibc for good, which the table above shows
         idle = [count() for _ in range(2)][-1]
-        client.profiler("start", hz=1)
+        client.profiler("start", event=event, hz=1)
         return [count() - idle for _ in range(1 + ROUNDS)][1:]
 
 
@@ -141,11 +141,12 @@ def run(options: Options) -> None:
                 *(report.figure(values, "", f"+z.{digits}f") for values in added),
                 "" if limit is None else report.verdict(worst, limit, ""),
             )
-    labels = count_labels(20 * requests)
-    report.heading("During a CPU capture", "Server", "What", "Added", "Target")
-    report.row(
-        "nginx",
-        "Instructions a request",
-        report.figure(labels, "", "+z.0f"),
-        report.verdict(statistics.median(labels), 100, ""),
-    )
+    report.heading("During a capture", "Server", "Event", "Instructions added", "Target")
+    for event, most in ("cpu", 100), ("latency", None):
+        added_by_capture = count_labels(20 * requests, event)
+        report.row(
+            "nginx",
+            event,
+            report.figure(added_by_capture, "", "+z.0f"),
+            "" if most is None else report.verdict(statistics.median(added_by_capture), most, ""),
+        )

@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+import resource
+import socket
 import statistics
 import struct
 import time
@@ -10,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness import Clients, make_server
+from harness.client import LOOPBACK
 
 from . import report
 from .job import EVERY_ALLOCATION, STACKS_SETTINGS
@@ -19,6 +22,7 @@ CPU_LIMIT_MS = 2
 HEAP_LIMIT_MS = 10
 SECONDS = 0.2
 TURNS = struct.Struct("qqq")
+IP_BIND_ADDRESS_NO_PORT = 24
 FLOOR = "no route"
 ADDRESSES = b"+".join(b"0x%x" % (0x4000_0000_0000_0000 + 16 * n) for n in range(200_000))
 
@@ -125,6 +129,38 @@ def watch_many_workers(pauses: Pauses, workers: int) -> None:
             watch.ask(f"GET /{route}", f", {workers} workers, 1,000 locations")
 
 
+def watch_many_requests(pauses: Pauses, requests: int) -> None:
+    """limit_req lets one through each minute, and holds the rest."""
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
+    requests = min(requests, files - 100)
+    files = requests + 100
+    settings = {
+        "workers": 1,
+        "connections": 2 * files,  # nginx closes new ones when few are left
+        "http": "limit_req_zone $server_port zone=held:32k rate=1r/m;",
+        "server": f"location /held {{ limit_req zone=held burst={files}; limit_req_log_level info; }}",
+    }
+    with watched(pauses, **settings) as watch, contextlib.ExitStack() as stack:
+        watch.server.expect_log("exceed open file resource limit")
+        for number in range(1 + requests):
+            # The kernel is slow to find the last free ports of one address.
+            client = stack.enter_context(socket.socket())
+            client.setsockopt(socket.IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1)
+            client.bind((f"127.0.0.{1 + number % 8}", 0))
+            client.connect((LOOPBACK, watch.server.port))
+            client.sendall(b"GET /held HTTP/1.1\r\nHost: a\r\n\r\n")
+            if number % 200 == 0:
+                watch.server.get("/work")  # or the listener's queue overflows
+        time.sleep(SECONDS)
+        for seconds in 0, 3:
+            route = f"top?event=latency&seconds={seconds}"
+            watch.ask(f"GET /{route}", f", {requests:,} requests in flight")
+            profile = watch.server.profiler("profiles/latest", format="json").json()
+            counts = {row["location"]: row["in_flight"] for row in profile["locations"]}
+            assert requests - 5 <= counts["/held"] <= requests, (counts, profile["notes"])
+
+
 def watch_large_heap(pauses: Pauses, megabytes: int) -> None:
     with watched(pauses, workers=1) as watch:
         watch.server.profiler("memory/start")
@@ -145,6 +181,7 @@ def run(options: Options) -> None:
         watch_continuous(pauses, watch_routes(pauses))
         watch_many_stacks(pauses, 100_000 // divisor)
         watch_many_workers(pauses, 64 // divisor)
+        watch_many_requests(pauses, 20_000 // divisor)
         watch_large_heap(pauses, 64 // divisor)
 
     report.heading(

@@ -43,6 +43,14 @@ def cpu_capture(server: Server) -> Iterator[list[int]]:
 
 
 @contextlib.contextmanager
+def latency_capture(server: Server) -> Iterator[list[int]]:
+    server.profiler("start", event="latency")
+    yield []
+    profile = server.profiler("stop", event="latency", format="json").json()
+    assert profile["requests"] > 0 and profile["samples"] > 0, profile["notes"]
+
+
+@contextlib.contextmanager
 def heap_capture(server: Server, **parameters: str) -> Iterator[list[int]]:
     server.profiler("start", event="heap", engine="builtin", **parameters)
     yield []
@@ -105,6 +113,7 @@ PROFILERS = [
     Profiler("idle", after_capture),
     Profiler("cpu", cpu_capture, 0.3),
     Profiler("continuous", continuous, 0.3, {"http": CONTINUOUS}),
+    Profiler("latency", latency_capture, 2),
     Profiler("gperftools", gperftools, settings={**NO_MODULE, "environment": GPERFTOOLS}),
     Profiler("perf", perf, settings=NO_MODULE),
     # By default it starts as the next does, and then slows down.

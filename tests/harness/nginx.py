@@ -67,7 +67,7 @@ class Nginx(Server):
             "pid @DIR@/server.pid;",
             "error_log stderr notice;",
             settings.main,
-            f"events {{ worker_connections 512; {settings.events} }}",
+            f"events {{ worker_connections {settings.connections}; {settings.events} }}",
             "http {",
             *self._http_lines(),
             "server {",

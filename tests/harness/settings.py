@@ -16,6 +16,7 @@ class Settings:
 
     main: Lines = ""  # nginx's main context; global in httpd
     events: str = ""  # nginx only
+    connections: int = 512  # nginx only: of each worker
     http: Lines = ""  # nginx's http block; global in httpd. Comes after the first server
     server: Lines = ""  # inside the first server or virtual host
     location: Lines = ""  # inside the profiler's location, after `profiler on`

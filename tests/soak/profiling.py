@@ -78,6 +78,8 @@ class Operator(Actor):
                 self._ask(route, {}, "DELETE")
 
     def browse(self) -> None:
+        if self._ask("profile", {"event": "latency", "seconds": 0} | self._view()):
+            self.ledger.count("lists of requests in flight")
         for route in self.random.sample(sorted(self._routes), 2):
             takes_time = "seconds" in self._routes[route]
             if self._ask(route, {"seconds": self._seconds()} if takes_time else {}):
@@ -97,6 +99,9 @@ class Operator(Actor):
         settings = source.parameters | {"seconds": self._seconds()}
         if source.engine == "timer":
             settings["hz"] = self.random.choice((19, 100, 1000))
+        if source.event == "latency":
+            settings["hz"] = self.random.choice((19, 100, 1000))
+            settings["slower"] = self.random.choice(("0", "2ms", "50ms"))
         if source.engine == "builtin":
             settings["interval"] = self.random.choice(("16k", "512k"))
         return source, settings
