@@ -116,6 +116,7 @@ class Disruptor(Actor):
             window = self.ledger.open_window(is_kill=True)
             self.server.expect_kill(victim.pid)
             if victim.signal(signal.SIGKILL):
+                self.ledger.killed.add(victim.pid)
                 self.ledger.count("kills")
                 self.ledger.count("kills while rendering", victim.was_rendering)
                 wait_for(lambda: processes.is_gone(victim.pid), "the worker to die")

@@ -43,6 +43,7 @@ class Ledger:
     def __init__(self, name: str) -> None:
         self.name = name
         self.counts: Counter[str] = Counter()
+        self.killed: set[int] = set()
         self.faults: list[str] = []
         self.losses: list[Loss] = []
         self._windows: list[Window] = []

@@ -28,6 +28,7 @@ class Subject:
     continuous: str = ""
     lua: bool = False
     php: bool = False
+    stall: bool = False
 
     @property
     def name(self) -> str:
@@ -37,12 +38,12 @@ class Subject:
 
 SUBJECTS = (
     Subject("nginx"),
-    Subject("nginx", "jemalloc", continuous="cpu"),
-    Subject("nginx", lua=True),
+    Subject("nginx", "jemalloc", continuous="cpu", stall=True),
+    Subject("nginx", lua=True, stall=True),
     Subject("prefork"),
-    Subject("prefork", continuous="cpu", php=True),
+    Subject("prefork", continuous="cpu", php=True, stall=True),
     Subject("worker", "tcmalloc"),
-    Subject("event", continuous="cpu heap"),
+    Subject("event", continuous="cpu heap", stall=True),
 )
 
 
@@ -137,6 +138,9 @@ def make(subject: Subject, backend: Server, profiled: bool) -> Server:
             "httpd": room + (f"ProfilerContinuous {continuous}" if continuous else ""),
         },
     }
+    if subject.stall and profiled:
+        settings["http"]["nginx"] += "profiler_stall 50ms;"
+        settings["http"]["httpd"] += "\nProfilerStall 50ms"
     if subject.lua:
         settings |= {"lua": True, "main": lua.MAIN, "files": {"soak.lua": lua.MODULE}}
         settings["http"]["nginx"] += lua.HTTP

@@ -54,12 +54,14 @@ class Trial:
             self._delete_captures()
             self._use_every_source()
         self._measure(pids)
+        calm_from = time.time()
         for _ in range(CALM_SPELLS):
             self._act(seconds / 2 / CALM_SPELLS)
             assert self.server.worker_pids() == pids, "a worker was replaced for no reason"
             self._measure(pids)
         self.master.append(footprint.of_processes([self.server.process.pid]))
         if self.is_profiled:
+            self._check_incidents(calm_from)
             self._check_profile(pids)
 
     def _act(self, seconds: float) -> None:
@@ -112,6 +114,15 @@ class Trial:
     def _delete_captures(self) -> None:
         for each in listed_ids(self.server):
             self.server.request("DELETE", f"{self.server.mount}/profiles/{each}")
+
+    def _check_incidents(self, calm_from: float) -> None:
+        """Only killed workers have died, and the load of the calm spells is no rise."""
+        for each in self.server.profiler("incidents", format="json").json()["incidents"]:
+            self.ledger.count(f"incidents of {each['kind']}")
+            if each["kind"] == "death" and each["pid"] not in self.ledger.killed:
+                self.ledger.fault(f"a worker that was not killed is said to have died: {each}")
+            if each["kind"] in ("cpu", "memory") and each["from"] > calm_from:
+                self.ledger.fault(f"ordinary load raised an incident: {each}")
 
     def _check_profile(self, pids: list[int]) -> None:
         """After all that, a profile still has every worker and the work that was done."""

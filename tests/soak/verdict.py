@@ -68,6 +68,7 @@ def describe(trial: Trial) -> Iterator[str]:
     counts = trial.ledger.counts
     yield trial.ledger.name
     groups = {"profiles of ": "profiles", "answers from ": "routes", "status ": "statuses"}
+    groups["incidents of "] = "incidents"
     plain = [name for name in sorted(counts) if counts[name] and not name.startswith(tuple(groups))]
     yield "  " + ", ".join(f"{counts[name]} {name}" for name in plain)
     for prefix, title in groups.items():

@@ -17,6 +17,7 @@ BAD_VALUES = [
     ("profiler_access", "127.0.0.1", ["local", "any"]),
     *[("profiler_memory", size, [r"\d+m"]) for size in ("lots", "0", "64", "-1m", "9" * 20 + "g")],
     *[("profiler_history", count, [r"1 to \d+"]) for count in ("all", "-1", "2.5", "9" * 12)],
+    *[("profiler_stall", time, ["50ms to 1h"]) for time in ("on", "0", "10ms", "2h")],
     *[("profiler_max_duration", time, ["24 ?h"]) for time in ("forever", "0", "25h", "-5m")],
     *[
         ("profiler_continuous", event, ["cpu", "heap"])
@@ -26,6 +27,7 @@ BAD_VALUES = [
 GOOD_VALUES = [
     *[("profiler_continuous", events) for events in ("off", "cpu", "heap", "cpu heap")],
     *[("profiler_memory", size) for size in ("16m", "64M", "1g", "16384k", "33554432")],
+    *[("profiler_stall", time) for time in ("off", "250ms", "2")],
     *[("profiler_history", count) for count in ("1", "64")],
     *[("profiler_max_duration", time) for time in ("30", "90s", "10m", "24h")],
     *[("profiler_access", mode) for mode in ("local", "any", "Any")],
