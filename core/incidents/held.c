@@ -14,6 +14,7 @@
 #define SMALLEST_CHANGE (INT64_C(4) << 20)
 #define CHANGE_PART 16
 #define REFRESH (60 * PROF_SECOND)
+#define TIME_TO_KEEP (5 * PROF_SECOND)
 #define STEADY (20 * PROF_SECOND)
 
 typedef struct {
@@ -186,7 +187,10 @@ void prof_held_sweep(void)
     holder all[2 * MOST_HOLDERS];
 
     for (size_t i = list_holders(all); i-- > 0;) {
-        if (memory_of(all[i].pid) < 0 || !prof_continuous_is_wanted(PROF_EVENT_HEAP)) {
+        /* Another worker may be about to keep those of one that has just died. */
+        if (!prof_continuous_is_wanted(PROF_EVENT_HEAP) ||
+            (memory_of(all[i].pid) < 0 &&
+             prof_region.header->last_death_ns < prof_now() - TIME_TO_KEEP)) {
             drop_snapshots(&all[i]);
         }
     }

@@ -247,6 +247,7 @@ typedef struct {
     _Atomic prof_handle judged_segment;
     prof_level cpu_level;
     prof_level memory_level;
+    _Atomic int64_t last_death_ns;
     prof_death deaths[PROF_MAX_DEATHS];
 
     prof_table dictionary;

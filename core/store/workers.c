@@ -107,6 +107,9 @@ static void release(prof_worker_slot *slot, uint64_t owner)
     int64_t first_memory = slot->first_memory;
     int64_t memory = slot->memory;
 
+    if (has_died) {
+        prof_region.header->last_death_ns = prof_now();
+    }
     if (atomic_compare_exchange_strong(&slot->owner, &owner, 0) && has_died) {
         report_death(pid_of(owner), first_memory, memory);
     }

@@ -16,7 +16,7 @@ OBJECTS = ROOT / os.environ.get("BUILD", "build") / "signal-safety"
 
 # Besides the handlers: what prefork calls from its own, and what must never block or allocate.
 PROMISED = re.compile(
-    r"(worker|context)/.*:prof_(worker_stop\w*|label_\w+|request_\w+|serving_announce)$"
+    r"(life|context)/.*:prof_(worker_stop\w*|label_\w+|request_\w+|serving_(announce|note_time))$"
 )
 
 SAFE = {
