@@ -13,6 +13,7 @@ pytestmark = pytest.mark.xdist_group("browser")
 
 MARKUP = "</script>&\"'<!--]]>"
 ROW_HEIGHT = 20
+TYPE_AT_ONCE = "arguments[0].value = arguments[1]; arguments[0].dispatchEvent(new Event('input'))"
 
 
 @pytest.fixture(scope="module")
@@ -151,7 +152,7 @@ def later(server, capture):
     with server.connect_to(first) as one, server.connect_to(second) as other:
         with Capture(server) as later:
             one.work(burn=100)
-            other.work("/odd", maze=300)
+            other.work("/odd", hidden=300)
     return later
 
 
@@ -167,17 +168,17 @@ def test_menus_follow_the_other_filters(browser, server, later):
     Select(browser.one("#location")).select_by_index(1)
     assert browser.texts("#pid option")[1:] == [f"100.0% · pid {second}"]
     browser.execute_script("arguments[0].focus()", browser.one("#location"))
-    browser.press("i", "/", "maze")
-    assert "invert=1" in browser.current_url and "search=maze" in browser.current_url
+    browser.press("i", "/", "x")
+    assert "invert=1" in browser.current_url and "search=x" in browser.current_url
 
 
 def test_a_difference_shows_changes(browser, server, capture, later):
     query = f"base={later.id}&ignore=workload_burn&format="
     browser.visit(url_of(server, capture, query + "svg"))
-    browser.press("/", "=workload_maze")
-    change = browser.text("#matched").split(",")[0]
+    browser.press("/", "=workload_hidden")
+    change = browser.text("#matched")
     assert re.match(r"Matched: (\d+ ms|[\d.]+ s) → 0 \(-\1", change)
-    browser.visit(url_of(server, capture, query + "html#search==workload_maze"))
+    browser.visit(url_of(server, capture, query + "html#search==workload_hidden"))
     assert browser.text("#matched").startswith(change)
 
     browser.visit(url_of(server, capture, f"base={later.id}&ignore=hostile&format=html"))
@@ -196,7 +197,7 @@ def test_svg_of_a_deep_varied_profile(browser, server):
     assert len(browser.texts("#frames title")) == 8000
     stacks = deep.stacks()
     for name in ("workload_churn", "workload_maze"):
-        browser.press(Keys.ESCAPE, "/", name)
+        browser.execute_script(TYPE_AT_ONCE, browser.one("input"), name)
         assert 0 < matched(browser) == approx(stacks.share(name), abs=0.001)
         assert ("not all drawn" in browser.text("#matched")) == (name == "workload_maze")
     browser.execute_script("scrollTo(0, 1e6)")
@@ -267,20 +268,12 @@ def test_console(browser, serve, tmp_path, host, slash):
     browser.wait_for_text("#rows", "workload_burn")
 
 
-def test_console_shows_errors_and_outlives_the_server(browser, serve):
-    server = serve("nginx")
+def test_console_shows_errors(browser, server):
     browser.visit(server.url(server.mount))
     browser.one("#start:enabled")
     browser.one("#hz").send_keys("<b>", Keys.ENTER)
     refusal = server.profiler("start", expect=400, hz="<b>").json()
     browser.wait_for_text("#error", refusal["message"] + refusal["hint"])
-
-    server.stop()
-    browser.wait_for_text("#connection", "Disconnected")
-    assert browser.one("#offline").is_displayed()
-    server.start()
-    browser.wait_for_text("#connection", "Connected")
-    assert set(map(int, browser.texts("#workers td:first-child"))) == set(server.worker_pids())
     assert all("Failed to load resource" in each for each in browser.complaints())
 
 

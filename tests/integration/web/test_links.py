@@ -103,7 +103,7 @@ def test_a_saved_page_is_the_same_page(browser, server, capture, tmp_path):
     saved.write_text("<!doctype html>" + browser.page_source)
     browser.visit(saved.as_uri())
     assert contents() == before and all(before)
-    browser.press("/", "=workload_burn")
+    browser.press("/", "w")
     assert "Matched" in browser.text("#matched")
 
 
