@@ -359,12 +359,14 @@ ngx_http_profiler_add_handlers(const ngx_http_request_t *r, prof_request_state *
 {
     ngx_http_phase_handler_t *ph = ngx_http_profiler_phase(r);
     ngx_http_handler_pt handler = ph->handler;
+    ngx_connection_t *c = r->connection;
 
     if (ph->checker == ngx_http_core_content_phase && r->content_handler != NULL) {
         handler = r->content_handler;
     }
 
     ngx_http_profiler_name_request(&ngx_http_profiler_loop, r);
+    ngx_http_profiler_await_timer(state, c->read->posted ? c->read : c->write);
 
     if (handler != NULL) {
         prof_state_add(state, (prof_state_step){.function = (uintptr_t) handler});
