@@ -138,8 +138,8 @@ def watch_many_requests(pauses: Pauses, requests: int) -> None:
     settings = {
         "workers": 1,
         "connections": 2 * files,  # nginx closes new ones when few are left
-        "http": "limit_req_zone $server_port zone=held:32k rate=1r/m;",
-        "server": f"location /held {{ limit_req zone=held burst={files}; limit_req_log_level info; }}",
+        "http": "limit_req_zone $server_port zone=held:32k rate=1r/m; limit_req_log_level info;",
+        "server": f"location /held {{ limit_req zone=held burst={files}; }}",
     }
     with watched(pauses, **settings) as watch, contextlib.ExitStack() as stack:
         watch.server.expect_log("exceed open file resource limit")

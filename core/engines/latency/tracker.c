@@ -25,6 +25,9 @@
 #define LEAST_QUEUEING (12 * PROF_MILLISECOND)
 #define QUEUE_DRAINING (50 * PROF_MILLISECOND)
 
+/* So many requests in a row that have not waited show that the queue is gone. */
+#define QUEUE_IS_EMPTY 3
+
 /* A server's start time is cut to milliseconds, and was read a little before the request. */
 #define START_ROUNDING (PROF_MILLISECOND * 5 / 4)
 
@@ -270,6 +273,9 @@ PROF_SELDOM static int64_t ask_arrival(prof_tracker *tracker, const prof_request
     tracker->probes_arrival = false;
     if (arrived < start - LEAST_QUEUEING) {
         tracker->queued_until_ns = most(tracker->queued_until_ns, start + QUEUE_DRAINING);
+        tracker->prompt_requests = 0;
+    } else if (now - start < START_ROUNDING && ++tracker->prompt_requests >= QUEUE_IS_EMPTY) {
+        tracker->queued_until_ns = least(tracker->queued_until_ns, start);
     }
     return arrived;
 }
@@ -279,7 +285,7 @@ void prof_tracker_end(prof_tracker *tracker, const prof_request_info *request, i
     int64_t now = prof_now();
     bool may_have_queued =
         tracker->probes_arrival || now - tracker->due_ns > PROF_LEAST_STALL ||
-        request->started_unix_ns - tracker->unix_offset_ns < tracker->queued_until_ns;
+        start_of(tracker, request) < tracker->queued_until_ns;
 
     if (tracker->news.added != tracker->news.taken) {
         read_news(tracker);
@@ -519,6 +525,7 @@ static void note_stall(prof_tracker *tracker, int64_t now)
         tracker->stalls[index].from_ns = tracker->due_ns;
         tracker->stalls[index].until_ns = now;
         tracker->queued_until_ns = now + QUEUE_DRAINING;
+        tracker->prompt_requests = 0;
     }
     tracker->due_ns = PROF_NEVER;
     tracker->probes_arrival = true;

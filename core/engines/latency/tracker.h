@@ -56,6 +56,7 @@ typedef struct {
     } stalls[PROF_STALLS_KEPT];
     size_t stall_count;
     int64_t queued_until_ns; /* requests that began earlier may have waited in the kernel */
+    unsigned prompt_requests; /* in a row, that were found not to have */
     bool probes_arrival;
 
     struct {
