@@ -16,6 +16,8 @@ typedef struct {
     _Atomic uint32_t delivered;
 } tally;
 
+volatile bool prof_requests_skip_entering;
+
 static tally tallies[1 << TALLY_BITS];
 static _Atomic prof_handle captures[PROF_SESSIONS];
 
@@ -127,6 +129,10 @@ PROF_SELDOM static void resolve_and_enter(prof_request *request, uint64_t connec
 /* Every call is a tail call, so that the usual path saves no register. */
 void prof_request_enter(prof_request *request, uint64_t connection, prof_label label)
 {
+    if (prof_requests_skip_entering) {
+        request->label = label;
+        return;
+    }
     prof_label_set(label);
     if (connection != 0) {
         prof_label_remember(connection, label);

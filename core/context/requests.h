@@ -7,6 +7,7 @@
 #ifndef PROF_CONTEXT_REQUESTS_H
 #define PROF_CONTEXT_REQUESTS_H
 
+#include "profiler.h"
 #include "store/layout.h"
 
 /* The most requests that a tally holds back, and that are counted at once between deliveries. */
@@ -17,5 +18,8 @@ void prof_requests_count_in(unsigned index, prof_handle handle);
 
 /* Gives every tally to the running captures. Call it before any of them starts or stops. */
 void prof_requests_deliver(void);
+
+/* Set while an event loop records only latency, which needs neither counts nor pending samples. */
+extern PROF_INTERNAL volatile bool prof_requests_skip_entering;
 
 #endif

@@ -155,3 +155,10 @@ void prof_signal_timer_delete(int timer)
         syscall(SYS_timer_delete, timer);
     }
 }
+
+void prof_signal_timer_fire_soon(int timer)
+{
+    if (timer != PROF_NO_TIMER) {
+        syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL);
+    }
+}

@@ -42,4 +42,8 @@ int prof_signal_timer_start(int number, pid_t thread, uint64_t value, int64_t fi
                             int64_t period_ns);
 void prof_signal_timer_delete(int timer);
 
+/* Makes `timer`, which may have been started with times of 0, fire once at its thread's next tick.
+ */
+void prof_signal_timer_fire_soon(int timer);
+
 #endif

@@ -117,7 +117,9 @@ static void start_session(prof_session *session, prof_handle handle, bool in_sig
         return;
     }
     session->handle = handle;
-    prof_requests_count_in(session->index, handle);
+    if (session->settings.event != PROF_EVENT_LATENCY) { /* which counts them as they end */
+        prof_requests_count_in(session->index, handle);
+    }
     if (engine == NULL) {
         prof_stats_start(session);
     } else if (!engine->start(session)) {
@@ -195,6 +197,7 @@ static int64_t sync_all(bool in_signal_handler)
     int64_t next = prof_continuous_renew(in_signal_handler);
     int64_t now = prof_now();
     /* A stalled thread cannot say afterwards where it is. An event loop's stack does. */
+    bool has_other_events = false;
     bool wants_labels = prof_process.config.stall_ns > 0 && !prof_process.host.has_event_loop;
     bool tick = now >= next_tick_ns && !prof_sessions_are_idle();
     if (now >= next_tick_ns) {
@@ -209,6 +212,7 @@ static int64_t sync_all(bool in_signal_handler)
         session->index = i;
         sync_session(session, tick, unsafe_tick, in_signal_handler, &next);
         if (session->handle != 0 && session->capture != NULL) {
+            has_other_events |= session->settings.event != PROF_EVENT_LATENCY;
             wants_labels |= session->engine != NULL ? !session->engine->lacks_labels
                                                     : session->settings.event == PROF_EVENT_SCHED;
             int64_t stop = session->capture->stop_ns;
@@ -220,6 +224,8 @@ static int64_t sync_all(bool in_signal_handler)
         prof_captures_tidy();
     }
     prof_last_entered = NULL;
+    prof_requests_skip_entering =
+        prof_latency_wanted && !has_other_events && prof_process.host.has_event_loop;
     prof_labels_wanted = wants_labels;
     return next;
 }

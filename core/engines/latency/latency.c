@@ -25,9 +25,6 @@
 
 #define STACK_SIZE ((size_t)256 * 1024)
 
-/* The kernel rounds it up to a tick. */
-#define EVERY_TICK PROF_MILLISECOND
-
 /* A look that is later than this follows a freeze, and says nothing about the time between. */
 #define LONGEST_DELAY (200 * PROF_MILLISECOND)
 
@@ -141,16 +138,28 @@ static void watch_loop(job *own)
 {
     int64_t last = prof_now();
     int64_t pause = prof_wait_pause(own->tracker.period, last);
+    int timer =
+        prof_signal_number() != 0
+            ? prof_signal_timer_start(prof_signal_number(), prof_self.pid, own->handle, 0, 0)
+            : PROF_NO_TIMER;
 
     while (prof_wait_sleep(&own->phase, RUNNING, last + pause) &&
            prof_capture_is_running(own->tracker.capture)) {
         int64_t now = prof_now();
+        int64_t period = prof_loop_watch_look(
+            &own->watch, &own->tracker, now - last - pause > LONGEST_DELAY ? pause : now - last);
 
-        prof_loop_watch_look(&own->watch, &own->tracker,
-                             now - last - pause > LONGEST_DELAY ? pause : now - last);
+        if (own->watch.running_ns > 0) {
+            prof_signal_timer_fire_soon(timer);
+        }
         last = now;
-        pause = prof_wait_pause(own->tracker.period, last);
+        pause = prof_wait_pause(period, last);
     }
+    if (timer == PROF_NO_TIMER) {
+        prof_record_note(own->tracker.capture, "A worker had no signal or timer for its CPU, so "
+                                               "that time is missing from the causes.");
+    }
+    prof_signal_timer_delete(timer);
 }
 
 static void track(job *own)
@@ -199,13 +208,11 @@ static void enter_phase(job *own, uint32_t phase)
     }
 }
 
-/* Only threads that serve requests have a timer. See also may_signal in the timer engine. */
+/* For a thread of a server with no event loop. See also may_signal in the timer engine. */
 static void arm(prof_session *session, size_t entry, pid_t thread)
 {
-    const prof_host *host = &prof_process.host;
-    int64_t period = host->has_event_loop ? EVERY_TICK : session->settings.period;
-    bool serves =
-        thread == prof_self.pid ? !host->main_thread_awaits_signal : !host->has_event_loop;
+    int64_t period = session->settings.period;
+    bool serves = thread != prof_self.pid || !prof_process.host.main_thread_awaits_signal;
 
     timers[entry] =
         serves && prof_signal_number() != 0
@@ -224,7 +231,7 @@ static void tick(prof_session *session)
 {
     static const prof_thread_follower follower = {arm, disarm, .includes_own = false};
 
-    if (session->settings.duration_ns > 0) {
+    if (session->settings.duration_ns > 0 && !prof_process.host.has_event_loop) {
         prof_threads_follow(session, session->index, &follower);
     }
 }

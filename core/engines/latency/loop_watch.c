@@ -86,13 +86,13 @@ static void look_at_thread(prof_loop_watch *watch, prof_tracker *tracker, int64_
     }
 }
 
-void prof_loop_watch_look(prof_loop_watch *watch, prof_tracker *tracker, int64_t elapsed_ns)
+int64_t prof_loop_watch_look(prof_loop_watch *watch, prof_tracker *tracker, int64_t elapsed_ns)
 {
     int64_t due = tracker->due_ns;
 
     /* What no signal has claimed within a turn was not one request's. */
-    if (due != watch->last_due_ns && watch->running_ns > tracker->period) {
-        watch->running_ns = tracker->period;
+    if (due != watch->last_due_ns && watch->running_ns > tracker->pace_ns) {
+        watch->running_ns = tracker->pace_ns;
     }
     watch->last_due_ns = due;
     if (find_loop(watch)) {
@@ -106,4 +106,6 @@ void prof_loop_watch_look(prof_loop_watch *watch, prof_tracker *tracker, int64_t
         watch->next_poll_ns =
             now + (prof_clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * POLL_COST_DIVISOR;
     }
+    bool is_held_up = now - due > PROF_LEAST_STALL || watch->blocked.at_ns > now - elapsed_ns;
+    return is_held_up ? tracker->period : tracker->pace_ns;
 }

@@ -19,7 +19,10 @@ typedef struct {
     int64_t next_poll_ns;
 } prof_loop_watch;
 
-/* Looks at the loop of `tracker` once, from another thread. The look stands for `elapsed_ns`. */
-void prof_loop_watch_look(prof_loop_watch *watch, prof_tracker *tracker, int64_t elapsed_ns);
+/*
+ * Looks at the loop of `tracker` once, from another thread. The look stands for `elapsed_ns`.
+ * Returns the mean time until the next.
+ */
+int64_t prof_loop_watch_look(prof_loop_watch *watch, prof_tracker *tracker, int64_t elapsed_ns);
 
 #endif

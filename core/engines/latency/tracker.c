@@ -8,6 +8,7 @@
 #include "capture/captures.h"
 #include "capture/record.h"
 #include "engines/latency/stacks.h"
+#include "engines/latency/states.h"
 #include "engines/wait/pace.h"
 #include "host/host.h"
 
@@ -20,6 +21,11 @@
 /* Hundreds of idle prefork children must not wake for every period. */
 #define QUIET_TURNS 8
 #define QUIET_PERIOD (40 * PROF_MILLISECOND)
+
+/* A worker that ends a flood of requests, and none slow for a while, is looked at less often. */
+#define FLOOD_INTERVAL (PROF_MILLISECOND / 5)
+#define CALM PROF_SECOND
+#define CALM_FACTOR 4
 
 /* The kernel times a socket's data in ticks, so a shorter wait in it may be none. */
 #define LEAST_QUEUEING (12 * PROF_MILLISECOND)
@@ -205,6 +211,9 @@ static inline prof_flight *count(prof_tracker *tracker, prof_flight *flight,
     if (!tracker->is_snapshot && first > until && until < now) {
         return flight; /* it came after the capture */
     }
+    if (result.duration_ns > 2 * tracker->period) {
+        tracker->last_slow_ns = now;
+    }
     if (flight == NULL && (first < start || now - start > PROF_LEAST_STALL)) {
         flight = add(tracker, request->work.request, request->started_unix_ns);
     }
@@ -220,6 +229,8 @@ static inline void end(prof_tracker *tracker, const prof_request_info *request, 
                        int64_t now, int64_t arrived_ns, const prof_tags *tags)
 {
     prof_flight *flight = tracker->flights.count > 0 ? find(tracker, request) : NULL;
+
+    tracker->ends++;
 
     /* A snapshot is of those in flight. */
     if ((flight == NULL || !flight->is_counted) && !tracker->is_snapshot) {
@@ -283,9 +294,8 @@ PROF_SELDOM static int64_t ask_arrival(prof_tracker *tracker, const prof_request
 void prof_tracker_end(prof_tracker *tracker, const prof_request_info *request, int status)
 {
     int64_t now = prof_now();
-    bool may_have_queued =
-        tracker->probes_arrival || now - tracker->due_ns > PROF_LEAST_STALL ||
-        start_of(tracker, request) < tracker->queued_until_ns;
+    bool may_have_queued = tracker->probes_arrival || now - tracker->due_ns > PROF_LEAST_STALL ||
+                           start_of(tracker, request) < tracker->queued_until_ns;
 
     if (tracker->news.added != tracker->news.taken) {
         read_news(tracker);
@@ -304,100 +314,10 @@ bool prof_tracker_wants_tags(const prof_tracker *tracker, const prof_request_new
                                           end->at_ns - start > tracker->results.least_slow_ns);
 }
 
-static prof_ref stack_of_steps(prof_tracker *tracker, const prof_request_state *state)
-{
-    if (state->script != 0) {
-        return prof_stack_store_script(tracker->capture, state);
-    }
-    uint64_t hash = prof_state_hash(state);
-    size_t index = prof_hash_index(hash, PROF_KNOWN_STATE_BITS);
-
-    if (tracker->known_states[index].hash != hash) {
-        tracker->known_states[index].hash = hash;
-        tracker->known_states[index].stack =
-            prof_stack_store(tracker->capture, state, NULL, NULL, 0);
-    }
-    return tracker->known_states[index].stack;
-}
-
-static bool find_thread(prof_flight *flight, pid_t id)
-{
-    prof_serving_thread thread;
-
-    for (size_t i = 0, span = prof_threads_span(); i < span; i++) {
-        size_t index = (flight->thread_index + i) % span;
-
-        if (prof_serving_read(index, &thread) && thread.id == id) {
-            flight->thread_index = (uint32_t)index;
-            return thread.work.request == flight->id;
-        }
-    }
-    return false;
-}
-
-/* Returns the steps of `state`, and below them the adapter's name for `wait`, or else its stack. */
-static prof_ref stack_of_wait(prof_tracker *tracker, size_t thread_index,
-                              const prof_request_state *state, const prof_wait *wait)
-{
-    prof_request_state named = *state;
-    prof_blocked_call call = {
-        .thread_index = thread_index,
-        .is_lock = wait->trace.frames[0] == PROF_FRAME_WAIT_LOCK,
-        .polled_fd = wait->polled.fd,
-        .polls_for_writing = (wait->polled.events & POLLOUT) != 0,
-        .frames = wait->trace.frames,
-        .depth = wait->trace.depth,
-    };
-
-    /* Once the thread has run, the descriptor may be another's. */
-    if (prof_process.host.name_wait != NULL && prof_process.host.name_wait(&call, &named)) {
-        if (prof_inspect_has_not_run(thread_index, wait->id)) {
-            return stack_of_steps(tracker, &named);
-        }
-        named = *state;
-    }
-    return prof_stack_store(tracker->capture, &named, PROF_STATE_BLOCKED, call.frames, call.depth);
-}
-
-/* Returns the steps of `state`, and below them what its thread is doing. */
-static prof_ref stack_of_thread(prof_tracker *tracker, prof_flight *flight,
-                                const prof_request_state *state)
-{
-    uint64_t hash = prof_state_hash(state);
-    prof_wait_id known = flight->state_hash == hash ? flight->wait : (prof_wait_id){0};
-    prof_wait wait;
-
-    if (known.thread == state->thread && prof_inspect_has_not_run(flight->thread_index, known)) {
-        return flight->state;
-    }
-    prof_inspect_result result = find_thread(flight, state->thread)
-                                     ? prof_inspect_thread(tracker->inspector, flight->thread_index,
-                                                           (prof_wait_id){0}, &wait)
-                                     : PROF_INSPECT_IDLE;
-
-    flight->state_hash = hash;
-    flight->wait = (prof_wait_id){0};
-    if (result == PROF_INSPECT_IDLE || wait.thread.work.request != flight->id) {
-        return stack_of_steps(tracker, state);
-    }
-    if (result == PROF_INSPECT_NEW) {
-        flight->wait = wait.id;
-        return stack_of_wait(tracker, flight->thread_index, state, &wait);
-    }
-    if (result == PROF_INSPECT_UNNAMED) {
-        return prof_stack_store(tracker->capture, state, PROF_STATE_BLOCKED,
-                                &(prof_frame){PROF_FRAME_WAIT_OTHER}, 1);
-    }
-    return flight->cpu_stack != 0
-               ? prof_stack_store_under(tracker->capture, state, flight->cpu_stack)
-               : prof_stack_store(tracker->capture, state, PROF_STATE_ON_CPU, NULL, 0);
-}
-
 static void look(prof_tracker *tracker, prof_flight *flight, const prof_request_info *request,
                  const prof_request_state *state, int64_t now)
 {
-    prof_ref stack = state->thread != 0 ? stack_of_thread(tracker, flight, state)
-                                        : stack_of_steps(tracker, state);
+    prof_ref stack = prof_state_stack(tracker, flight, state);
     prof_ref before = flight->divided_until_ns != 0 ? flight->state : stack;
     int64_t until = tracker->is_snapshot ? now : least(now, tracker->capture->stop_ns);
     int64_t rest = divide(tracker, flight, request, until, false);
@@ -443,6 +363,9 @@ static bool visit(void *context, const prof_request_info *request, const prof_re
         return has_time(part);
     } else if (!request->is_upgraded) {
         flight->pass = tracker->pass.number;
+        if (part->now - start_of(tracker, request) > 2 * tracker->period) {
+            tracker->last_slow_ns = part->now;
+        }
         look(tracker, flight, request, state, part->now);
     }
     if (tracker->pass.is_last) {
@@ -527,8 +450,28 @@ static void note_stall(prof_tracker *tracker, int64_t now)
         tracker->queued_until_ns = now + QUEUE_DRAINING;
         tracker->prompt_requests = 0;
     }
+    if (now - tracker->due_ns > 2 * tracker->period) {
+        tracker->last_slow_ns = now;
+    }
     tracker->due_ns = PROF_NEVER;
     tracker->probes_arrival = true;
+}
+
+static int64_t choose_pace(prof_tracker *tracker, int64_t now)
+{
+    bool is_flood = tracker->ends * FLOOD_INTERVAL > now - tracker->last_turn_ns;
+
+    tracker->ends = 0;
+    tracker->last_turn_ns = now;
+    if (!prof_process.host.has_event_loop) {
+        return tracker->quiet_turns > QUIET_TURNS ? most(tracker->period, QUIET_PERIOD)
+                                                  : tracker->period;
+    }
+    if (!is_flood || now - tracker->last_slow_ns < CALM) {
+        return tracker->period;
+    }
+    prof_capture_report_period(tracker->capture, CALM_FACTOR * tracker->period);
+    return CALM_FACTOR * tracker->period;
 }
 
 void prof_tracker_deliver(prof_tracker *tracker)
@@ -565,10 +508,9 @@ int64_t prof_tracker_turn(prof_tracker *tracker, bool is_over)
         prof_tracker_deliver(tracker);
         return 0;
     }
-    bool rests = tracker->quiet_turns > QUIET_TURNS && !prof_process.host.has_event_loop;
-    int64_t period = rests ? most(tracker->period, QUIET_PERIOD) : tracker->period;
-
-    tracker->due_ns = tracker->pass.is_open ? prof_now() : now + prof_wait_pause(period, now);
+    tracker->pace_ns = choose_pace(tracker, now);
+    tracker->due_ns =
+        tracker->pass.is_open ? prof_now() : now + prof_wait_pause(tracker->pace_ns, now);
     return tracker->due_ns;
 }
 
@@ -578,9 +520,9 @@ bool prof_tracker_init(prof_tracker *tracker, prof_capture *capture, const prof_
 
     tracker->capture = tracker->results.capture = capture;
     tracker->results.slower_ns = settings->slower_ns;
-    tracker->period = settings->period;
+    tracker->pace_ns = tracker->period = settings->period;
     tracker->is_snapshot = settings->duration_ns == 0;
-    tracker->due_ns = tracker->began_ns = prof_now();
+    tracker->due_ns = tracker->last_slow_ns = tracker->began_ns = prof_now();
     tracker->unix_offset_ns = prof_clock_read(CLOCK_REALTIME) - tracker->began_ns;
     tracker->queued_until_ns = tracker->began_ns + QUEUE_DRAINING;
     tracker->ready_stack = prof_stack_store(capture, NULL, PROF_STATE_READY, NULL, 0);

@@ -45,7 +45,11 @@ typedef struct {
         int64_t not_before_ns; /* for the next */
         int64_t interval_ns;   /* between the last two, if their cost set it; or else 0 */
     } pass;
+    _Atomic int64_t pace_ns; /* the period, or more while nothing is slow or nothing happens */
     unsigned quiet_turns;
+    unsigned ends; /* since the last turn */
+    int64_t last_turn_ns;
+    int64_t last_slow_ns; /* when a request last took two periods or more, or the loop did */
     int64_t next_slowest_ns;
 
     /* When the next turn is due. An event loop is held up from then until it takes that turn. */
@@ -55,7 +59,7 @@ typedef struct {
         int64_t until_ns;
     } stalls[PROF_STALLS_KEPT];
     size_t stall_count;
-    int64_t queued_until_ns; /* requests that began earlier may have waited in the kernel */
+    int64_t queued_until_ns;  /* requests that began earlier may have waited in the kernel */
     unsigned prompt_requests; /* in a row, that were found not to have */
     bool probes_arrival;
 
