@@ -8,6 +8,7 @@
 #include "mod_profiler.h"
 
 #include <apr_strings.h>
+#include <http_main.h>
 #include <http_protocol.h>
 
 #define MOST_HEADERS 100
@@ -80,12 +81,24 @@ static void peek_part(const prof_held *held, const request_rec *r, const part *e
     }
 }
 
+/* Copies `request`, unless its memory has been put to another use. */
+static bool read_request(const prof_held *held, const void *request, request_rec *r)
+{
+    const process_rec *process = NULL;
+
+    return prof_held_read(held, request, r, sizeof(*r)) && r->prev == NULL && r->main == NULL &&
+           prof_held_read(held, (void *)((uintptr_t)r->server + offsetof(server_rec, process)),
+                          &process, sizeof(const process_rec *)) &&
+           process == ap_server_conf->process;
+}
+
 uint64_t profiler_peek_tags(const prof_held *held, const void *request, prof_tags *tags)
 {
     const profiler_server_conf *conf = labelled;
     request_rec r;
+    request_rec after;
 
-    if (conf == NULL || !prof_held_read(held, request, &r, sizeof(r))) {
+    if (conf == NULL || !read_request(held, request, &r)) {
         return 0;
     }
     for (size_t i = 0; i < tags->count; i++) {
@@ -95,7 +108,9 @@ uint64_t profiler_peek_tags(const prof_held *held, const void *request, prof_tag
             peek_part(held, &r, &APR_ARRAY_IDX(parts, j, part), &tags->items[i]);
         }
     }
-    return serial_of(request, &r);
+    return read_request(held, request, &after) && after.request_time == r.request_time
+               ? serial_of(request, &r)
+               : 0;
 }
 
 void profiler_evaluate_tags(const void *request, prof_tags *tags)
@@ -185,7 +200,7 @@ static int tag(request_rec *r)
 {
     if (prof_labels_wanted) {
         r = profiler_first_request(r);
-        prof_tags_end(r, serial_of(r, r));
+        prof_tags_end(r, profiler_connection_number(r->connection), serial_of(r, r));
     }
     return DECLINED;
 }

@@ -203,7 +203,7 @@ void prof_tags_claim(uint64_t connection, uint64_t serial);
 
 /* Likewise: ends `request`, after its access log and prof_request_end. It may call evaluate_tags.
  */
-void prof_tags_end(const void *request, uint64_t serial);
+void prof_tags_end(const void *request, uint64_t connection, uint64_t serial);
 
 /*
  * Requests in flight, for event=latency

@@ -324,7 +324,8 @@ static ngx_int_t
 ngx_http_profiler_tag_handler(ngx_http_request_t *r)
 {
     if (prof_labels_wanted && r == r->main) {
-        prof_tags_end(r, ngx_http_profiler_serial(r, r->connection));
+        prof_tags_end(r, ngx_http_profiler_number_of(r->connection),
+                      ngx_http_profiler_serial(r, r->connection));
     }
 
     return NGX_OK;

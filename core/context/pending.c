@@ -11,6 +11,9 @@
 #define RING 4096
 #define HELD UINT64_MAX
 
+/* In place of a serial: the sample has its tags, and no later request may claim it. */
+#define TAGGED 1
+
 /* How many of a chain's newest entries a sample may be merged with. */
 #define MERGE_REACH 4
 
@@ -103,16 +106,21 @@ void prof_pending_claim(uint64_t connection, uint64_t serial)
     }
 }
 
-bool prof_pending_exists(uint64_t serial)
+static bool chain_has(uint64_t key, uint64_t serial)
 {
-    entry *each = entry_at(*bucket_of(serial));
+    entry *each = entry_at(*bucket_of(key));
 
     for (int i = 0; i < RING && each != NULL; i++, each = entry_at(each->older)) {
-        if (each->connection == serial) {
+        if (each->connection == key && each->sample.serial == serial) {
             return true;
         }
     }
     return false;
+}
+
+bool prof_pending_has_request(uint64_t connection, uint64_t serial)
+{
+    return chain_has(serial, serial) || chain_has(connection, serial);
 }
 
 /* Moves `pending` to `tags`, or to `label` if that is NULL. */
@@ -154,7 +162,7 @@ static void take_all(uint64_t from, uint64_t to, prof_label label, const prof_ta
             }
             if (to != 0) {
                 prof_pending_add(to, &pending);
-            } else if (tags == NULL && pending.serial != 0) {
+            } else if (tags == NULL && pending.serial > TAGGED) {
                 prof_pending_add(pending.serial, &pending);
             }
         } else if (newest_left == 0 && each->connection != 0) {
@@ -170,8 +178,19 @@ PROF_SELDOM void prof_pending_resolve(uint64_t connection, prof_label label)
     take_all(connection, 0, label, NULL);
 }
 
-void prof_pending_tag(uint64_t serial, const prof_tags *tags)
+void prof_pending_tag(uint64_t connection, uint64_t serial, const prof_tags *tags)
 {
+    entry *each = entry_at(*bucket_of(connection));
+
+    for (int i = 0; i < RING && each != NULL; i++, each = entry_at(each->older)) {
+        if (hold(each, connection)) {
+            if (each->sample.serial == serial) {
+                move(&each->sample, 0, tags);
+                each->sample.serial = TAGGED;
+            }
+            each->connection = connection;
+        }
+    }
     take_all(serial, 0, 0, tags);
 }
 

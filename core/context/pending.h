@@ -35,11 +35,11 @@ void prof_pending_keep(const prof_work *work, prof_pending_sample *sample);
 /* Makes the samples of `connection` that are of no request wait for the tags of `serial` too. */
 void prof_pending_claim(uint64_t connection, uint64_t serial);
 
-/* Moves the samples of the request `serial` to `tags`. */
-void prof_pending_tag(uint64_t serial, const prof_tags *tags);
+/* Moves the samples of the request `serial` to `tags`, also those still pending on `connection`. */
+void prof_pending_tag(uint64_t connection, uint64_t serial, const prof_tags *tags);
 
-/* Tells whether the request `serial` has samples. */
-bool prof_pending_exists(uint64_t serial);
+/* Tells whether that would move any. */
+bool prof_pending_has_request(uint64_t connection, uint64_t serial);
 
 /* Moves the samples of `connection` to `label`. */
 void prof_pending_resolve(uint64_t connection, prof_label label);

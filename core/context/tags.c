@@ -113,12 +113,12 @@ void prof_tags_claim(uint64_t connection, uint64_t serial)
     }
 }
 
-void prof_tags_end(const void *request, uint64_t serial)
+void prof_tags_end(const void *request, uint64_t connection, uint64_t serial)
 {
-    if (prof_pending_exists(serial)) {
+    if (prof_pending_has_request(connection, serial)) {
         prof_tags tags;
 
         prof_tags_evaluate(request, &tags);
-        prof_pending_tag(serial, &tags);
+        prof_pending_tag(connection, serial, &tags);
     }
 }

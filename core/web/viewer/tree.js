@@ -39,7 +39,7 @@ class CallTree {
         this.inverted = view.invert === "1";
         this.folded = view.fold === "1" && canFold(view);
         this.groupFrames = profile.labels.map((labels) =>
-            groups.map((group) => markerFunction(`${group}=${labels[group]}`))
+            groups.map((group) => markerFunction(`${group}=${labelValue(labels, group)}`))
         );
         this.root = new Frame(markerFunction("all"), null);
         const samples = view.scripts === "1" ? scriptSamples : allSamples;
@@ -145,7 +145,15 @@ class CallTree {
     }
 }
 
-const GROUPS = ["server", "location", "pid", "thread"];
+const FILTERS = ["server", "location", "pid", "thread"];
+
+/** The operator's own labels are among these, and a sample outside a request lacks them. */
+const GROUPS = [...new Set([...FILTERS, ...profile.labels.flatMap(Object.keys)])];
+
+/** @param {Record<string, string>} labels @param {string} name */
+function labelValue(labels, name) {
+    return Object.keys(labels).includes(name) ? labels[name] : "[none]";
+}
 
 /**
  * For each set of labels, whether the view's filters keep it.
@@ -153,7 +161,7 @@ const GROUPS = ["server", "location", "pid", "thread"];
  */
 function labelsKept(view) {
     return profile.labels.map((labels) =>
-        GROUPS.every((group) => !view[group] || view[group] === labels[group])
+        FILTERS.every((group) => !view[group] || view[group] === labels[group])
     );
 }
 

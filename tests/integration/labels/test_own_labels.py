@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import Capture, check_config, h2load, parse_pprof, perf, wait_for
+from harness.server import words
 
 MS = 1_000_000
 
@@ -149,6 +150,18 @@ def test_latency_names_its_slowest_requests(server):
     }
     assert len(capture.json(label="trace:id-d4")["slowest"]) == 1
     assert "uri=/work/slow  client=127.0.0.1" in capture.get(format="text").text
+
+
+def test_work_outside_any_location_is_evaluated_too(kind, serve):
+    """In nginx such samples are still pending on their connection when the request ends."""
+    server = serve(kind, http=LABELS, gzip=True, files={"htdocs/big.txt": words(100_000) * 40})
+    with Capture(server) as capture, server.connect() as connection:
+        connection.get("/big.txt", {"Accept-Encoding": "gzip"})
+        connection.get("/missing")
+        connection.get("/index.html")
+    rows = capture.json(group="uri,status", focus="deflate")["groups"]
+    assert (rows[0]["uri"], rows[0]["status"]) == ("/big.txt", "200")
+    assert "[unread]" not in {row["status"] for row in rows}
 
 
 def test_streams_of_one_connection_keep_their_own_values(server):

@@ -19,7 +19,8 @@ TYPE_AT_ONCE = "arguments[0].value = arguments[1]; arguments[0].dispatchEvent(ne
 @pytest.fixture(scope="module")
 def server(serve_shared):
     quoted = MARKUP.replace('"', '\\"')
-    return serve_shared("nginx", server=f'location ~ "^/odd|{quoted}" {{ workload on; }}')
+    odd = f'location ~ "^/odd|{quoted}" {{ workload on; }}'
+    return serve_shared("nginx", server=odd, http="profiler_label search $uri;")
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +86,14 @@ def test_viewer_filters_by_location_and_worker(browser, server, capture):
     Select(browser.one("#pid")).select_by_index(1)
     busiest = max(capture.json()["workers"], key=lambda worker: worker["total"])
     assert f"pid={busiest['pid']}" in browser.current_url
+
+
+def test_viewer_groups_by_a_label_that_is_named_like_its_own_state(browser, server, capture):
+    browser.visit(url_of(server, capture, "format=html#search=search%3D/odd"))
+    assert matched(browser) == 0
+    Select(browser.one("#group")).select_by_value("search")
+    odd = capture.json(label="search:/odd")["total"]
+    assert matched(browser) == approx(odd / capture.json()["total"], abs=0.001)
 
 
 def test_viewer_table_sorts(browser, server, capture):
