@@ -111,7 +111,7 @@ static const char *set_access(cmd_parms *cmd, void *dir_conf, const char *value)
     return NULL;
 }
 
-static const char *set_one_of(cmd_parms *cmd, const char *value, size_t count)
+static const char *set_one_of(cmd_parms *cmd, const char *value, size_t count, bool is_first)
 {
     prof_directive directive = (prof_directive)(uintptr_t)cmd->info;
     const char *error = ap_check_cmd_context(cmd, GLOBAL_ONLY);
@@ -119,7 +119,7 @@ static const char *set_one_of(cmd_parms *cmd, const char *value, size_t count)
     if (error != NULL) {
         return error;
     }
-    if (prof_directives[directive].is_path) {
+    if (prof_directives[directive].is_path && is_first && value[0] != '\0') {
         const char *path = ap_server_root_relative(cmd->pool, value);
         value = path != NULL ? path : value;
     }
@@ -131,16 +131,16 @@ static const char *set_one_of(cmd_parms *cmd, const char *value, size_t count)
 static const char *set_global(cmd_parms *cmd, void *dir_conf, const char *value)
 {
     (void)dir_conf;
-    return set_one_of(cmd, value, 1);
+    return set_one_of(cmd, value, 1, true);
 }
 
 static const char *set_global_list(cmd_parms *cmd, void *dir_conf, int count, char *const values[])
 {
-    const char *error = count == 0 ? set_one_of(cmd, "", 1) : NULL;
+    const char *error = count == 0 ? set_one_of(cmd, "", 1, true) : NULL;
 
     (void)dir_conf;
     for (int i = 0; i < count && error == NULL; i++) {
-        error = set_one_of(cmd, values[i], (size_t)count);
+        error = set_one_of(cmd, values[i], (size_t)count, i == 0);
     }
     return error;
 }

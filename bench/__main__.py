@@ -6,7 +6,18 @@ import importlib
 from . import report
 from .options import Options
 
-PARTS = ("idle", "overhead", "sample", "lua", "php", "answer", "pause", "scale", "growth")
+PARTS = (
+    "idle",
+    "overhead",
+    "sample",
+    "lua",
+    "php",
+    "answer",
+    "pause",
+    "scale",
+    "growth",
+    "directory",
+)
 
 
 def main() -> None:

@@ -17,3 +17,7 @@ $(BENCH)/%: bench/%.c $(CORE)
 $(BENCH)/sample: bench/sample.c tests/unit/support/loop.c $(CORE)
 	@mkdir -p $(@D)
 	$(COMPILE) -Itests/unit -o $@ $(filter %.c,$^) $(CORE) $(CORE_LIBS)
+
+$(BENCH)/day: bench/day.c tests/unit/support/day.c $(CORE)
+	@mkdir -p $(@D)
+	$(COMPILE) -Itests/unit -o $@ $(filter %.c,$^) $(CORE) $(CORE_LIBS)

@@ -18,7 +18,6 @@ from .profilers import NO_MODULE, PROFILERS, Profiler
 
 KINDS = {"nginx": "nginx", "httpd": "event"}
 CONNECTIONS = 8
-PAIR_SECONDS = 2.0
 
 # Where a process lands in memory changes its speed, so no pair of them may decide the median.
 PAIRS_PER_START = 5
@@ -54,7 +53,8 @@ def measure(
     kind: str, load: Load, profiler: Profiler, pinned: list[str], options: Options
 ) -> list[tuple[float, float]]:
     """The plain and the profiled server's cost in each pair."""
-    wanted, seconds = (1, 1.0) if options.quick else (options.pairs, PAIR_SECONDS)
+    wanted, seconds = (1, 1.0) if options.quick else (options.pairs, profiler.pair_seconds)
+    wanted = wanted if seconds <= 2 else min(wanted, 2 * PAIRS_PER_START)
     common = {**load.settings, "workers": 1, "workload": False, "wrapper": pinned}
     pairs: list[tuple[float, float]] = []
     while len(pairs) < wanted:

@@ -65,6 +65,14 @@ def continuous(server: Server) -> Iterator[list[int]]:
 
 
 @contextlib.contextmanager
+def flight_recorder(server: Server) -> Iterator[list[int]]:
+    with continuous(server) as helpers:
+        yield helpers
+    directory = server.profiler("status").json()["directory"]
+    assert directory["files"] > 0 and directory["failures"] == 0, directory
+
+
+@contextlib.contextmanager
 def perf(server: Server) -> Iterator[list[int]]:
     output = server.directory / "perf.data"
     command = ["perf", "record", "-e", "cpu-clock", "-F", "100", "--call-graph", "dwarf"]
@@ -102,9 +110,14 @@ class Profiler:
     settings: dict[str, Any] = field(default_factory=dict)
     baseline: dict[str, Any] = field(default_factory=dict)  # besides having no module
     warm_up_seconds: float = 0.3
+    pair_seconds: float = 2
 
 
 CONTINUOUS = {"nginx": "profiler_continuous cpu;", "httpd": "ProfilerContinuous cpu"}
+RECORDER = {
+    "nginx": "profiler_continuous cpu heap; profiler_stall 250ms; profiler_directory @DIR@/saved;",
+    "httpd": "ProfilerContinuous cpu heap\nProfilerStall 250ms\nProfilerDirectory @DIR@/saved",
+}
 GPERFTOOLS = {"LD_PRELOAD": str(BUILD / "bench/libgperftools.so")}
 JEMALLOC_PROFILING = {**JEMALLOC, "MALLOC_CONF": "prof:true,prof_final:true"}
 
@@ -114,6 +127,8 @@ PROFILERS = [
     Profiler("cpu", cpu_capture, 0.3),
     Profiler("continuous", continuous, 0.3, {"http": CONTINUOUS}),
     Profiler("latency", latency_capture, 2),
+    # Each pair is a whole step long, so that it includes one save.
+    Profiler("recorder", flight_recorder, 1, {"http": RECORDER}, pair_seconds=10),
     Profiler("gperftools", gperftools, settings={**NO_MODULE, "environment": GPERFTOOLS}),
     Profiler("perf", perf, settings=NO_MODULE),
     # By default it starts as the next does, and then slows down.

@@ -65,6 +65,12 @@ typedef struct {
     int64_t stall_ns;        /* 0 if stalls are not watched for */
     int64_t read_unix_ns;    /* when the server began to read it, and so its scripts */
     const prof_name *names;
+    struct {
+        const char *path; /* borrowed likewise, or NULL */
+        int64_t keep_ns;
+        int64_t max_bytes;
+        size_t options_left; /* on the line that is being read */
+    } directory;
 
     /* The names of the operator's labels. The adapter keeps what gives their values. */
     size_t label_count;
@@ -88,6 +94,7 @@ typedef enum {
     PROF_DIRECTIVE_SYMBOL_PATH,
     PROF_DIRECTIVE_CONTINUOUS,
     PROF_DIRECTIVE_STALL,
+    PROF_DIRECTIVE_DIRECTORY,
     PROF_DIRECTIVE_END,
 } prof_directive;
 
@@ -95,7 +102,7 @@ typedef enum {
 extern const struct prof_directive_info {
     const char *name; /* lower-case words joined by underscores */
     const char *help;
-    bool is_path; /* the adapter makes it absolute */
+    bool is_path; /* the adapter makes the first value absolute */
     bool is_list; /* the adapter sets each value in turn */
 } prof_directives[PROF_DIRECTIVE_END];
 

@@ -71,7 +71,7 @@ ngx_http_profiler_add_commands(void)
 
         if (cmd->set == NULL) {
             cmd->type = NGX_HTTP_MAIN_CONF |
-                        (prof_directives[i].is_list ? NGX_CONF_TAKE12 : NGX_CONF_TAKE1);
+                        (prof_directives[i].is_list ? NGX_CONF_TAKE123 : NGX_CONF_TAKE1);
             cmd->set = ngx_http_profiler_set;
             cmd->conf = NGX_HTTP_MAIN_CONF_OFFSET;
             cmd->offset = i;

@@ -47,6 +47,7 @@ prof_capture *prof_slot_claim(uint32_t first_slot, uint32_t chunk_quota)
         capture->handle = id << PROF_SLOT_BITS | slot;
         capture->settled = false;
         capture->is_in_totals = false;
+        capture->saver = PROF_UNSAVED;
         capture->participants = 0;
         capture->lost_count = 0;
         capture->lost_value = 0;

@@ -1,6 +1,7 @@
 /* The directives, and the parsing of their values. */
 #include "profiler.h"
 
+#include <limits.h>
 #include <string.h>
 #include <strings.h>
 
@@ -8,6 +9,7 @@
 #include "base/event.h"
 #include "base/imports.h"
 #include "base/parse.h"
+#include "base/text.h"
 
 #define MEBIBYTE (INT64_C(1) << 20)
 #define HOUR (3600 * PROF_SECOND)
@@ -30,6 +32,9 @@ const struct prof_directive_info prof_directives[PROF_DIRECTIVE_END] = {
     [PROF_DIRECTIVE_CONTINUOUS] = {"profiler_continuous",
                                    .help = "what to record from the start: cpu, heap or both",
                                    .is_list = true},
+    [PROF_DIRECTIVE_DIRECTORY] = {"profiler_directory",
+                                  .help = "where to save profiles, then keep=48h or max_size=1g",
+                                  .is_path = true, .is_list = true},
     [PROF_DIRECTIVE_STALL] = {"profiler_stall",
                               .help =
                                   "how long a request is held to be an incident, such as 250ms"},
@@ -43,6 +48,8 @@ const char *prof_missing_library(void)
 void prof_config_init(prof_config *config)
 {
     *config = (prof_config){.memory = 64 * MEBIBYTE, .history = 16, .max_duration_ns = HOUR};
+    config->directory.keep_ns = 48 * HOUR;
+    config->directory.max_bytes = 1024 * MEBIBYTE;
     config->read_unix_ns = prof_clock_read(CLOCK_REALTIME);
 }
 
@@ -91,6 +98,37 @@ static const char *add_label(prof_config *config, const char *name)
     return NULL;
 }
 
+static const char *set_directory(prof_config *config, const char *value, size_t count)
+{
+    int64_t number;
+
+    if (config->directory.options_left == 0) {
+        const char *name = prof_text_file_name(value);
+
+        config->directory.path = value;
+        config->directory.options_left = count - 1;
+        return value[0] == '/' && strlen(value) < PATH_MAX && strchr(name, '=') == NULL
+                   ? NULL
+                   : "the path of a directory, and then any options";
+    }
+    config->directory.options_left--;
+    if (strncmp(value, "keep=", 5) == 0) {
+        if (!prof_parse_duration(value + 5, &number) || number < PROF_SECOND ||
+            number > 366 * (24 * HOUR)) {
+            return "a time from 1s to 366d, such as keep=48h";
+        }
+        config->directory.keep_ns = number;
+    } else if (strncmp(value, "max_size=", 9) == 0) {
+        if (!prof_parse_size(value + 9, &number) || number < MEBIBYTE / 16) {
+            return "a size of at least 64k, such as max_size=1g";
+        }
+        config->directory.max_bytes = number;
+    } else {
+        return "keep=TIME or max_size=SIZE";
+    }
+    return NULL;
+}
+
 const char *prof_config_set(prof_config *config, prof_directive directive, const char *value,
                             size_t count)
 {
@@ -125,6 +163,8 @@ const char *prof_config_set(prof_config *config, prof_directive directive, const
         break;
     case PROF_DIRECTIVE_CONTINUOUS:
         return set_continuous(config, value, count);
+    case PROF_DIRECTIVE_DIRECTORY:
+        return set_directory(config, value, count);
     case PROF_DIRECTIVE_STALL:
         if (strcasecmp(value, "off") == 0) {
             number = 0;

@@ -136,8 +136,15 @@ static bool await_job(prof_exchange *exchange)
 {
     int64_t wait_ns;
 
-    return prof_job_poll(&exchange->job, &wait_ns, &exchange->error) &&
-           (wait_ns == 0 || prof_exchange_continue(exchange, await_job, wait_ns));
+    if (!prof_job_poll(&exchange->job, &wait_ns, &exchange->error)) {
+        return false;
+    }
+    if (wait_ns > 0) {
+        return prof_exchange_continue(exchange, await_job, wait_ns);
+    }
+    prof_exchange_continue(exchange, exchange->after_offload, 0);
+    exchange->after_offload = NULL;
+    return true;
 }
 
 bool prof_exchange_offload(prof_exchange *exchange, prof_http_handler *handler)

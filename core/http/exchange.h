@@ -46,6 +46,7 @@ struct prof_exchange {
     int64_t next_at_ns;
     prof_http_handler *when_settled;
     prof_http_handler *offloaded;
+    prof_http_handler *after_offload; /* if set, it runs next, and `offloaded` need not answer */
     prof_job job;
     bool is_answered;
     size_t backlog_bytes;

@@ -29,4 +29,7 @@ void prof_describe_capture(prof_json object, const prof_exchange *exchange, prof
 /* Adds such an object to `array` for each capture, or for each running one. */
 void prof_describe_captures(prof_json array, const prof_exchange *exchange, bool only_running);
 
+/* Adds all of them, and the saved ones. If it fails, only those are missing. Not for the loop. */
+bool prof_describe_with_saved(prof_json array, const prof_exchange *exchange, prof_error *error);
+
 #endif

@@ -2,9 +2,12 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "directory/captures.h"
 #include "host/host.h"
 #include "http/launch.h"
+#include "http/listing.h"
 #include "http/permalink.h"
 #include "worker/engines.h"
 
@@ -50,7 +53,7 @@ static bool write_profile(prof_exchange *exchange)
         return false;
     }
     char name[24] = "recent";
-    if (report->capture != NULL) {
+    if (report->id != 0) {
         snprintf(name, sizeof(name), "%" PRIu64, report->id);
         prof_respond_header(exchange, "X-Profiler-Id", "%s", name);
     }
@@ -82,15 +85,80 @@ bool prof_answer_capture(prof_exchange *exchange)
         return prof_hint(&exchange->error, "Its answer goes only to the client that began it.");
     }
     return prof_prepare_profile(exchange, &exchange->settings) &&
-           (prof_capture_is_running(exchange->capture)
+           (exchange->capture == NULL || prof_capture_is_running(exchange->capture)
                 ? prof_answer_profile(exchange)
                 : prof_launch_finish(exchange, prof_answer_profile));
 }
 
+static bool launch(prof_exchange *exchange)
+{
+    return prof_launch(exchange) && prof_launch_finish(exchange, prof_answer_profile);
+}
+
+static bool check_saved_base(prof_exchange *exchange)
+{
+    return prof_report_check_saved_base(&exchange->report, exchange->settings.event,
+                                        &exchange->error);
+}
+
 bool prof_record_profile(prof_exchange *exchange)
 {
-    return prof_prepare_profile(exchange, &exchange->settings) && prof_launch(exchange) &&
-           prof_launch_finish(exchange, prof_answer_profile);
+    if (!prof_prepare_profile(exchange, &exchange->settings)) {
+        return false;
+    }
+    if (!exchange->report.base_is_saved) {
+        return launch(exchange);
+    }
+    /* A mistyped base is to be refused before the capture, not after it. */
+    exchange->after_offload = launch;
+    return prof_exchange_offload(exchange, check_saved_base);
+}
+
+static bool take_if_of_event(void *context, const prof_profile *heading)
+{
+    prof_exchange *exchange = context;
+
+    if (exchange->settings.event != PROF_ANY_EVENT && exchange->settings.event != heading->event) {
+        return true;
+    }
+    exchange->report.saved_id = heading->id;
+    return false;
+}
+
+static bool find_saved(prof_exchange *exchange)
+{
+    prof_report *report = &exchange->report;
+    prof_error none = exchange->error;
+    prof_profile heading;
+
+    if (report->saved_id == 0 &&
+        !prof_saved_each((prof_saved_search){1U << PROF_FILE_CAPTURE, SIZE_MAX, PROF_NEVER,
+                                             take_if_of_event, exchange},
+                         &exchange->error)) {
+        return false;
+    }
+    if (report->saved_id == 0) {
+        exchange->error = none;
+        return false;
+    }
+    prof_profile_init(&heading);
+    bool is_found = prof_saved_capture_read(report->saved_id, false, &heading, &exchange->error);
+    exchange->settings = (prof_settings){.event = heading.event};
+    while (exchange->settings.engine < PROF_ENGINE_END &&
+           strcmp(prof_engine_name(exchange->settings.engine), heading.engine) != 0) {
+        exchange->settings.engine++;
+    }
+    prof_profile_free(&heading);
+    return is_found;
+}
+
+bool prof_find_saved(prof_exchange *exchange, uint64_t id, prof_event event,
+                     prof_http_handler *then)
+{
+    exchange->report.saved_id = id;
+    exchange->settings.event = event;
+    exchange->after_offload = then;
+    return prof_has_directory() && prof_exchange_offload(exchange, find_saved);
 }
 
 bool prof_record_route(prof_exchange *exchange, prof_capture_kind kind)

@@ -22,4 +22,12 @@ prof_http_handler prof_record_profile;
 /* Records the route's event as the parameters say, and answers with the profile. */
 bool prof_record_route(prof_exchange *exchange, prof_capture_kind kind);
 
+/*
+ * Turns to profiler_directory for a capture that the region lacks: the one with `id`, or if that is
+ * 0 the newest of `event`. Sets `exchange->settings` and runs `then`. With nowhere to look, or no
+ * newest, it fails with the error that the exchange has already.
+ */
+bool prof_find_saved(prof_exchange *exchange, uint64_t id, prof_event event,
+                     prof_http_handler *then);
+
 #endif

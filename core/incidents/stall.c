@@ -8,6 +8,7 @@
 #include "context/threads.h"
 #include "host/host.h"
 #include "incidents/stall_record.h"
+#include "report/saver.h"
 #include "store/workers.h"
 
 #define STACK_SIZE ((size_t)512 * 1024)
@@ -105,6 +106,9 @@ static void *watch(void *holds)
         int64_t naming = prof_stalls_name();
         int64_t latest = prof_now() + (limit_ns > 0 ? limit_ns : PROF_SECOND);
 
+        if (has_loop && ((hold *)holds)->stall != NULL) {
+            prof_saver_sync(); /* the loop may never return, and this may be the only worker */
+        }
         is_in_round = false;
         next = prof_earlier(next, naming);
 

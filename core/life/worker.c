@@ -13,6 +13,7 @@
 #include "engines/engines.h"
 #include "incidents/recorder.h"
 #include "incidents/stall.h"
+#include "report/saver.h"
 #include "sampling/signals.h"
 #include "scripts/runtimes.h"
 #include "stats/draining.h"
@@ -83,6 +84,7 @@ PROF_OWN_WORK static int64_t sync_worker(void)
     int64_t next = prof_stall_sync();
     next = prof_earlier(next, prof_sessions_maintain());
     next = prof_earlier(next, prof_recorder_sync());
+    next = prof_earlier(next, prof_saver_sync());
     prof_own_work_end();
     return next;
 }
@@ -108,6 +110,7 @@ static void *run_helper(void *probe)
         pause_briefly();
     }
     prof_free(probe);
+    prof_saver_finish();
     helper_is_running = false;
     return NULL;
 }
@@ -130,6 +133,7 @@ static void after_fork_in_child(void)
 void prof_worker_reconfigure(const prof_config *config)
 {
     static char symbol_path[PATH_MAX];
+    static char directory[PATH_MAX];
 
     prof_process.config = *config;
     if (config->symbol_path != NULL) {
@@ -139,6 +143,10 @@ void prof_worker_reconfigure(const prof_config *config)
     }
     for (size_t i = 0; i < config->label_count; i++) {
         prof_dictionary_add_label(config->labels[i]);
+    }
+    if (config->directory.path != NULL) {
+        snprintf(directory, sizeof(directory), "%s", config->directory.path);
+        prof_process.config.directory.path = directory;
     }
     if (prof_region.header != NULL && !prof_draining_has_successor()) {
         /* The newest configuration holds for workers that are draining, or were slow to start. */
@@ -238,19 +246,29 @@ void prof_thread_enter(void)
     }
 }
 
+static int exit_patience_ms(void)
+{
+    return EXIT_PATIENCE_MS +
+           (prof_process.config.directory.path != NULL ? PROF_SAVER_PATIENCE_MS : 0);
+}
+
 void prof_worker_stop(void)
 {
+    bool saves = prof_process.config.directory.path != NULL;
+
     if (!prof_is_worker()) {
         return;
     }
     begin_exit();
     if (prof_process.host.has_event_loop) {
         prof_sessions_close();
+        prof_saver_finish();
         return;
     }
     /* This may be a signal handler, which cannot stop every engine. The helper can. */
     is_exiting = true;
-    for (int i = 0; i < EXIT_PATIENCE_MS && helper_is_running && !prof_sessions_are_idle(); i++) {
+    for (int i = 0;
+         i < exit_patience_ms() && helper_is_running && (saves || !prof_sessions_are_idle()); i++) {
         prof_region_nudge();
         pause_briefly();
     }
@@ -266,7 +284,7 @@ bool prof_worker_stop_interrupted(void)
     }
     begin_exit();
     is_exiting = true;
-    for (int i = 0; i < EXIT_PATIENCE_MS && helper_is_running && still_ms < STUCK_MS; i++) {
+    for (int i = 0; i < exit_patience_ms() && helper_is_running && still_ms < STUCK_MS; i++) {
         int64_t before_ns = used_ns;
 
         prof_region_nudge();

@@ -168,6 +168,10 @@ static void audit_cpu_total(prof_profile *profile)
 
 void prof_audit(prof_profile *profile)
 {
+    if (profile->is_audited) {
+        return;
+    }
+    profile->is_audited = true;
     audit_workers(profile);
     audit_markers(profile);
     audit_names(profile);

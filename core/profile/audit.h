@@ -4,7 +4,7 @@
 
 #include "profile/profile.h"
 
-/* Adds notes for missing workers, lost samples, and CPU totals that the kernel disagrees with. */
+/* Notes missing workers, lost samples, and CPU totals that the kernel disagrees with, once. */
 void prof_audit(prof_profile *profile);
 
 /*

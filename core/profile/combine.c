@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "profile/processes.h"
 
 /* With more, adding the amounts up could overflow. */
 #define LARGEST_TOTAL (32 * PROF_MAX_AMOUNT)
@@ -14,7 +15,6 @@ typedef struct {
     const prof_profile *from;
     bool is_base;
     double scale;
-    int64_t total;
     struct {
         double count;
         double value;
@@ -27,10 +27,10 @@ typedef struct {
 uint32_t prof_profile_add_saved_object(prof_profile *profile, const prof_object_identity *identity,
                                        const char *path)
 {
-    uint32_t next = profile->objects.count;
-    uint32_t index = prof_profile_add_object(profile, identity, path);
+    uint32_t index = prof_map_find(&profile->objects, identity, sizeof(*identity));
 
-    if (index == next) {
+    if (index == PROF_NO_INDEX &&
+        (index = prof_profile_add_object(profile, identity, path)) != PROF_NO_INDEX) {
         prof_profile_object(profile, index)->raw_path = "";
     }
     return index;
@@ -154,14 +154,14 @@ static bool weigh(combiner *with, int64_t *amount, double *remainder)
 {
     double scaled = (double)*amount * with->scale;
 
-    if (!(fabs(scaled) <= (double)PROF_MAX_AMOUNT) || with->total > LARGEST_TOTAL) {
+    if (!(fabs(scaled) <= (double)PROF_MAX_AMOUNT) || with->profile->combined > LARGEST_TOTAL) {
         return false;
     }
     if (with->scale != 1 && *amount > 0) {
         *amount = llround(scaled + *remainder);
         *remainder += scaled - (double)*amount;
     }
-    with->total += llabs(*amount);
+    with->profile->combined += llabs(*amount);
     return true;
 }
 
@@ -203,6 +203,24 @@ static bool add_requests(combiner *with, const prof_requests *requests)
     return sum != NULL;
 }
 
+/* Percentiles need no scaling. */
+static void add_base_durations(combiner *with)
+{
+    const prof_buffer *rows = &with->from->latency.durations;
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(rows, prof_durations); i++) {
+        prof_durations row = PROF_ITEMS(rows, prof_durations)[i];
+
+        row.labels = labels_of(with, &row.labels);
+        row.is_base = true;
+        prof_buffer_append(&with->profile->latency.durations, &row, sizeof(row));
+    }
+    if (with->from->latency.slower_ns != with->profile->latency.slower_ns) {
+        prof_profile_note(with->profile, "The base was recorded with another value of slower, so "
+                                         "only the percentiles compare.");
+    }
+}
+
 static bool combine(combiner with, prof_error *error)
 {
     const prof_profile *from = with.from;
@@ -218,6 +236,9 @@ static bool combine(combiner with, prof_error *error)
     }
     for (uint32_t i = 0; succeeded && i < from->requests.count; i++) {
         succeeded = add_requests(&with, prof_map_value(&from->requests, i));
+    }
+    if (with.is_base) {
+        add_base_durations(&with);
     }
     prof_free(with.sites);
     prof_map_free(&with.labels);
@@ -238,4 +259,15 @@ bool prof_combine_base(prof_profile *profile, const prof_profile *from, double s
 {
     return combine((combiner){.profile = profile, .from = from, .is_base = true, .scale = scale},
                    error);
+}
+
+void prof_combine_description(prof_profile *profile, const prof_profile *from)
+{
+    profile->engine = prof_profile_text(profile, from->engine);
+    profile->software = prof_profile_text(profile, from->software);
+    prof_buffer_append(&profile->workers, prof_buffer_text(&from->workers), from->workers.length);
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&from->notes, const char *); i++) {
+        prof_profile_note(profile, "%s", PROF_ITEMS(&from->notes, const char *)[i]);
+    }
+    prof_combine_processes(profile, from);
 }

@@ -11,7 +11,10 @@
  */
 bool prof_combine_samples(prof_profile *profile, const prof_profile *from, prof_error *error);
 
-/* Adds them as the base of a difference, multiplied by `scale`. The caller sets `base_id`. */
+/* Adds the workers, notes and processes of `from`, and takes its engine and software. */
+void prof_combine_description(prof_profile *profile, const prof_profile *from);
+
+/* Adds the samples and request counts as the base, times `scale`. The caller sets `base_id`. */
 bool prof_combine_base(prof_profile *profile, const prof_profile *from, double scale,
                        prof_error *error);
 

@@ -9,6 +9,11 @@
 /* Copies the id, event, times, workers and notes of `capture` into `profile`. */
 bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_error *error);
 
+/* Fills `profile->listing` from `capture`. It allocates nothing. */
+bool prof_load_listing(prof_profile *profile, const prof_capture *capture, prof_error *error);
+
+void prof_sort_workers(prof_profile *profile);
+
 /* Adds a capture's samples and request counts. */
 bool prof_load_samples(prof_profile *profile, prof_capture *capture, prof_error *error);
 

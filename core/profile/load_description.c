@@ -86,6 +86,14 @@ static int by_pid(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+void prof_sort_workers(prof_profile *profile)
+{
+    if (profile->workers.length > 0) {
+        qsort(profile->workers.data, PROF_ITEM_COUNT(&profile->workers, prof_worker),
+              sizeof(prof_worker), by_pid);
+    }
+}
+
 /* A snapshot of the heap shows what the continuous heap has seen. */
 static void note_dropped_heap(prof_profile *profile, const prof_capture *snapshot)
 {
@@ -129,10 +137,29 @@ bool prof_load_description(prof_profile *profile, prof_capture *capture, prof_er
     bool succeeded =
         prof_table_each(&capture->table, PROF_RECORD_PARTICIPANT, visit_participant, &with) &&
         prof_table_each(&capture->table, PROF_RECORD_NOTE, visit_note, profile);
-    if (profile->workers.length > 0) {
-        qsort(profile->workers.data, PROF_ITEM_COUNT(&profile->workers, prof_worker),
-              sizeof(prof_worker), by_pid);
-    }
+    prof_sort_workers(profile);
     prof_load_processes(profile, capture);
     return prof_load_result(profile, succeeded, error);
+}
+
+bool prof_load_listing(prof_profile *profile, const prof_capture *capture, prof_error *error)
+{
+    static const char *const origins[PROF_KIND_END] = {
+        [PROF_KIND_START_STOP] = "start",  [PROF_KIND_PROFILE] = "profile",
+        [PROF_KIND_SCRAPE] = "pprof",      [PROF_KIND_STATS] = "stats",
+        [PROF_KIND_INCIDENT] = "incident",
+    };
+    prof_settings settings;
+
+    if (!prof_capture_settings(capture, &settings)) {
+        return prof_fail_damaged(error);
+    }
+    profile->event = settings.event;
+    profile->engine = prof_engine_name(settings.engine);
+    profile->listing.origin = origins[settings.kind];
+    profile->listing.duration_ns = settings.duration_ns;
+    profile->listing.period = settings.period;
+    profile->listing.workers = capture->participants;
+    profile->listing.bytes = (int64_t)capture->table.chunks * PROF_CHUNK_SIZE;
+    return true;
 }

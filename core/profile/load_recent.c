@@ -4,7 +4,9 @@
 
 #include "capture/captures.h"
 #include "capture/segments.h"
+#include "profile/combine.h"
 #include "profile/load.h"
+#include "profile/processes.h"
 
 /* Segments meet the wall clock's multiples only roughly, so a sliver of one does not count. */
 #define SLIVER (PROF_SEGMENT / 50)
@@ -19,7 +21,7 @@ static int oldest_first(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static bool overlaps(const prof_recent_segment *segment, int64_t from, int64_t until)
+bool prof_segment_overlaps(const prof_recent_segment *segment, int64_t from, int64_t until)
 {
     int64_t segment_until = segment->from_unix_ns + segment->duration_ns;
     int64_t shared = (until < segment_until ? until : segment_until) -
@@ -77,7 +79,8 @@ void prof_find_segments(prof_buffer *segments, int64_t from_unix_ns, int64_t unt
     qsort(all, count, sizeof(*all), oldest_first);
     follow_clock_back(all, count);
     for (size_t i = 0; i < count; i++) {
-        if (all[i].from_unix_ns >= 0 && overlaps(&all[i], from_unix_ns, until_unix_ns)) {
+        if (all[i].from_unix_ns >= 0 &&
+            prof_segment_overlaps(&all[i], from_unix_ns, until_unix_ns)) {
             all[kept++] = all[i];
         }
     }
@@ -100,13 +103,14 @@ static void merge_worker(prof_worker *into, const prof_worker *more)
     }
 }
 
-/* Each segment has listed its own workers and notes; the list of workers is sorted. */
+/* Each segment has listed its own workers and notes. */
 static void merge_repeats(prof_profile *profile)
 {
     prof_worker *workers = PROF_ITEMS(&profile->workers, prof_worker);
     const char **notes = PROF_ITEMS(&profile->notes, const char *);
     size_t kept = 0;
 
+    prof_sort_workers(profile);
     for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->workers, prof_worker); i++) {
         if (kept > 0 && workers[kept - 1].pid == workers[i].pid) {
             merge_worker(&workers[kept - 1], &workers[i]);
@@ -128,51 +132,50 @@ static void merge_repeats(prof_profile *profile)
     prof_buffer_truncate(&profile->notes, kept * sizeof(*notes));
 }
 
-bool prof_load_segments(prof_profile *profile, const prof_buffer *segments, prof_error *error)
-{
-    int64_t started = 0;
-    int64_t duration = 0;
-    int64_t longest_period = 0;
-    bool succeeded = true;
+/* The single values of the segments so far, which loading the next overwrites. */
+typedef struct {
+    int64_t started_unix_ns;
+    int64_t duration_ns;
+    int64_t period;
+} earlier_segments;
 
-    for (size_t i = 0; succeeded && i < PROF_ITEM_COUNT(segments, prof_recent_segment); i++) {
-        const prof_recent_segment *segment = &PROF_ITEMS(segments, prof_recent_segment)[i];
-        prof_capture *capture = prof_capture_pin(segment->handle);
-        if (capture != NULL) {
-            succeeded = prof_load_description(profile, capture, error) &&
-                        prof_load_samples(profile, capture, error);
-            started = started != 0 ? started : segment->from_unix_ns;
-            longest_period = profile->period > longest_period ? profile->period : longest_period;
-            duration += profile->duration_ns < 2 * PROF_SEGMENT ? profile->duration_ns : 0;
-            merge_repeats(profile);
-        }
-        prof_capture_unpin(capture);
-    }
-    profile->started_unix_ns = started;
-    profile->duration_ns = duration;
-    profile->period = longest_period;
+static earlier_segments so_far(const prof_profile *profile)
+{
+    return (earlier_segments){profile->started_unix_ns, profile->duration_ns, profile->period};
+}
+
+static void add_up(prof_profile *profile, earlier_segments earlier, earlier_segments added)
+{
+    profile->started_unix_ns =
+        earlier.started_unix_ns != 0 ? earlier.started_unix_ns : added.started_unix_ns;
+    profile->duration_ns = earlier.duration_ns + added.duration_ns;
+    profile->period = added.period > earlier.period ? added.period : earlier.period;
     profile->running = false;
+    merge_repeats(profile);
+}
+
+bool prof_load_segment(prof_profile *profile, const prof_recent_segment *segment, prof_error *error)
+{
+    prof_capture *capture = prof_capture_pin(segment->handle);
+    earlier_segments earlier = so_far(profile);
+
+    if (capture == NULL) {
+        return true;
+    }
+    bool succeeded = prof_load_description(profile, capture, error) &&
+                     prof_load_samples(profile, capture, error);
+    int64_t duration = profile->duration_ns < 2 * PROF_SEGMENT ? profile->duration_ns : 0;
+
+    prof_capture_unpin(capture);
+    add_up(profile, earlier, (earlier_segments){segment->from_unix_ns, duration, profile->period});
     return succeeded;
 }
 
-bool prof_load_segments_as_base(prof_profile *profile, const prof_buffer *segments,
-                                prof_error *error)
+bool prof_load_saved_segment(prof_profile *profile, const prof_profile *saved, prof_error *error)
 {
-    const prof_recent_segment *segment = PROF_ITEMS(segments, prof_recent_segment);
-    size_t count = PROF_ITEM_COUNT(segments, prof_recent_segment);
-    double duration = 0;
-    bool succeeded = true;
+    earlier_segments earlier = so_far(profile);
 
-    for (size_t i = 0; i < count; i++) {
-        duration += prof_handle_is_live(segment[i].handle) ? (double)segment[i].duration_ns : 0;
-    }
-    for (size_t i = 0; succeeded && i < count; i++) {
-        prof_capture *capture = prof_capture_pin(segment[i].handle);
-        profile->base_id = prof_handle_id(segment[i].handle);
-        succeeded =
-            capture == NULL ||
-            prof_load_base(profile, capture, (double)profile->duration_ns / duration, error);
-        prof_capture_unpin(capture);
-    }
-    return succeeded;
+    prof_combine_description(profile, saved);
+    add_up(profile, earlier, so_far(saved));
+    return prof_combine_samples(profile, saved, error);
 }

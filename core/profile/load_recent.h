@@ -15,11 +15,14 @@ typedef struct {
 /* Fills an empty array with the prof_recent_segments that overlap [from, until), oldest first. */
 void prof_find_segments(prof_buffer *segments, int64_t from_unix_ns, int64_t until_unix_ns);
 
-/* Loads the description and the samples of `segments`, skipping any that have been evicted. */
-bool prof_load_segments(prof_profile *profile, const prof_buffer *segments, prof_error *error);
+/* Tells whether more than a sliver of `segment` lies in [from, until). */
+bool prof_segment_overlaps(const prof_recent_segment *segment, int64_t from, int64_t until);
 
-/* Adds `segments` as the base of a difference, scaled to the profile's duration. */
-bool prof_load_segments_as_base(prof_profile *profile, const prof_buffer *segments,
-                                prof_error *error);
+/* Adds the description and the samples of `segment`, unless it has been evicted. Oldest first. */
+bool prof_load_segment(prof_profile *profile, const prof_recent_segment *segment,
+                       prof_error *error);
+
+/* The same for one or more segments that were `saved`. */
+bool prof_load_saved_segment(prof_profile *profile, const prof_profile *saved, prof_error *error);
 
 #endif

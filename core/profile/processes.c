@@ -311,6 +311,33 @@ void prof_load_processes(prof_profile *profile, prof_capture *capture)
     prof_buffer_free(&after.readings);
 }
 
+static const char *own_text(prof_profile *profile, const char *text)
+{
+    return text != NULL ? prof_profile_text(profile, text) : NULL;
+}
+
+void prof_combine_processes(prof_profile *profile, const prof_profile *from)
+{
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&from->processes.rows, prof_process_usage); i++) {
+        add_row(profile, PROF_ITEMS(&from->processes.rows, prof_process_usage)[i]);
+    }
+    if (from->processes.scope != PROF_SCOPE_NONE) {
+        profile->processes.span_ns = plus(profile->processes.span_ns, from->processes.span_ns);
+        profile->processes.scope = from->processes.scope;
+        choose_rows(profile, prof_workers_cpu_ns(profile));
+    }
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&from->draining, prof_draining_worker); i++) {
+        const prof_draining_worker *each = &PROF_ITEMS(&from->draining, prof_draining_worker)[i];
+        prof_draining_worker *row = find_draining(profile, each->drain.pid);
+
+        row = row != NULL ? row : PROF_PUSH(&profile->draining, prof_draining_worker);
+        if (row != NULL) {
+            *row = (prof_draining_worker){each->drain, own_text(profile, each->server),
+                                          own_text(profile, each->location)};
+        }
+    }
+}
+
 void prof_load_present_processes(prof_profile *profile)
 {
     prof_census now = {0};

@@ -27,6 +27,9 @@ typedef struct {
 /* Adds what `capture` knows of processes and draining workers. Load its description first. */
 void prof_load_processes(prof_profile *profile, prof_capture *capture);
 
+/* Adds those of the saved profile `from`. Add its workers first. */
+void prof_combine_processes(prof_profile *profile, const prof_profile *from);
+
 /* Adds the processes as they are now, with the CPU time since each started. Not for the loop. */
 void prof_load_present_processes(prof_profile *profile);
 

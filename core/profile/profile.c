@@ -14,6 +14,7 @@ void prof_profile_init(prof_profile *profile)
     *profile = (prof_profile){
         .engine = "",
         .software = "",
+        .incident.kind = PROF_INCIDENT_KIND_END,
         .objects = PROF_MAP_OF(prof_object),
         .functions = PROF_MAP_OF(prof_function),
         .sites = PROF_MAP_OF(prof_site),
@@ -130,6 +131,9 @@ uint32_t prof_profile_add_object(prof_profile *profile, const prof_object_identi
             .build_id = build_id_text(profile, identity),
             .base = prof_object_base(identity),
         };
+    } else if (index != PROF_NO_INDEX && prof_profile_object(profile, index)->raw_path[0] == '\0') {
+        prof_profile_object(profile, index)->raw_path =
+            prof_profile_intern(profile, path, strlen(path));
     }
     return index;
 }

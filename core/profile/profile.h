@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/event.h"
 #include "base/map.h"
+#include "store/layout.h"
 #include "unwind/frame.h"
 
 #define PROF_NO_LABEL "[none]"
@@ -23,7 +24,7 @@
 typedef struct {
     prof_object_identity identity;
     const char *path;
-    const char *raw_path; /* the bytes to open; never shown */
+    const char *raw_path; /* the bytes to open; never shown. Empty in a saved profile. */
     const char *name;     /* "libz.so.1" */
     const char *build_id; /* hexadecimal, or empty */
     uint64_t base;        /* synthetic: outputs show base + address, the same in every profile */
@@ -46,7 +47,7 @@ typedef struct {
 
     /* Only for a script's function. `object_name` is its language, and `linker_name` is bare. */
     const char *file;     /* empty for a builtin, and for any other naming */
-    const char *raw_file; /* the bytes to open; never shown */
+    const char *raw_file; /* the bytes to open; never shown. NULL in a saved profile. */
     uint32_t first_line;  /* 0 for the body of a file */
 } prof_function;
 
@@ -163,8 +164,20 @@ typedef struct {
     bool has_split_requests; /* some are counted by worker and by label, but not by both */
     bool has_allocated;
     bool has_scripts;
+    bool is_audited;
+    int64_t combined;         /* the sum of all that combine.h has added, which it bounds */
     int64_t earliest_unix_ns; /* the first start of all captures loaded, the base included */
     uint64_t base_id;         /* nonzero in a difference */
+
+    /* What /profiles says of a saved capture. */
+    struct {
+        const char *origin;  /* NULL in any other profile */
+        int64_t duration_ns; /* as asked for */
+        int64_t period;
+        int64_t workers;
+        int64_t bytes;
+    } listing;
+    prof_incident incident; /* in the file of an incident; otherwise its id is 0 */
 
     /* For the heap: see audit.h. In a snapshot, `rss` is the size and not its growth. */
     struct {

@@ -8,7 +8,8 @@
 
 typedef struct {
     const uint32_t *sites; /* equal stacks have equal pointers */
-    size_t depth;
+    uint32_t depth;
+    uint32_t duration_class;
     prof_labels labels;
 } sample_key;
 
@@ -19,7 +20,7 @@ typedef struct {
 
 static sample_key key_of(const prof_sample *sample)
 {
-    return (sample_key){sample->sites, sample->depth, sample->labels};
+    return (sample_key){sample->sites, sample->depth, sample->duration_class, sample->labels};
 }
 
 static void add(prof_map *merged, const sample_key *key, const prof_sample *sample)
@@ -28,7 +29,8 @@ static void add(prof_map *merged, const sample_key *key, const prof_sample *samp
 
     if (sum != NULL) {
         sum->sites = key->sites;
-        sum->depth = (uint32_t)key->depth;
+        sum->depth = key->depth;
+        sum->duration_class = key->duration_class;
         sum->labels = key->labels;
         sum->amount.count += sample->amount.count - sample->base.count;
         sum->amount.value += sample->amount.value - sample->base.value;
@@ -37,7 +39,7 @@ static void add(prof_map *merged, const sample_key *key, const prof_sample *samp
     }
 }
 
-prof_map prof_merge_samples(const prof_profile *profile, const prof_view *labelled)
+static prof_map merge(const prof_profile *profile, const prof_view *labelled, bool by_duration)
 {
     prof_map merged = PROF_MAP_OF(prof_sample);
 
@@ -46,9 +48,20 @@ prof_map prof_merge_samples(const prof_profile *profile, const prof_view *labell
         sample_key key = key_of(sample);
 
         key.labels = prof_labels_keep(&sample->labels, labelled);
+        key.duration_class = by_duration ? key.duration_class : 0;
         add(&merged, &key, sample);
     }
     return merged;
+}
+
+prof_map prof_merge_samples(const prof_profile *profile, const prof_view *labelled)
+{
+    return merge(profile, labelled, false);
+}
+
+prof_map prof_merge_samples_by_duration(const prof_profile *profile, const prof_view *labelled)
+{
+    return merge(profile, labelled, true);
 }
 
 static int heaviest_first(const void *left, const void *right)
@@ -91,7 +104,7 @@ static sample_key new_key(prof_profile *profile, const uint32_t *sites, size_t d
 {
     uint32_t stack = prof_map_put(&profile->stacks, sites, depth * sizeof(*sites), NULL);
     return (sample_key){stack != PROF_NO_INDEX ? prof_map_key(&profile->stacks, stack) : NULL,
-                        depth, labels};
+                        (uint32_t)depth, 0, labels};
 }
 
 static void fold(prof_profile *profile, prof_map *kept, const prof_sample *sample, size_t most)

@@ -10,6 +10,9 @@
  */
 prof_map prof_merge_samples(const prof_profile *profile, const prof_view *labelled);
 
+/* The same, but samples of event=latency also stay apart by their requests' duration. */
+prof_map prof_merge_samples_by_duration(const prof_profile *profile, const prof_view *labelled);
+
 /*
  * Reduces `merged` to `most` samples (at least 1) with the same totals. The heaviest stay whole,
  * the next keep their leaf and labels under PROF_FOLDED, and the rest become that frame alone.

@@ -28,6 +28,7 @@ typedef struct {
     size_t most_labels;      /* distinct sets of them */
     bool opens_on_allocated; /* where a heap profile has both amounts */
     bool is_saved;           /* it has the profiler's own fields */
+    bool by_duration;
 } style;
 
 typedef struct {
@@ -128,18 +129,25 @@ static void write_label(writer *to, const char *key, const char *text)
     prof_protobuf_close(&to->out, message);
 }
 
-static void write_sample(writer *to, const prof_sample *sample)
+static void write_stack(writer *to, const uint32_t *sites, size_t depth)
 {
-    size_t message = prof_protobuf_open(&to->out, SAMPLE);
     size_t part = prof_protobuf_open(&to->out, SAMPLE_LOCATIONS);
 
-    for (size_t i = 0; i < sample->depth; i++) {
-        uint32_t site = sample->sites[to->labelled.reverse ? sample->depth - 1 - i : i];
+    for (size_t i = 0; i < depth; i++) {
+        uint32_t site = sites[to->labelled.reverse ? depth - 1 - i : i];
         prof_protobuf_varint(&to->out, location_id(to, site));
     }
     prof_protobuf_close(&to->out, part);
+}
 
-    part = prof_protobuf_open(&to->out, SAMPLE_VALUES);
+static void write_sample(writer *to, const prof_sample *sample)
+{
+    size_t message = prof_protobuf_open(&to->out, SAMPLE);
+
+    write_stack(to, sample->sites, sample->depth);
+    write_own(to, SAMPLE_DURATION_CLASS, sample->duration_class);
+
+    size_t part = prof_protobuf_open(&to->out, SAMPLE_VALUES);
     if (has_four_values(to->profile)) {
         write_amount(to, sample->allocated);
     }
@@ -164,6 +172,28 @@ static void write_samples(writer *to, const prof_map *merged)
         const prof_sample *sample = prof_map_value(merged, i);
         if (!prof_sample_is_empty(sample)) {
             write_sample(to, sample);
+        }
+    }
+}
+
+static void write_slowest(writer *to)
+{
+    const prof_buffer *requests = &to->profile->latency.slowest;
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(requests, prof_slow_request); i++) {
+        const prof_slow_request *request = &PROF_ITEMS(requests, prof_slow_request)[i];
+
+        prof_extension_write_slow(&to->out, request);
+        for (size_t j = request->first_part; j < request->first_part + request->part_count; j++) {
+            const prof_slow_part *part =
+                &PROF_ITEMS(&to->profile->latency.parts, prof_slow_part)[j];
+            size_t message = prof_protobuf_open(&to->out, SLOW_PART);
+
+            write_stack(to, part->sites, part->depth);
+            size_t values = prof_protobuf_open(&to->out, SAMPLE_VALUES);
+            write_amount(to, (prof_amount){0, part->ns});
+            prof_protobuf_close(&to->out, values);
+            prof_protobuf_close(&to->out, message);
         }
     }
 }
@@ -292,6 +322,9 @@ static void write_profile(writer *to, const prof_view *view, const prof_map *mer
                                          to->folded_labels));
     }
     write_samples(to, merged);
+    if (to->style.is_saved) {
+        write_slowest(to);
+    }
     write_mappings(to);
     write_locations(to);
     write_functions(to);
@@ -320,7 +353,8 @@ static prof_view labels_to_write(const prof_view *view)
 static prof_buffer encode(prof_profile *profile, const prof_view *view, style with, size_t *samples)
 {
     writer to = {.profile = profile, .style = with, .labelled = labels_to_write(view)};
-    prof_map merged = prof_merge_samples(profile, &to.labelled);
+    prof_map merged = (with.by_duration ? prof_merge_samples_by_duration
+                                        : prof_merge_samples)(profile, &to.labelled);
     to.folded_labels = prof_fold_labels(profile, &merged, with.most_labels);
     size_t folded = prof_fold_samples(profile, &merged, with.most_samples);
 
@@ -371,8 +405,9 @@ bool prof_saved_write(prof_profile *profile, size_t most_samples, prof_buffer *o
     for (prof_group group = 0; group < PROF_GROUP_END; group++) {
         view.groups[view.group_count++] = group;
     }
-    return render(profile, &view, (style){most, PROF_SAVED_MOST_BYTES, SIZE_MAX, .is_saved = true},
-                  out);
+    return render(
+        profile, &view,
+        (style){most, PROF_SAVED_MOST_BYTES, SIZE_MAX, .is_saved = true, .by_duration = true}, out);
 }
 
 bool prof_render_scrape(prof_profile *profile, const prof_view *view, prof_buffer *out)

@@ -2,7 +2,10 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "capture/durations.h"
+#include "capture/incidents.h"
 #include "profile/processes.h"
+#include "profile/tags.h"
 #include "render/pprof_fields.h"
 
 #define LONGEST_TEXT 4096
@@ -15,6 +18,7 @@ typedef enum {
     AS_INT32,
     AS_BOOL,
     AS_TEXT,  /* const char *, which may be NULL */
+    AS_TAGS,  /* as in profile/tags.h: a repeated field, "name=value" */
     AS_CHARS, /* an array of `size` */
     AS_NAME,  /* an enum, spelled by `name_of`. An unknown name leaves the default. */
 } column_type;
@@ -72,6 +76,11 @@ static const char *scope_name(unsigned scope)
     return scope <= PROF_SCOPE_ALL ? prof_census_scope_name(scope) : NULL;
 }
 
+static const char *incident_name(unsigned kind)
+{
+    return kind < PROF_INCIDENT_KIND_END ? prof_incident_kind_names[kind] : NULL;
+}
+
 static const column heading_columns[] = {
     COLUMN(1, AS_ID, heading, version),
     COLUMN(2, AS_ID, heading, profile.id),
@@ -85,6 +94,7 @@ static const column heading_columns[] = {
     COLUMN(10, AS_BOOL, heading, profile.running),
     COLUMN(11, AS_BOOL, heading, profile.has_split_requests),
     COLUMN(12, AS_BOOL, heading, profile.has_allocated),
+    COLUMN(13, AS_BOOL, heading, profile.is_audited),
     COLUMN(14, AS_BOOL, heading, is_reversed),
     COLUMN(15, AS_ID, heading, profile.base_id),
     COLUMN(16, AS_BOOL, heading, profile.growth.is_known),
@@ -92,6 +102,26 @@ static const column heading_columns[] = {
     COLUMN(18, AS_FIGURE, heading, profile.growth.explained),
     COLUMN(19, AS_FIGURE, heading, profile.processes.span_ns),
     NAMED(20, heading, profile.processes.scope, scope_name),
+    COLUMN(21, AS_TEXT, heading, profile.listing.origin),
+    COLUMN(22, AS_FIGURE, heading, profile.listing.duration_ns),
+    COLUMN(23, AS_FIGURE, heading, profile.listing.period),
+    COLUMN(24, AS_FIGURE, heading, profile.listing.workers),
+    COLUMN(25, AS_FIGURE, heading, profile.listing.bytes),
+    COLUMN(26, AS_FIGURE, heading, profile.latency.slower_ns),
+    COLUMN(27, AS_BOOL, heading, profile.latency.is_snapshot),
+    COLUMN(40, AS_ID, heading, profile.incident.id),
+    NAMED(41, heading, profile.incident.kind, incident_name),
+    COLUMN(42, AS_INT32, heading, profile.incident.count),
+    COLUMN(43, AS_INT32, heading, profile.incident.pid),
+    COLUMN(44, AS_TIME, heading, profile.incident.started_unix_ns),
+    COLUMN(45, AS_FIGURE, heading, profile.incident.duration_ns),
+    COLUMN(46, AS_TIME, heading, profile.incident.last_unix_ns),
+    COLUMN(47, AS_CHARS, heading, profile.incident.server),
+    COLUMN(48, AS_CHARS, heading, profile.incident.location),
+    COLUMN(49, AS_CHARS, heading, profile.incident.summary),
+    COLUMN(50, AS_ID, heading, profile.incident.profiles[PROF_INCIDENT_PROFILE]),
+    COLUMN(51, AS_ID, heading, profile.incident.profiles[PROF_INCIDENT_BASE]),
+    COLUMN(52, AS_ID, heading, profile.incident.profiles[PROF_INCIDENT_OTHER]),
     {0},
 };
 
@@ -135,6 +165,42 @@ static const column draining_columns[] = {
     {0},
 };
 
+static const column durations_columns[] = {
+    COLUMN(1, AS_TEXT, prof_durations, labels.server),
+    COLUMN(2, AS_TEXT, prof_durations, labels.location),
+    COLUMN(3, AS_INT32, prof_durations, labels.pid),
+    COLUMN(4, AS_INT32, prof_durations, bucket),
+    COLUMN(5, AS_BOOL, prof_durations, is_upgraded),
+    COLUMN(6, AS_FIGURE, prof_durations, count),
+    COLUMN(7, AS_FIGURE, prof_durations, in_flight),
+    COLUMN(8, AS_FIGURE, prof_durations, total_ns),
+    COLUMN(9, AS_FIGURE, prof_durations, max_ns),
+    COLUMN(10, AS_FIGURE, prof_durations, covered_ns),
+    {0},
+};
+
+static const column slow_columns[] = {
+    COLUMN(1, AS_TEXT, prof_slow_request, labels.server),
+    COLUMN(2, AS_TEXT, prof_slow_request, labels.location),
+    COLUMN(3, AS_INT32, prof_slow_request, labels.pid),
+    COLUMN(4, AS_INT32, prof_slow_request, status),
+    COLUMN(5, AS_TIME, prof_slow_request, started_unix_ns),
+    COLUMN(6, AS_FIGURE, prof_slow_request, duration_ns),
+    COLUMN(7, AS_FIGURE, prof_slow_request, covered_ns),
+    COLUMN(8, AS_TAGS, prof_slow_request, labels.tags),
+    {0},
+};
+
+static void write_tags(prof_buffer *out, unsigned number, const char *tags)
+{
+    while (tags != NULL && *tags != '\0') {
+        size_t length = strcspn(tags, "\n");
+
+        prof_protobuf_bytes(out, number, tags, length);
+        tags += length + (tags[length] != '\0');
+    }
+}
+
 static void write_column(prof_buffer *out, const column *which, const void *value)
 {
     const char *text = NULL;
@@ -148,6 +214,9 @@ static void write_column(prof_buffer *out, const column *which, const void *valu
         break;
     case AS_TEXT:
         text = *(const char *const *)value;
+        break;
+    case AS_TAGS:
+        write_tags(out, which->number, *(const char *const *)value);
         break;
     case AS_CHARS:
         text = value;
@@ -190,6 +259,13 @@ void prof_extension_write(prof_buffer *out, const prof_profile *profile, bool is
     }
     write_rows(out, PROCESS, process_columns, &profile->processes.rows, sizeof(prof_process_usage));
     write_rows(out, DRAINING, draining_columns, &profile->draining, sizeof(prof_draining_worker));
+    write_rows(out, DURATIONS, durations_columns, &profile->latency.durations,
+               sizeof(prof_durations));
+}
+
+void prof_extension_write_slow(prof_buffer *out, const prof_slow_request *request)
+{
+    write_row(out, SLOW_REQUEST, slow_columns, request);
 }
 
 const char *prof_extension_text(prof_profile *profile, prof_cursor bytes)
@@ -198,6 +274,17 @@ const char *prof_extension_text(prof_profile *profile, prof_cursor bytes)
 
     prof_cursor_copy(&bytes, text, bytes.left < LONGEST_TEXT ? bytes.left : LONGEST_TEXT);
     return prof_profile_text(profile, text);
+}
+
+static const char *add_tag(prof_profile *profile, const char *tags, const char *line)
+{
+    const char *equals = strchr(line, '=');
+    const char *name =
+        equals != NULL ? prof_profile_printf(profile, "%.*s", (int)(equals - line), line) : NULL;
+
+    return name != NULL && prof_tags_can_add(tags, name, equals + 1)
+               ? prof_tags_add(profile, tags, name, equals + 1)
+               : tags;
 }
 
 static bool read_column(prof_profile *profile, const column *which,
@@ -210,12 +297,15 @@ static bool read_column(prof_profile *profile, const column *which,
     switch (which->type) {
     case AS_INT32:
         *(int32_t *)value = (int32_t)number;
-        return number >= -1 && number <= INT32_MAX;
+        return number >= INT32_MIN && number <= INT32_MAX;
     case AS_BOOL:
         *(bool *)value = number != 0;
         return true;
     case AS_TEXT:
         *(const char **)value = text;
+        return true;
+    case AS_TAGS:
+        *(const char **)value = add_tag(profile, *(const char **)value, text);
         return true;
     case AS_CHARS:
         prof_cursor_copy(&bytes, value, bytes.left < which->size ? bytes.left : which->size - 1);
@@ -262,6 +352,9 @@ bool prof_extension_read_heading(prof_profile *profile, prof_cursor message, boo
     bool is_sound = read_row(&found.profile, message, heading_columns, &found);
     *profile = found.profile;
     *is_reversed = found.is_reversed;
+    if (profile->incident.kind == PROF_INCIDENT_KIND_END) {
+        profile->incident = (prof_incident){.kind = PROF_INCIDENT_KIND_END};
+    }
 
     if (prof_profile_failed(profile)) {
         return prof_fail_no_memory(error);
@@ -292,10 +385,36 @@ static bool read_worker(prof_profile *profile, prof_cursor message)
     return true;
 }
 
-static bool read_requests(prof_profile *profile, prof_cursor message)
+static prof_labels no_labels(prof_profile *profile)
 {
     const char *none = prof_profile_text(profile, PROF_NO_LABEL);
-    prof_requests row = {.labels = {.server = none, .location = none}};
+    return (prof_labels){.server = none, .location = none};
+}
+
+static bool read_durations(prof_profile *profile, prof_cursor message)
+{
+    prof_durations row = {.labels = no_labels(profile)};
+    bool is_sound = read_row(profile, message, durations_columns, &row);
+
+    prof_buffer_append(&profile->latency.durations, &row, sizeof(row));
+    return is_sound && row.bucket < PROF_DURATION_BUCKETS &&
+           (row.count | row.in_flight | row.total_ns | row.max_ns | row.covered_ns) >= 0;
+}
+
+static bool read_slow(prof_profile *profile, prof_cursor message)
+{
+    prof_slow_request row = {.labels = no_labels(profile),
+                             .first_part =
+                                 PROF_ITEM_COUNT(&profile->latency.parts, prof_slow_part)};
+    bool is_sound = read_row(profile, message, slow_columns, &row);
+
+    prof_buffer_append(&profile->latency.slowest, &row, sizeof(row));
+    return is_sound && (row.duration_ns | row.covered_ns) >= 0;
+}
+
+static bool read_requests(prof_profile *profile, prof_cursor message)
+{
+    prof_requests row = {.labels = no_labels(profile)};
     prof_requests *requests = read_row(profile, message, requests_columns, &row)
                                   ? prof_profile_add_requests(profile, &row.labels)
                                   : NULL;
@@ -314,6 +433,10 @@ bool prof_extension_read_row(prof_profile *profile, const prof_protobuf_field *f
         return read_worker(profile, field->bytes);
     case REQUESTS:
         return read_requests(profile, field->bytes);
+    case DURATIONS:
+        return read_durations(profile, field->bytes);
+    case SLOW_REQUEST:
+        return read_slow(profile, field->bytes);
     case PROCESS:
         row = PROF_PUSH(&profile->processes.rows, prof_process_usage);
         return row != NULL && read_row(profile, field->bytes, process_columns, row);

@@ -13,9 +13,9 @@
 /* clang-format off */
 enum { SAMPLE_TYPE = 1, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING_TABLE, TIME_NANOS = 9,
        DURATION_NANOS, PERIOD_TYPE, PERIOD, COMMENT, DEFAULT_SAMPLE_TYPE,
-       HEADING = 100, WORKER, REQUESTS, PROCESS, DRAINING };
+       HEADING = 100, WORKER, REQUESTS, PROCESS, DRAINING, DURATIONS, SLOW_REQUEST, SLOW_PART };
 enum { TYPE_NAME = 1, TYPE_UNIT };
-enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL };
+enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL, SAMPLE_DURATION_CLASS = 100 };
 enum { LABEL_KEY = 1, LABEL_TEXT };
 enum { MAPPING_ID = 1, MAPPING_START, MAPPING_LIMIT, MAPPING_OFFSET, MAPPING_FILE, MAPPING_BUILD_ID,
        MAPPING_HAS_FUNCTIONS, MAPPING_HAS_FILES, MAPPING_HAS_LINES,
@@ -32,6 +32,9 @@ const char *prof_naming_name(unsigned naming);
 
 /* Writes the heading and the rows of `profile`: all that profile.proto has no place for. */
 void prof_extension_write(prof_buffer *out, const prof_profile *profile, bool is_reversed);
+
+/* Writes a SLOW_REQUEST. Its SLOW_PARTs, which are shaped as samples, must follow. */
+void prof_extension_write_slow(prof_buffer *out, const prof_slow_request *request);
 
 /* Reads `message`, a HEADING, into `profile`. Fails on a version or an event that is unknown. */
 bool prof_extension_read_heading(prof_profile *profile, prof_cursor message, bool *is_reversed,

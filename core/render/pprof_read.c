@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/parse.h"
+#include "capture/durations.h"
 #include "profile/combine.h"
 #include "profile/tags.h"
 #include "profile/view.h"
@@ -213,7 +214,8 @@ static prof_amount read_amount(reader *from, prof_cursor *values)
     return amount;
 }
 
-static void read_sample(reader *from, prof_cursor message)
+/* Returns the sample that it has added, or NULL. */
+static prof_sample *read_sample(reader *from, prof_cursor message)
 {
     prof_labels labels = {.server = from->no_label, .location = from->no_label};
     prof_cursor ids = {0};
@@ -221,10 +223,12 @@ static void read_sample(reader *from, prof_cursor message)
     prof_protobuf_field field;
     uint32_t sites[PROF_MAX_DEPTH];
     size_t depth = 0;
+    uint64_t duration_class = 0;
 
     while (prof_protobuf_next(&message, &field)) {
         ids = field.number == SAMPLE_LOCATIONS ? field.bytes : ids;
         values = field.number == SAMPLE_VALUES ? field.bytes : values;
+        duration_class = field.number == SAMPLE_DURATION_CLASS ? field.integer : duration_class;
         if (field.number == SAMPLE_LABEL) {
             read_label(from, field.bytes, &labels);
         }
@@ -234,7 +238,8 @@ static void read_sample(reader *from, prof_cursor message)
             item_at(from, &from->sites, sizeof(*site), prof_cursor_uleb(&ids) - 1);
         sites[from->is_reversed ? PROF_MAX_DEPTH - 1 - depth : depth] = site != NULL ? *site : 0;
     }
-    from->is_damaged |= message.failed || depth == 0 || ids.left > 0;
+    from->is_damaged |=
+        message.failed || depth == 0 || ids.left > 0 || duration_class >= PROF_DURATION_CLASSES;
 
     const uint32_t *stack = from->is_reversed ? sites + PROF_MAX_DEPTH - depth : sites;
     prof_sample *sample =
@@ -244,6 +249,25 @@ static void read_sample(reader *from, prof_cursor message)
     }
     if (sample != NULL) {
         sample->amount = read_amount(from, &values);
+        sample->duration_class = (uint32_t)duration_class;
+    }
+    return sample;
+}
+
+/* A part belongs to the slow request before it. */
+static void read_slow_part(reader *from, prof_cursor message)
+{
+    prof_profile *profile = from->profile;
+    size_t requests = PROF_ITEM_COUNT(&profile->latency.slowest, prof_slow_request);
+    const prof_sample *sample = read_sample(from, message);
+
+    from->is_damaged |= requests == 0;
+    if (sample != NULL && requests > 0) {
+        prof_slow_part part = {sample->sites, sample->depth, sample->amount.value};
+
+        prof_buffer_append(&profile->latency.parts, &part, sizeof(part));
+        PROF_ITEMS(&profile->latency.slowest, prof_slow_request)[requests - 1].part_count++;
+        prof_buffer_truncate(&profile->samples, profile->samples.length - sizeof(*sample));
     }
 }
 
@@ -273,6 +297,9 @@ static void read_field(reader *from, const prof_protobuf_field *field)
     case SAMPLE:
         read_sample(from, field->bytes);
         break;
+    case SLOW_PART:
+        read_slow_part(from, field->bytes);
+        break;
     default:
         from->is_damaged |= !prof_extension_read_row(from->profile, field);
     }
@@ -287,7 +314,9 @@ static bool is_out_of_memory(const reader *from)
 /* Fields may come in any order, so each is read in the pass after those that it refers to. */
 static int pass_of(uint64_t number)
 {
-    return number == SAMPLE ? 3 : number == LOCATION ? 2 : number == MAPPING || number == COMMENT;
+    return number == SAMPLE || number == SLOW_REQUEST || number == SLOW_PART ? 3
+           : number == LOCATION                                              ? 2
+                                : number == MAPPING || number == COMMENT;
 }
 
 static void read_fields(reader *from, prof_cursor whole)
@@ -324,6 +353,11 @@ static void check_totals(reader *from)
         add_to_total(from, worker->kernel_cpu_ns);
         add_to_total(from, worker->rss_before);
         add_to_total(from, worker->rss_after);
+    }
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->latency.durations, prof_durations); i++) {
+        const prof_durations *row = &PROF_ITEMS(&profile->latency.durations, prof_durations)[i];
+        add_to_total(from, row->count);
+        add_to_total(from, row->in_flight);
     }
 }
 

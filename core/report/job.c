@@ -7,7 +7,6 @@
 #include "base/thread.h"
 #include "store/region.h"
 
-#define STACK_SIZE ((size_t)2 * 1024 * 1024)
 #define MOST_JOBS 16
 #define POLL_INTERVAL (2 * PROF_MILLISECOND)
 
@@ -23,17 +22,15 @@ enum {
 static atomic_flag is_busy = ATOMIC_FLAG_INIT;
 static _Atomic unsigned jobs; /* queued or running */
 
-static void *run(void *argument)
+bool prof_job_run_here(const char *thread_name, bool (*run)(void *context), void *context)
 {
-    prof_job *job = argument;
-
     /* PHP and Lua scripts can give the process a decimal comma. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (plain != (locale_t)0) {
         uselocale(plain);
     }
-    pthread_setname_np(pthread_self(), "profiler-render");
-    bool succeeded = job->run(job->context);
+    pthread_setname_np(pthread_self(), thread_name);
+    bool succeeded = run(context);
     if (plain != (locale_t)0) {
         uselocale(LC_GLOBAL_LOCALE);
         freelocale(plain);
@@ -43,6 +40,14 @@ static void *run(void *argument)
         atomic_fetch_add(&prof_region.header->statistics.render_cpu_ns,
                          prof_clock_read(CLOCK_THREAD_CPUTIME_ID));
     }
+    return succeeded;
+}
+
+static void *run(void *argument)
+{
+    prof_job *job = argument;
+    bool succeeded = prof_job_run_here("profiler-render", job->run, job->context);
+
     jobs--;
     atomic_flag_clear(&is_busy);
     if (atomic_exchange(&job->state, succeeded ? SUCCEEDED : FAILED) == RELEASED) {
@@ -72,7 +77,7 @@ bool prof_job_poll(prof_job *job, int64_t *wait_ns, prof_error *error)
         return state != FAILED;
     }
     job->state = RUNNING;
-    if (prof_thread_spawn(run, job, STACK_SIZE)) {
+    if (prof_thread_spawn(run, job, PROF_JOB_STACK_SIZE)) {
         return true;
     }
     job->state = FAILED;

@@ -16,6 +16,11 @@ typedef struct {
     _Atomic int state; /* private; zero it */
 } prof_job;
 
+#define PROF_JOB_STACK_SIZE ((size_t)2 * 1024 * 1024)
+
+/* Makes the calling thread, one of the profiler's own, fit to render in, and calls `run` there. */
+bool prof_job_run_here(const char *thread_name, bool (*run)(void *context), void *context);
+
 /* Puts `job` in the queue for the render thread. Fails if the queue is full. */
 bool prof_job_submit(prof_job *job, prof_error *error);
 

@@ -1,14 +1,19 @@
 #include "report/report.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/parse.h"
 #include "capture/segments.h"
+#include "directory/captures.h"
+#include "directory/recent.h"
 #include "host/host.h"
 #include "profile/audit.h"
+#include "profile/combine.h"
 #include "profile/load.h"
-#include "profile/load_recent.h"
+#include "symbols/advice.h"
 #include "symbols/symbolize.h"
+#include "worker/continuous.h"
 #include "worker/start.h"
 
 /* A base that is scaled up by more than this gets a note. */
@@ -67,22 +72,46 @@ static bool check_labels(const prof_view *view, const prof_engine *engine, prof_
     return prof_hint(error, "Filter or group by pid, or capture with the event's default engine.");
 }
 
+static bool check_base_event(const prof_report *report, prof_event base, prof_event event,
+                             prof_error *error)
+{
+    if (base == event) {
+        return true;
+    }
+    prof_fail(error, PROF_BAD_PARAMETER, "base %" PRId64 " is a capture of %s, not of %s",
+              report->base_id, prof_events[base].name, prof_events[event].name);
+    return prof_hint(error, "Compare captures of the same event.");
+}
+
 static bool pin_base(prof_report *report, prof_event event, prof_error *error)
 {
     prof_settings base;
 
     if (!prof_find_capture(report->base_id, &report->base, error)) {
-        return false;
+        report->base_is_saved = prof_has_directory();
+        return report->base_is_saved;
     }
     if (!prof_capture_settings(report->base, &base)) {
         return prof_fail_damaged(error);
     }
-    if (base.event != event) {
-        prof_fail(error, PROF_BAD_PARAMETER, "base %" PRId64 " is a capture of %s, not of %s",
-                  report->base_id, prof_events[base.event].name, prof_events[event].name);
-        return prof_hint(error, "Compare captures of the same event.");
-    }
-    return true;
+    return check_base_event(report, base.event, event, error);
+}
+
+static bool read_saved_base(const prof_report *report, prof_event event, bool is_whole,
+                            prof_profile *base, prof_error *error)
+{
+    return prof_saved_capture_read((uint64_t)report->base_id, is_whole, base, error) &&
+           check_base_event(report, base->event, event, error);
+}
+
+bool prof_report_check_saved_base(const prof_report *report, prof_event event, prof_error *error)
+{
+    prof_profile base;
+
+    prof_profile_init(&base);
+    bool succeeded = read_saved_base(report, event, false, &base, error);
+    prof_profile_free(&base);
+    return succeeded;
 }
 
 bool prof_report_prepare(prof_report *report, prof_event event, const prof_engine *engine,
@@ -124,23 +153,89 @@ static bool load_capture(prof_profile *profile, const prof_report *report, prof_
             prof_load_allocated(profile, report->capture, error));
 }
 
+static void forget_note_on_lines(prof_profile *profile)
+{
+    const char **notes = PROF_ITEMS(&profile->notes, const char *);
+    size_t kept = 0;
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&profile->notes, const char *); i++) {
+        if (strncmp(notes[i], PROF_LINES_NOTE, strlen(PROF_LINES_NOTE)) != 0) {
+            notes[kept++] = notes[i];
+        }
+    }
+    prof_buffer_truncate(&profile->notes, kept * sizeof(*notes));
+}
+
+static void forget_allocated(prof_profile *profile)
+{
+    size_t kept = 0;
+
+    profile->has_allocated = false;
+    for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
+        prof_sample *sample = prof_profile_sample(profile, i);
+
+        sample->allocated = (prof_amount){0};
+        if ((sample->amount.count | sample->amount.value) != 0) {
+            *prof_profile_sample(profile, kept++) = *sample;
+        }
+    }
+    prof_buffer_truncate(&profile->samples, kept * sizeof(prof_sample));
+}
+
+/* A file has all that any format needs, and each is to see what it would in the capture. */
+static bool load_saved(prof_profile *profile, const prof_report *report, prof_error *error)
+{
+    if (!prof_saved_capture_read(report->saved_id, true, profile, error)) {
+        return false;
+    }
+    if (!prof_formats[report->format].has_lines) {
+        forget_note_on_lines(profile);
+    }
+    if (!prof_formats[report->format].has_allocated || report->has_base) {
+        forget_allocated(profile);
+    }
+    return true;
+}
+
+bool prof_check_recording(prof_error *error)
+{
+    if (prof_continuous_is_wanted(PROF_EVENT_CPU)) {
+        return true;
+    }
+    prof_fail(error, PROF_WRONG_STATE, "the recent past is not being recorded");
+    return prof_hint(error, "Add this line to the %s and reload:\n    %s",
+                     prof_process.host.words.global_context,
+                     prof_directive_line(PROF_DIRECTIVE_CONTINUOUS, "cpu").text);
+}
+
 static bool fail_not_recorded(const char *what, int64_t until, prof_error *error)
 {
     int64_t now = prof_clock_read(CLOCK_REALTIME);
-    prof_buffer segments = {0};
+    prof_buffer steps = {0};
+    bool is_listed = prof_steps_find(&steps, 0, PROF_NEVER, error);
+    bool has_any = steps.length > 0;
+    int64_t oldest = has_any ? PROF_ITEMS(&steps, prof_recent_step)->segment.from_unix_ns : now;
 
-    prof_find_segments(&segments, 0, PROF_NEVER);
-    const prof_recent_segment *oldest =
-        segments.length > 0 ? PROF_ITEMS(&segments, prof_recent_segment) : NULL;
-    bool is_too_old = oldest != NULL && until <= oldest->from_unix_ns + PROF_SEGMENT;
+    prof_buffer_free(&steps);
+    if (!is_listed || (!has_any && !prof_check_recording(error))) {
+        return false;
+    }
+    prof_fail(error, has_any && until <= oldest + PROF_SEGMENT ? PROF_EVICTED : PROF_NOT_FOUND,
+              "there is no recording of %s", what);
+    return prof_hint(error,
+                     "What is kept begins at %s, and it is now %s: see " PROF_URL "/recent/steps",
+                     prof_format_time(oldest).text, prof_format_time(now).text);
+}
 
-    prof_fail(error, is_too_old ? PROF_EVICTED : PROF_NOT_FOUND, "there is no recording of %s",
-              what);
-    prof_hint(error, "What is kept begins at %s, and it is now %s: see " PROF_URL "/recent/steps",
-              prof_format_time(oldest != NULL ? oldest->from_unix_ns : now).text,
-              prof_format_time(now).text);
-    prof_buffer_free(&segments);
-    return false;
+/* Fails unless some step overlaps [from, until), which a message calls `what`. */
+static bool find_steps(prof_buffer *steps, prof_profile *profile, int64_t from, int64_t until,
+                       const char *what, prof_error *error)
+{
+    if (!prof_steps_find(steps, from, until, error)) {
+        prof_profile_note(profile, "Saved steps are left out: %s.", error->message);
+    }
+    return steps->failed ? prof_fail_no_memory(error)
+                         : steps->length > 0 || fail_not_recorded(what, until, error);
 }
 
 static double seconds_of(int64_t nanoseconds)
@@ -159,59 +254,32 @@ static void note_if_stretched(prof_profile *profile, int64_t base_ns)
     }
 }
 
-/* Returns how much `segments` have recorded of [from, until). */
-static int64_t recorded_of(const prof_buffer *segments, int64_t from, int64_t until)
-{
-    int64_t recorded = 0;
-
-    for (size_t i = 0; i < PROF_ITEM_COUNT(segments, prof_recent_segment); i++) {
-        const prof_recent_segment *segment = &PROF_ITEMS(segments, prof_recent_segment)[i];
-        int64_t start = segment->from_unix_ns > from ? segment->from_unix_ns : from;
-        int64_t end = segment->from_unix_ns + segment->duration_ns;
-
-        end = end < until ? end : until;
-        recorded += end > start ? end - start : 0;
-    }
-    return recorded;
-}
-
 static bool load_time_before(prof_profile *profile, prof_error *error)
 {
     int64_t until = profile->started_unix_ns;
-    prof_buffer segments = {0};
+    prof_buffer steps = {0};
+    bool succeeded = find_steps(&steps, profile, until - profile->span_ns, until,
+                                "the time before that", error) &&
+                     prof_steps_load_as_base(profile, &steps, error);
 
-    prof_find_segments(&segments, until - profile->span_ns, until);
-    bool succeeded = segments.failed ? prof_fail_no_memory(error)
-                     : segments.length == 0
-                         ? fail_not_recorded("the time before that", until, error)
-                         : prof_load_segments_as_base(profile, &segments, error);
     profile->base_id = PROF_BASE_TIME_BEFORE;
-    note_if_stretched(profile, recorded_of(&segments, 0, PROF_NEVER));
-    prof_buffer_free(&segments);
+    note_if_stretched(profile, prof_steps_recorded(&steps, 0, PROF_NEVER));
+    prof_buffer_free(&steps);
     return succeeded;
 }
 
-static bool load_span(prof_profile *profile, const prof_report *report, const prof_buffer *segments,
+static bool load_span(prof_profile *profile, const prof_report *report, const prof_buffer *steps,
                       prof_error *error)
 {
-    const prof_recent_segment *all = PROF_ITEMS(segments, prof_recent_segment);
-    size_t count = PROF_ITEM_COUNT(segments, prof_recent_segment);
+    int64_t first = PROF_ITEMS(steps, prof_recent_step)->segment.from_unix_ns;
     int64_t from = report->from_unix_ns;
 
-    if (count == 0) {
-        return fail_not_recorded("that time", report->until_unix_ns, error);
-    }
-    if (report->needs_start && from < all[0].from_unix_ns - PROF_SEGMENT) {
+    if (report->needs_start && from < first - PROF_SEGMENT) {
         return fail_not_recorded(prof_format_time(from).text, from, error);
     }
-    if (!prof_load_segments(profile, segments, error)) {
-        return false;
-    }
-    profile->id = 0;
-    profile->span_ns =
-        all[count - 1].from_unix_ns + all[count - 1].duration_ns - profile->started_unix_ns;
-    return (profile->duration_ns > 0 && profile->span_ns > 0) ||
-           fail_not_recorded("that time", 0, error);
+    return prof_steps_load(profile, steps, error) &&
+           ((profile->duration_ns > 0 && profile->span_ns > 0) ||
+            fail_not_recorded("that time", 0, error));
 }
 
 static bool load_recent(prof_profile *profile, const prof_report *report, prof_error *error)
@@ -219,14 +287,13 @@ static bool load_recent(prof_profile *profile, const prof_report *report, prof_e
     int64_t now = prof_clock_read(CLOCK_REALTIME);
     int64_t from = report->from_unix_ns;
     int64_t until = report->until_unix_ns < now ? report->until_unix_ns : now;
-    prof_buffer segments = {0};
+    prof_buffer steps = {0};
+    bool succeeded = find_steps(&steps, profile, from, report->until_unix_ns, "that time", error) &&
+                     load_span(profile, report, &steps, error);
 
-    prof_find_segments(&segments, from, report->until_unix_ns);
-    bool succeeded =
-        segments.failed ? prof_fail_no_memory(error) : load_span(profile, report, &segments, error);
     from = from > 0 ? from : profile->started_unix_ns; /* 0 asks for all that is kept */
-    int64_t missing = until - from - recorded_of(&segments, from, until);
-    prof_buffer_free(&segments);
+    int64_t missing = until - from - prof_steps_recorded(&steps, from, until);
+    prof_buffer_free(&steps);
     if (!succeeded) {
         return false;
     }
@@ -242,17 +309,32 @@ static bool load_recent(prof_profile *profile, const prof_report *report, prof_e
     return !report->base_is_time_before || load_time_before(profile, error);
 }
 
+/* Returns what a base of `duration` is multiplied by, and notes if that is much. */
+static double scale_for(prof_profile *profile, int64_t duration)
+{
+    if (profile->event == PROF_EVENT_HEAP || duration <= 0) {
+        return 1;
+    }
+    note_if_stretched(profile, duration);
+    return (double)profile->duration_ns / (double)duration;
+}
+
 static bool load_base(prof_profile *profile, prof_capture *base, prof_error *error)
 {
-    int64_t duration = prof_capture_elapsed(base);
-    bool is_rate = profile->event != PROF_EVENT_HEAP && duration > 0;
-
     profile->base_id = prof_handle_id(base->handle);
-    if (is_rate) {
-        note_if_stretched(profile, duration);
-    }
-    return prof_load_base(profile, base,
-                          is_rate ? (double)profile->duration_ns / (double)duration : 1, error);
+    return prof_load_base(profile, base, scale_for(profile, prof_capture_elapsed(base)), error);
+}
+
+static bool load_saved_base(prof_profile *profile, const prof_report *report, prof_error *error)
+{
+    prof_profile base;
+
+    prof_profile_init(&base);
+    profile->base_id = (uint64_t)report->base_id;
+    bool succeeded = read_saved_base(report, profile->event, true, &base, error) &&
+                     prof_combine_base(profile, &base, scale_for(profile, base.duration_ns), error);
+    prof_profile_free(&base);
+    return succeeded;
 }
 
 bool prof_name_profile(prof_profile *profile, bool with_lines, prof_error *error)
@@ -280,6 +362,7 @@ static bool render(prof_profile *profile, prof_report *report, prof_buffer *out,
     }
     prof_audit(profile);
     if ((report->base != NULL && !load_base(profile, report->base, error)) ||
+        (report->base_is_saved && !load_saved_base(profile, report, error)) ||
         !prof_name_profile(profile, format->has_lines, error)) {
         return false;
     }
@@ -298,9 +381,10 @@ bool prof_report_write(prof_report *report, prof_buffer *out, prof_error *error)
     prof_profile profile;
 
     prof_profile_init(&profile);
-    bool succeeded =
-        (report->capture != NULL ? load_capture : load_recent)(&profile, report, error) &&
-        render(&profile, report, out, error);
+    bool succeeded = (report->capture != NULL ? load_capture
+                      : report->saved_id != 0 ? load_saved
+                                              : load_recent)(&profile, report, error) &&
+                     render(&profile, report, out, error);
     prof_profile_free(&profile);
     return succeeded;
 }

@@ -9,6 +9,7 @@
 typedef struct {
     /* The source: a pinned capture, or if that is NULL a span of the continuous CPU recording. */
     prof_capture *capture;
+    uint64_t saved_id; /* unless it is 0, the source is this capture in profiler_directory */
     int64_t from_unix_ns;
     int64_t until_unix_ns;
     bool needs_start;     /* of a span that names only its start: fail if that is not kept */
@@ -18,6 +19,7 @@ typedef struct {
     bool has_base;
     bool base_is_time_before;
     int64_t base_id;
+    bool base_is_saved; /* prof_report_prepare found that the region lacks it */
     prof_capture *base; /* prof_report_prepare pins it, and the caller unpins it */
 
     prof_view view;
@@ -36,6 +38,12 @@ typedef struct {
  */
 bool prof_report_prepare(prof_report *report, prof_event event, const prof_engine *engine,
                          prof_error *error);
+
+/* Checks that a base that `is_saved` is there, and is of `event`. Not for the event loop. */
+bool prof_report_check_saved_base(const prof_report *report, prof_event event, prof_error *error);
+
+/* Fails, with the line to add, unless the recent past is being recorded. */
+bool prof_check_recording(prof_error *error);
 
 /*
  * Loads, names, filters and renders a prepared `report`, and appends it to `out`. It is slow: run

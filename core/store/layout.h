@@ -96,8 +96,9 @@ typedef struct {
     _Atomic uint32_t last_configuration; /* the newest when it settled */
     int32_t creator;                     /* the worker's pid */
     _Atomic uint32_t is_in_totals;       /* see capture/segments.h */
-    _Atomic uint32_t participants;       /* workers that take part */
-    _Atomic int64_t lost_count;          /* what did not fit even as [lost] */
+    _Atomic int32_t saver;         /* the worker that is saving it, or one of the three below */
+    _Atomic uint32_t participants; /* workers that take part */
+    _Atomic int64_t lost_count;    /* what did not fit even as [lost] */
     _Atomic int64_t lost_value;
     _Atomic int64_t lost_requests;
     _Atomic int64_t tag_weight; /* see capture/tags.h */
@@ -105,6 +106,12 @@ typedef struct {
     _Atomic int64_t longest_period; /* 0 unless a worker has sampled less often than asked */
     prof_table table;
 } prof_capture;
+
+enum {
+    PROF_UNSAVED = 0,
+    PROF_SAVED = -1, /* or given up on */
+    PROF_DELETED = -2,
+};
 
 typedef struct {
     _Alignas(64) _Atomic uint64_t owner; /* its start time above its pid; 0 if the slot is free */
@@ -173,7 +180,8 @@ typedef struct {
 
 /* See capture/incidents.h. */
 typedef struct {
-    _Atomic uint64_t tag; /* a version above the writer's pid, which is 0 while nobody writes */
+    _Atomic uint64_t tag;   /* a version above the writer's pid, which is 0 while nobody writes */
+    _Atomic uint64_t saved; /* a hash of the id and revision that profiler_directory has */
     prof_incident incident;
 } prof_incident_cell;
 
@@ -206,6 +214,21 @@ typedef enum {
     PROF_TOTAL_REQUESTS,
     PROF_TOTAL_END,
 } prof_total;
+
+/* How profiler_directory fares. */
+typedef struct {
+    _Atomic int64_t files;
+    _Atomic int64_t bytes;
+    _Atomic int64_t slow_until_ns; /* a worker whose write hangs keeps moving it on */
+    _Atomic int64_t failures;
+    _Atomic int64_t failed_unix_ns;
+    char note[1024]; /* of the last failure; two at once may mix */
+
+    /* For prof_region_take_turn. */
+    _Atomic int64_t tidying_until_ns;
+    _Atomic int64_t incidents_until_ns;
+    _Atomic int64_t leaving_until_ns;
+} prof_directory_state;
 
 /* For /metrics. They only grow. */
 typedef struct {
@@ -250,6 +273,7 @@ typedef struct {
     _Atomic int64_t last_death_ns;
     prof_death deaths[PROF_MAX_DEATHS];
 
+    prof_directory_state directory;
     prof_table dictionary;
     _Atomic uint32_t name_cells_used;
     _Atomic uint32_t incident_cells_used;

@@ -10,8 +10,9 @@
 #include "host/host.h"
 #include "store/region.h"
 
-static void map_fresh(prof_memory *memory, size_t size)
+static void map_fresh(prof_memory *memory, const prof_config *config)
 {
+    size_t size = config->memory;
     void *base =
         mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED) {
@@ -28,8 +29,12 @@ static void map_fresh(prof_memory *memory, size_t size)
         .size = size,
         .mapped_unix_ns = prof_clock_read(CLOCK_REALTIME),
     };
-    /* Counting from the time keeps ids growing across restarts. */
-    prof_region_format(base, size, (uint64_t)(memory->mapped_unix_ns / PROF_MILLISECOND));
+    /*
+     * Counting from the time keeps ids growing across restarts. Masters that share a directory can
+     * run side by side, so there each microsecond between their starts leaves room for one id.
+     */
+    int64_t unit = config->directory.path != NULL ? 1000 : PROF_MILLISECOND;
+    prof_region_format(base, size, (uint64_t)(memory->mapped_unix_ns / unit));
 }
 
 void prof_memory_map(prof_memory *memory, const prof_config *config)
@@ -41,7 +46,7 @@ void prof_memory_map(prof_memory *memory, const prof_config *config)
         memory->base = NULL;
     }
     if (memory->base == NULL) {
-        map_fresh(memory, config->memory);
+        map_fresh(memory, config);
     } else if (memory->size != config->memory) {
         prof_log(PROF_LOG_WARNING, "%s stays at %zuk until the server is restarted",
                  prof_directive_name(PROF_DIRECTIVE_MEMORY), memory->size / 1024);

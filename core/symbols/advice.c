@@ -158,7 +158,7 @@ static bool note_lines(prof_profile *profile, const prof_object_outcome *outcome
         }
     }
     if (skipped.text.length > 0) {
-        prof_profile_note(profile, "Line numbers are incomplete, to save time and memory, for %s.",
+        prof_profile_note(profile, PROF_LINES_NOTE ", to save time and memory, for %s.",
                           skipped.text.data);
     }
     return list_finish(&skipped);

@@ -4,6 +4,9 @@
 
 #include "symbols/sources.h"
 
+/* How the note begins that only formats with lines need. */
+#define PROF_LINES_NOTE "Line numbers are incomplete"
+
 /* How much of one object got names. Weights are samples, counted once for each frame. */
 typedef struct {
     const prof_object *object;

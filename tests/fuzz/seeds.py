@@ -3,6 +3,7 @@
 An input that once found a fault belongs here too.
 """
 
+import gzip
 import sys
 from pathlib import Path
 from struct import pack, pack_into
@@ -119,7 +120,13 @@ def luajit_memory(where):
     return pack("=4B2H4Q", 0, interrupted, 0, 0, pc, sp, top, returns, thread, state + 64) + memory
 
 
+SAVED = sorted(Path(__file__).parents[1].glob("unit/samples/*.pb.gz"))
+
 SEEDS = {
+    "saved": [
+        *(b"\1" + path.read_bytes() for path in SAVED),
+        *(bytes([i * 9]) + gzip.decompress(path.read_bytes()) for path in SAVED for i in range(8)),
+    ],
     "luajit": [luajit_memory(each) for each in ("trace", "interpreter", "helper", "epilogue")],
     "php": [php_memory(version, end) for version in (2, 5) for end in (0, 0x10001FF8, 0x10000130)],
     "params": [

@@ -42,6 +42,7 @@ NEVER_TAKEN = {
     ("worker/sessions.c:take_snapshot", "stats/memory.c:prof_stats_snapshot"),
     # Only in nginx, which does not exit from a handler.
     ("life/worker.c:prof_worker_stop", "worker/sessions.c:prof_sessions_close"),
+    ("life/worker.c:prof_worker_stop", "report/saver.c:prof_saver_finish"),
     # Once in a thread's life, from the server's own code. It registers a destructor.
     ("context/threads.c:prof_serving_announce", "context/threads.c:publish_own_state"),
 }

@@ -19,6 +19,8 @@ PR_SET_CHILD_SUBREAPER = 36
 # Replacing a killed child can take a threaded MPM beyond MaxRequestWorkers, and the next reload
 # then forgets a child. So the limit is far above the two children that run.
 ROOM_FOR_CHILDREN = "MaxRequestWorkers 64\nMinSpareThreads 1\n"
+# Small enough for both limits to be reached.
+DIRECTORY = "@DIR@/saved keep=5m max_size=2m"
 
 
 @dataclass(frozen=True)
@@ -134,8 +136,15 @@ def make(subject: Subject, backend: Server, profiled: bool) -> Server:
             "httpd": f"ProxyPass /proxy/ {backend.url()}/ disablereuse=on retry=0",
         },
         "http": {
-            "nginx": f"profiler_continuous {continuous};" if continuous else "",
-            "httpd": room + (f"ProfilerContinuous {continuous}" if continuous else ""),
+            "nginx": f"profiler_continuous {continuous}; profiler_directory {DIRECTORY};"
+            if continuous
+            else "",
+            "httpd": room
+            + (
+                f"ProfilerContinuous {continuous}\nProfilerDirectory {DIRECTORY}"
+                if continuous
+                else ""
+            ),
         },
     }
     if subject.stall and profiled:

@@ -1,10 +1,12 @@
 /* Saved profiles: from the model to bytes and back. */
 #include "support/unit.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "profile/combine.h"
 #include "profile/processes.h"
+#include "profile/tags.h"
 #include "render/gzip.h"
 #include "render/pprof_fields.h"
 #include "support/pprof_reader.h"
@@ -12,6 +14,30 @@
 #include "symbols/symbolize.h"
 
 #define LUA_STACK "main;lua|/srv/app/work.lua|spin|3|5"
+
+static void fill_latency(prof_profile *profile)
+{
+    const prof_sample *first = prof_profile_sample(profile, 0);
+    prof_labels labels = {
+        .server = first->labels.server, .location = first->labels.location, .pid = 101};
+    prof_durations rows[] = {
+        {labels, 500, false, false, 199, 1, 199000000, 1010000, 199000000},
+        {labels, 800, false, false, 3, 0, 3 * PROF_SECOND, PROF_SECOND, PROF_SECOND},
+        {labels, 900, true, false, 1, 1, 9 * PROF_SECOND, 9 * PROF_SECOND, 0},
+    };
+    prof_slow_request slow = {labels, -1, profile->started_unix_ns, PROF_SECOND, 900, 0, 2};
+    const prof_sample *unsampled = sketch_add(profile, "[upstream];[only in a part]", 0);
+    prof_slow_part parts[] = {{unsampled->sites, unsampled->depth, 600},
+                              {prof_profile_sample(profile, 0)->sites, 2, 300}};
+
+    prof_buffer_truncate(&profile->samples, profile->samples.length - sizeof(prof_sample));
+    profile->latency.slower_ns = 1000;
+    slow.labels.tags = prof_profile_sample(profile, 0)->labels.tags;
+    prof_buffer_append(&profile->latency.durations, rows, sizeof(rows));
+    prof_buffer_append(&profile->latency.slowest, &slow, sizeof(slow));
+    prof_buffer_append(&profile->latency.parts, parts, sizeof(parts));
+    sketch_add(profile, "main;libz.so.1!deflate", 9)->duration_class = 100;
+}
 
 /* A profile with something in every part of the model. */
 static void fill(prof_profile *profile, prof_event event)
@@ -35,6 +61,8 @@ static void fill(prof_profile *profile, prof_event event)
     sample->allocated = profile->has_allocated ? (prof_amount){50, 1 << 30} : (prof_amount){0};
     leaf->file = prof_profile_text(profile, "deflate.c");
     leaf->line = 42;
+    sample->labels.tags =
+        prof_tags_add(profile, prof_tags_add(profile, NULL, "uri", "/a=b"), "client", "::1");
     leaf->is_entry = true;
     sketch_add(profile, "main;" SKETCH_HOSTILE_NAME ";[jit]", 30);
     sketch_add(profile, LUA_STACK ";lua||ngx.md5|0|0", 20);
@@ -44,6 +72,9 @@ static void fill(prof_profile *profile, prof_event event)
     PROF_ITEMS(&profile->workers, prof_worker)[1].state = PROF_WORKER_EXITED;
     PROF_ITEMS(&profile->workers, prof_worker)[0].kernel_cpu_ns = PROF_SECOND;
     sketch_add_requests(profile, "/", 25);
+    if (event == PROF_EVENT_LATENCY) {
+        fill_latency(profile);
+    }
 }
 
 static prof_buffer save(prof_event event)
@@ -103,6 +134,10 @@ static void every_format_of_every_event_survives(void **state)
     const prof_view views[] = {
         {.by_count = false},
         {.groups = {PROF_GROUP_THREAD, PROF_GROUP_LOCATION}, .group_count = 2, .reverse = true},
+        {.groups = {PROF_GROUP_ACTIVITY},
+         .group_count = 1,
+         .tag_filters = {"uri:/a=b"},
+         .tag_filter_count = 1},
         {.pid = 101, .frames = PROF_FRAMES_SCRIPT, .by_count = true},
     };
 
@@ -206,6 +241,56 @@ SKETCH_TEST(what_cannot_be_read_says_why)
     assert_refused(sketch->out.data, sketch->out.length, "is a difference");
 }
 
+static void load_sample(prof_profile *profile, const char *name)
+{
+    char bytes[8192];
+
+    snprintf(bytes, sizeof(bytes), "tests/unit/samples/version-1-%s.pb.gz", name);
+    FILE *file = fopen(bytes, "rb");
+    assert_non_null(file);
+    prof_profile_free(profile);
+    load(profile, &(prof_buffer){.data = bytes, .length = fread(bytes, 1, sizeof(bytes), file)});
+    assert_int_equal(fclose(file), 0);
+}
+
+/* These files must never be written anew: they stand for those that users have. */
+SKETCH_TEST(version_1_still_opens)
+{
+    load_sample(profile, "heap");
+    assert_int_equal(profile->id, 7);
+    assert_int_equal(profile->event, PROF_EVENT_HEAP);
+    assert_int_equal(profile->started_unix_ns, 1700000000 * PROF_SECOND);
+    assert_int_equal(profile->duration_ns, 10 * PROF_SECOND);
+    assert_int_equal(profile->growth.rss, -4096);
+    assert_int_equal(prof_profile_sample(profile, 0)->allocated.value, 1 << 30);
+    assert_int_equal(prof_profile_site(profile, prof_profile_sample(profile, 0)->sites[0])->line,
+                     42);
+    assert_string_equal(prof_profile_sample(profile, 0)->labels.tags, "uri=/a=b\nclient=::1\n");
+    assert_int_equal(((prof_requests *)prof_map_value(&profile->requests, 0))->count, 25);
+    assert_int_equal(PROF_ITEMS(&profile->workers, prof_worker)[1].state, PROF_WORKER_EXITED);
+    assert_int_equal(PROF_ITEMS(&profile->processes.rows, prof_process_usage)->rss_before, 4096);
+    assert_string_equal(prof_find_draining(profile, 101)->location, "/ws");
+    const char *text = sketch_show(sketch, prof_render_collapsed,
+                                   (prof_view){.groups = {PROF_GROUP_PID}, .group_count = 1});
+    sketch_assert_contains(text, "pid=101;main;deflate 400000000\n");
+    sketch_assert_contains(text, "pid=102;main;deflate 70000000\n");
+    sketch_assert_contains(text, "pid=101;main;spin (app/work.lua:3);ngx.md5 200000000\n");
+
+    load_sample(profile, "latency");
+    assert_int_equal(PROF_ITEMS(&profile->latency.slowest, prof_slow_request)->part_count, 2);
+    assert_int_equal(PROF_ITEMS(&profile->latency.parts, prof_slow_part)->ns, 600);
+    text = sketch_show(sketch, prof_render_json, (prof_view){0});
+    sketch_assert_contains(text, "\"p50_ns\":\t1000000,");
+    sketch_assert_contains(text, "\"p99_ns\":\t1000000000,");
+
+    load_sample(profile, "incident");
+    assert_int_equal(profile->incident.kind, PROF_INCIDENT_STALL);
+    assert_int_equal(profile->incident.duration_ns, 3 * PROF_SECOND);
+    assert_int_equal(profile->incident.profiles[PROF_INCIDENT_PROFILE], 812);
+    assert_string_equal(profile->incident.location, "/report");
+    assert_string_equal(profile->incident.summary, "pipe in fread");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -214,6 +299,7 @@ int main(void)
         SKETCH_CASE(a_saved_base_meets_the_same_functions),
         cmocka_unit_test(unknown_fields_are_skipped),
         cmocka_unit_test(a_file_that_was_cut_short_is_refused),
+        SKETCH_CASE(version_1_still_opens),
         SKETCH_CASE(what_cannot_be_read_says_why),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

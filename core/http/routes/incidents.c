@@ -5,8 +5,12 @@
 #include "base/clock.h"
 #include "base/parse.h"
 #include "capture/incidents.h"
+#include "directory/captures.h"
 #include "http/exchange.h"
 #include "render/incident.h"
+
+/* Older saved ones are reached with `until`. */
+#define MOST_READ 2000
 
 static int oldest_first(const void *left, const void *right)
 {
@@ -19,18 +23,57 @@ static int oldest_first(const void *left, const void *right)
     return (a->id > b->id) - (a->id < b->id);
 }
 
-static void list_incidents(prof_buffer *list, const prof_params *params)
+typedef struct {
+    prof_buffer *list;
+    const prof_params *params;
+    prof_map listed; /* ids */
+} finder;
+
+static void add_if_in_span(finder *find, const prof_incident *each)
 {
+    const prof_params *params = find->params;
+    bool is_new;
+
+    prof_map_put(&find->listed, &each->id, sizeof(each->id), &is_new);
+    if (is_new &&
+        (!prof_params_have(params, PROF_PARAM(UNTIL)) ||
+         each->started_unix_ns < params->until_unix_ns) &&
+        (each->is_open || each->last_unix_ns >= params->from_unix_ns)) {
+        prof_buffer_append(find->list, each, sizeof(*each));
+    }
+}
+
+static bool add_saved(void *context, const prof_profile *heading)
+{
+    finder *find = context;
+
+    if (heading->incident.id != 0) {
+        add_if_in_span(find, &heading->incident);
+    }
+    return true;
+}
+
+static void list_incidents(prof_exchange *exchange, prof_buffer *list, const prof_params *params)
+{
+    finder find = {.list = list, .params = params};
+    prof_error why;
     int64_t until =
         prof_params_have(params, PROF_PARAM(UNTIL)) ? params->until_unix_ns : PROF_NEVER;
     prof_incident each;
 
     for (uint32_t at = 0; prof_incidents_next(&at, &each);) {
-        if (each.started_unix_ns < until &&
-            (each.is_open || each.last_unix_ns >= params->from_unix_ns)) {
-            prof_buffer_append(list, &each, sizeof(each));
-        }
+        add_if_in_span(&find, &each);
     }
+    if (prof_has_directory() &&
+        !prof_saved_each(
+            (prof_saved_search){1U << PROF_FILE_INCIDENT, MOST_READ, until, add_saved, &find},
+            &why)) {
+        list->failed |= why.cause == PROF_NO_MEMORY;
+        prof_respond_header(exchange, "X-Profiler-Note",
+                            "saved incidents are missing: see /status");
+    }
+    list->failed |= find.listed.failed;
+    prof_map_free(&find.listed);
     if (list->length > 0) {
         qsort(list->data, PROF_ITEM_COUNT(list, prof_incident), sizeof(each), oldest_first);
     }
@@ -71,7 +114,7 @@ static bool write_incidents(prof_exchange *exchange)
 {
     const char *base_url = prof_buffer_text(&exchange->base_url);
 
-    list_incidents(&exchange->state, &exchange->params);
+    list_incidents(exchange, &exchange->state, &exchange->params);
     exchange->out.failed |= exchange->state.failed;
     const prof_incident *all = PROF_ITEMS(&exchange->state, prof_incident);
     size_t count = PROF_ITEM_COUNT(&exchange->state, prof_incident);

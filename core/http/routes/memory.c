@@ -104,25 +104,9 @@ static bool stop(prof_exchange *exchange)
     return prof_pin_to_stop(exchange, PROF_EVENT_HEAP) && prof_launch_finish(exchange, answer_stop);
 }
 
-static bool find(prof_exchange *exchange)
-{
-    if (prof_params_have(&exchange->params, PROF_PARAM(ID))) {
-        return prof_find_capture(exchange->params.id, &exchange->capture, &exchange->error);
-    }
-    if (prof_pin_latest(exchange, PROF_EVENT_HEAP)) {
-        return true;
-    }
-    prof_fail(&exchange->error, PROF_NOT_FOUND, "there is no heap capture yet");
-    return prof_hint(&exchange->error, "Begin one with " PROF_URL "/memory/start");
-}
-
-static bool download(prof_exchange *exchange)
+static bool answer_download(prof_exchange *exchange)
 {
     int64_t id = exchange->params.id;
-
-    if (!find(exchange) || !prof_read_settings(exchange)) {
-        return false;
-    }
     const prof_event_info *event = &prof_events[exchange->settings.event];
     if (event->unit != PROF_UNIT_BYTES) {
         prof_fail(&exchange->error, PROF_BAD_PARAMETER,
@@ -130,6 +114,23 @@ static bool download(prof_exchange *exchange)
         return prof_hint(&exchange->error, "Read it at " PROF_URL "/profiles/%" PRId64, id);
     }
     return prof_answer_capture(exchange);
+}
+
+static bool download(prof_exchange *exchange)
+{
+    bool has_id = prof_params_have(&exchange->params, PROF_PARAM(ID));
+    int64_t id = has_id ? exchange->params.id : 0;
+
+    if (has_id ? prof_find_capture(id, &exchange->capture, &exchange->error)
+               : prof_pin_latest(exchange, PROF_EVENT_HEAP)) {
+        return prof_read_settings(exchange) && answer_download(exchange);
+    }
+    if (!has_id) {
+        prof_fail(&exchange->error, PROF_NOT_FOUND, "there is no heap capture yet");
+        prof_hint(&exchange->error, "Begin one with " PROF_URL "/memory/start");
+    }
+    return has_id == (id != 0) &&
+           prof_find_saved(exchange, (uint64_t)id, PROF_EVENT_HEAP, answer_download);
 }
 
 #define DOWNLOAD_PARAMS (PROF_PARAM(ID) | (PROF_VIEW_PARAMS & ~PROF_PARAM(FORMAT)))

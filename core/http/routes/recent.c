@@ -1,22 +1,15 @@
 /* The routes that read the continuous CPU recording. */
+#include "directory/recent.h"
 #include "base/clock.h"
 #include "capture/participants.h"
-#include "host/host.h"
 #include "http/profile.h"
-#include "profile/load_recent.h"
-#include "worker/continuous.h"
 
 #define DEFAULT_SPAN (60 * PROF_SECOND)
 
+/* What was saved can be read while nothing is being recorded. */
 static bool check_recording(prof_exchange *exchange)
 {
-    if (prof_continuous_is_wanted(PROF_EVENT_CPU)) {
-        return true;
-    }
-    prof_fail(&exchange->error, PROF_WRONG_STATE, "the recent past is not being recorded");
-    return prof_hint(&exchange->error, "Add this line to the %s and reload:\n    %s",
-                     prof_process.host.words.global_context,
-                     prof_directive_line(PROF_DIRECTIVE_CONTINUOUS, "cpu").text);
+    return prof_has_directory() || prof_check_recording(&exchange->error);
 }
 
 static bool choose_span(prof_exchange *exchange, int64_t *from, int64_t *until)
@@ -62,33 +55,50 @@ static bool add_cpu(void *context, const prof_record *sample)
     return true;
 }
 
-static bool write_segments(prof_exchange *exchange)
+/* Returns false if `step` has been evicted. */
+static bool measure(const prof_recent_step *step, double *cpu_seconds)
 {
+    prof_capture *capture = prof_capture_pin(step->segment.handle);
+    bool is_kept = capture != NULL &&
+                   prof_table_each(&capture->table, PROF_RECORD_SAMPLE, add_cpu, cpu_seconds);
+
+    *cpu_seconds = is_kept ? *cpu_seconds * prof_participants_tick_correction(capture)
+                           : (double)step->file.cpu_ns / PROF_SECOND;
+    prof_capture_unpin(capture);
+    return is_kept || step->segment.handle == 0;
+}
+
+static bool write_steps(prof_exchange *exchange)
+{
+    prof_error why;
+
+    if (!prof_steps_find(&exchange->state, 0, PROF_NEVER, &why)) {
+        prof_respond_header(exchange, "X-Profiler-Note", "saved steps are missing: see /status");
+    }
+    if (exchange->state.length == 0 && !prof_check_recording(&exchange->error)) {
+        return false;
+    }
     prof_json list = prof_json_begin_array(&exchange->out);
 
-    prof_find_segments(&exchange->state, 0, PROF_NEVER);
     exchange->out.failed |= exchange->state.failed;
-    for (size_t i = 0; i < PROF_ITEM_COUNT(&exchange->state, prof_recent_segment); i++) {
-        const prof_recent_segment *segment = &PROF_ITEMS(&exchange->state, prof_recent_segment)[i];
-        prof_capture *capture = prof_capture_pin(segment->handle);
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&exchange->state, prof_recent_step); i++) {
+        const prof_recent_step *step = &PROF_ITEMS(&exchange->state, prof_recent_step)[i];
+        const prof_recent_segment *segment = &step->segment;
         double cpu_seconds = 0;
 
-        if (capture != NULL &&
-            prof_table_each(&capture->table, PROF_RECORD_SAMPLE, add_cpu, &cpu_seconds)) {
+        if (measure(step, &cpu_seconds)) {
             prof_json object = prof_json_object(list, NULL);
             prof_json_seconds(object, "from", segment->from_unix_ns);
             prof_json_seconds(object, "until", segment->from_unix_ns + segment->duration_ns);
-            prof_json_decimal(object, "cpu_seconds",
-                              cpu_seconds * prof_participants_tick_correction(capture), 3);
+            prof_json_decimal(object, "cpu_seconds", cpu_seconds, 3);
         }
-        prof_capture_unpin(capture);
     }
     return prof_respond_json(exchange, list);
 }
 
 static bool segments(prof_exchange *exchange)
 {
-    return check_recording(exchange) && prof_exchange_offload(exchange, write_segments);
+    return check_recording(exchange) && prof_exchange_offload(exchange, write_steps);
 }
 
 const prof_route prof_recent_routes[] = {

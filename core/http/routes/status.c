@@ -1,5 +1,7 @@
 /* What this server is, what runs in it, and what it could record. */
 #include "base/clock.h"
+#include "base/parse.h"
+#include "directory/files.h"
 #include "host/host.h"
 #include "http/listing.h"
 #include "profile/processes.h"
@@ -105,6 +107,34 @@ static void add_limits(prof_json document)
     prof_json_integer(limits, "captures", PROF_MAX_ACTIVE);
 }
 
+static void add_directory(prof_json document)
+{
+    const prof_directory_state *state = &prof_region.header->directory;
+    const prof_config *config = &prof_process.config;
+    int64_t failed = state->failed_unix_ns;
+
+    if (!prof_has_directory()) {
+        prof_json_text(document, "directory", NULL);
+        return;
+    }
+    prof_json object = prof_json_object(document, "directory");
+    prof_json_text(object, "path", config->directory.path);
+    prof_json_seconds(object, "keep_seconds", config->directory.keep_ns);
+    prof_json_integer(object, "limit_bytes", config->directory.max_bytes);
+    prof_json_integer(object, "used_bytes", state->bytes);
+    prof_json_integer(object, "files", state->files);
+    prof_json_integer(object, "failures", state->failures);
+    if (prof_directory_is_slow()) {
+        prof_json_text(object, "note",
+                       "The disk is slow: nothing is saved or read until a write returns.");
+    } else if (failed > 0 && failed <= PROF_FOR_EVER) {
+        prof_json_printf(object, "note", "At %s: %.*s", prof_format_time(failed).text,
+                         (int)sizeof(state->note), state->note);
+    } else {
+        prof_json_text(object, "note", NULL);
+    }
+}
+
 /* Adds the workers, and the other processes that take_census has left in `exchange->state`. */
 static void add_processes(prof_json document, const prof_exchange *exchange)
 {
@@ -134,6 +164,7 @@ static bool write_status(prof_exchange *exchange)
     add_processes(document, exchange);
     prof_describe_captures(prof_json_array(document, "running"), exchange, true);
     add_limits(document);
+    add_directory(document);
     add_runtimes(prof_json_array(document, "runtimes"));
 
     prof_json continuous = prof_json_array(document, "continuous");

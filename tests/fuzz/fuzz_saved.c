@@ -1,0 +1,50 @@
+/* A byte that chooses a format and a view, then a saved profile. What is read must render. */
+#include "fuzz.h"
+
+#include "profile/audit.h"
+#include "profile/combine.h"
+#include "profile/load_recent.h"
+#include "render/render.h"
+#include "render/saved.h"
+
+static void show(prof_profile *profile, uint8_t choice)
+{
+    prof_view view = {.reverse = (choice & 16) != 0, .frames = choice / 32 % PROF_FRAMES_END};
+    prof_buffer out = {0};
+
+    view.groups[0] = PROF_GROUP_PID;
+    view.group_count = choice / 8 % 2;
+    prof_audit(profile);
+    assert(prof_view_filter(profile, &view));
+    assert(prof_formats[choice % PROF_FORMAT_END].render(profile, &view, &out));
+    prof_buffer_free(&out);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    prof_profile saved;
+    prof_profile sum;
+    prof_error error;
+
+    if (size == 0) {
+        return 0;
+    }
+    prof_profile_init(&saved);
+    prof_saved_read_heading(&saved, data + 1, size - 1, &error);
+    prof_profile_free(&saved);
+
+    prof_profile_init(&saved);
+    prof_profile_init(&sum);
+    if (prof_saved_read(&saved, data + 1, size - 1, &error)) {
+        if (prof_load_saved_segment(&sum, &saved, &error) &&
+            prof_load_saved_segment(&sum, &saved, &error) &&
+            prof_combine_base(&sum, &saved, 0.5, &error)) {
+            sum.base_id = 1;
+            show(&sum, data[0]);
+        }
+        show(&saved, data[0]);
+    }
+    prof_profile_free(&saved);
+    prof_profile_free(&sum);
+    return 0;
+}
