@@ -31,6 +31,12 @@
  * @property {boolean} available
  * @property {Engine[]} engines
  *
+ * @typedef {object} Directory
+ * @property {number} keep_seconds
+ * @property {number} limit_bytes
+ * @property {number} used_bytes
+ * @property {string | null} note
+ *
  * @typedef {object} Status
  * @property {string} version
  * @property {string} server
@@ -39,6 +45,7 @@
  * @property {Capture[]} running
  * @property {{limit_bytes: number, used_bytes: number}} memory
  * @property {{history: number}} limits
+ * @property {Directory | null} directory
  * @property {string[]} continuous
  * @property {EventSupport[]} events
  *

@@ -116,6 +116,18 @@
 
     const showHistory = liveList(byId("history"), (capture) => capture.id, createRow);
 
+    /** @param {Status} status */
+    const showLimit = ({ limits, directory }) => {
+        let limit = `keeps the last ${limits.history}`;
+        if (directory) {
+            const used = formatQuantity(directory.used_bytes, "bytes");
+            const room = formatQuantity(directory.limit_bytes, "bytes");
+            limit = `on disk for ${formatSeconds(directory.keep_seconds)}: ${used} of ${room}`;
+        }
+        setText(byId("history-limit"), limit);
+        setText(byId("history-note"), directory?.note || "");
+    };
+
     compare.onclick = () => {
         const [newer, older] = chosen();
         window.open(routeUrl(`profiles/${newer.id}`, { base: older.id, format: "html" }));
@@ -128,6 +140,6 @@
         showComparison();
         byId("history-table").hidden = finished.length === 0;
         byId("no-history").hidden = finished.length > 0;
-        setText(byId("history-limit"), `keeps the last ${status.limits.history}`);
+        showLimit(status);
     });
 }

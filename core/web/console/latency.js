@@ -15,6 +15,7 @@
      * @property {number} duration_ns
      * @property {number | null} status
      * @property {number} pid
+     * @property {Record<string, string>} [labels]
      * @property {Cause[]} causes
      *
      * @typedef {object} Latency
@@ -58,7 +59,7 @@
             describeCauses(row.tail_causes),
         ]);
         const byRequest = slowest.map((row) => [
-            nameOf(row),
+            [nameOf(row), ...Object.entries(row.labels || {}).map((to) => to.join("="))].join(" "),
             time(row.duration_ns),
             String(row.status || "in flight"),
             String(row.pid),

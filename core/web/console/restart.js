@@ -28,8 +28,9 @@
                 : "ProfilerDirectory";
             const [message, hint] = byId("restart").children[0].children;
             const loss = `That cost ${formatCount(earlier.length, "capture")}.`;
+            const advice = status.directory ? "" : ` ${directive} keeps those that finish.`;
             setText(message, `The server restarted at ${formatClock(started)}.`);
-            setText(hint, earlier.length ? `${loss} ${directive} keeps those that finish.` : "");
+            setText(hint, earlier.length ? loss + advice : "");
         }
     });
 }
