@@ -29,7 +29,7 @@
 #define MOST_STEPS 3
 
 static const prof_event events[] = {PROF_EVENT_CPU, PROF_EVENT_HEAP, PROF_EVENT_BLOCK,
-                                    PROF_EVENT_CPU};
+                                    PROF_EVENT_LATENCY, PROF_EVENT_CPU};
 
 static prof_memory memory;
 static void *sound_copy;

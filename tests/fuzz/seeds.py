@@ -157,9 +157,9 @@ SEEDS = {
         words(0, 3, 0, 10000, 0, 5, 2, 0x7F01, 0x5502, 1, 254, *range(254), 0, 1, 0) + b"maps\n",
     ],
     "store": [
-        *(bytes([route, view]) for route in range(4) for view in [*range(8), 17, 34, 129, 132]),
-        *(bytes([route, 1]) + WORK for route in [0, 1, 2, 3, 192, 193, 194, 195]),
-        *(bytes([i // 6 % 4, i % 8]) + each for i, each in enumerate(RECORDS, -2)),
+        *(bytes([route, view]) for route in range(5) for view in [*range(8), 17, 34, 129, 132]),
+        *(bytes([route, 1]) + WORK for route in [0, 1, 2, 3, 4, 192, 193, 194, 195]),
+        *(bytes([i // 6 % 5, i % 8]) + each for i, each in enumerate(RECORDS, -2)),
         *(b"\0\1" + overwrite(area, 8, b"\xff" * 8) + WORK for area in range(8)),
     ],
 }

@@ -24,6 +24,7 @@ typedef struct {
 } question;
 
 static prof_handle heap;
+static prof_handle latency;
 static prof_handle cpu; /* the last that the tests keep */
 
 static int start(void **state)
@@ -31,6 +32,7 @@ static int start(void **state)
     (void)state;
     loop_start((size_t)4 << 20);
     heap = loop_make_capture(PROF_EVENT_HEAP, LIBRARY);
+    latency = loop_make_capture(PROF_EVENT_LATENCY, LIBRARY);
     cpu = loop_make_capture(PROF_EVENT_CPU, LIBRARY);
     return 0;
 }
@@ -178,6 +180,12 @@ TEST(a_heap_profile)
     assert_int_equal(sweep_capture(heap, "format=raw"), 200);
 }
 
+TEST(a_latency_profile)
+{
+    assert_int_equal(sweep_capture(latency, "format=text"), 200);
+    assert_int_equal(sweep_capture(latency, "format=json"), 200);
+}
+
 TEST(a_filtered_and_grouped_difference)
 {
     char query[128];
@@ -227,6 +235,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_format),
         cmocka_unit_test(a_heap_profile),
+        cmocka_unit_test(a_latency_profile),
         cmocka_unit_test(a_filtered_and_grouped_difference),
         cmocka_unit_test(every_route),
         cmocka_unit_test(other_methods_and_refusals),

@@ -238,7 +238,8 @@ static void tick(prof_session *session)
 
 static bool start(prof_session *session)
 {
-    job *own = session->index < PROF_MAX_ACTIVE ? prof_alloc(1, sizeof(*own)) : NULL;
+    bool can_start = session->index < PROF_MAX_ACTIVE && prof_process.host.each_request != NULL;
+    job *own = can_start ? prof_alloc(1, sizeof(*own)) : NULL;
 
     /* The watcher outlives the session, and so has a pin of its own. */
     prof_capture *capture = own != NULL ? prof_capture_pin(session->handle) : NULL;

@@ -74,6 +74,12 @@ static int64_t start_of(const prof_tracker *tracker, const prof_request_info *re
            tracker->unix_offset_ns;
 }
 
+/* Returns `now`, or the end of the capture if that is past. The region may hold any number. */
+static int64_t within_capture(const prof_tracker *tracker, int64_t now)
+{
+    return tracker->is_snapshot ? now : least(now, most(0, tracker->capture->stop_ns));
+}
+
 /* Returns how much of the time `from` to `until` the event loop was held up. */
 static int64_t stalled(const prof_tracker *tracker, int64_t from, int64_t until)
 {
@@ -198,7 +204,7 @@ static inline prof_flight *count(prof_tracker *tracker, prof_flight *flight,
     int64_t start = start_of(tracker, request);
     int64_t first = arrived_ns < start - LEAST_QUEUEING ? arrived_ns : start;
     int64_t from = tracker->is_snapshot ? first : most(first, tracker->began_ns);
-    int64_t until = tracker->is_snapshot ? now : least(now, tracker->capture->stop_ns);
+    int64_t until = within_capture(tracker, now);
     prof_request_result result = {
         .request = request,
         .status = status,
@@ -319,7 +325,7 @@ static void look(prof_tracker *tracker, prof_flight *flight, const prof_request_
 {
     prof_ref stack = prof_state_stack(tracker, flight, state);
     prof_ref before = flight->divided_until_ns != 0 ? flight->state : stack;
-    int64_t until = tracker->is_snapshot ? now : least(now, tracker->capture->stop_ns);
+    int64_t until = within_capture(tracker, now);
     int64_t rest = divide(tracker, flight, request, until, false);
     int32_t awaited = state->awaited_fd < 0 ? 0 : state->awaited_fd + 1;
 

@@ -172,7 +172,8 @@ const prof_route prof_capture_routes[] = {
         .default_seconds = 5,
         .default_format = PROF_FORMAT_TEXT,
         .has_effects = true,
-        .summary = "Records CPU for 5 seconds and shows it on one screen.",
+        .summary = "Records CPU for 5 seconds and shows it on one screen. For slow requests: "
+                   "event=latency.",
         .example_response = "tables by location, worker, library and function",
     },
     {

@@ -45,7 +45,7 @@ def server(kind, serve_shared):
 @pytest.fixture(scope="module")
 def run(server):
     """A tenth of /mixed is slow, and for another reason than the rest."""
-    with Capture(server, event="latency") as capture, ThreadPoolExecutor(1) as pool:
+    with Capture(server, event="latency") as capture:
         wait_for_samplers(server)
         with server.connect() as connection:
             mixed = [timed(connection, f"/mixed?sleep={ms}") for ms in [10] * 18]
@@ -53,7 +53,6 @@ def run(server):
             blocks = timed(connection, "/blocks?sleep=400")
             for _ in range(300):
                 timed(connection, "/quick?spin=0")
-        pool.shutdown()
     return SimpleNamespace(capture=capture, json=capture.json(), mixed=sorted(mixed), blocks=blocks)
 
 
@@ -100,7 +99,6 @@ def test_the_slowest_have_their_own_breakdowns(run):
 
 def test_the_text_is_a_table_of_locations(run):
     text = run.capture.get(format="text").text
-    print(text)
     assert re.search(r"^LOCATION +REQUESTS +P50 +P99 +THE SLOWEST 1% SPENT$", text, re.M)
     assert re.search(rf"^/blocks +1( +[\d.]+ m?s){{2}} +(9\d|100)% .*{BLOCKED}", text, re.M)
     assert len(text.splitlines()) <= 40 and max(map(len, text.splitlines())) <= 100
@@ -178,7 +176,6 @@ def test_requests_behind_a_held_loop_are_ready(loop, holder):
             behind = {"/quick": timed(late, "/quick?spin=0"), "/spins": new.result()}
             assert held.result().status == early.receive().status == 200
     profile = capture.json()
-    print(capture.get(format="text").text)
     own = BLOCKED if holder == "sleep" else "on the CPU"
     assert share(location(profile, "/blocks")["causes"], own) >= 0.9
     for name, client_ns in behind.items():
@@ -196,7 +193,6 @@ def test_requests_in_flight_count_and_can_be_listed(loop):
     now = loop.profiler("top", event="latency", seconds=0, format="json").json()
     profile = loop.profiler("top", event="latency", seconds=0.3, format="json").json()
     text = loop.profiler("top", event="latency", seconds=0).text
-    print(text)
     for connection in connections:
         connection.close()
 

@@ -10,6 +10,8 @@
 #include "capture/captures.h"
 #include "capture/participants.h"
 #include "capture/record.h"
+#include "engines/latency/results.h"
+#include "engines/latency/stacks.h"
 #include "stats/collect.h"
 #include "store/dictionary.h"
 #include "unwind/unwind.h"
@@ -125,6 +127,27 @@ uint64_t loop_address_in(const char *library)
     return prof_object_base(&identity) + prof_frame_address(frame);
 }
 
+static void add_requests(prof_capture *capture, prof_label label, const prof_frame *frames)
+{
+    static prof_latency_results results;
+    prof_request_part part = {prof_stack_store(capture, NULL, PROF_STATE_BLOCKED, frames, 2), 1000};
+
+    results = (prof_latency_results){.capture = capture};
+    for (int i = 0; i < 3; i++) {
+        prof_results_add(&results, &(prof_request_result){
+                                       .request = &(prof_request_info){.work.label = label},
+                                       .status = 100 * i,
+                                       .duration_ns = 1000 << i,
+                                       .covered_ns = 1000,
+                                       .part_count = i > 0,
+                                       .parts = &part,
+                                       .samples = &(uint32_t){1},
+                                   });
+    }
+    prof_results_write_counts(&results);
+    prof_results_write_slowest(&results);
+}
+
 static void fill(prof_capture *capture, prof_frame function)
 {
     prof_frame frames[] = {PROF_FRAME_JIT, function + 1, function - 16, PROF_FRAME_TRUNCATED};
@@ -140,6 +163,9 @@ static void fill(prof_capture *capture, prof_frame function)
         } else {
             prof_record_sample(capture, &seen);
         }
+    }
+    if (capture->settings.event == PROF_EVENT_LATENCY) {
+        add_requests(capture, label, frames + 1);
     }
     prof_dictionary_add_role(&(prof_role_key){function - 16, "[module: handler]"});
     prof_record_requests(capture, label, 1);
