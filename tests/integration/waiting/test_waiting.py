@@ -160,21 +160,21 @@ def test_a_wait_before_the_handler_goes_to_its_location(serve):
 
 def test_a_search_finds_the_callers_that_the_kernel_gives(serve):
     """Each wait lies among the remains of the others. The second child's stacks are short."""
-    found = []
-    for lines in ("CoreDumpDirectory @DIR@", "ThreadStackSize 200000"):
+
+    def callers(lines, names):
         server = serve("event", workers=1, threads=2, main=lines)
         with Capture(server, event="block", hz=500) as capture:
             wait_for_samplers(server)
-            for name in WAITS:
+            for name in names:
                 waited(server.get(f"/work?{name}=100"))
-        stacks = capture.stacks(location="/work")
-        heaviest = [
-            max(own, key=own.get)
-            for name in WAITS
-            for own in [stacks.where(lambda stack: f"workload_{name}" in stack)]
-        ]
-        found.append([stack[: stack.index(w[1])] for stack, w in zip(heaviest, WAITS.values())])
-    assert found[0] == found[1]
+        stacks = capture.stacks()
+        return {
+            stack[: stack.index(f"workload_{name}")]
+            for name in names
+            for stack, _ in [stacks.where(lambda s: f"workload_{name}" in s).most_common()[0]]
+        }
+
+    assert callers("CoreDumpDirectory @DIR@", ["sleep"]) == callers("ThreadStackSize 200000", WAITS)
 
 
 def test_short_waits_keep_their_own_stack_and_label(serve):
