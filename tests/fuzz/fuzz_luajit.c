@@ -108,6 +108,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     prof_scripts_hook_init(&scripts, &capture->table, 0, input.is_other_thread & 1);
     scripts.hook.begin(&scripts.hook, &list, &walker.stack);
     walk(&scripts, &walker);
+
+    /* The thread of the first C frame may also be suspended. */
+    uint64_t thread = 0;
+    prof_stack_read(&walker.stack, MEMORY + input.sp + offsetof(prof_lua_c_frame, thread), &thread);
+    prof_scripts_walk_suspended(&capture->table, thread, &list);
     assert(list.depth >= input.depth && list.depth <= PROF_MAX_DEPTH);
     for (size_t i = input.depth; i < list.depth; i++) {
         assert(prof_frame_kind_of(frames[i]) != PROF_NATIVE_FRAME && frames[i] != 0);
