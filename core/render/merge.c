@@ -4,7 +4,11 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "profile/tags.h"
 #include "render/address.h"
+
+/* A value of a label that has this share of a profile is kept, even if stacks must be folded. */
+#define SHARE_ALWAYS_KEPT 0.01
 
 typedef struct {
     const uint32_t *sites; /* equal stacks have equal pointers */
@@ -117,6 +121,68 @@ static void fold(prof_profile *profile, prof_map *kept, const prof_sample *sampl
         key = new_key(profile, sites + 1, 1, (prof_labels){.server = label, .location = label});
     }
     add(kept, &key, sample);
+}
+
+/* Returns the share of each prof_tag_pair in `merged`, as a map of doubles. */
+static prof_map shares_of_tags(prof_profile *profile, const prof_map *merged)
+{
+    prof_map shares = PROF_MAP_OF(double);
+    ranked_sample *ranked = rank(merged);
+
+    for (uint32_t i = 0; ranked != NULL && i < merged->count; i++) {
+        const char *tags = ranked[i].sample->labels.tags;
+        double *share;
+
+        for (prof_tag_pair tag;
+             prof_tags_next(profile, &tags, &tag) &&
+             (share = prof_map_slot(&shares, &tag, sizeof(tag), NULL)) != NULL;) {
+            *share += ranked[i].share;
+        }
+    }
+    shares.failed |= ranked == NULL;
+    prof_free(ranked);
+    return shares;
+}
+
+static const char *without_rare(prof_profile *profile, const char *tags, const prof_map *shares,
+                                double least)
+{
+    const char *kept = NULL;
+
+    for (prof_tag_pair tag; prof_tags_next(profile, &tags, &tag);) {
+        uint32_t index = prof_map_find(shares, &tag, sizeof(tag));
+        bool is_rare = index == PROF_NO_INDEX || *(double *)prof_map_value(shares, index) < least;
+
+        kept = prof_tags_add(profile, kept, tag.name, is_rare ? PROF_FOLDED_TAG : tag.value);
+    }
+    return kept;
+}
+
+void prof_fold_tags(prof_profile *profile, prof_map *merged, size_t most)
+{
+    if (merged->count <= most || merged->failed) {
+        return;
+    }
+    prof_map shares = shares_of_tags(profile, merged);
+    double least = 0;
+
+    while (shares.count > 0 && merged->count > most && least < SHARE_ALWAYS_KEPT) {
+        prof_map kept = PROF_MAP_OF(prof_sample);
+
+        least = fmin(fmax(4 * least, 1 / (double)most), SHARE_ALWAYS_KEPT);
+        for (uint32_t i = 0; i < merged->count; i++) {
+            const prof_sample *sample = prof_map_value(merged, i);
+            sample_key key = key_of(sample);
+
+            key.labels.tags = without_rare(profile, key.labels.tags, &shares, least);
+            add(&kept, &key, sample);
+        }
+        kept.failed |= merged->failed;
+        prof_map_free(merged);
+        *merged = kept;
+    }
+    merged->failed |= shares.failed;
+    prof_map_free(&shares);
 }
 
 size_t prof_fold_samples(prof_profile *profile, prof_map *merged, size_t most)

@@ -32,4 +32,7 @@ static inline bool prof_sample_is_empty(const prof_sample *sample)
             sample->allocated.value) == 0;
 }
 
+/* Makes the rarest tags in `merged` PROF_FOLDED_TAG, until at most `most` samples are left. */
+void prof_fold_tags(prof_profile *profile, prof_map *merged, size_t most);
+
 #endif

@@ -355,6 +355,9 @@ static prof_buffer encode(prof_profile *profile, const prof_view *view, style wi
     writer to = {.profile = profile, .style = with, .labelled = labels_to_write(view)};
     prof_map merged = (with.by_duration ? prof_merge_samples_by_duration
                                         : prof_merge_samples)(profile, &to.labelled);
+
+    /* Values go before stacks or locations do. */
+    prof_fold_tags(profile, &merged, with.most_samples);
     to.folded_labels = prof_fold_labels(profile, &merged, with.most_labels);
     size_t folded = prof_fold_samples(profile, &merged, with.most_samples);
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "fuzz.h"
+#include "host/host.h"
 #include "http/params.h"
 #include "profiler.h"
 #include "sampling/engine.h"
@@ -39,6 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     prof_params params = {0};
     prof_error error = {0};
 
+    prof_config_set(&prof_process.config, PROF_DIRECTIVE_LABEL, "uri", 1);
     if (prof_params_parse(&params, (const char *)data, size, PROF_PARAM(END) - 1, &error)) {
         check_ranges(&params);
     } else {

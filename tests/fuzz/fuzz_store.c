@@ -130,12 +130,14 @@ static void write_to(prof_capture *capture)
 {
     prof_frame frames[PROF_MAX_DEPTH] = {PROF_FRAME_JIT, PROF_FRAME_TRUNCATED};
     prof_label label = prof_label_of(&(prof_name){.text = "another.org"}, NULL);
-    prof_observation seen = {frames, 2, label, 7, 1, 1000, NULL};
+    prof_tags tags = {1, {{"uri", PROF_TAG_WHOLE, 2, "/a"}}};
+    prof_observation seen = {frames, 2, label, 7, 1, 1000, &tags};
 
     prof_participant_begin(capture);
     prof_ref sample = prof_record_allocation(capture, &seen);
     prof_record_free(capture, prof_record_with_label(capture, sample, 0), 1, 1000);
-    prof_record_recall(sample, frames, &seen);
+    prof_record_move(sample, prof_record_with_tags(capture, sample, &tags, 1000), 1, 1000);
+    prof_record_recall(sample, frames, &tags, &seen);
     prof_record_requests(capture, label, 1);
     prof_record_note(capture, "Another note.");
     prof_stats_put(capture, PROF_STATS_HANDLERS, 2, label);

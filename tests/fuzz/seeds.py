@@ -134,6 +134,7 @@ SEEDS = {
         b"Output=JSON&duration=.5&hz=99&group=server,+pid&group=thread&value=count&base=7\r\n",
         b"id=7&pid=12&server=a&location=%3D+%2F&focus=a&ignore=b&detail=full&scope=cgroup&debug=1",
         b"from=2026-01-01T01:00:00.25%2B01:00&until=1767225600.5&gc=1&retain=a&exclude=b",
+        b"group=URI,pid&label=uri:/a%3Ab&label=uri:[other]",
         b"64m",
     ],
     "symbol": [b"@1130+@1131+0x1", b"@1000 4096\n0XFFFFFFFFFFFFFFFF", b"0x+"],

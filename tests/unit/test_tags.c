@@ -5,6 +5,7 @@
 #include "capture/segments.h"
 #include "profile/load.h"
 #include "profile/tags.h"
+#include "render/merge.h"
 #include "support/region.h"
 
 #define FLOOD 100000
@@ -84,6 +85,34 @@ static void a_flood_takes_half_of_a_segments_share(void **state)
     region_finish(capture);
 }
 
+static void a_small_file_folds_values_and_keeps_stacks(void **state)
+{
+    prof_capture *capture = region_begin(PROF_KIND_START_STOP);
+    prof_profile profile;
+    prof_error error;
+    int64_t heavy = 0;
+
+    (void)state;
+    flood(capture, 200);
+    for (int i = 0; i < 100; i++) {
+        record(capture, i % STACKS, "/heavy", FLOOD + i);
+    }
+    prof_profile_init(&profile);
+    assert_true(prof_load_samples(&profile, capture, &error));
+    prof_map merged = prof_merge_samples(&profile, &(prof_view){.keeps_tags = true});
+    assert_int_equal(merged.count, 300);
+    prof_fold_tags(&profile, &merged, 100);
+    assert_int_equal(merged.count, 2 * STACKS);
+    for (uint32_t i = 0; i < merged.count; i++) {
+        const prof_sample *sample = prof_map_value(&merged, i);
+        heavy += prof_tags_match(sample->labels.tags, "uri", "/heavy") ? sample->amount.value : 0;
+    }
+    assert_int_equal(heavy, 100 * WEIGHT);
+    prof_map_free(&merged);
+    prof_profile_free(&profile);
+    region_finish(capture);
+}
+
 static void a_value_cannot_pass_for_a_marker(void **state)
 {
     prof_capture *capture = region_begin(PROF_KIND_START_STOP);
@@ -102,6 +131,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         REGION_TEST(a_heavy_value_is_kept_after_a_flood),
         REGION_TEST(a_flood_takes_half_of_a_segments_share),
+        REGION_TEST(a_small_file_folds_values_and_keeps_stacks),
         REGION_TEST(a_value_cannot_pass_for_a_marker),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

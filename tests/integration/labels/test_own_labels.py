@@ -291,6 +291,22 @@ def test_a_kept_capture_has_the_names_of_its_time(kind, serve):
     assert all(sample.labels.keys() == {"server", "location"} for sample in plain.pprof().samples)
 
 
+def test_saved_profiles_keep_their_labels(serve):
+    saving = "profiler_directory @DIR@/saved; profiler_continuous cpu;"
+    server = serve("nginx", http=LABELS["nginx"] + saving, workers=1)
+    with Capture(server) as cpu, Capture(server, event="latency") as latency:
+        ask(server, f"/work/{quote(HOSTILE)}?burn=400", "e5")
+
+    def views():
+        recent = server.profiler("recent", format="json", group="uri").json()["groups"][0]["uri"]
+        return recent, cpu.json(group="uri,trace")["groups"], latency.json()["slowest"]
+
+    before = views()
+    server.stop()
+    server.start()
+    assert views() == before and before[0] == before[2][0]["labels"]["uri"] == SHOWN
+
+
 WATCHED = {
     "nginx": r"""
         js_import @DIR@/count.js;
