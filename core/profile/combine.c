@@ -257,6 +257,8 @@ bool prof_combine_samples(prof_profile *profile, const prof_profile *from, prof_
 bool prof_combine_base(prof_profile *profile, const prof_profile *from, double scale,
                        prof_error *error)
 {
+    profile->base_period = from->period;
+    profile->base_scale = scale;
     return combine((combiner){.profile = profile, .from = from, .is_base = true, .scale = scale},
                    error);
 }

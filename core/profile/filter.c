@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "profile/audit.h"
+#include "profile/margin.h"
 #include "profile/tags.h"
 
 #define MAX_VALUES_LISTED 8
@@ -378,6 +379,7 @@ bool prof_view_filter(prof_profile *profile, const prof_view *view)
         prof_buffer_truncate(&profile->samples, 0);
         prof_explain_empty(profile, NULL, count_requests(profile, NULL));
     }
+    prof_measure_noise(profile, view);
     explain_split_requests(profile, view);
     prof_tags_list_names(profile);
     if (view->pid != 0) {

@@ -380,6 +380,8 @@ bool prof_load_allocated(prof_profile *profile, prof_capture *capture, prof_erro
 
 bool prof_load_base(prof_profile *profile, prof_capture *capture, double scale, prof_error *error)
 {
+    profile->base_period = capture->settings.period;
+    profile->base_scale = scale;
     return load_capture(profile, capture, BASE, scale, error);
 }
 

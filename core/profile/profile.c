@@ -15,6 +15,7 @@ void prof_profile_init(prof_profile *profile)
         .engine = "",
         .software = "",
         .incident.kind = PROF_INCIDENT_KIND_END,
+        .base_scale = 1,
         .objects = PROF_MAP_OF(prof_object),
         .functions = PROF_MAP_OF(prof_function),
         .sites = PROF_MAP_OF(prof_site),
@@ -340,6 +341,12 @@ const char *prof_marker_name(prof_frame marker)
     default:
         return "[lost]";
     }
+}
+
+const char *prof_outcome_name(prof_outcome outcome)
+{
+    static const char *const names[] = {"", "pass", "fail", "record longer"};
+    return names[outcome];
 }
 
 const char *prof_worker_state_name(prof_worker_state state)

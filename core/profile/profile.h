@@ -151,6 +151,32 @@ typedef struct {
 /* The `base_id` of a difference from the time before, which is no capture. */
 #define PROF_BASE_TIME_BEFORE UINT64_MAX
 
+/* That of a difference from a saved profile that a client has sent. */
+#define PROF_BASE_POSTED (UINT64_MAX - 1)
+
+/* In a difference, the weight of one sample on each side, as scaled: see margin.h. */
+typedef struct {
+    double after;
+    double before;
+} prof_noise;
+
+typedef enum {
+    PROF_OUTCOME_NONE, /* no verdict was asked for */
+    PROF_OUTCOME_PASS,
+    PROF_OUTCOME_FAIL,
+    PROF_OUTCOME_RECORD_LONGER,
+} prof_outcome;
+
+/* On CPU per request: see report/verdict.h. Changes are fractions. */
+typedef struct {
+    prof_outcome outcome;
+    double max;
+    double before; /* nanoseconds a request. This and the rest are 0 if requests were too few. */
+    double after;
+    double passes_up_to;
+    double fails_from;
+} prof_verdict;
+
 typedef struct {
     uint64_t id; /* 0 for a stretch of the continuous recording */
     prof_event event;
@@ -168,6 +194,10 @@ typedef struct {
     int64_t combined;         /* the sum of all that combine.h has added, which it bounds */
     int64_t earliest_unix_ns; /* the first start of all captures loaded, the base included */
     uint64_t base_id;         /* nonzero in a difference */
+    int64_t base_period;
+    double base_scale; /* what the base was multiplied by */
+    prof_noise noise;
+    prof_verdict verdict;
 
     /* What /profiles says of a saved capture. */
     struct {
@@ -261,6 +291,7 @@ const char *prof_short_path(const char *path);
 /* Returns the name of `marker`: "[jit]" for PROF_FRAME_JIT, and so on. */
 const char *prof_marker_name(prof_frame marker);
 const char *prof_worker_state_name(prof_worker_state state);
+const char *prof_outcome_name(prof_outcome outcome);
 
 /* Returns the end of `span_ns` in Unix time, for a format that cuts it to whole seconds. */
 static inline int64_t prof_profile_end(const prof_profile *profile)

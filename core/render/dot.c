@@ -18,11 +18,13 @@
 #define LEGEND_WIDTH 100
 #define MAX_NOTE_LINES 20
 
-/* In a difference, every weight here is after minus before. */
+/* In a difference, every weight here but the base's is after minus before. */
 typedef struct {
     uint32_t function;
     int64_t self;
     int64_t total;
+    int64_t base_self;
+    int64_t base_total;
     size_t last_path; /* the last that was added to the total, counting from 1 */
 } node;
 
@@ -30,6 +32,7 @@ typedef struct {
     uint32_t from; /* places in `nodes` */
     uint32_t to;
     int64_t weight;
+    int64_t base;
     size_t last_path;
     bool is_indirect; /* passes through functions that were dropped */
 } edge;
@@ -86,11 +89,13 @@ static void weigh_nodes(graph *calls)
         int64_t weight = path->weight - path->base_weight;
 
         calls->nodes[paths->function_of_site[path->sites[0]]].self += weight;
+        calls->nodes[paths->function_of_site[path->sites[0]]].base_self += path->base_weight;
         for (uint32_t depth = 0; depth < path->length; depth++) {
             uint32_t function = prof_path_function(paths, path, depth);
             node *item = &calls->nodes[function];
             item->function = function;
             item->total += item->last_path != i + 1 ? weight : 0;
+            item->base_total += item->last_path != i + 1 ? path->base_weight : 0;
             item->last_path = i + 1;
         }
     }
@@ -137,7 +142,11 @@ static void weigh_edges(graph *calls, size_t index)
         edge *call =
             from != PROF_NO_INDEX && from != to ? &calls->edges[from * MAX_NODES + to] : NULL;
         if (call != NULL && call->last_path != index + 1) {
-            *call = (edge){from, to, call->weight + path->weight - path->base_weight, index + 1,
+            *call = (edge){from,
+                           to,
+                           call->weight + path->weight - path->base_weight,
+                           call->base + path->base_weight,
+                           index + 1,
                            call->is_indirect || skipped};
         }
         from = to;
@@ -181,6 +190,17 @@ static void write_label(prof_buffer *out, prof_buffer *text, const char *line_br
     prof_buffer_free(text);
 }
 
+static prof_change change_of(const graph *calls, int64_t weight, int64_t base)
+{
+    return prof_compare(calls->profile->noise, base + weight, base);
+}
+
+/* Returns the weight that decides a colour: a change within chance stays grey. */
+static int64_t beyond_chance(const graph *calls, int64_t weight, int64_t base)
+{
+    return change_of(calls, weight, base).is_chance ? 0 : weight;
+}
+
 /* From grey to red as the weight grows, or to blue if it is negative. */
 static void write_colour(prof_buffer *out, const char *attribute, const graph *calls,
                          int64_t weight, double saturation, double brightness)
@@ -190,12 +210,12 @@ static void write_colour(prof_buffer *out, const char *attribute, const graph *c
                        saturation * sqrt(share_of(calls, weight)), brightness);
 }
 
-static void describe_weight(prof_buffer *text, const graph *calls, int64_t weight)
+static void describe_weight(prof_buffer *text, const graph *calls, int64_t weight, int64_t base)
 {
     prof_unit unit = prof_view_unit(calls->view, calls->profile);
 
     if (calls->profile->base_id != 0) {
-        prof_buffer_puts(text, prof_change_of(weight, unit).text);
+        prof_change_write(text, change_of(calls, weight, base), unit);
     } else {
         prof_buffer_printf(text, "%s (%s)", prof_quantity_of(weight, unit).text,
                            prof_share_of(weight, calls->summary.total).text);
@@ -206,7 +226,9 @@ static void write_node(prof_buffer *out, const graph *calls, uint32_t place)
 {
     const node *item = &calls->nodes[place];
     const prof_function *function = prof_profile_function(calls->profile, item->function);
-    int64_t weight = size_of(item) == llabs(item->total) ? item->total : item->self;
+    int64_t weight = size_of(item) == llabs(item->total)
+                         ? beyond_chance(calls, item->total, item->base_total)
+                         : beyond_chance(calls, item->self, item->base_self);
     prof_buffer text = {0};
 
     (function->naming == PROF_NAMED_BY_SCRIPT
@@ -218,11 +240,11 @@ static void write_node(prof_buffer *out, const graph *calls, uint32_t place)
     }
     if (item->self != 0) {
         prof_buffer_puts(&text, "\nself ");
-        describe_weight(&text, calls, item->self);
+        describe_weight(&text, calls, item->self, item->base_self);
     }
     if (item->total != item->self) {
         prof_buffer_puts(&text, "\ntotal ");
-        describe_weight(&text, calls, item->total);
+        describe_weight(&text, calls, item->total, item->base_total);
     }
     prof_buffer_printf(out, "  n%u [", place);
     write_label(out, &text, "\\n");
@@ -237,11 +259,14 @@ static void write_edge(prof_buffer *out, const graph *calls, const edge *call)
     prof_unit unit = prof_view_unit(calls->view, calls->profile);
     double share = share_of(calls, call->weight);
 
-    prof_buffer_printf(
-        out, "  n%u -> n%u [label=\" %s\" weight=%.0f penwidth=%.1f", call->from, call->to,
-        (calls->profile->base_id != 0 ? prof_change_of : prof_quantity_of)(call->weight, unit).text,
-        1 + 99 * share, 1 + 4 * share);
-    write_colour(out, "color", calls, call->weight, 1, 0.7);
+    prof_buffer_printf(out, "  n%u -> n%u [label=\" ", call->from, call->to);
+    if (calls->profile->base_id != 0) {
+        describe_weight(out, calls, call->weight, call->base);
+    } else {
+        prof_buffer_puts(out, prof_quantity_of(call->weight, unit).text);
+    }
+    prof_buffer_printf(out, "\" weight=%.0f penwidth=%.1f", 1 + 99 * share, 1 + 4 * share);
+    write_colour(out, "color", calls, beyond_chance(calls, call->weight, call->base), 1, 0.7);
     prof_buffer_puts(out, call->is_indirect ? " style=dashed];\n" : "];\n");
 }
 
@@ -251,8 +276,8 @@ static void write_legend(prof_buffer *out, const graph *calls)
 
     prof_heading_write(&text, calls->profile, calls->view, &calls->summary, LEGEND_WIDTH);
     if (calls->profile->base_id != 0) {
-        prof_buffer_puts(&text,
-                         calls->drawn > 0 ? "Red grew, blue shrank.\n" : "No function changed.\n");
+        prof_buffer_puts(&text, calls->drawn > 0 ? "Red grew, blue shrank, grey is within chance.\n"
+                                                 : "No function changed.\n");
     }
     if (calls->view->reverse) {
         prof_buffer_puts(&text, "Reversed: arrows point from callee to caller.\n");

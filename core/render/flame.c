@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "render/heading.h"
 #include "render/quantity.h"
 
 /* All light enough for dark text. The server's own binary nearly always gets the first. */
@@ -127,6 +128,11 @@ static void describe_totals(prof_buffer *out, const prof_flame *flame, const pro
         prof_buffer_printf(out, "%s → ", prof_quantity_of(flame->base_total, unit).text);
     }
     prof_buffer_printf(out, "%s %s", prof_quantity_of(flame->total, unit).text, counted);
+    if (profile->base_id != 0) {
+        prof_buffer_puts(out, " (");
+        prof_change_write(out, prof_compare(profile->noise, flame->total, flame->base_total), unit);
+        prof_buffer_putc(out, ')');
+    }
     if (profile->duration_ns > 0) {
         prof_buffer_printf(out, " over %s%s",
                            prof_quantity_of(profile->duration_ns, PROF_UNIT_NANOSECONDS).text,
@@ -157,11 +163,7 @@ static void describe_capture(prof_buffer *out, const prof_profile *profile)
     if (profile->id != 0) {
         prof_buffer_printf(out, " · capture %" PRIu64, profile->id);
     }
-    if (profile->base_id == PROF_BASE_TIME_BEFORE) {
-        prof_buffer_puts(out, " against the time before");
-    } else if (profile->base_id != 0) {
-        prof_buffer_printf(out, " against %" PRIu64, profile->base_id);
-    }
+    prof_heading_name_base(out, profile);
 }
 
 static void describe_filters(prof_buffer *out, const prof_view *view)

@@ -9,6 +9,17 @@
 
 #define MAX_LINES_A_SENTENCE 2
 
+void prof_heading_name_base(prof_buffer *out, const prof_profile *profile)
+{
+    if (profile->base_id == PROF_BASE_TIME_BEFORE) {
+        prof_buffer_puts(out, " against the time before");
+    } else if (profile->base_id == PROF_BASE_POSTED) {
+        prof_buffer_puts(out, " against the posted one");
+    } else if (profile->base_id != 0) {
+        prof_buffer_printf(out, " against %" PRIu64, profile->base_id);
+    }
+}
+
 static void describe_capture(prof_buffer *line, const prof_profile *profile,
                              const prof_summary *summary)
 {
@@ -19,11 +30,7 @@ static void describe_capture(prof_buffer *line, const prof_profile *profile,
     } else {
         prof_buffer_printf(line, "%" PRIu64, profile->id);
     }
-    if (profile->base_id == PROF_BASE_TIME_BEFORE) {
-        prof_buffer_puts(line, " against the time before");
-    } else if (profile->base_id != 0) {
-        prof_buffer_printf(line, " against %" PRIu64, profile->base_id);
-    }
+    prof_heading_name_base(line, profile);
     prof_buffer_printf(line, ": %s%s", profile->software, profile->software[0] != '\0' ? ", " : "");
     prof_buffer_puts(line, profile->duration_ns > 0
                                ? prof_quantity_of(profile->duration_ns, PROF_UNIT_NANOSECONDS).text
@@ -45,12 +52,13 @@ static void describe_total(prof_buffer *line, const prof_profile *profile, const
 
     prof_buffer_puts(line, is_filtered ? "After filters: " : "Total: ");
     if (profile->base_id != 0) {
-        prof_buffer_printf(line, "%s before, %s after: %s (%s)%s",
-                           prof_quantity_of(summary->base_total, unit).text,
-                           prof_quantity_of(summary->total, unit).text,
-                           prof_change_of(summary->total - summary->base_total, unit).text,
-                           prof_growth_of((double)summary->base_total, (double)summary->total).text,
-                           profile->event != PROF_EVENT_HEAP ? ", over the same duration" : "");
+        prof_buffer_printf(
+            line, "%s before, %s after (%s)%s: ", prof_quantity_of(summary->base_total, unit).text,
+            prof_quantity_of(summary->total, unit).text,
+            prof_growth_of((double)summary->base_total, (double)summary->total).text,
+            profile->event != PROF_EVENT_HEAP ? ", over the same duration" : "");
+        prof_change_write(line, prof_compare(profile->noise, summary->total, summary->base_total),
+                          unit);
         if (summary->lost != 0) {
             prof_buffer_printf(line, ", %" PRId64 " lost", summary->lost);
         }

@@ -10,4 +10,7 @@ size_t prof_heading_write(prof_buffer *out, const prof_profile *profile, const p
 size_t prof_heading_write_notes(prof_buffer *out, const prof_profile *profile, size_t width,
                                 size_t max_lines);
 
+/* Appends " against 7" or its like, if `profile` is a difference. */
+void prof_heading_name_base(prof_buffer *out, const prof_profile *profile);
+
 #endif

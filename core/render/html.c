@@ -129,6 +129,9 @@ static bool describe(const viewer *page, prof_buffer *out)
     prof_json_text(root, "summary", page->flame.summary);
     prof_json_text(root, "unit", prof_unit_name(prof_view_unit(page->view, profile)));
     prof_json_bool(root, "difference", profile->base_id != 0);
+    prof_json noise = prof_json_array(root, "noise");
+    prof_json_decimal(noise, NULL, profile->noise.after, 6);
+    prof_json_decimal(noise, NULL, profile->noise.before, 6);
     prof_json_bool(root, "reverse", page->view->reverse);
     prof_json_integer(root, "markerColour", PROF_FLAME_MARKER_COLOUR);
     describe_functions(page, root);

@@ -1,7 +1,11 @@
 /* The summary, whole, for scripts. docs/formats.md lists the fields. */
 #include "base/json.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
+#include "base/memory.h"
+#include "profile/margin.h"
 #include "profile/script_lines.h"
 #include "profile/summary.h"
 #include "render/latency.h"
@@ -45,6 +49,47 @@ static void add_base(prof_json object, const report *from, const char *name, int
     }
 }
 
+static void add_margin(prof_json object, const char *prefix, prof_change change, int decimals)
+{
+    char name[32];
+
+    snprintf(name, sizeof(name), "%smargin", prefix);
+    prof_json_decimal(object, name, change.margin, decimals);
+    snprintf(name, sizeof(name), "%swithin_chance", prefix);
+    prof_json_bool(object, name, change.is_chance);
+}
+
+/* In a difference, adds the base and the margin of `total`, or with the prefix "self_" of self. */
+static void add_change(prof_json object, const report *from, const char *prefix, int64_t amount,
+                       int64_t base)
+{
+    if (from->profile->base_id != 0) {
+        prof_json_integer(object, prefix[0] != '\0' ? "base_self" : "base_total", base);
+        add_margin(object, prefix, prof_compare(from->profile->noise, amount, base), 0);
+    }
+}
+
+static void add_verdict(prof_json object, const prof_verdict *verdict)
+{
+    bool is_known = verdict->before > 0;
+    const struct {
+        const char *name;
+        double value;
+    } figures[] = {
+        {"change", is_known ? verdict->after / verdict->before - 1 : 0},
+        {"passes_up_to", verdict->passes_up_to},
+        {"fails_from", verdict->fails_from},
+        {"per_request", verdict->after},
+        {"base_per_request", verdict->before},
+    };
+
+    prof_json_text(object, "result", prof_outcome_name(verdict->outcome));
+    prof_json_decimal(object, "max", verdict->max, 6);
+    for (size_t i = 0; i < PROF_COUNT_OF(figures); i++) {
+        add_ratio(object, figures[i].name, figures[i].value, is_known);
+    }
+}
+
 static void add_heading(prof_json root, const report *from)
 {
     const prof_profile *profile = from->profile;
@@ -56,7 +101,7 @@ static void add_heading(prof_json root, const report *from)
     } else {
         prof_json_integer(root, "id", (int64_t)profile->id);
     }
-    if (profile->base_id == PROF_BASE_TIME_BEFORE) {
+    if (profile->base_id == PROF_BASE_TIME_BEFORE || profile->base_id == PROF_BASE_POSTED) {
         add_null(root, "base_id");
     } else {
         add_base(root, from, "base_id", (int64_t)profile->base_id);
@@ -72,7 +117,7 @@ static void add_heading(prof_json root, const report *from)
     add_rate(root, "hz", summary->hz_asked);
     add_rate(root, "hz_reached", summary->hz_reached);
     prof_json_integer(root, "total", summary->total);
-    add_base(root, from, "base_total", summary->base_total);
+    add_change(root, from, "", summary->total, summary->base_total);
     prof_json_integer(root, "samples", summary->samples);
     add_base(root, from, "base_samples", summary->base_samples);
     prof_json_integer(root, "lost", summary->lost);
@@ -80,6 +125,9 @@ static void add_heading(prof_json root, const report *from)
     prof_json_integer(root, "unsampled_total", summary->unsampled_total);
     prof_json_bool(root, "filtered", prof_view_is_partial(from->view) || from->view->pid != 0);
 
+    if (profile->verdict.outcome != PROF_OUTCOME_NONE) {
+        add_verdict(prof_json_object(root, "verdict"), &profile->verdict);
+    }
     if (profile->growth.is_known) {
         prof_json memory = prof_json_object(root, "memory");
         prof_json_integer(memory, profile->duration_ns > 0 ? "rss_growth_bytes" : "rss_bytes",
@@ -128,7 +176,7 @@ static void add_activity(prof_json array, const report *from, const prof_label_t
 
     prof_json_text(object, "name", prof_activity_names[row->labels.activity]);
     prof_json_integer(object, "total", row->total);
-    add_base(object, from, "base_total", row->base_total);
+    add_change(object, from, "", row->total, row->base_total);
     prof_json_integer(object, "samples", row->samples);
     add_ratio(object, "per_request", (double)row->total, row->requests);
 }
@@ -161,7 +209,7 @@ static prof_json add_label_total(prof_json array, const report *from, const prof
 
     add_labels(object, from->profile, &row->labels, by);
     prof_json_integer(object, "total", row->total);
-    add_base(object, from, "base_total", row->base_total);
+    add_change(object, from, "", row->total, row->base_total);
     prof_json_integer(object, "samples", row->samples);
     if (!prof_view_has_requests(by)) {
         return object;
@@ -171,6 +219,12 @@ static prof_json add_label_total(prof_json array, const report *from, const prof
     if (from->profile->base_id != 0) {
         prof_json_integer(object, "base_requests", row->base_requests);
         add_ratio(object, "base_per_request", (double)row->base_total, row->base_requests);
+    }
+    if (row->requests > 0 && row->base_requests > 0) {
+        add_margin(object, "per_request_",
+                   prof_compare_per_request(from->profile->noise, row->total, row->requests,
+                                            row->base_total, row->base_requests),
+                   6);
     }
     return object;
 }
@@ -224,7 +278,7 @@ static void add_workers(prof_json array, const report *from)
         prof_json_bool(object, "delivered", row->worker.delivered);
         prof_draining_json(object, from->profile, row->worker.pid);
         prof_json_integer(object, "total", row->total);
-        add_base(object, from, "base_total", row->base_total);
+        add_change(object, from, "", row->total, row->base_total);
         prof_json_integer(object, "samples", row->samples);
         if (row->worker.rss_after > 0) {
             prof_json_integer(object, "rss_before_bytes", row->worker.rss_before);
@@ -262,7 +316,7 @@ static void add_script_lines(prof_json array, const report *from)
         add_place(object, function, row->at.line);
         prof_json_text(object, "inside", row->at.callee);
         prof_json_integer(object, "total", row->total);
-        add_base(object, from, "base_total", row->base_total);
+        add_change(object, from, "", row->total, row->base_total);
     }
 }
 
@@ -292,8 +346,8 @@ static void add_code_totals(prof_json array, const report *from, const prof_buff
         }
         prof_json_integer(object, "self", row->self);
         prof_json_integer(object, "total", row->total);
-        add_base(object, from, "base_self", row->base_self);
-        add_base(object, from, "base_total", row->base_total);
+        add_change(object, from, "self_", row->self, row->base_self);
+        add_change(object, from, "", row->total, row->base_total);
     }
 }
 

@@ -1,6 +1,8 @@
 #include "profile/tags.h"
 #include "render/latency.h"
 
+#include "profile/margin.h"
+
 static void add_time(prof_json object, const char *name, const prof_percentiles *of, int64_t ns)
 {
     if (of->requests > 0) {
@@ -20,7 +22,7 @@ static void add_percentiles(prof_json object, const prof_percentiles *times)
 }
 
 static void add_causes(prof_json array, const prof_latency_summary *summary, prof_causes causes,
-                       bool has_samples, bool has_base)
+                       bool has_samples, const prof_noise *noise)
 {
     for (size_t i = 0; i < causes.count; i++) {
         const prof_cause *cause = prof_cause_at(summary, causes, i);
@@ -28,8 +30,12 @@ static void add_causes(prof_json array, const prof_latency_summary *summary, pro
 
         prof_json_text(object, "name", cause->name);
         prof_json_integer(object, "total_ns", cause->ns);
-        if (has_base) {
+        if (noise != NULL) {
+            prof_change change = prof_compare(*noise, cause->ns, cause->base_ns);
+
             prof_json_integer(object, "base_total_ns", cause->base_ns);
+            prof_json_decimal(object, "margin_ns", change.margin, 0);
+            prof_json_bool(object, "within_chance", change.is_chance);
         }
         if (has_samples) {
             prof_json_integer(object, "samples", cause->samples);
@@ -52,8 +58,8 @@ void prof_latency_json_location(prof_json object, const prof_profile *profile,
         add_time(object, "base_max_ns", &row->base, row->base.max_ns);
     }
     add_causes(prof_json_array(object, "causes"), summary, row->causes, true,
-               profile->base_id != 0);
-    add_causes(prof_json_array(object, "tail_causes"), summary, row->tail, true, false);
+               profile->base_id != 0 ? &profile->noise : NULL);
+    add_causes(prof_json_array(object, "tail_causes"), summary, row->tail, true, NULL);
 }
 
 static void add_tags(prof_json object, prof_profile *profile, const char *tags)
@@ -85,7 +91,7 @@ static void add_slowest(prof_json array, prof_profile *profile, const prof_laten
         } else {
             prof_json_text(object, "status", NULL);
         }
-        add_causes(prof_json_array(object, "causes"), summary, row->causes, false, false);
+        add_causes(prof_json_array(object, "causes"), summary, row->causes, false, NULL);
     }
 }
 
@@ -112,7 +118,7 @@ void prof_latency_json(prof_json root, prof_profile *profile, const prof_latency
     prof_json_integer(root, "requests", summary->times.requests);
     add_percentiles(root, &summary->times);
     add_causes(prof_json_array(root, "causes"), summary, summary->causes, true,
-               profile->base_id != 0);
+               profile->base_id != 0 ? &profile->noise : NULL);
     add_slowest(prof_json_array(root, "slowest"), profile, summary);
     add_upgraded(prof_json_array(root, "upgraded"), summary);
 }

@@ -36,8 +36,10 @@ static void add(prof_map *merged, const sample_key *key, const prof_sample *samp
         sum->depth = key->depth;
         sum->duration_class = key->duration_class;
         sum->labels = key->labels;
-        sum->amount.count += sample->amount.count - sample->base.count;
-        sum->amount.value += sample->amount.value - sample->base.value;
+        sum->amount.count += sample->amount.count;
+        sum->amount.value += sample->amount.value;
+        sum->base.count += sample->base.count;
+        sum->base.value += sample->base.value;
         sum->allocated.count += sample->allocated.count;
         sum->allocated.value += sample->allocated.value;
     }

@@ -6,7 +6,7 @@
 
 /*
  * Merges the samples that share a stack and the labels that `labelled` groups by, into a map of
- * prof_sample. A difference becomes after minus before, as `pprof -base` would leave it.
+ * prof_sample.
  */
 prof_map prof_merge_samples(const prof_profile *profile, const prof_view *labelled);
 
@@ -28,8 +28,9 @@ size_t prof_fold_labels(prof_profile *profile, prof_map *merged, size_t most);
 
 static inline bool prof_sample_is_empty(const prof_sample *sample)
 {
-    return (sample->amount.count | sample->amount.value | sample->allocated.count |
-            sample->allocated.value) == 0;
+    return sample->amount.count == sample->base.count &&
+           sample->amount.value == sample->base.value &&
+           (sample->allocated.count | sample->allocated.value) == 0;
 }
 
 /* Makes the rarest tags in `merged` PROF_FOLDED_TAG, until at most `most` samples are left. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "profile/margin.h"
 #include "profile/tags.h"
 #include "render/address.h"
 #include "render/gzip.h"
@@ -93,7 +94,9 @@ static void write_heading(writer *to, const prof_view *view)
     prof_protobuf_integer(&to->out, PERIOD, (uint64_t)profile->period);
     prof_protobuf_integer(&to->out, TIME_NANOS, (uint64_t)profile->started_unix_ns);
     prof_protobuf_integer(&to->out, DURATION_NANOS, (uint64_t)profile->duration_ns);
-    if (profile->base_id != 0 && profile->id == 0) {
+    if (profile->base_id == PROF_BASE_POSTED) {
+        write_string(to, COMMENT, "This profile minus the posted one.");
+    } else if (profile->base_id != 0 && profile->id == 0) {
         write_string(to, COMMENT, "The continuous recording minus its base.");
     } else if (profile->base_id != 0) {
         write_string(to, COMMENT,
@@ -151,13 +154,20 @@ static void write_sample(writer *to, const prof_sample *sample)
     if (has_four_values(to->profile)) {
         write_amount(to, sample->allocated);
     }
-    write_amount(to, sample->amount);
+    /* A difference is after minus before, as `pprof -base` would leave it. */
+    write_amount(to, (prof_amount){sample->amount.count - sample->base.count,
+                                   sample->amount.value - sample->base.value});
     prof_protobuf_close(&to->out, part);
 
     for (size_t i = 0; i < to->labelled.group_count; i++) {
         prof_group group = to->labelled.groups[i];
         write_label(to, prof_group_names[group],
                     prof_label_text(to->profile, &sample->labels, group));
+    }
+    if (prof_compare(to->profile->noise, prof_view_weigh(&to->labelled, sample->amount),
+                     prof_view_weigh(&to->labelled, sample->base))
+            .is_chance) {
+        write_label(to, "change", "within-chance");
     }
     const char *tags = sample->labels.tags;
     for (prof_tag_pair tag; prof_tags_next(to->profile, &tags, &tag);) {
@@ -338,7 +348,7 @@ static void write_profile(writer *to, const prof_view *view, const prof_map *mer
 
 static prof_view labels_to_write(const prof_view *view)
 {
-    prof_view labelled = {.reverse = view->reverse, .keeps_tags = true};
+    prof_view labelled = {.by_count = view->by_count, .reverse = view->reverse, .keeps_tags = true};
 
     for (prof_group group = 0; group < PROF_GROUP_END; group++) {
         if (group == PROF_GROUP_SERVER || group == PROF_GROUP_LOCATION ||

@@ -54,6 +54,13 @@ prof_quantity prof_change_of(int64_t change, prof_unit unit)
     return text;
 }
 
+void prof_change_write(prof_buffer *out, prof_change change, prof_unit unit)
+{
+    prof_buffer_printf(out, "%s +/- %s%s", prof_change_of(llround(change.amount), unit).text,
+                       prof_quantity_of(llround(change.margin), unit).text,
+                       change.is_chance ? ", within chance" : "");
+}
+
 prof_quantity prof_growth_of(double before, double after)
 {
     prof_quantity growth = {"0%"};

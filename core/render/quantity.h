@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-#include "base/event.h"
+#include "base/buffer.h"
+#include "profile/margin.h"
 
 /* Returned by value, so that `prof_quantity_of(...).text` can be an argument of printf. */
 typedef struct {
@@ -21,6 +22,9 @@ prof_quantity prof_share_of(int64_t part, int64_t whole);
 
 /* Formats `change` as prof_quantity_of does, with a plus sign for growth. */
 prof_quantity prof_change_of(int64_t change, prof_unit unit);
+
+/* Appends `change` with its margin: "+120 ms +/- 300 ms, within chance". */
+void prof_change_write(prof_buffer *out, prof_change change, prof_unit unit);
 
 /* Formats growth: "+12.5%", "new" from nothing, and "x35" where a percentage is hard to read. */
 prof_quantity prof_growth_of(double before, double after);

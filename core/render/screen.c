@@ -1,5 +1,6 @@
 #include "render/screen.h"
 
+#include <math.h>
 #include <stdio.h>
 
 prof_quantity prof_screen_amount(const prof_screen *page, int64_t amount)
@@ -29,12 +30,27 @@ prof_quantity prof_screen_amount_title(const prof_screen *page)
     return page->unit == PROF_UNIT_BYTES ? (prof_quantity){"BYTES"} : (prof_quantity){"EVENTS"};
 }
 
+static prof_table_margin margin_of(const prof_screen *page, int64_t amount, int64_t base)
+{
+    prof_change change = prof_compare(page->profile->noise, amount, base);
+
+    return (prof_table_margin){prof_screen_amount(page, llround(change.margin)), change.is_chance};
+}
+
+void prof_screen_end_with_change(const prof_screen *page, prof_table_row *row, int64_t amount,
+                                 int64_t base)
+{
+    row->figures[PROF_TABLE_FIGURES - 1] = prof_change_of(amount - base, page->unit);
+    row->margins[1] = margin_of(page, amount, base);
+}
+
 prof_table_row prof_screen_weigh_row(const prof_screen *page, int64_t amount, int64_t base)
 {
     if (page->is_difference) {
         return (prof_table_row){.figures = {prof_change_of(amount - base, page->unit),
                                             prof_screen_amount(page, base),
-                                            prof_screen_amount(page, amount)}};
+                                            prof_screen_amount(page, amount)},
+                                .margins = {margin_of(page, amount, base)}};
     }
     return (prof_table_row){
         .figures = {prof_screen_share(page, amount), prof_screen_amount(page, amount)}};
@@ -55,6 +71,12 @@ void prof_screen_add_row(prof_screen *page, prof_table_row row)
 
 size_t prof_screen_begin_table(prof_screen *page, prof_text_table table, prof_table_row titles)
 {
+    if (page->is_difference && table != PROF_TEXT_WORKERS) {
+        titles.margins[0].size = (prof_quantity){"MARGIN"};
+        if (titles.figures[PROF_TABLE_FIGURES - 1].text[0] != '\0') {
+            titles.margins[1] = titles.margins[0];
+        }
+    }
     prof_screen_add_row(page, (prof_table_row){0});
     prof_screen_add_row(page, titles);
     page->open.table = table;

@@ -2,6 +2,7 @@
 #ifndef PROF_RENDER_SCREEN_H
 #define PROF_RENDER_SCREEN_H
 
+#include "profile/margin.h"
 #include "profile/summary.h"
 #include "render/table.h"
 
@@ -49,6 +50,10 @@ prof_quantity prof_screen_amount_title(const prof_screen *page);
 /* Return the two or three figures that every table starts with, and their titles. */
 prof_table_row prof_screen_weigh_row(const prof_screen *page, int64_t amount, int64_t base);
 prof_table_row prof_screen_weigh_titles(const prof_screen *page);
+
+/* Sets the change from `base` to `amount`, with its margin, as the last figure of `row`. */
+void prof_screen_end_with_change(const prof_screen *page, prof_table_row *row, int64_t amount,
+                                 int64_t base);
 
 /* Adds the `titles` of `table`, and returns how many rows fit. If not all, a line is kept spare. */
 size_t prof_screen_begin_table(prof_screen *page, prof_text_table table, prof_table_row titles);

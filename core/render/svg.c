@@ -133,7 +133,8 @@ static void put_legend(picture *svg)
     if (svg->profile->base_id != 0) {
         put_swatch(svg, GREW, "grew", "");
         put_swatch(svg, SHRANK, "shrank", "");
-        put_swatch(svg, UNCHANGED, "unchanged", " (a frame is as wide as both captures together)");
+        put_swatch(svg, UNCHANGED, "unchanged, or within chance",
+                   " (a frame is as wide as both captures together)");
     } else {
         for (uint32_t i = 0; i < svg->flame.libraries.count && i < MAX_LEGEND; i++) {
             const prof_flame_library *library = prof_flame_ranked(&svg->flame, i);
@@ -161,7 +162,8 @@ static uint32_t colour_of(const picture *svg, const prof_node *node, const prof_
     if (svg->profile->base_id != 0) {
         double change = (double)(node->total - node->base_total) /
                         fmax((double)node->total, (double)node->base_total);
-        return blend(UNCHANGED, change > 0 ? GREW : SHRANK, fmin(fabs(change), 1));
+        bool is_chance = prof_compare(svg->profile->noise, node->total, node->base_total).is_chance;
+        return blend(UNCHANGED, change > 0 ? GREW : SHRANK, is_chance ? 0 : fmin(fabs(change), 1));
     }
     const prof_flame_library *library = prof_flame_library_of(&svg->flame, function);
     if (library == NULL) {
@@ -181,10 +183,11 @@ static void put_tooltip(picture *svg, const prof_node *node, const prof_function
     put_shortened(out, function->name, MAX_NAME);
     prof_buffer_putc(out, '\n');
     if (svg->profile->base_id != 0) {
-        int64_t change = node->total - node->base_total;
         prof_buffer_printf(out, "%s → ", prof_quantity_of(node->base_total, svg->unit).text);
-        prof_buffer_printf(out, "%s (%s%s)", prof_quantity_of(node->total, svg->unit).text,
-                           change > 0 ? "+" : "", prof_quantity_of(change, svg->unit).text);
+        prof_buffer_printf(out, "%s (", prof_quantity_of(node->total, svg->unit).text);
+        prof_change_write(out, prof_compare(svg->profile->noise, node->total, node->base_total),
+                          svg->unit);
+        prof_buffer_putc(out, ')');
     } else {
         prof_buffer_printf(out, "%s (%.2f%%)", prof_quantity_of(node->total, svg->unit).text,
                            percent(node->total, svg->flame.total));
@@ -305,9 +308,13 @@ static void put_graph(picture *svg, const prof_view *view)
     }
     put_legend(svg);
     prof_buffer_printf(out, "<text id=\"details\" x=\"%d\" y=\"%d\"/>\n", MARGIN, svg->y);
-    prof_buffer_printf(out, "<g id=\"frames\" data-complete=\"%d\" data-unit=\"%s\"%s>\n", complete,
-                       prof_unit_name(svg->unit),
-                       svg->profile->base_id != 0 ? " data-difference=\"\"" : "");
+    prof_buffer_printf(out, "<g id=\"frames\" data-complete=\"%d\" data-unit=\"%s\"", complete,
+                       prof_unit_name(svg->unit));
+    if (svg->profile->base_id != 0) {
+        prof_buffer_printf(out, " data-difference=\"%f %f\"", svg->profile->noise.after,
+                           svg->profile->noise.before);
+    }
+    prof_buffer_puts(out, ">\n");
     svg->y += ROW / 2;
     put_frames(svg);
     prof_buffer_puts(out, "</g>\n");

@@ -80,6 +80,9 @@ static void write_screen(prof_screen *page, prof_buffer *out)
     if (prof_text_is_unchanged(page)) {
         prof_buffer_puts(&notes, "No function changed.\n");
         used++;
+    } else if (page->is_difference) {
+        prof_buffer_puts(&notes, PROF_CHANCE_LEGEND "\n");
+        used++;
     }
     used += notes.length > 0;
     if (page->profile->event == PROF_EVENT_LATENCY) {
@@ -95,7 +98,7 @@ static void write_screen(prof_screen *page, prof_buffer *out)
             prof_text_add_table(page, table);
         }
     }
-    prof_table_write(out, &page->rows);
+    prof_table_write(out, &page->rows, page->is_difference);
     if (notes.length > 0) {
         prof_buffer_printf(out, "\n%s", notes.data);
     }

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "render/columns.h"
@@ -153,28 +154,32 @@ static void write_causes(page *to, size_t lines)
 {
     static const prof_quantity usual[] = {{"SHARE"}, {"TIME"}, {"SAMPLES"}};
     static const prof_quantity now[] = {{"SHARE"}, {"AGES"}, {"REQUESTS"}};
-    static const prof_quantity changed[] = {{"+/-"}, {"BEFORE"}, {"AFTER"}};
+    static const prof_quantity changed[] = {{"CHANGE"}, {"MARGIN"}, {"BEFORE"}, {"AFTER"}};
     prof_causes all = to->summary.causes;
     size_t shown = all.count <= lines ? all.count : lines - 1;
+    size_t figures = to->is_difference ? 4 : 3;
 
     begin_table(to, NULL,
                 to->is_difference                  ? changed
                 : to->profile->latency.is_snapshot ? now
                                                    : usual,
-                3, "CAUSE");
+                figures, "CAUSE");
     for (size_t i = 0; i < shown; i++) {
         const prof_cause *cause = prof_cause_at(&to->summary, all, i);
         prof_quantity time = prof_quantity_of(cause->ns, PROF_UNIT_NANOSECONDS);
         prof_quantity alone[] = {prof_share_of(cause->ns, all.total_ns), time,
                                  prof_quantity_of(cause->samples, PROF_UNIT_COUNT)};
+        prof_change change = prof_compare(to->profile->noise, cause->ns, cause->base_ns);
         prof_quantity compared[] = {
             prof_change_of(cause->ns - cause->base_ns, PROF_UNIT_NANOSECONDS),
+            prof_quantity_of(llround(change.margin), PROF_UNIT_NANOSECONDS),
             prof_quantity_of(cause->base_ns, PROF_UNIT_NANOSECONDS), time};
 
-        write_row(to, NULL, to->is_difference ? compared : alone, 3, cause->name);
+        snprintf(strchr(compared[0].text, '\0'), 2, "%s", change.is_chance ? PROF_CHANCE_MARK : "");
+        write_row(to, NULL, to->is_difference ? compared : alone, figures, cause->name);
     }
     if (shown < all.count) {
-        prof_buffer_printf(to->out, "%*s  ... %zu more causes\n", 3 * FIGURE_WIDTH, "",
+        prof_buffer_printf(to->out, "%*s  ... %zu more causes\n", (int)figures * FIGURE_WIDTH, "",
                            all.count - shown);
         to->lines++;
     }

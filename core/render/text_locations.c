@@ -1,6 +1,8 @@
 /* The activities and the table of locations in format=text. */
 #include "render/screen.h"
 
+#include <math.h>
+
 #include "render/columns.h"
 
 #define MOST_ACTIVITY_LINES 2
@@ -23,18 +25,29 @@ typedef struct {
 
 static const cells titles = {{"LOCATION", "SERVER", "ACTIVITY", "CONFIG"}};
 
-/* "compression 92%" of `whole`, or in a difference "compression +1.20 s". */
+/* "compression 92%" of `whole`, or in a difference "compression +1.20 s +/- 300 ms". */
 static const char *describe_activity(const prof_screen *page, const prof_label_total *sum,
                                      int64_t whole)
 {
     const char *name = prof_activity_names[sum->labels.activity];
 
     if (page->is_difference) {
-        return prof_profile_printf(page->profile, "%s %s", name,
-                                   prof_change_of(sum->total - sum->base_total, page->unit).text);
+        prof_change change = prof_compare(page->profile->noise, sum->total, sum->base_total);
+
+        return prof_profile_printf(page->profile, "%s %s +/- %s", name,
+                                   prof_change_of(sum->total - sum->base_total, page->unit).text,
+                                   prof_screen_amount(page, llround(change.margin)).text);
     }
     return prof_profile_printf(page->profile, "%s %.0f%%", name,
                                100 * (double)sum->total / (double)whole);
+}
+
+/* In a difference, activities are shown only if they changed by more than chance. */
+static bool is_notable(const prof_screen *page, const prof_label_total *sum, int64_t whole)
+{
+    prof_change change = prof_compare(page->profile->noise, sum->total, sum->base_total);
+
+    return page->is_difference ? change.amount != 0 && !change.is_chance : sum->total > whole / 200;
 }
 
 size_t prof_text_write_activities(prof_buffer *out, const prof_screen *page)
@@ -44,8 +57,7 @@ size_t prof_text_write_activities(prof_buffer *out, const prof_screen *page)
     prof_buffer list = {0};
 
     for (size_t i = 0; i < PROF_ITEM_COUNT(&page->summary.activities, prof_label_total); i++) {
-        if (page->is_difference ? sums[i].total != sums[i].base_total
-                                : sums[i].total > whole / 200) {
+        if (is_notable(page, &sums[i], whole)) {
             prof_buffer_printf(&list, "%s%s", list.length > 0 ? ", " : "",
                                describe_activity(page, &sums[i], whole));
         }
@@ -60,7 +72,7 @@ size_t prof_text_write_activities(prof_buffer *out, const prof_screen *page)
 static cells cells_of(const prof_screen *page, const prof_label_total *sum)
 {
     const prof_label_total *largest = prof_summary_main_activity(&page->summary, &sum->labels);
-    bool has_activity = largest != NULL && largest->total != largest->base_total;
+    bool has_activity = largest != NULL && is_notable(page, largest, sum->total);
 
     return (cells){{
         [LOCATION] = sum->labels.location,
@@ -71,7 +83,7 @@ static cells cells_of(const prof_screen *page, const prof_label_total *sum)
 }
 
 /* Widens `widths` for `row`, unless the line would then be too long. An unused column has 0. */
-static bool make_room(size_t widths[COLUMNS], cells row)
+static bool make_room(size_t widths[COLUMNS], cells row, size_t room)
 {
     size_t wider[COLUMNS];
     size_t line = 0;
@@ -84,10 +96,10 @@ static bool make_room(size_t widths[COLUMNS], cells row)
         wider[i] = own > widths[i] ? own : widths[i];
         line += wider[i] > 0 ? wider[i] + GAP : 0;
     }
-    for (size_t i = 0; i < COLUMNS && line <= PROF_TABLE_TEXT_WIDTH + GAP; i++) {
+    for (size_t i = 0; i < COLUMNS && line <= room + GAP; i++) {
         widths[i] = wider[i];
     }
-    return line <= PROF_TABLE_TEXT_WIDTH + GAP;
+    return line <= room + GAP;
 }
 
 /* Sets `widths` for the first `count` locations, and tells whether all of them fit. */
@@ -97,7 +109,8 @@ static bool measure(const prof_screen *page, size_t count, size_t widths[COLUMNS
     bool all_fit = true;
 
     for (size_t i = 0; i < count && i < page->counts[PROF_TEXT_LOCATIONS]; i++) {
-        all_fit &= make_room(widths, cells_of(page, &sums[i]));
+        all_fit &=
+            make_room(widths, cells_of(page, &sums[i]), prof_table_text_width(page->is_difference));
     }
     return all_fit;
 }

@@ -53,8 +53,17 @@ prof_table_row prof_text_label_row(const prof_screen *page, const prof_label_tot
             sum->requests > 0 ? prof_quantity_of(sum->requests, PROF_UNIT_COUNT) : PROF_NO_QUANTITY;
         row.figures[3] = per_request(page, sum);
     } else if (sum->requests > 0 && sum->base_requests > 0) {
-        row.figures[3] = prof_growth_of((double)sum->base_total / (double)sum->base_requests,
-                                        (double)sum->total / (double)sum->requests);
+        double before = (double)sum->base_total / (double)sum->base_requests;
+        prof_change change = prof_compare_per_request(
+            page->profile->noise, sum->total, sum->requests, sum->base_total, sum->base_requests);
+
+        row.figures[3] = prof_growth_of(before, (double)sum->total / (double)sum->requests);
+        row.margins[1] = (prof_table_margin){PROF_NO_QUANTITY, change.is_chance};
+        if (before > 0) {
+            snprintf(row.margins[1].size.text, sizeof(row.margins[1].size.text),
+                     change.margin < 100 * before ? "%.1f%%" : ">9999%%",
+                     100 * change.margin / before);
+        }
     } else {
         row.figures[3] = PROF_NO_QUANTITY;
     }
@@ -146,7 +155,7 @@ static void add_code(prof_screen *page, prof_text_table table, const prof_buffer
         }
         prof_table_row row = prof_screen_weigh_row(page, sums[i].self, sums[i].base_self);
         if (page->is_difference) {
-            row.figures[3] = prof_change_of(sums[i].total - sums[i].base_total, page->unit);
+            prof_screen_end_with_change(page, &row, sums[i].total, sums[i].base_total);
         } else {
             row.figures[2] = prof_screen_share(page, sums[i].total);
             row.figures[3] = prof_screen_amount(page, sums[i].total);

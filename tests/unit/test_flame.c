@@ -75,7 +75,7 @@ TEST(svg_difference_keeps_what_has_gone)
     sketch_add_change(&profile, "main;gone", 50, 0);
     sketch_add_change(&profile, "main;new", 0, 50);
     render(prof_render_svg, (prof_view){0});
-    EXPECT("gone\n500 ms → 0 (-500 ms)");
+    EXPECT("gone\n500 ms → 0 (-500 ms +/- 212 ms)");
     EXPECT("x=\"16.00\" y=\"131\" width=\"583.50\" height=\"17\" fill=\"#4f9cf0\"");
     EXPECT("x=\"600.00\" y=\"131\" width=\"583.50\" height=\"17\" fill=\"#f2645a\"");
 }

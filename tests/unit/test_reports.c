@@ -146,14 +146,16 @@ SKETCH_TEST(a_difference_leads_with_the_largest_change)
     sketch_add_change(profile, "fixed", 90, 0);
     sketch_add_change(profile, "same", 7, 7);
     const char *text = sketch_show(sketch, prof_render_text, view);
-    sketch_assert_contains(text, "597 before, 517 after: -80 (-13.4%)");
-    sketch_assert_contains(text, "LIBRARY\n      -90        90         0       -90  fixed");
+    sketch_assert_contains(
+        text, "597 before, 517 after (-13.4%), over the same duration: -80 +/- 100, within chance");
+    sketch_assert_contains(
+        text, "LIBRARY\n      -90        28       90        0       -90        28  fixed");
     assert_null(strstr(text, "  same"));
     sketch_assert_contains(show_json(sketch, view), "'self':0,'total':0,'base_self':90");
 
     const char *dot = sketch_show(sketch, prof_render_dot, view);
-    sketch_assert_contains(dot, "self -90\" fontsize=28 color=\"0.60 ");
-    sketch_assert_contains(dot, "self +10\" fontsize=16 color=\"0.00 ");
+    sketch_assert_contains(dot, "self -90 +/- 28\" fontsize=28 color=\"0.60 ");
+    sketch_assert_contains(dot, "self +10 +/- 95, within chance\" fontsize=16 color=\"0.00 0.00 ");
 }
 
 SKETCH_TEST(dot_bridges_what_it_drops)

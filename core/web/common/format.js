@@ -45,3 +45,29 @@ function formatSeconds(seconds) {
 function formatCount(count, noun) {
     return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+/**
+ * The margin of a change, as profile/margin.c works it out.
+ * @param {{total: number, base: number}} weight
+ * @param {number[]} noise the weight of one sample, after and before
+ */
+function marginOf({ total, base }, [after, before]) {
+    const [a, b] = [Math.abs(total), Math.abs(base)];
+    return 3 * Math.sqrt(Math.max(a * after + b * before, a * before + b * after));
+}
+
+/** @param {{total: number, base: number}} weight @param {number[]} noise */
+function isWithinChance(weight, noise) {
+    const size = Math.abs(weight.total - weight.base);
+    return size > 0 && size <= marginOf(weight, noise);
+}
+
+/** @param {{total: number, base: number}} weight @param {number[]} noise @param {string} unit */
+function compareWeights(weight, noise, unit) {
+    const amount = weight.total - weight.base;
+    const change = (amount > 0 ? "+" : "") + formatQuantity(amount, unit);
+    const within = `+/- ${formatQuantity(Math.round(marginOf(weight, noise)), unit)}`;
+    const isChance = isWithinChance(weight, noise);
+    const text = `${change} ${within}${isChance ? ", within chance" : ""}`;
+    return { change, within, isChance, text };
+}

@@ -54,11 +54,13 @@ function readSvgSearchIndex() {
 
 /** @param {Element} graph @param {SvgWeight} weight @param {SvgWeight} whole */
 function describeSvgWeight(graph, { total, base }, whole) {
-    /** @param {number} value */
-    const amount = (value) => formatQuantity(value, String(graph.getAttribute("data-unit")));
-    return graph.hasAttribute("data-difference")
-        ? `${amount(base)} → ${amount(total)} (${total > base ? "+" : ""}${amount(total - base)})`
-        : formatShare(total, whole.total);
+    const unit = String(graph.getAttribute("data-unit"));
+    const noise = graph.getAttribute("data-difference");
+    if (noise === null) {
+        return formatShare(total, whole.total);
+    }
+    const { text } = compareWeights({ total, base }, noise.split(" ").map(Number), unit);
+    return `${formatQuantity(base, unit)} → ${formatQuantity(total, unit)} (${text})`;
 }
 
 /**

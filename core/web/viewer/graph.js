@@ -17,7 +17,8 @@ function blendColours(from, to = 0, part = 0) {
 /** @param {Frame} frame */
 function frameColour({ index, total, base }) {
     if (profile.difference) {
-        const change = (total - base) / Math.max(total, base);
+        const isChance = isWithinChance({ total, base }, profile.noise);
+        const change = isChance ? 0 : (total - base) / Math.max(total, base);
         const { grew, shrank, unchanged } = CHANGE_COLOURS;
         return blendColours(unchanged, change > 0 ? grew : shrank, Math.abs(change));
     }

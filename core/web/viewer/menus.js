@@ -40,7 +40,7 @@ function showFilterMenu(id, view) {
     menu.replaceChildren(new Option(everything, keyOf(unfiltered)));
     for (const [key, { total, base }] of [...weights].sort((a, b) => rankOf(b[1]) - rankOf(a[1]))) {
         const figure = profile.difference
-            ? formatChange(total - base)
+            ? changeOf({ total, base }).text
             : formatShare(total, whole.total);
         menu.append(new Option(`${figure} · ${textOf(JSON.parse(key))}`, key));
     }

@@ -6,6 +6,7 @@
  * @property {string} summary
  * @property {string} unit
  * @property {boolean} difference
+ * @property {number[]} noise see marginOf
  * @property {boolean} reverse
  * @property {string[]} groups
  * @property {string[]} notes
@@ -131,15 +132,15 @@ function rankOf({ total, base }) {
     return Math.abs(total - base);
 }
 
-/** @param {number} change */
-function formatChange(change) {
-    return (change > 0 ? "+" : "") + formatQuantity(change, profile.unit);
+/** @param {Weight} weight */
+function changeOf(weight) {
+    return compareWeights(weight, profile.noise, profile.unit);
 }
 
 /** @param {Weight} weight @param {Weight} whole */
 function describeWeight({ total, base }, whole) {
     const amount = formatQuantity(total, profile.unit);
     return profile.difference
-        ? `${formatQuantity(base, profile.unit)} → ${amount} (${formatChange(total - base)})`
+        ? `${formatQuantity(base, profile.unit)} → ${amount} (${changeOf({ total, base }).text})`
         : `${formatShare(total, whole.total)} (${amount})`;
 }

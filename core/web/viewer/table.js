@@ -4,6 +4,7 @@
 
 const TABLE_PAGE = 100;
 const LEGEND_LIBRARIES = 12;
+const NO_CHANGE = "unchanged, or within chance (?)";
 
 /** @param {number} colour */
 function colourDot(colour) {
@@ -23,14 +24,16 @@ function searchButton(search, ...content) {
 
 /** @param {Weight} weight @param {Weight} whole */
 function weightCell(weight, whole) {
-    const change = weight.total - weight.base;
     const title = describeWeight(weight, whole);
     if (!profile.difference) {
         const share = formatShare(weight.total, whole.total);
         return element("td", { className: "number", title }, share);
     }
-    const className = `number ${change > 0 ? "grew" : change < 0 ? "shrank" : ""}`;
-    return element("td", { className, title }, formatChange(change));
+    const { change, within, isChance } = changeOf(weight);
+    const trend = weight.total > weight.base ? "grew" : weight.total < weight.base ? "shrank" : "";
+    const className = `number ${isChance ? "muted" : trend}`;
+    const margin = element("small", { className: "muted" }, within);
+    return element("td", { className, title }, `${change}${isChance ? "?" : ""}`, margin);
 }
 
 /** @param {FunctionRow} row @param {Weight} whole */
@@ -107,7 +110,7 @@ function libraryLegend(rows, whole) {
 function changeLegend() {
     return [
         ...Object.entries(CHANGE_COLOURS).map(([name, colour]) =>
-            element("span", {}, colourDot(colour), name)
+            element("span", {}, colourDot(colour), name === "unchanged" ? NO_CHANGE : name)
         ),
         element("span", { className: "muted" }, "A frame is as wide as both captures together."),
     ];

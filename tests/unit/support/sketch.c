@@ -18,7 +18,7 @@ void sketch_init(prof_profile *profile)
     profile->software = "nginx/1.22.1";
     profile->started_unix_ns = 1700000000 * PROF_SECOND;
     profile->duration_ns = 10 * PROF_SECOND;
-    profile->period = SKETCH_PERIOD;
+    profile->period = profile->base_period = SKETCH_PERIOD;
 }
 
 prof_labels sketch_labels(prof_profile *profile, const char *server, const char *location,
