@@ -449,6 +449,13 @@ void prof_stall_end(prof_stall *stall, int64_t until_ns)
     prof_signal_timer_delete(stall->timer);
     stall->timer = PROF_NO_TIMER;
     if (stall->incident == 0) {
+        /* The timer outlives the stall by a moment, so a stray sample or two may be of other work.
+         */
+        if (weigh(stall->captures[SPINNING]).total > weigh(stall->captures[WAITING]).total &&
+            weigh(stall->captures[SPINNING]).total < ENOUGH) {
+            close_sides(stall, false);
+            stall->looked_ns = 0;
+        }
         list(stall, until_ns);
     }
     if (stall->is_folded) {

@@ -14,7 +14,7 @@
 
 #define STEPS_AN_HOUR 360
 #define HOURS 200
-#define MIB (1024 * 1024 / PROF_LEVEL_MEMORY_UNIT)
+#define MIB 1024 /* in PROF_LEVEL_MEMORY_UNITs */
 
 static prof_memory memory;
 
@@ -59,7 +59,8 @@ static void test_a_spike_that_begins_within_a_step_is_one_rise(void **state)
 
         for (int step = 0; step <= begins + 5; step++) {
             double part = step == begins ? chance(hour, 2000) : step > begins && step < begins + 5;
-            prof_rise rise = prof_level_judge_cpu(&level, ordinary(hour, step, 500) + part * 9000);
+            prof_rise rise =
+                prof_level_judge_cpu(&level, ordinary(hour, step, 500) + (uint32_t)(part * 9000));
 
             rises += rise == PROF_RISE_BEGINS;
             assert_true(rise != PROF_RISE_BEGINS || step == begins || step == begins + 1);

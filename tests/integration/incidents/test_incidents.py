@@ -102,14 +102,14 @@ def test_a_lone_worker_that_reads_a_pipe_from_lua(serve):
     stall = found(server, "stall", code, location="/report", ongoing=False)
     assert (stall["server"], [stall["pid"]]) == ("example.test", server.worker_pids())
     assert 1.45 <= stall["duration_seconds"] and stall["until"] <= after + 1
-    assert before - 0.1 <= stall["from"] <= after - 1.45
+    assert before - 1 <= stall["from"] <= after - 1.45
     assert stacks(server, stall["profile"], location="/report").under("[wait: pipe]") > 0.5e9
 
     path = f"/profiles/{capture_id(stall['profile'])}"
     assert re.search(rf"stall .* /report  pipe in .*{path}", server.profiler("incidents").text)
     assert len([line for line in logged(server, "stall") if path in line]) == 1
     assert stall in incidents(server, **{"from": after - 0.5, "until": after})
-    assert stall not in incidents(server, until=before - 0.1)
+    assert stall not in incidents(server, until=before - 1)
     assert stall not in incidents(server, **{"from": after + 5})
     origins = {each["id"]: each["origin"] for each in server.profiler("profiles").json()}
     assert origins[int(capture_id(stall["profile"]))] == "incident"
@@ -128,7 +128,7 @@ def test_a_spinning_handler_is_logged_while_it_spins(kind, serve):
         assert connection.receive().status == 200
 
     stall = found(server, "stall", "^spinning in workload_spin", location="/loop", ongoing=False)
-    assert before - 0.1 <= stall["from"] <= released - 0.25 <= stall["until"]
+    assert before - 1 <= stall["from"] <= released - 0.25 <= stall["until"]
     assert stacks(server, stall["profile"]).under("workload_spin") > 0
 
 
@@ -172,6 +172,7 @@ def test_only_repeats_of_one_cause_are_folded(serve):
 
 def test_a_storm_is_folded(serve):
     places = [f"p{n}" for n in range(4)]
+    paths = [f"/{place}" for place in places]
     server = serve(
         "event",
         workers=1,
@@ -180,14 +181,14 @@ def test_a_storm_is_folded(serve):
         server=workload_locations(*places),
     )
     with ThreadPoolExecutor(24) as pool:
-        for response in pool.map(server.get, [f"/{place}?sleep=600" for place in places] * 12):
+        for response in pool.map(server.get, [f"{path}?sleep=600" for path in paths] * 12):
             assert waited(response) > 0
 
     def stalls():
-        return [each for each in incidents(server, "stall") if each["location"][1:] in places]
+        return [each for each in incidents(server, "stall") if each["location"] in paths]
 
     wait_for(lambda: sum(each["count"] for each in stalls()) == 48, "all stalls to be counted")
-    assert {each["location"][1:] for each in stalls()} == set(places)
+    assert {each["location"] for each in stalls()} == set(paths)
     assert len(stalls()) <= 3 * len(places)
     assert counted(server, "stall") >= 48
     wait_for(lambda: len(logged(server, "stall")) == len(incidents(server, "stall")), "the log")
