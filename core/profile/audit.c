@@ -48,6 +48,11 @@ static void audit_markers(prof_profile *profile)
                           "%.1f%% is [unsampled]: what each thread counted after its last sample, "
                           "or while it blocked signals. A smaller interval leaves less.",
                           100 * unsampled);
+    } else if (unsampled >= TOLERATED_SHARE / 2 && profile->event == PROF_EVENT_LATENCY) {
+        prof_profile_note(profile,
+                          "%.1f%% is [unsampled]: requests that were counted, but too few or too "
+                          "short to be seen in flight. Try more seconds or a higher hz.",
+                          100 * unsampled);
     } else if (unsampled >= TOLERATED_SHARE / 2) {
         prof_profile_note(profile,
                           "%.1f%% is [unsampled]: CPU used by threads that block signals, or "

@@ -121,6 +121,11 @@ void prof_flights_charge(prof_flights *flights, prof_flight *flight, prof_ref st
     found->samples += samples;
 }
 
+void prof_flights_set_only_part(prof_flights *flights, const prof_flight *flight, int64_t ns)
+{
+    flights->parts[flight->first_part].ns = ns;
+}
+
 size_t prof_flights_parts(const prof_flights *flights, const prof_flight *flight, int64_t total_ns,
                           prof_request_part parts[PROF_MAX_PARTS], uint32_t samples[PROF_MAX_PARTS])
 {

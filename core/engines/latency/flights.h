@@ -62,6 +62,9 @@ void prof_flights_remove(prof_flights *flights, prof_flight *flight);
 void prof_flights_charge(prof_flights *flights, prof_flight *flight, prof_ref stack, int64_t ns,
                          uint32_t samples);
 
+/* Sets the time of `flight`, which has one part, to `ns`. */
+void prof_flights_set_only_part(prof_flights *flights, const prof_flight *flight, int64_t ns);
+
 /* Copies the parts of `flight`, scaled to add up to `total_ns`, and returns how many they are. */
 size_t prof_flights_parts(const prof_flights *flights, const prof_flight *flight, int64_t total_ns,
                           prof_request_part parts[PROF_MAX_PARTS],

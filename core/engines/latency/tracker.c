@@ -167,6 +167,24 @@ static bool is_fair_sample(const prof_tracker *tracker, int64_t own_ns, int64_t 
             prof_hash_word(0, (uint64_t)now) % interval < (uint64_t)tracker->period);
 }
 
+/*
+ * A sample of its thread stands for a period, which a short request did not take. Cuts that down to
+ * the time since the loop turned to `request`: from the turn's start until then, it was ready.
+ */
+static void shrink_own_time(prof_tracker *tracker, prof_flight *flight,
+                            const prof_request_info *request, int64_t until)
+{
+    int64_t start = start_of(tracker, request);
+    int64_t entered = most(start, request->entered_unix_ns - tracker->unix_offset_ns);
+
+    if (flight->own_ns > until - start && flight->part_count == 1 &&
+        until - start < 2 * tracker->period && until > entered) {
+        prof_flights_set_only_part(&tracker->flights, flight, until - entered);
+        prof_flights_charge(&tracker->flights, flight, tracker->ready_stack, entered - start, 0);
+        flight->own_ns = until - start;
+    }
+}
+
 PROF_SELDOM static void count_with_parts(prof_tracker *tracker, prof_flight *flight,
                                          prof_request_result result, int64_t until,
                                          int64_t queued_ns)
@@ -175,9 +193,12 @@ PROF_SELDOM static void count_with_parts(prof_tracker *tracker, prof_flight *fli
     uint32_t samples[PROF_MAX_PARTS];
     bool was_looked_at = flight->divided_until_ns != 0;
     int64_t own_ns = flight->own_ns;
-    int64_t rest = divide(tracker, flight, result.request, until, true);
     bool keeps_parts = true;
 
+    if (!was_looked_at) {
+        shrink_own_time(tracker, flight, result.request, until);
+    }
+    int64_t rest = divide(tracker, flight, result.request, until, true);
     prof_flights_charge(&tracker->flights, flight, tracker->ready_stack, queued_ns, queued_ns > 0);
     if (was_looked_at) {
         /* The last state was over by then if the request has held the loop up since. */
