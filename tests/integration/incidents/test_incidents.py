@@ -14,8 +14,14 @@ from harness.waits import thread_files, waited, workload_locations
 
 pytestmark = [pytest.mark.xdist_group("incidents"), pytest.mark.usefixtures("calm")]
 
-STALL = {"nginx": "profiler_stall 250ms;", "httpd": "ProfilerStall 250ms"}
-CONTINUOUS = {"nginx": "profiler_continuous cpu heap;", "httpd": "ProfilerContinuous cpu heap"}
+STALL = {
+    "nginx": "profiler_stall 250ms; profiler_directory @DIR@/saved;",
+    "httpd": "ProfilerStall 250ms\nProfilerDirectory @DIR@/saved",
+}
+CONTINUOUS = {
+    "nginx": "profiler_continuous cpu heap; profiler_directory @DIR@/saved;",
+    "httpd": "ProfilerContinuous cpu heap\nProfilerDirectory @DIR@/saved",
+}
 STEP = 10
 MIB = 1 << 20
 
@@ -68,6 +74,24 @@ def stacks(server, url, **view):
     return parse_collapsed(text)
 
 
+def check_after_restart(server, *planted):
+    """The finished incidents in `planted` keep their fields and their profiles."""
+
+    def read():
+        fields = ("id", "kind", "from", "duration_seconds", "pid", "server", "location")
+        listed = {each["id"]: each for each in incidents(server)}
+        for each in (listed[each["id"]] for each in planted):
+            yield [each[name] for name in fields]
+            yield each["summary"].partition(", for ")[0]  # a stall's share may still be written
+            for url in filter(None, (each[name] for name in each if name.endswith("profile"))):
+                yield url, stacks(server, url, group="location")
+
+    before = list(read())
+    server.stop()
+    server.start()
+    assert list(read()) == before
+
+
 def logged(server, kind):
     return re.findall(rf"profiler incident: {kind} .*", server.log())
 
@@ -114,6 +138,7 @@ def test_a_lone_worker_that_reads_a_pipe_from_lua(serve):
     origins = {each["id"]: each["origin"] for each in server.profiler("profiles").json()}
     assert origins[int(capture_id(stall["profile"]))] == "incident"
     server.profiler("profiles/latest", expect=404)
+    check_after_restart(server, stall)
 
 
 def test_a_spinning_handler_is_logged_while_it_spins(kind, serve):
@@ -130,6 +155,8 @@ def test_a_spinning_handler_is_logged_while_it_spins(kind, serve):
     stall = found(server, "stall", "^spinning in workload_spin", location="/loop", ongoing=False)
     assert before - 1 <= stall["from"] <= released - 0.25 <= stall["until"]
     assert stacks(server, stall["profile"]).under("workload_spin") > 0
+    if kind in ("nginx", "event"):
+        check_after_restart(server, stall)
 
 
 def test_a_php_script_that_is_stuck_in_flock(serve):
@@ -155,6 +182,7 @@ def test_a_php_script_that_is_stuck_in_flock(serve):
     stall = found(server, "stall", code, id=stall["id"], ongoing=False)
     assert "lock.php" in stall["location"]
     assert before <= stall["from"] <= released - 0.25 and released <= stall["until"] + 0.01
+    check_after_restart(server, stall)
 
 
 def test_only_repeats_of_one_cause_are_folded(serve):
@@ -162,11 +190,11 @@ def test_only_repeats_of_one_cause_are_folded(serve):
     server.work(sleep=600)
     server.work(sleep=500)
     server.work(spin=600)
+    found(server, "stall", "^spinning in workload_spin", location="/work", count=1, ongoing=False)
+    found(server, "stall", "^sleep in nanosleep < workload_sleep", location="/work", count=2)
+
     with server.frozen(*server.worker_pids()):
         time.sleep(0.3)
-
-    found(server, "stall", "^spinning in workload_spin", location="/work", count=1)
-    found(server, "stall", "^sleep in nanosleep < workload_sleep", location="/work", count=2)
     found(server, "stall", "^no stack", location=None, profile=None)
 
 
@@ -249,6 +277,7 @@ def spike_leak_and_kill(server, start):
     assert {stack[0] for stack in last_cpu} == {f"pid={pid}"}
     wait_for(lambda: logged(server, "death"), "the line in the log")
     assert [len(logged(server, kind)) for kind in ("cpu", "memory", "death")] == [1, 1, 1]
+    check_after_restart(server, cpu, memory, death)
 
 
 def test_a_spike_and_a_leaking_worker_that_is_killed(calm):
