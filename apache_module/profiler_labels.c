@@ -31,32 +31,61 @@ static PROF_THREAD_LOCAL prof_name *asked_location;
 /* The HTTP/2 stream that the thread finished last. */
 static PROF_THREAD_LOCAL uint64_t ended_stream;
 
-static const char *server_name(apr_pool_t *p, const server_rec *s)
+/* The <VirtualHost> that defines `s`, or NULL. */
+static const ap_directive_t *find_virtual_host(const server_rec *s)
+{
+    const ap_directive_t *section = s->is_virtual ? ap_conftree : NULL;
+
+    while (section != NULL && ((unsigned)section->line_num != s->defn_line_number ||
+                               strcmp(section->filename, s->defn_name) != 0)) {
+        section = section->next;
+    }
+    return section;
+}
+
+static const char *server_name(apr_pool_t *p, const server_rec *s, const ap_directive_t *section)
 {
     const server_addr_rec *address = s->addrs;
 
-    /* httpd makes up a name for a virtual host that has none; the directive tells them apart. */
-    for (const ap_directive_t *section = ap_conftree; s->is_virtual && section != NULL;
-         section = section->next) {
-        if ((unsigned)section->line_num != s->defn_line_number ||
-            strcmp(section->filename, s->defn_name) != 0) {
-            continue;
-        }
-        for (const ap_directive_t *inner = section->first_child; inner != NULL;
-             inner = inner->next) {
-            if (strcasecmp(inner->directive, "ServerName") == 0) {
-                return s->server_hostname;
-            }
-        }
-        return address->host_port != 0
-                   ? apr_psprintf(p, "%s:%d", address->virthost, address->host_port)
-                   : address->virthost;
+    if (section == NULL) {
+        return s->server_hostname;
     }
-    return s->server_hostname;
+    /* httpd makes up a name for a virtual host that has none; the directive tells them apart. */
+    for (const ap_directive_t *inner = section->first_child; inner != NULL; inner = inner->next) {
+        if (strcasecmp(inner->directive, "ServerName") == 0) {
+            return s->server_hostname;
+        }
+    }
+    return address->host_port != 0 ? apr_psprintf(p, "%s:%d", address->virthost, address->host_port)
+                                   : address->virthost;
 }
 
-/* httpd gives a module a section's configuration only if the section uses its directives. */
-static void name_locations(apr_pool_t *p, const server_rec *s, prof_config *config)
+/* The first <Location> or <LocationMatch> of `path`, from `section` on. NULL if there is none. */
+static const ap_directive_t *find_location(apr_pool_t *p, const ap_directive_t *section,
+                                           const char *path)
+{
+    for (; section != NULL; section = section->next) {
+        const char *end = strrchr(section->args, '>');
+
+        if (strncasecmp(section->directive, "<Location", strlen("<Location")) != 0 || end == NULL) {
+            continue;
+        }
+        const char *rest = apr_pstrmemdup(p, section->args, (size_t)(end - section->args));
+        const char *word = ap_getword_conf(p, &rest);
+
+        if (strcmp(strcmp(word, "~") == 0 ? ap_getword_conf(p, &rest) : word, path) == 0) {
+            break;
+        }
+    }
+    return section;
+}
+
+/*
+ * httpd gives a module a section's configuration only if the section uses its directives. The
+ * server's own sections are in the order of its `directives`.
+ */
+static void name_locations(apr_pool_t *p, const server_rec *s, const ap_directive_t *directives,
+                           prof_config *config)
 {
     const core_server_config *core = ap_get_core_module_config(s->module_config);
 
@@ -68,10 +97,19 @@ static void name_locations(apr_pool_t *p, const server_rec *s, prof_config *conf
             conf = profiler_create_dir_conf(p, NULL);
             ap_set_module_config(section, &profiler_module, conf);
         }
-        if (conf->location == NULL) {
-            conf->location = apr_pcalloc(p, sizeof(*conf->location));
-            conf->location->text = ((core_dir_config *)ap_get_core_module_config(section))->d;
-            prof_config_add_name(config, conf->location);
+        if (conf->location != NULL) {
+            continue; /* the main server's */
+        }
+        prof_name *name = conf->location = apr_pcalloc(p, sizeof(*name));
+        name->text = ((core_dir_config *)ap_get_core_module_config(section))->d;
+        prof_config_add_name(config, name);
+
+        const ap_directive_t *written = find_location(p, directives, name->text);
+        if (written != NULL) {
+            name->place.server = s->is_virtual ? &profiler_server_conf_of(s)->name : NULL;
+            name->place.file = written->filename;
+            name->place.line = (uint32_t)written->line_num;
+            directives = written->next;
         }
     }
 }
@@ -83,10 +121,15 @@ void profiler_name_sections(apr_pool_t *p, server_rec *main_server)
     prof_config_add_name(config, &root_location);
     for (server_rec *s = main_server; s != NULL; s = s->next) {
         prof_name *name = &profiler_server_conf_of(s)->name;
+        const ap_directive_t *section = find_virtual_host(s);
 
-        name->text = server_name(p, s);
+        name->text = server_name(p, s, section);
         prof_config_add_name(config, name);
-        name_locations(p, s, config);
+        name_locations(p, s,
+                       section != NULL ? section->first_child
+                       : s->is_virtual ? NULL
+                                       : ap_conftree,
+                       config);
     }
 }
 

@@ -51,6 +51,13 @@ typedef struct prof_name {
     const char *text;
     uint32_t id;
     const struct prof_name *next;
+
+    /* Where a location is written. `file` is NULL for any other name. */
+    struct {
+        const struct prof_name *server; /* NULL if the section is for every server */
+        const char *file;
+        uint32_t line;
+    } place;
 } prof_name;
 
 #define PROF_MAX_LABELS 4

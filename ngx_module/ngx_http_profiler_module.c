@@ -223,6 +223,7 @@ static ngx_int_t
 ngx_http_profiler_name_location(ngx_conf_t *cf, prof_name *name)
 {
     ngx_http_profiler_main_conf_t *pmcf;
+    ngx_http_profiler_srv_conf_t *pscf;
     ngx_str_t *value;
     ngx_str_t modifier = ngx_null_string;
     ngx_str_t pattern;
@@ -256,7 +257,12 @@ ngx_http_profiler_name_location(ngx_conf_t *cf, prof_name *name)
         return NGX_ERROR;
     }
 
+    pscf = ngx_http_conf_get_module_srv_conf(cf, ngx_http_profiler_module);
+
     name->text = (char *) text;
+    name->place.server = &pscf->name;
+    name->place.file = (char *) cf->conf_file->file.name.data;
+    name->place.line = (uint32_t) cf->conf_file->line;
 
     pmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_profiler_module);
     prof_config_add_name(&pmcf->core, name);

@@ -1,5 +1,6 @@
 #include "host/host.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -8,6 +9,12 @@
 prof_process_info prof_process;
 
 static struct stat first_root;
+
+static struct {
+    pthread_mutex_t lock;
+    int64_t read_unix_ns; /* of the configuration that was copied */
+    prof_buffer strings;
+} places = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 void prof_host_install(const prof_host *host)
 {
@@ -49,10 +56,37 @@ void prof_log(prof_log_level level, const char *format, ...)
     prof_process.host.log(level, line);
 }
 
+static void copy_places(void)
+{
+    prof_buffer_free(&places.strings);
+    for (const prof_name *name = prof_process.config.names; name != NULL; name = name->next) {
+        const char *server = name->place.server != NULL ? name->place.server->text : "";
+
+        if (name->place.file != NULL && server != NULL) {
+            prof_buffer_printf(&places.strings, "%s%c%s%c%s%c%u%c", name->text, 0, server, 0,
+                               name->place.file, 0, name->place.line, 0);
+        }
+    }
+    places.read_unix_ns = places.strings.failed ? 0 : prof_process.config.read_unix_ns;
+}
+
+void prof_host_read_places(prof_buffer *out)
+{
+    pthread_mutex_lock(&places.lock);
+    prof_buffer_append(out, prof_buffer_text(&places.strings), places.strings.length);
+    out->failed |= places.strings.failed;
+    pthread_mutex_unlock(&places.lock);
+}
+
 void prof_host_name_functions(void)
 {
     static atomic_flag is_done = ATOMIC_FLAG_INIT;
 
+    pthread_mutex_lock(&places.lock);
+    if (places.read_unix_ns != prof_process.config.read_unix_ns) {
+        copy_places();
+    }
+    pthread_mutex_unlock(&places.lock);
     if (prof_process.host.name_functions != NULL && !atomic_flag_test_and_set(&is_done)) {
         prof_process.host.name_functions();
     }

@@ -28,7 +28,16 @@ bool prof_root_has_changed(void);
 /* Writes a line to the server's error log, outside any request. Not signal-safe. */
 void prof_log(prof_log_level level, const char *format, ...) PROF_PRINTF(2);
 
-/* Has the adapter name the functions in the server's tables, once. Not from the render thread. */
+/*
+ * Has the adapter name the functions in the server's tables, once, and copies the locations'
+ * places. Not from the render thread.
+ */
 void prof_host_name_functions(void);
+
+/*
+ * Appends that copy to `out`: for each place its location, server ("" for any), file and line, as
+ * four strings. The render thread cannot read the configuration, which an exiting worker frees.
+ */
+void prof_host_read_places(prof_buffer *out);
 
 #endif

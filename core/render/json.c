@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "profile/margin.h"
+#include "profile/places.h"
 #include "profile/script_lines.h"
 #include "profile/summary.h"
 #include "render/latency.h"
@@ -17,6 +18,7 @@ typedef struct {
     const prof_view *view;
     prof_summary summary;
     prof_latency_summary latency;
+    prof_buffer places;
 } report;
 
 static void add_null(prof_json object, const char *name)
@@ -229,6 +231,16 @@ static prof_json add_label_total(prof_json array, const report *from, const prof
     return object;
 }
 
+static void add_places(prof_json array, const prof_buffer *places, const prof_labels *labels)
+{
+    for (const prof_place *at = NULL; (at = prof_places_next(places, labels, at)) != NULL;) {
+        prof_json object = prof_json_object(array, NULL);
+
+        prof_json_text(object, "file", at->file);
+        prof_json_integer(object, "line", at->line);
+    }
+}
+
 static void add_locations(prof_json root, const report *from)
 {
     static const prof_view by = {.groups = {PROF_GROUP_SERVER, PROF_GROUP_LOCATION},
@@ -244,6 +256,7 @@ static void add_locations(prof_json root, const report *from)
         prof_json object = add_label_total(array, from, row, &by);
         prof_json *list = has_activities ? prof_map_slot(&lists, key, sizeof(key), NULL) : NULL;
 
+        add_places(prof_json_array(object, "config"), &from->places, &row->labels);
         if (list != NULL) {
             *list = prof_json_array(object, "activities");
         }
@@ -357,6 +370,7 @@ bool prof_render_json(prof_profile *profile, const prof_view *view, prof_buffer 
     const prof_summary *summary = &from.summary;
     bool is_latency = profile->event == PROF_EVENT_LATENCY;
     bool written = prof_summary_build(&from.summary, profile, view) &&
+                   prof_places_load(&from.places, profile) &&
                    (!is_latency || prof_latency_build(&from.latency, profile));
 
     if (written) {
@@ -380,5 +394,6 @@ bool prof_render_json(prof_profile *profile, const prof_view *view, prof_buffer 
     }
     prof_summary_free(&from.summary);
     prof_latency_free(&from.latency);
+    prof_buffer_free(&from.places);
     return written;
 }

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "profile/places.h"
 #include "render/columns.h"
 
 #define MOST_ACTIVITY_LINES 2
@@ -78,7 +79,7 @@ static cells cells_of(const prof_screen *page, const prof_label_total *sum)
         [LOCATION] = sum->labels.location,
         [SERVER] = sum->labels.server,
         [ACTIVITY] = has_activity ? describe_activity(page, largest, sum->total) : "",
-        [CONFIG] = "",
+        [CONFIG] = prof_places_text(&page->places, page->profile, &sum->labels),
     }};
 }
 
@@ -120,6 +121,9 @@ bool prof_text_sum_locations(prof_screen *page)
     size_t widths[COLUMNS] = {0};
 
     page->counts[PROF_TEXT_LOCATIONS] = PROF_ITEM_COUNT(&page->summary.locations, prof_label_total);
+    if (!prof_places_load(&page->places, page->profile)) {
+        return false;
+    }
     page->folds_locations = !measure(page, LEADING_ROWS, widths);
     return true;
 }

@@ -125,7 +125,7 @@ SKETCH_TEST(json_has_the_totals)
     const char *json = show_json(sketch, (prof_view){0});
     sketch_assert_contains(json, "'hz':100,'hz_reached':80,'total':1250000000,'samples':80,"
                                  "'lost':10,'lost_total':100000000,'unsampled_total':250000000");
-    sketch_assert_contains(json, "'samples':70,'requests':9000,'per_request':100000,"
+    sketch_assert_contains(json, "'samples':70,'requests':9000,'per_request':100000,'config':[],"
                                  "'activities':[{'name':'compression','total':600000000,");
     sketch_assert_contains(json, "'location':'/cheap/','total':0,'samples':0,'requests':7");
     sketch_assert_contains(json, "'kernel_cpu_ns':910000000},{'pid':102,'state':'exited'");

@@ -157,3 +157,18 @@ def test_an_unnamed_function_shows_its_named_caller(server):
 
     assert (first["object"], first["caller"]) == ("libz.so.1", "deflate")
     assert f"  {first['name']} in deflate\n" in capture.get(format="text").text
+
+
+def test_a_location_gives_its_file_and_line(server):
+    with Capture(server) as capture:
+        for path in ("/one/index.html", "/two/index.html"):
+            assert server.get(path).status == 200
+    places = {each["location"]: each["config"] for each in capture.json()["locations"]}
+    site = str(server.directory / "site.conf")
+    one, two = server.pick(([3], [4]), ([3, 7], [5]))
+
+    assert places["/one/"] == [{"file": site, "line": line} for line in one]
+    assert places[server.pick("~ ^/two", "^/two")] == [{"file": site, "line": two[0]}]
+    assert f" site.conf:{','.join(map(str, one))}\n" in capture.get(format="text").text
+    [mount] = places["/profiler"][:1]
+    assert "/profiler" in server.config_path.read_text().splitlines()[mount["line"] - 1]
