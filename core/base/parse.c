@@ -72,6 +72,15 @@ static bool read_decimal(const char **text, double *value)
     return has_digits;
 }
 
+bool prof_parse_percentage(const char *text, double *fraction)
+{
+    text = skip_spaces(text);
+    bool is_valid = read_decimal(&text, fraction) && *text == '%' && *skip_spaces(text + 1) == '\0';
+
+    *fraction /= 100;
+    return is_valid;
+}
+
 /* The factor of the unit at `*text`, or 0. */
 static int64_t read_unit(const char **text, const unit *units)
 {

@@ -14,6 +14,9 @@ bool prof_parse_duration(const char *text, int64_t *nanoseconds);
 /* Parses bytes, or powers of 1024: "4096", "512k", "64m", "1.5GiB", but not "0.5". */
 bool prof_parse_size(const char *text, int64_t *bytes);
 
+/* Parses "10%" as 0.1. The sign is required. */
+bool prof_parse_percentage(const char *text, double *fraction);
+
 /* Parses Unix seconds or RFC 3339, with any fraction: "1767225600", "2026-01-01T01:00:00Z". */
 bool prof_parse_time(const char *text, int64_t *unix_ns);
 

@@ -22,6 +22,7 @@ struct prof_exchange {
     prof_format format; /* given, or else the route's default for this client */
     bool is_from_browser;
     bool has_form_body;
+    bool has_posted_base; /* the body is a saved profile */
     prof_buffer path;
     prof_buffer body;
     prof_buffer base_url;    /* "http://localhost/profiler" */

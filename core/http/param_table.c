@@ -219,6 +219,11 @@ static const char *value_keyword(size_t index)
     return KEYWORD_OF(keywords, index);
 }
 
+PARSER(parse_max)
+{
+    return prof_parse_percentage(value, &params->max) && params->max <= 100;
+}
+
 PARSER(parse_value)
 {
     params->view.by_count = index == 1;
@@ -335,8 +340,13 @@ const prof_param_info prof_param_table[PROF_PARAM_END] = {
                           "part of a function's name", NULL, parse_focus},
     [PROF_PARAM_IGNORE] = {"ignore", NULL, "Drop stacks that have such a frame.",
                            "part of a function's name", NULL, parse_ignore},
-    [PROF_PARAM_BASE] = {"base", NULL, "Show the difference from another capture.",
+    [PROF_PARAM_BASE] = {"base", NULL,
+                         "Show the difference from another capture. Or post a saved pprof file.",
                          "an id from /profiles, or for /recent also before", NULL, parse_base},
+    [PROF_PARAM_MAX] = {"max", NULL,
+                        "With a base: fail (412) if CPU per request has grown by more than this, "
+                        "or ask to record longer (422).",
+                        "a percentage, such as 10%", NULL, parse_max},
     [PROF_PARAM_VALUE] = {"value", NULL,
                           "Weigh by time or bytes (amount), or by samples, objects or waits.", NULL,
                           value_keyword, parse_value},

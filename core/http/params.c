@@ -190,12 +190,18 @@ static bool parse_field(prof_params *params, const char *field, size_t length,
         return prof_hint(error, "A parameter may have %d bytes.", LONGEST_FIELD);
     }
     char *value = name + name_length + 1;
-    if (!decode(field, name_length, name) ||
-        !decode(field + length - value_length, value_length, value)) {
+    bool is_named = decode(field, name_length, name);
+    /* People type max=10%, and no escape can be meant. */
+    bool is_percent = is_named && value_length > 0 && field[length - 1] == '%' &&
+                      find_param(name) == PROF_PARAM_MAX;
+    if (!is_named || !decode(field + length - value_length, value_length - is_percent, value)) {
         prof_fail(error, PROF_BAD_PARAMETER, "parameter \"%.*s\" is not URL-encoded text", shown,
                   field);
         return prof_hint(error,
                          "Write %% as %%25, or let curl do it: -G --data-urlencode NAME=VALUE");
+    }
+    if (is_percent) {
+        memcpy(strchr(value, '\0'), "%", sizeof("%"));
     }
     prof_param param = find_param(name);
     if (param == PROF_PARAM_END || (accepted >> param & 1) == 0) {

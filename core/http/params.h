@@ -23,6 +23,7 @@ typedef enum {
     PROF_PARAM_FOCUS,
     PROF_PARAM_IGNORE,
     PROF_PARAM_BASE,
+    PROF_PARAM_MAX,
     PROF_PARAM_VALUE,
     PROF_PARAM_REVERSE,
     PROF_PARAM_FRAMES,
@@ -48,7 +49,8 @@ typedef uint64_t prof_param_set;
 #define PROF_VIEW_PARAMS                                                                           \
     (PROF_PARAM(FORMAT) | PROF_PARAM(GROUP) | PROF_PARAM(SERVER) | PROF_PARAM(LOCATION) |          \
      PROF_PARAM(PID) | PROF_PARAM(LABEL) | PROF_PARAM(FOCUS) | PROF_PARAM(IGNORE) |                \
-     PROF_PARAM(BASE) | PROF_PARAM(VALUE) | PROF_PARAM(REVERSE) | PROF_PARAM(FRAMES))
+     PROF_PARAM(BASE) | PROF_PARAM(MAX) | PROF_PARAM(VALUE) | PROF_PARAM(REVERSE) |                \
+     PROF_PARAM(FRAMES))
 
 /* A field is zero unless its parameter is in `given`, but the router gives `event` a default. */
 typedef struct {
@@ -63,6 +65,7 @@ typedef struct {
     prof_format format;
     int64_t base;
     bool base_is_time_before;
+    double max; /* 0.1 for 10% */
     prof_view view;
     int64_t from_unix_ns;
     int64_t until_unix_ns;

@@ -9,6 +9,7 @@
 #include "http/launch.h"
 #include "http/listing.h"
 #include "http/permalink.h"
+#include "render/quantity.h"
 #include "worker/engines.h"
 
 /* Profiles are served from a production origin, so their script gets an origin of its own. */
@@ -21,7 +22,14 @@ bool prof_prepare_profile(prof_exchange *exchange, const prof_settings *settings
     const prof_params *params = &exchange->params;
     prof_report *report = &exchange->report;
 
-    report->has_base = prof_params_have(params, PROF_PARAM(BASE));
+    if (exchange->has_posted_base && prof_params_have(params, PROF_PARAM(BASE))) {
+        prof_fail(&exchange->error, PROF_BAD_PARAMETER, "a difference has only one base");
+        return prof_hint(&exchange->error, "Post a saved profile or give base, but not both.");
+    }
+    report->has_base = exchange->has_posted_base || prof_params_have(params, PROF_PARAM(BASE));
+    report->posted_base = exchange->has_posted_base ? &exchange->body : NULL;
+    report->has_max = prof_params_have(params, PROF_PARAM(MAX));
+    report->max = params->max;
     report->base_is_time_before = params->base_is_time_before;
     report->base_id = params->base;
     report->view = params->view;
@@ -31,13 +39,35 @@ bool prof_prepare_profile(prof_exchange *exchange, const prof_settings *settings
                                &exchange->error);
 }
 
+/* The body is the whole difference whatever the verdict, so that a failed job shows what grew. */
+static bool respond_with_change(prof_exchange *exchange)
+{
+    static const int statuses[] = {[PROF_OUTCOME_NONE] = 200,
+                                   [PROF_OUTCOME_PASS] = 200,
+                                   [PROF_OUTCOME_FAIL] = 412,
+                                   [PROF_OUTCOME_RECORD_LONGER] = 422};
+    const prof_report *report = &exchange->report;
+    prof_buffer change = {0};
+
+    prof_change_write(&change, report->change, report->unit);
+    prof_respond_header(exchange, "X-Profiler-Change", "%s", prof_buffer_text(&change));
+    if (report->has_max) {
+        prof_respond_header(exchange, "X-Profiler-Verdict", "%s",
+                            prof_outcome_name(report->outcome));
+    }
+    exchange->out.failed |= change.failed;
+    prof_buffer_free(&change);
+    exchange->response.status = statuses[report->outcome];
+    return true;
+}
+
 static bool write_profile(prof_exchange *exchange)
 {
     prof_report *report = &exchange->report;
     const prof_format_info *format = &prof_formats[report->format];
     prof_buffer permalink = {0};
 
-    if (format->has_script && exchange->is_from_browser) {
+    if (format->has_script && exchange->is_from_browser && !exchange->has_posted_base) {
         prof_permalink_write(&permalink, exchange);
     }
     report->view.permalink = permalink.data;
@@ -65,7 +95,8 @@ static bool write_profile(prof_exchange *exchange)
     if (format->has_script) {
         prof_respond_header(exchange, "Content-Security-Policy", SANDBOX);
     }
-    return prof_respond(exchange, format->content_type);
+    return prof_respond(exchange, format->content_type) &&
+           (!report->has_base || respond_with_change(exchange));
 }
 
 bool prof_answer_profile(prof_exchange *exchange)

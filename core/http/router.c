@@ -14,6 +14,7 @@
 #include "store/workers.h"
 #include "worker/start.h"
 
+#define GZIP_MAGIC "\x1f\x8b"
 #define SEE_HELP "The routes are listed at " PROF_URL "/help"
 
 /* clang-format off */
@@ -171,6 +172,8 @@ static bool parse_params(prof_exchange *exchange, const char *encoded, size_t le
         exchange->format = exchange->params.format;
     } else if (route->default_format == PROF_FORMAT_PPROF && exchange->is_from_browser) {
         exchange->format = PROF_FORMAT_HTML;
+    } else if (prof_params_have(&exchange->params, PROF_PARAM(MAX))) {
+        exchange->format = PROF_FORMAT_TEXT;
     } else {
         exchange->format = route->default_format;
     }
@@ -285,11 +288,18 @@ static bool parse_form(prof_exchange *exchange)
     if (exchange->body.length == 0 || exchange->route->has_own_body) {
         return true;
     }
+    /* curl calls any body a form, but no form begins as gzip does. */
+    exchange->has_posted_base = (exchange->route->params & PROF_PARAM(BASE)) &&
+                                strncmp(exchange->body.data, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0;
+    if (exchange->has_posted_base) {
+        return true;
+    }
     if (!exchange->has_form_body) {
         prof_fail(&exchange->error, PROF_BAD_PARAMETER,
                   "the request's body is not a URL-encoded form");
-        return prof_hint(&exchange->error, "Put parameters in the query, or send them as curl -d "
-                                           "seconds=10 does.");
+        return prof_hint(&exchange->error,
+                         "Put parameters in the query, or send them as curl -d "
+                         "seconds=10 does. Send a base as --data-binary @FILE does.");
     }
     return parse_params(exchange, exchange->body.data, exchange->body.length);
 }

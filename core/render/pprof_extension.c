@@ -340,7 +340,8 @@ static bool read_row(prof_profile *profile, prof_cursor message, const column *c
 bool prof_fail_unreadable(prof_error *error)
 {
     prof_fail(error, PROF_BAD_PARAMETER, "the saved profile is damaged, or is no pprof file");
-    return prof_hint(error, "Use a whole file from format=pprof, as it was downloaded.");
+    return prof_hint(error, "Use a whole file from format=pprof, as it was downloaded. curl posts "
+                            "one with --data-binary, not with -d.");
 }
 
 bool prof_extension_read_heading(prof_profile *profile, prof_cursor message, bool *is_reversed,

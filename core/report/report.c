@@ -11,6 +11,8 @@
 #include "profile/audit.h"
 #include "profile/combine.h"
 #include "profile/load.h"
+#include "render/saved.h"
+#include "report/verdict.h"
 #include "symbols/advice.h"
 #include "symbols/symbolize.h"
 #include "worker/continuous.h"
@@ -78,8 +80,13 @@ static bool check_base_event(const prof_report *report, prof_event base, prof_ev
     if (base == event) {
         return true;
     }
-    prof_fail(error, PROF_BAD_PARAMETER, "base %" PRId64 " is a capture of %s, not of %s",
-              report->base_id, prof_events[base].name, prof_events[event].name);
+    if (report->posted_base != NULL) {
+        prof_fail(error, PROF_BAD_PARAMETER, "the posted base is a capture of %s, not of %s",
+                  prof_events[base].name, prof_events[event].name);
+    } else {
+        prof_fail(error, PROF_BAD_PARAMETER, "base %" PRId64 " is a capture of %s, not of %s",
+                  report->base_id, prof_events[base].name, prof_events[event].name);
+    }
     return prof_hint(error, "Compare captures of the same event.");
 }
 
@@ -87,6 +94,10 @@ static bool pin_base(prof_report *report, prof_event event, prof_error *error)
 {
     prof_settings base;
 
+    if (report->posted_base != NULL) {
+        report->base_is_saved = true;
+        return true;
+    }
     if (!prof_find_capture(report->base_id, &report->base, error)) {
         report->base_is_saved = prof_has_directory();
         return report->base_is_saved;
@@ -100,7 +111,11 @@ static bool pin_base(prof_report *report, prof_event event, prof_error *error)
 static bool read_saved_base(const prof_report *report, prof_event event, bool is_whole,
                             prof_profile *base, prof_error *error)
 {
-    return prof_saved_capture_read((uint64_t)report->base_id, is_whole, base, error) &&
+    const prof_buffer *posted = report->posted_base;
+
+    return (posted != NULL
+                ? prof_saved_read(base, posted->data, posted->length, error)
+                : prof_saved_capture_read((uint64_t)report->base_id, is_whole, base, error)) &&
            check_base_event(report, base->event, event, error);
 }
 
@@ -114,10 +129,25 @@ bool prof_report_check_saved_base(const prof_report *report, prof_event event, p
     return succeeded;
 }
 
+static bool check_max(const prof_report *report, prof_event event, prof_error *error)
+{
+    if (report->has_max && !report->has_base) {
+        prof_fail(error, PROF_BAD_PARAMETER, "max needs a base to compare with");
+        return prof_hint(error, "Add base=ID, or post a saved profile: --data-binary @base.pb.gz");
+    }
+    if (report->has_max && (event != PROF_EVENT_CPU || report->view.by_count)) {
+        prof_fail(error, PROF_BAD_PARAMETER, "max judges only CPU time per request");
+        return prof_hint(error, "Leave out %s, or max.",
+                         event != PROF_EVENT_CPU ? "event" : "value=count");
+    }
+    return true;
+}
+
 bool prof_report_prepare(prof_report *report, prof_event event, const prof_engine *engine,
                          prof_error *error)
 {
     return check_format(report, event, error) && check_labels(&report->view, engine, error) &&
+           check_max(report, event, error) &&
            (!report->has_base || report->base_is_time_before || pin_base(report, event, error));
 }
 
@@ -330,7 +360,7 @@ static bool load_saved_base(prof_profile *profile, const prof_report *report, pr
     prof_profile base;
 
     prof_profile_init(&base);
-    profile->base_id = (uint64_t)report->base_id;
+    profile->base_id = report->posted_base != NULL ? PROF_BASE_POSTED : (uint64_t)report->base_id;
     bool succeeded = read_saved_base(report, profile->event, true, &base, error) &&
                      prof_combine_base(profile, &base, scale_for(profile, base.duration_ns), error);
     prof_profile_free(&base);
@@ -347,6 +377,23 @@ bool prof_name_profile(prof_profile *profile, bool with_lines, prof_error *error
     };
     return prof_load_roles(profile, error) &&
            (prof_symbolize(profile, &options) || prof_fail_no_memory(error));
+}
+
+/* Works out what the answer says besides its body, from the filtered `profile`. */
+static bool conclude(prof_profile *profile, prof_report *report)
+{
+    int64_t total = 0;
+    int64_t base = 0;
+
+    for (size_t i = 0; report->has_base && i < prof_profile_sample_count(profile); i++) {
+        total += prof_view_weigh(&report->view, prof_profile_sample(profile, i)->amount);
+        base += prof_view_weigh(&report->view, prof_profile_sample(profile, i)->base);
+    }
+    report->change = prof_compare(profile->noise, total, base);
+    report->unit = prof_view_unit(&report->view, profile);
+    bool succeeded = !report->has_max || prof_judge(profile, &report->view, report->max);
+    report->outcome = profile->verdict.outcome;
+    return succeeded;
 }
 
 static bool render(prof_profile *profile, prof_report *report, prof_buffer *out, prof_error *error)
@@ -371,7 +418,7 @@ static bool render(prof_profile *profile, prof_report *report, prof_buffer *out,
         report->view.frames = PROF_FRAMES_NATIVE;
         prof_profile_note(profile, "Script frames are left out: format=pprof has them.");
     }
-    return (prof_view_filter(profile, &report->view) &&
+    return (prof_view_filter(profile, &report->view) && conclude(profile, report) &&
             format->render(profile, &report->view, out) && !prof_profile_failed(profile)) ||
            prof_fail_no_memory(error);
 }

@@ -3,6 +3,7 @@
 #define PROF_REPORT_REPORT_H
 
 #include "base/error.h"
+#include "profile/margin.h"
 #include "render/render.h"
 #include "sampling/engine.h"
 
@@ -19,8 +20,12 @@ typedef struct {
     bool has_base;
     bool base_is_time_before;
     int64_t base_id;
-    bool base_is_saved; /* prof_report_prepare found that the region lacks it */
+    const prof_buffer *posted_base; /* in place of those: the bytes of a saved profile, or NULL */
+    bool base_is_saved; /* prof_report_prepare found that it is posted, or not in the region */
     prof_capture *base; /* prof_report_prepare pins it, and the caller unpins it */
+
+    bool has_max; /* asks for a verdict */
+    double max;
 
     prof_view view;
     prof_format format;
@@ -30,6 +35,9 @@ typedef struct {
     prof_event event;
     size_t workers;
     size_t workers_delivered;
+    prof_change change; /* of the total, in a difference */
+    prof_unit unit;
+    prof_outcome outcome;
 } prof_report;
 
 /*

@@ -103,7 +103,7 @@ const prof_route prof_history_routes[] = {
     },
     {
         .path = "/profiles/{id}",
-        .methods = PROF_GET | PROF_DELETE,
+        .methods = PROF_GET | PROF_POST | PROF_DELETE,
         .params = PROF_VIEW_PARAMS,
         .handle = read_or_drop,
         .opens_from_link = true,

@@ -104,7 +104,7 @@ static bool segments(prof_exchange *exchange)
 const prof_route prof_recent_routes[] = {
     {
         .path = "/recent",
-        .methods = PROF_GET,
+        .methods = PROF_GET | PROF_POST,
         .params = PROF_PARAM(SECONDS) | PROF_PARAM(FROM) | PROF_PARAM(UNTIL) | PROF_VIEW_PARAMS,
         .handle = recent,
         .opens_from_link = true,
