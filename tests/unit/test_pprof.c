@@ -35,7 +35,7 @@ SKETCH_TEST(an_idle_profile_has_types_times_and_a_comment)
     pprof_assert_text(proto, proto, 14, "cpu");
     pprof_assert_text(proto, proto, 13,
                       "No samples: no worker was caught on a CPU. Try more seconds or a higher hz; "
-                      "if requests are slow, event=block.");
+                      "if requests are slow, event=latency.");
     assert_int_equal(pprof_integer(proto, 9), profile->started_unix_ns);
     assert_int_equal(pprof_integer(proto, 10), profile->duration_ns);
     assert_int_equal(pprof_integer(proto, 12), SKETCH_PERIOD);
