@@ -56,7 +56,7 @@ static void describe_total(prof_buffer *line, const prof_profile *profile, const
             line, "%s before, %s after (%s)%s: ", prof_quantity_of(summary->base_total, unit).text,
             prof_quantity_of(summary->total, unit).text,
             prof_growth_of((double)summary->base_total, (double)summary->total).text,
-            profile->event != PROF_EVENT_HEAP ? ", over the same duration" : "");
+            profile->event != PROF_EVENT_HEAP ? " in equal time" : "");
         prof_change_write(line, prof_compare(profile->noise, summary->total, summary->base_total),
                           unit);
         if (summary->lost != 0) {

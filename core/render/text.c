@@ -74,14 +74,15 @@ static void write_screen(prof_screen *page, prof_buffer *out)
 
     used += prof_text_write_activities(out, page);
     used += prof_largest_write(out, page->profile, page->view, PROF_SCREEN_WIDTH);
+    if (page->is_difference && !prof_text_is_unchanged(page)) {
+        prof_buffer_puts(&notes, PROF_CHANCE_LEGEND "\n");
+        used++;
+    }
     size_t beside = prof_processes_write(&notes, page->profile, PROF_SCREEN_WIDTH);
     used += beside + prof_heading_write_notes(&notes, page->profile, PROF_SCREEN_WIDTH,
                                               MAX_NOTE_LINES - beside / 2);
     if (prof_text_is_unchanged(page)) {
         prof_buffer_puts(&notes, "No function changed.\n");
-        used++;
-    } else if (page->is_difference) {
-        prof_buffer_puts(&notes, PROF_CHANCE_LEGEND "\n");
         used++;
     }
     used += notes.length > 0;

@@ -147,7 +147,7 @@ SKETCH_TEST(a_difference_leads_with_the_largest_change)
     sketch_add_change(profile, "same", 7, 7);
     const char *text = sketch_show(sketch, prof_render_text, view);
     sketch_assert_contains(
-        text, "597 before, 517 after (-13.4%), over the same duration: -80 +/- 100, within chance");
+        text, "597 before, 517 after (-13.4%) in equal time: -80 +/- 100, within chance");
     sketch_assert_contains(
         text, "LIBRARY\n      -90        28       90        0       -90        28  fixed");
     assert_null(strstr(text, "  same"));
