@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "capture/segments.h"
+#include "host/host.h"
 #include "store/names.h"
 #include "store/workers.h"
 
@@ -11,6 +12,9 @@
 #define MOST_KEPT_FOR_INCIDENTS 64
 #define MOST_RUNNING_FOR_INCIDENTS 8
 #define SLOTS_BESIDE_HISTORY (PROF_MOST_SEGMENTS + 40)
+
+/* With this many, not even those that have yet to be saved stay. It is the longest history. */
+#define MOST_KEPT 256
 
 /* The finished captures of one sort. */
 typedef struct {
@@ -93,6 +97,13 @@ static survey survey_captures(void)
     return found;
 }
 
+/* Captures can end faster than they are written, and each is to reach profiler_directory. */
+static bool may_stay_to_be_saved(const finished *kept)
+{
+    return prof_process.config.directory.path != NULL && kept->count <= MOST_KEPT &&
+           prof_region.captures[kept->oldest % PROF_CAPTURE_SLOTS].saver >= PROF_UNSAVED;
+}
+
 /* Returns the capture that must go next, or 0. */
 static prof_handle choose_victim(const survey *found)
 {
@@ -110,7 +121,8 @@ static prof_handle choose_victim(const survey *found)
          found->incidents.count + found->kept.count + SLOTS_BESIDE_HISTORY > PROF_CAPTURE_SLOTS)) {
         return found->incidents.oldest;
     }
-    if (kept_may_go && found->kept.count > prof_region.header->history) {
+    if (kept_may_go && found->kept.count > prof_region.header->history &&
+        !may_stay_to_be_saved(&found->kept)) {
         return found->kept.oldest;
     }
     if (found->segments.count > PROF_MOST_SEGMENTS || segments > budget->segments) {

@@ -32,6 +32,13 @@ typedef struct {
     char text[PATH_MAX + sizeof(prof_file_name)];
 } file_path;
 
+static PROF_THREAD_LOCAL _Atomic int64_t *call_began_ns;
+
+void prof_files_time_calls(_Atomic int64_t *since_ns)
+{
+    call_began_ns = since_ns;
+}
+
 bool prof_has_directory(void)
 {
     return prof_process.config.directory.path != NULL;
@@ -45,8 +52,12 @@ bool prof_directory_is_slow(void)
     return until > now && until < now + 10 * PROF_SECOND;
 }
 
+/* Returns the path, for a call on the disk. */
 static const char *directory(void)
 {
+    if (call_began_ns != NULL) {
+        *call_began_ns = prof_now();
+    }
     /* A reload in the same process may take the directive away under a thread. */
     const char *path = prof_process.config.directory.path;
     return path != NULL ? path : "/dev/null";
@@ -163,6 +174,26 @@ static int by_kind_and_time(const void *left, const void *right)
     return (a->id > b->id) - (a->id < b->id);
 }
 
+static bool is_ours(const struct stat *status)
+{
+    return S_ISREG(status->st_mode) && status->st_uid == geteuid();
+}
+
+/* Adds the size and the time to `file`, which is `name` in `listing`. False if it is not ours. */
+static bool measure(DIR *listing, const char *name, prof_file *file)
+{
+    struct stat status;
+
+    if (fstatat(dirfd(listing), name, &status, AT_SYMLINK_NOFOLLOW) != 0 || !is_ours(&status)) {
+        return false;
+    }
+    file->bytes = prof_file_space(status.st_size < INT32_MAX ? status.st_size : INT32_MAX);
+    if (status.st_mtim.tv_sec > 0 && status.st_mtim.tv_sec < UINT32_MAX) {
+        file->written_unix_ns = status.st_mtim.tv_sec * PROF_SECOND + status.st_mtim.tv_nsec;
+    }
+    return true;
+}
+
 bool prof_files_list(prof_buffer *files, prof_error *error)
 {
     if (prof_directory_is_slow()) {
@@ -178,8 +209,7 @@ bool prof_files_list(prof_buffer *files, prof_error *error)
         prof_file file;
 
         for (prof_file_kind kind = 0; kind < PROF_FILE_KIND_END; kind++) {
-            if ((each->d_type == DT_REG || each->d_type == DT_UNKNOWN) &&
-                parse_name(each->d_name, kind, &file)) {
+            if (parse_name(each->d_name, kind, &file) && measure(listing, each->d_name, &file)) {
                 prof_buffer_append(files, &file, sizeof(file));
             }
         }
@@ -205,11 +235,6 @@ bool prof_file_find(uint64_t id, prof_file *file, prof_error *error)
     prof_buffer_free(&files);
     return is_listed &&
            (is_found || prof_fail(error, PROF_NOT_FOUND, "there is no capture %" PRIu64, id));
-}
-
-static bool is_ours(const struct stat *status)
-{
-    return S_ISREG(status->st_mode) && status->st_uid == geteuid();
 }
 
 /* Reads the first `most` bytes of the file at `path`. */
@@ -299,20 +324,6 @@ bool prof_file_write(const prof_file *file, const prof_buffer *bytes, prof_error
         unlink(temporary.text);
     }
     return succeeded;
-}
-
-bool prof_file_measure(const prof_file *file, int64_t *bytes, int64_t *written_unix_ns)
-{
-    struct stat status;
-
-    if (lstat(path_of(file).text, &status) != 0 || !is_ours(&status)) {
-        return false;
-    }
-    *bytes = prof_file_space(status.st_size < INT32_MAX ? status.st_size : INT32_MAX);
-    *written_unix_ns = status.st_mtim.tv_sec > 0 && status.st_mtim.tv_sec < UINT32_MAX
-                           ? status.st_mtim.tv_sec * PROF_SECOND + status.st_mtim.tv_nsec
-                           : 0;
-    return true;
 }
 
 bool prof_file_delete(const prof_file *file, prof_error *error)

@@ -27,7 +27,7 @@ typedef enum {
     PROF_FILE_KIND_END,
 } prof_file_kind;
 
-/* All that a file's name says. Times are whole milliseconds, in nanoseconds. */
+/* What a file's name says. Its times are whole milliseconds, in nanoseconds. */
 typedef struct {
     prof_file_kind kind;
     pid_t writer; /* nonzero while it is being written */
@@ -39,6 +39,10 @@ typedef struct {
     uint64_t series; /* that region's first id */
     int64_t span_ns;
     int64_t cpu_ns;
+
+    /* Not in the name: prof_files_list adds them. */
+    int64_t bytes;
+    int64_t written_unix_ns;
 } prof_file;
 
 typedef struct {
@@ -53,6 +57,9 @@ bool prof_has_directory(void);
 /* Tells whether some worker is stuck in a write. Listing the files then fails at once. */
 bool prof_directory_is_slow(void);
 
+/* Has the calling thread set `*since_ns` to the time whenever it turns to the disk. */
+void prof_files_time_calls(_Atomic int64_t *since_ns);
+
 /* Fills an empty array with the prof_files there are, by kind and then oldest first. */
 bool prof_files_list(prof_buffer *files, prof_error *error);
 
@@ -65,9 +72,6 @@ bool prof_file_read_heading(const prof_file *file, prof_profile *profile, prof_e
 
 /* Replaces `file` with `bytes`, wholly or not at all. directory/retention.h makes room first. */
 bool prof_file_write(const prof_file *file, const prof_buffer *bytes, prof_error *error);
-
-/* Sets the disk space that `file` takes, and when it was written. False if it is not ours. */
-bool prof_file_measure(const prof_file *file, int64_t *bytes, int64_t *written_unix_ns);
 
 /* Deletes `file`, if it is still there. */
 bool prof_file_delete(const prof_file *file, prof_error *error);

@@ -25,14 +25,9 @@ static const struct tier {
     {PROF_RECENT_WINDOW + MINUTE, MINUTE, 5000},
 };
 
-typedef struct {
-    prof_file file;
-    int64_t bytes;
-} measured_file;
-
 /* The files of one sort, oldest first. */
 typedef struct {
-    prof_buffer files; /* of measured_file */
+    prof_buffer files; /* of prof_file */
     size_t deleted;
     int64_t bytes;
 } share;
@@ -55,15 +50,11 @@ static bool is_abandoned(const prof_file *file, int64_t age_ns)
 
 static void survey_file(survey *found, const prof_file *file, bool is_covered)
 {
-    measured_file each = {.file = *file};
-    int64_t ended;
+    int64_t ended = file->written_unix_ns;
 
-    if (!prof_file_measure(file, &each.bytes, &ended)) {
-        return;
-    }
     if (file->writer != 0) {
         if (!found->reports_cut_writes || !is_abandoned(file, found->now_unix_ns - ended)) {
-            found->bytes += each.bytes;
+            found->bytes += file->bytes;
             return;
         }
         prof_fail(found->error, PROF_WRONG_STATE, "the write of %s was cut short",
@@ -78,9 +69,9 @@ static void survey_file(survey *found, const prof_file *file, bool is_covered)
         return;
     }
     share *sort = &found->shares[file->kind];
-    prof_buffer_append(&sort->files, &each, sizeof(each));
-    sort->bytes += each.bytes;
-    found->bytes += each.bytes;
+    prof_buffer_append(&sort->files, file, sizeof(*file));
+    sort->bytes += file->bytes;
+    found->bytes += file->bytes;
     found->count++;
 }
 
@@ -92,14 +83,14 @@ static bool evict(survey *found)
     for (prof_file_kind kind = 0; kind < PROF_FILE_KIND_END; kind++) {
         largest = found->shares[kind].bytes > largest->bytes ? &found->shares[kind] : largest;
     }
-    if (largest->deleted == PROF_ITEM_COUNT(&largest->files, measured_file)) {
+    if (largest->deleted == PROF_ITEM_COUNT(&largest->files, prof_file)) {
         return prof_fail(found->error, PROF_WRONG_STATE, "unfinished files fill max_size");
     }
-    const measured_file *oldest = &PROF_ITEMS(&largest->files, measured_file)[largest->deleted++];
+    const prof_file *oldest = &PROF_ITEMS(&largest->files, prof_file)[largest->deleted++];
     largest->bytes -= oldest->bytes;
     found->bytes -= oldest->bytes;
     found->count--;
-    return prof_file_delete(&oldest->file, found->error);
+    return prof_file_delete(oldest, found->error);
 }
 
 /* Deletes files until `room` more bytes fit. With no room asked for, it also clears cut writes. */

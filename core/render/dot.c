@@ -21,6 +21,7 @@
 /* In a difference, every weight here but the base's is after minus before. */
 typedef struct {
     uint32_t function;
+    const prof_function *named; /* NULL if no path has it */
     int64_t self;
     int64_t total;
     int64_t base_self;
@@ -64,6 +65,10 @@ static int compare_nodes(const void *left, const void *right)
     int order = (size_of(a) < size_of(b)) - (size_of(a) > size_of(b));
 
     order = order ? order : (llabs(a->self) < llabs(b->self)) - (llabs(a->self) > llabs(b->self));
+    if (order == 0 && size_of(a) > 0) {
+        order = strcmp(a->named->name, b->named->name);
+        order = order ? order : strcmp(a->named->object_name, b->named->object_name);
+    }
     return order ? order : (a->function > b->function) - (a->function < b->function);
 }
 
@@ -94,6 +99,7 @@ static void weigh_nodes(graph *calls)
             uint32_t function = prof_path_function(paths, path, depth);
             node *item = &calls->nodes[function];
             item->function = function;
+            item->named = prof_profile_function(calls->profile, function);
             item->total += item->last_path != i + 1 ? weight : 0;
             item->base_total += item->last_path != i + 1 ? path->base_weight : 0;
             item->last_path = i + 1;

@@ -40,7 +40,7 @@ static orders todo;
 static prof_error last_failure;
 static unsigned unlogged_failures;
 
-static _Atomic int64_t disk_since_ns; /* 0 unless the thread is using the disk */
+static _Atomic int64_t disk_since_ns; /* of the thread's last call on the disk, or 0 */
 static _Atomic bool told_of_slowness;
 
 static void report_failure(const char *what, uint64_t id, const prof_error *why)
@@ -73,7 +73,6 @@ static void log_failures(void)
 
 static bool write_file(const prof_file *file, prof_profile *profile, prof_error *error)
 {
-    disk_since_ns = prof_now();
     bool succeeded =
         prof_directory_save(file, profile, SIZE_MAX, prof_clock_read(CLOCK_REALTIME), error);
     disk_since_ns = 0;
@@ -167,6 +166,7 @@ static void save_capture(prof_capture *capture, bool is_claimed)
     }
     if (succeeded && capture->saver == PROF_DELETED) {
         prof_file_delete(&file, &error);
+        disk_since_ns = 0;
     }
 }
 
@@ -313,6 +313,7 @@ static bool run(void *unused)
     prof_error error;
 
     (void)unused;
+    prof_files_time_calls(&disk_since_ns);
     for (prof_capture *capture = todo.claimed; capture != NULL; capture = claim_next(&is_near)) {
         save_capture(capture, true);
         prof_capture_unpin(capture);
@@ -326,6 +327,7 @@ static bool run(void *unused)
     if (todo.tidies && !prof_directory_tidy(prof_clock_read(CLOCK_REALTIME), &error)) {
         report_failure(NULL, 0, &error);
     }
+    disk_since_ns = 0;
     return true;
 }
 

@@ -11,7 +11,7 @@ from harness import Capture, check_config, lua, parse_collapsed, parse_pprof, pr
 from harness.pprof_clients import top
 from pytest import approx
 
-FORMATS = ("text", "json", "collapsed", "svg", "html", "raw")
+FORMATS = ("text", "json", "collapsed", "svg", "html", "dot", "raw")
 
 
 def directive(options="", continuous="off"):
@@ -44,6 +44,14 @@ def crash(server):
     os.killpg(server.process.pid, signal.SIGKILL)
     server.process.wait()
     wait_for(lambda: not any(map(processes.is_alive, pids)), "the workers to die")
+    server.start()
+
+
+def give_switches(server):
+    """See tests/fixtures/disk/disk.c."""
+    server.stop()
+    disk = {"LD_PRELOAD": str(server.install("fixtures/libdisk.so"))}
+    server.configure(environment=disk | {"DISK_SWITCHES": str(server.directory)})
     server.start()
 
 
@@ -136,6 +144,17 @@ def test_a_file_is_private_opens_in_pprof_and_outlives_a_crash(serve):
     assert files(server) == []
 
 
+def test_captures_that_end_faster_than_they_are_written_all_get_there(serve):
+    server = serve("nginx", workers=1, http=directive()["nginx"] + "profiler_history 1;")
+    give_switches(server)
+    slow = server.write("slow", "")
+    ids = [capture(server) for _ in range(5)]
+    slow.unlink()
+    for number in ids:
+        await_file(server, number)
+    wait_for(lambda: "captures_kept 1\n" in server.profiler("metrics").text, "the history to hold")
+
+
 def test_a_saved_base_has_the_same_lua_functions(serve):
     server = serve("nginx", **lua.settings(http=directive()["nginx"]))
 
@@ -183,10 +202,7 @@ def test_keep_holds_and_spares_other_files(serve):
 
 def test_a_bad_disk_costs_only_that_file(serve):
     server = serve("nginx", http=directive(), workers=1)
-    server.stop()
-    disk = {"LD_PRELOAD": str(server.install("fixtures/libdisk.so"))}
-    server.configure(environment=disk | {"DISK_SWITCHES": str(server.directory)})
-    server.start()
+    give_switches(server)
     kept = await_file(server, capture(server))
     saved = kept.parent
 

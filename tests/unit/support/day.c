@@ -37,7 +37,8 @@ void day_make_step(prof_profile *profile, prof_file *file, uint64_t series, int6
                           .pid = PID};
     unsigned seed = (unsigned)id;
 
-    *file = (prof_file){PROF_FILE_RECENT, 0, from_unix_ns, id, id, series, DAY_STEP, cpu_ns};
+    *file =
+        (prof_file){PROF_FILE_RECENT, 0, from_unix_ns, id, id, series, DAY_STEP, .cpu_ns = cpu_ns};
     profile->engine = "timer";
     profile->started_unix_ns = from_unix_ns;
     profile->duration_ns = profile->span_ns = DAY_STEP;
