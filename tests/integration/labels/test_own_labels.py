@@ -250,7 +250,9 @@ def test_values_stay_text(server):
 
 
 def test_scrapers_and_metrics_get_no_value_unasked(kind, serve):
-    recording = "profiler_continuous cpu heap;" if kind == "nginx" else "ProfilerContinuous cpu heap"
+    recording = (
+        "profiler_continuous cpu heap;" if kind == "nginx" else "ProfilerContinuous cpu heap"
+    )
     server = serve(kind, http=directive(kind, "uri") + recording, workers=1)
 
     def recent():
