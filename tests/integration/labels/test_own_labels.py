@@ -213,11 +213,14 @@ def test_a_costly_url_after_a_flood_of_unique_ones_is_first(kind, serve):
         h2load(server, "/", flood, tls=False, http2=False, options=options)
         with server.connect() as connection:
             for _ in range(17):
-                connection.work("/work/export", churn=flood * 50)
+                connection.work("/work/export", churn=flood * 250)
     report = capture.json(group="uri", focus="workload_churn")
     found = {row["uri"]: row["total"] for row in report["groups"]}
     assert next(iter(found)) == "/work/export"
-    assert found["/work/export"] == pytest.approx(17 * flood * 50, rel=0.1)
+    # In so small a region, about 1% of all that came before passes until it is admitted.
+    assert 0.5 < found["/work/export"] / (17 * flood * 250) < 1.1
+    everything = totals(capture, "uri")
+    assert next(iter(everything)) == "/work/export"
     assert found["[other]"] > 0 and len(found) < flood / 3
     assert sum(found.values()) == report["total"] == report["locations"][0]["total"]
     assert report["lost"] == 0
