@@ -75,6 +75,11 @@ static cells cells_of(const prof_screen *page, const prof_label_total *sum)
     const prof_label_total *largest = prof_summary_main_activity(&page->summary, &sum->labels);
     bool has_activity = largest != NULL && is_notable(page, largest, sum->total);
 
+    /* Margins leave less room. */
+    if (page->is_difference) {
+        return (cells){{sum->labels.location, sum->labels.server,
+                        has_activity ? prof_activity_names[largest->labels.activity] : "", ""}};
+    }
     return (cells){{
         [LOCATION] = sum->labels.location,
         [SERVER] = sum->labels.server,
