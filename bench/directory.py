@@ -11,8 +11,8 @@ from . import report
 from .options import Options
 
 HOUR = 3600
-# About the most that the default profiler_memory records in a step. Hardly any stack repeats.
-SAMPLES_A_STEP = 1100
+# Two cores that are always busy, at 19 Hz. Hardly any stack repeats.
+SAMPLES_A_STEP = 380
 HOURS_AGO = {"The last hour": 0, "An hour of 1 min steps": 2, "An hour of 10 min steps": 20}
 
 

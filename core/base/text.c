@@ -19,7 +19,7 @@ static size_t printable_length(const unsigned char *bytes, size_t left)
     static const uint32_t shortest[] = {0, 0, 0x80, 0x800, 0x10000};
 
     if (bytes[0] < 0x80) {
-        return is_printable(bytes[0]);
+        return bytes[0] >= 0x20 && bytes[0] != 0x7f;
     }
     size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
     if (bytes[0] < 0xc0 || bytes[0] >= 0xf8 || length > left) {

@@ -21,8 +21,8 @@ static const struct tier {
     int64_t step_ns;
     size_t most_samples;
 } tiers[] = {
-    {720 * MINUTE, 10 * MINUTE, 30000},
-    {PROF_RECENT_WINDOW + MINUTE, MINUTE, 5000},
+    {720 * MINUTE, 10 * MINUTE, 15000},
+    {PROF_RECENT_WINDOW + MINUTE, MINUTE, 2500},
 };
 
 /* The files of one sort, oldest first. */

@@ -113,13 +113,18 @@ static sample_key new_key(prof_profile *profile, const uint32_t *sites, size_t d
                         (uint32_t)depth, 0, labels};
 }
 
-static void fold(prof_profile *profile, prof_map *kept, const prof_sample *sample, size_t most)
+static void fold(prof_profile *profile, prof_map *kept, const prof_sample *sample, size_t most,
+                 size_t spare)
 {
     const char *label = prof_profile_text(profile, PROF_FOLDED);
     uint32_t sites[] = {sample->sites[0], prof_profile_add_marker_site(profile, PROF_FOLDED)};
     sample_key key = new_key(profile, sites, 2, sample->labels);
 
     if (kept->count + 1 >= most && prof_map_find(kept, &key, sizeof(key)) == PROF_NO_INDEX) {
+        key = new_key(profile, sites + 1, 1, sample->labels);
+    }
+    if (kept->count + 1 >= most + spare &&
+        prof_map_find(kept, &key, sizeof(key)) == PROF_NO_INDEX) {
         key = new_key(profile, sites + 1, 1, (prof_labels){.server = label, .location = label});
     }
     add(kept, &key, sample);
@@ -187,7 +192,7 @@ void prof_fold_tags(prof_profile *profile, prof_map *merged, size_t most)
     prof_map_free(&shares);
 }
 
-size_t prof_fold_samples(prof_profile *profile, prof_map *merged, size_t most)
+size_t prof_fold_samples(prof_profile *profile, prof_map *merged, size_t most, size_t spare)
 {
     if (merged->count <= most || merged->failed) {
         return 0;
@@ -202,7 +207,7 @@ size_t prof_fold_samples(prof_profile *profile, prof_map *merged, size_t most)
             sample_key key = key_of(ranked[i].sample);
             add(&kept, &key, ranked[i].sample);
         } else {
-            fold(profile, &kept, ranked[i].sample, most);
+            fold(profile, &kept, ranked[i].sample, most, spare);
         }
     }
     kept.failed |= ranked == NULL || prof_profile_failed(profile);

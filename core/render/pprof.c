@@ -369,7 +369,8 @@ static prof_buffer encode(prof_profile *profile, const prof_view *view, style wi
     /* Values go before stacks or locations do. */
     prof_fold_tags(profile, &merged, with.most_samples);
     to.folded_labels = prof_fold_labels(profile, &merged, with.most_labels);
-    size_t folded = prof_fold_samples(profile, &merged, with.most_samples);
+    size_t folded = prof_fold_samples(profile, &merged, with.most_samples,
+                                      with.is_saved ? with.most_samples : 0);
 
     to.mappings = prof_alloc((size_t)profile->objects.count + 1, sizeof(mapping));
     to.location_ids = prof_alloc(profile->sites.count, sizeof(uint32_t));
@@ -392,7 +393,9 @@ static bool render(prof_profile *profile, const prof_view *view, style with, pro
     size_t samples;
     prof_buffer message = encode(profile, view, with, &samples);
 
-    while (!message.failed && message.length > with.most_bytes && samples > 1) {
+    while (!message.failed && message.length > with.most_bytes && samples > 1 &&
+           with.most_samples > 1) {
+        samples = samples < with.most_samples ? samples : with.most_samples;
         /* A tenth less than would just fit, if all samples were the same size. */
         with.most_samples = (size_t)(0.9 * (double)(samples - 1) * (double)with.most_bytes /
                                      (double)message.length) +
@@ -412,12 +415,10 @@ bool prof_render_pprof(prof_profile *profile, const prof_view *view, prof_buffer
 
 bool prof_saved_write(prof_profile *profile, size_t most_samples, prof_buffer *out)
 {
-    prof_view view = {0};
+    /* Activities follow from the stacks, and are not known until a view is applied. */
+    prof_view view = {.groups = {PROF_GROUP_PID, PROF_GROUP_THREAD}, .group_count = 2};
     size_t most = most_samples < PROF_SAVED_MOST_ROWS / 4 ? most_samples : PROF_SAVED_MOST_ROWS / 4;
 
-    for (prof_group group = 0; group < PROF_GROUP_END; group++) {
-        view.groups[view.group_count++] = group;
-    }
     return render(
         profile, &view,
         (style){most, PROF_SAVED_MOST_BYTES, SIZE_MAX, .is_saved = true, .by_duration = true}, out);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "profile/combine.h"
+#include "profile/load.h"
 #include "profile/processes.h"
 #include "profile/tags.h"
 #include "render/gzip.h"
@@ -189,6 +190,33 @@ SKETCH_TEST(a_saved_base_meets_the_same_functions)
     assert_int_equal(((prof_requests *)prof_map_value(&profile->requests, 0))->base_count, 13);
 }
 
+SKETCH_TEST(folding_keeps_the_figures_of_every_location_and_worker)
+{
+    prof_view view = {.location = "/7/", .pid = 103};
+    prof_profile loaded;
+    int64_t totals[2] = {0};
+
+    sketch_add_random(profile, 1, 20000);
+    prof_sort_workers(profile);
+    for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
+        prof_profile_sample(profile, i)->labels.thread = 0;
+    }
+    assert_true(prof_saved_write(profile, 2000, &sketch->out));
+    load(&loaded, &sketch->out);
+    assert_in_range(prof_profile_sample_count(&loaded), 2000, 4000);
+    for (int side = 0; side < 2; side++) {
+        prof_profile *each = side == 0 ? profile : &loaded;
+
+        assert_true(prof_view_filter(each, &view));
+        for (size_t i = 0; i < prof_profile_sample_count(each); i++) {
+            totals[side] += prof_profile_sample(each, i)->amount.value;
+        }
+    }
+    assert_true(totals[0] > 0);
+    assert_int_equal(totals[1], totals[0]);
+    prof_profile_free(&loaded);
+}
+
 static void unknown_fields_are_skipped(void **state)
 {
     prof_buffer bytes = save(PROF_EVENT_CPU);
@@ -297,6 +325,7 @@ int main(void)
         cmocka_unit_test(every_format_of_every_event_survives),
         SKETCH_CASE(a_download_is_a_saved_profile_even_reversed),
         SKETCH_CASE(a_saved_base_meets_the_same_functions),
+        SKETCH_CASE(folding_keeps_the_figures_of_every_location_and_worker),
         cmocka_unit_test(unknown_fields_are_skipped),
         cmocka_unit_test(a_file_that_was_cut_short_is_refused),
         SKETCH_CASE(version_1_still_opens),
