@@ -27,6 +27,11 @@ ngx_http_profiler_name_functions(void)
     ngx_http_profiler_hook_t *hook;
     ngx_uint_t i;
 
+    /* an exiting worker's cycle has no configuration */
+    if (ngx_cycle->conf_ctx == NULL) {
+        return;
+    }
+
     pmcf = ngx_http_cycle_get_module_main_conf(ngx_cycle, ngx_http_profiler_module);
     cmcf = ngx_http_cycle_get_module_main_conf(ngx_cycle, ngx_http_core_module);
 

@@ -192,8 +192,8 @@ static void record_configuration(void)
                  prof_quantity_of(rss_before, PROF_UNIT_BYTES).text,
                  prof_quantity_of(rss, PROF_UNIT_BYTES).text);
     }
-    if (prof_process.config.stall_ns > 0) {
-        prof_host_name_functions(); /* a stalled worker cannot, and all share the names */
+    if (prof_process.config.stall_ns > 0 || prof_process.config.directory.path != NULL) {
+        prof_host_name_functions(); /* a stalled or exiting worker cannot; all share the names */
     }
     if (prof_incident_raise(&incident)) {
         prof_incident_log(incident.id);

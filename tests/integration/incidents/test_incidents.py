@@ -244,6 +244,15 @@ def test_starts_reloads_and_deaths_need_no_directive_and_no_thread(serve):
     assert "not before" in server.profiler("incidents", 400, **{"from": 9, "until": 9}).text
 
 
+def test_a_worker_whose_first_save_is_at_its_exit(serve):
+    """nginx has let go of its configuration by then."""
+    server = serve("nginx", workers=4, http=CONTINUOUS)
+    server.reload()
+    server.reload()
+    server.check_log()
+    assert [each["kind"] for each in incidents(server)] == ["start", "reload", "reload"]
+
+
 def spike_leak_and_kill(server, start):
     assert [each["kind"] for each in incidents(server)] == ["start"]
     pid = server.work("/cache", leak=200 * MIB)
