@@ -11,13 +11,30 @@ typedef struct {
     prof_capture *into;
     pid_t pid;
     bool has_exited;
-    double correction;
+    const prof_capture *segment;
+    double light_cpu_ns; /* workers with too few ticks share one correction */
+    double light_ticks_ns;
 } copier;
 
 static int64_t corrected(double value, double correction)
 {
     value *= correction;
     return value > 0 && value < (double)PROF_MAX_AMOUNT ? (int64_t)value : 0;
+}
+
+/* The copy has no clocks, so its samples are corrected now, as prof_calibrate would. */
+static double correction_of(const copier *copy, int32_t pid)
+{
+    prof_record_spec spec = {PROF_RECORD_PARTICIPANT, &pid, sizeof(pid), PROF_PARTICIPANT_VALUES,
+                             true};
+    prof_usage used = prof_participant_usage(prof_table_find(&copy->segment->table, &spec), pid);
+
+    if (used.cpu_ns < 0 || used.ticks_ns < 0) {
+        return 1;
+    }
+    return used.cpu_ns >= PROF_ENOUGH_TICKS
+               ? prof_tick_correction((double)used.cpu_ns, (double)used.ticks_ns)
+               : prof_tick_correction(copy->light_cpu_ns, copy->light_ticks_ns);
 }
 
 static bool copy_sample(void *context, const prof_record *record)
@@ -34,7 +51,8 @@ static bool copy_sample(void *context, const prof_record *record)
         prof_record_adopt(copy->into, frames, seen.depth);
         seen.thread = key.thread;
         seen.count = corrected((double)record->values[PROF_SAMPLE_COUNT], 1);
-        seen.value = corrected((double)record->values[PROF_SAMPLE_VALUE], copy->correction);
+        seen.value =
+            corrected((double)record->values[PROF_SAMPLE_VALUE], correction_of(copy, key.pid));
         prof_record_sample_of(copy->into, &seen, key.pid);
     }
     return true;
@@ -56,11 +74,16 @@ static bool copy_requests(void *context, const prof_record *record)
 
 static bool copy_participant(void *context, const prof_record *record)
 {
-    const copier *copy = context;
+    copier *copy = context;
     prof_participant_state state = (prof_participant_state)record->values[PROF_PARTICIPANT_STATE];
     int32_t pid;
 
     memcpy(&pid, record->key, sizeof(pid));
+    prof_usage used = prof_participant_usage(record->ref, pid);
+    if (used.cpu_ns >= 0 && used.cpu_ns < PROF_ENOUGH_TICKS && used.ticks_ns >= 0) {
+        copy->light_cpu_ns += (double)used.cpu_ns;
+        copy->light_ticks_ns += (double)used.ticks_ns;
+    }
     if (copy->pid == 0) {
         prof_participant_add(copy->into, pid, state);
     } else if (pid == copy->pid) {
@@ -80,7 +103,7 @@ static bool copy_note(void *context, const prof_record *record)
 
 void prof_segment_copy(prof_capture *into, prof_capture *segment, pid_t pid, bool has_exited)
 {
-    copier copy = {into, pid, has_exited, prof_participants_tick_correction(segment)};
+    copier copy = {.into = into, .pid = pid, .has_exited = has_exited, .segment = segment};
     int64_t length = prof_capture_elapsed(segment);
 
     prof_table_each(&segment->table, PROF_RECORD_PARTICIPANT, copy_participant, &copy);
