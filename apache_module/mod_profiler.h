@@ -156,7 +156,7 @@ bool profiler_copy_request(const request_rec *r, request_rec *copy);
 bool profiler_each_request(prof_request_cursor *cursor, prof_request_visitor *visit, void *context);
 
 /* profiler_waits.c */
-bool profiler_name_wait(const prof_blocked_call *call, prof_request_state *state);
+bool profiler_name_wait(prof_blocked_call *call, prof_request_state *state);
 
 /* profiler_tags.c */
 const char *profiler_set_label(cmd_parms *cmd, void *dir_conf, const char *name, const char *value);

@@ -146,10 +146,9 @@ static const char *upstream_step(const prof_blocked_call *call, bool polls, bool
     return is_answered && !find(call, HEADER_LINE) ? "body" : "first byte";
 }
 
-static bool name_upstream(const prof_blocked_call *call, const profiler_handled *handled,
-                          bool polls, prof_request_state *state)
+static bool name_upstream(prof_blocked_call *call, const profiler_handled *handled, bool polls,
+                          prof_request_state *state)
 {
-    static _Thread_local char peer[sizeof("unix:") + sizeof(((struct sockaddr_un *)0)->sun_path)];
     request_rec r;
     const char *step = profiler_copy_request(handled->request, &r)
                            ? upstream_step(call, polls, has_answer(&r, handled->content_type))
@@ -160,14 +159,14 @@ static bool name_upstream(const prof_blocked_call *call, const profiler_handled 
     }
     /* The peers of a forward proxy are its clients' choice. */
     size_t length = polls && r.proxyreq != PROXYREQ_PROXY
-                        ? format_peer(call->polled_fd, peer, sizeof(peer))
+                        ? format_peer(call->polled_fd, call->detail, sizeof(call->detail))
                         : 0;
-    prof_state_add(state,
-                   (prof_state_step){.text = "upstream", .detail = peer, .detail_length = length});
+    prof_state_add(state, (prof_state_step){
+                              .text = "upstream", .detail = call->detail, .detail_length = length});
     return add(state, step);
 }
 
-bool profiler_name_wait(const prof_blocked_call *call, prof_request_state *state)
+bool profiler_name_wait(prof_blocked_call *call, prof_request_state *state)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     profiler_thread thread;

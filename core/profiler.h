@@ -300,6 +300,7 @@ typedef struct {
 
     const uint64_t *frames;
     size_t depth;
+    char detail[128]; /* room for the adapter's text for a step */
 } prof_blocked_call;
 
 /* Returns the place of `function` in the stack of `call`, from 1 for the innermost, or 0. */
@@ -436,7 +437,7 @@ typedef struct {
      * May be NULL. Adds to `state` what its thread waits for in `call`. Returns whether that says
      * all; if not, the call's stack follows the steps.
      */
-    bool (*name_wait)(const prof_blocked_call *call, prof_request_state *state);
+    bool (*name_wait)(prof_blocked_call *call, prof_request_state *state);
 } prof_host;
 
 /* Tells the core about the server, for this process and those that it forks. */

@@ -14,6 +14,7 @@ from harness.latency import (
     MS,
     Cause,
     Planted,
+    await_state,
     check_cause,
     check_percentiles,
     client_times,
@@ -32,6 +33,7 @@ LATE = "upstream BACKEND;first byte"
 SENDING = "sending to the client"
 FPM = r"upstream unix:\S+/fpm.sock"
 TO_FPM = 'SetHandler "proxy:unix:@DIR@/fpm.sock|fcgi://localhost"'
+POOL = "unix:@DIR@/deaf.sock|fcgi://pool/"
 LATE_PHP = "<?php function nap() { sleep(2); } nap(); echo 'ok';"
 FILES = {
     "htdocs/header": "",
@@ -45,8 +47,8 @@ FILES = {
     "htdocs/guarded": "",
 }
 MODULES = "proxy proxy_http proxy_fcgi proxy_scgi proxy_uwsgi proxy_ajp proxy_balancer".split()
-MODULES += "slotmem_shm lbmethod_byrequests include alias".split()
-SERVER = """
+MODULES += "proxy_http2 slotmem_shm lbmethod_byrequests include alias".split()
+SERVER = f"""
 SSLProxyEngine On
 SSLProxyCheckPeerName Off
 Options +Includes
@@ -62,6 +64,9 @@ ProxyPass /inner http://BACKEND/late
 </Location>
 <Location /upgrade>
     ProxyPass ws://BACKEND/upgrade upgrade=echo
+</Location>
+<Location /holder>
+    ProxyPass {POOL} max=1 acquire=2000
 </Location>
 <Location /hung>
     ProxyPass http://SILENT/
@@ -140,7 +145,9 @@ PREFORK_CAUSES = {
         "SetHandler application/x-httpd-php", r"blocked in a call;.*;nap \(\S+\);sleep;.*"
     )
 }
-STREAM_CAUSES = {
+THREADED_CAUSES = {
+    "/pooled": Cause(f"ProxyPass {POOL}", "upstream;waiting for a free connection", 503),
+    "/h2-backend": Cause("ProxyPass h2c://SILENT/ timeout=2", "upstream SILENT;first byte", 503),
     "/h2-file": Cause("Alias @DIR@/htdocs/large", SENDING, None, NO_WINDOW),
     "/h2-relayed": Cause("ProxyPass http://BACKEND/large", SENDING, None, NO_WINDOW),
     "/h2-upload": Cause(TO_FPM, "reading the request body", None, NO_BODY),
@@ -154,7 +161,7 @@ def peers():
 
 
 def causes_of(kind):
-    return CAUSES | (PREFORK_CAUSES if kind == "prefork" else STREAM_CAUSES)
+    return CAUSES | (PREFORK_CAUSES if kind == "prefork" else THREADED_CAUSES)
 
 
 @pytest.fixture(scope="module")
@@ -166,8 +173,8 @@ def httpd(httpd_kind, serve_shared, peers):
     is_threaded = httpd_kind != "prefork"
     server = serve_shared(
         httpd_kind,
-        workers=1 if is_threaded else 30,
-        threads=40,
+        workers=1 if is_threaded else 32,
+        threads=48,
         server=filled(SERVER + "".join(sections), peers)
         + "Protocols h2 h2c http/1.1" * is_threaded,
         main="H2MinWorkers 32\nH2MaxWorkers 32" * is_threaded,
@@ -190,7 +197,10 @@ def planted(httpd, peers):
         deaf.bind(str(httpd.directory / "deaf.sock"))
         deaf.listen()
         (httpd.directory / "deaf.sock").chmod(0o666)
-        return Planted(httpd, peers, causes_of(httpd.kind))
+        with httpd.connect() as holder:
+            holder.send("GET", "/holder")
+            await_state(httpd, "/holder;upstream .*;first byte")
+            return Planted(httpd, peers, causes_of(httpd.kind))
 
 
 @pytest.mark.parametrize("path", CAUSES)
@@ -198,7 +208,7 @@ def test_a_delay_is_found_under_its_location(planted, path):
     planted.check(path)
 
 
-def test_a_delay_in_mod_php_or_in_a_stream_is_found(httpd, planted):
+def test_the_delays_that_depend_on_the_mpm_are_found(planted):
     for path in planted.causes.keys() - CAUSES:
         planted.check(path)
 
