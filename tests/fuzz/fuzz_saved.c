@@ -36,9 +36,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     prof_profile_init(&saved);
     prof_profile_init(&sum);
     if (prof_saved_read(&saved, data + 1, size - 1, &error)) {
-        if (prof_load_saved_segment(&sum, &saved, &error) &&
-            prof_load_saved_segment(&sum, &saved, &error) &&
-            prof_combine_base(&sum, &saved, 0.5, &error)) {
+        bool is_added = true;
+
+        for (int i = 0; i < 2 && is_added; i++) {
+            is_added = prof_load_saved_segment(&sum, &saved, &error);
+        }
+        if (is_added && prof_combine_base(&sum, &saved, 0.5, &error)) {
             sum.base_id = 1;
             show(&sum, data[0]);
         }

@@ -230,7 +230,7 @@ def test_a_bad_disk_costs_only_that_file(serve):
     await_log(server, f"capture {hung} was not saved: worker \\d+ ended")
     assert files(server) == [kept]
 
-    shutil.rmtree(saved)
+    saved.rename(saved.with_name("gone"))
     await_file(server, capture(server))
 
 
