@@ -132,14 +132,15 @@ static void assert_same(const prof_buffer *bytes, prof_event event, prof_format 
 
 static void every_format_of_every_event_survives(void **state)
 {
-    const prof_view views[] = {
-        {.by_count = false},
-        {.groups = {PROF_GROUP_THREAD, PROF_GROUP_LOCATION}, .group_count = 2, .reverse = true},
-        {.groups = {PROF_GROUP_ACTIVITY},
-         .group_count = 1,
-         .tag_filters = {"uri:/a=b"},
-         .tag_filter_count = 1},
-        {.pid = 101, .frames = PROF_FRAMES_SCRIPT, .by_count = true},
+    const prof_view *views[] = {
+        &(prof_view){.by_count = false},
+        &(prof_view){
+            .groups = {PROF_GROUP_THREAD, PROF_GROUP_LOCATION}, .group_count = 2, .reverse = true},
+        &(prof_view){.groups = {PROF_GROUP_ACTIVITY},
+                     .group_count = 1,
+                     .tag_filters = {"uri:/a=b"},
+                     .tag_filter_count = 1},
+        &(prof_view){.pid = 101, .frames = PROF_FRAMES_SCRIPT, .by_count = true},
     };
 
     (void)state;
@@ -147,7 +148,7 @@ static void every_format_of_every_event_survives(void **state)
         prof_buffer bytes = save(event);
         for (prof_format format = 0; format < PROF_FORMAT_ALL_END; format++) {
             for (size_t i = 0; i < sizeof(views) / sizeof(views[0]); i++) {
-                assert_same(&bytes, event, format, views[i]);
+                assert_same(&bytes, event, format, *views[i]);
             }
         }
         prof_buffer_free(&bytes);
