@@ -36,8 +36,7 @@ static bool check_format(const prof_report *report, prof_event event, prof_error
     const prof_format_info *format = &prof_formats[report->format];
     const char *unfit = format->is_legacy ? beyond_legacy(report) : NULL;
 
-    if (report->format == PROF_FORMAT_RAW && event != PROF_EVENT_CPU &&
-        prof_events[event].unit != PROF_UNIT_BYTES) {
+    if (!prof_format_shows(report->format, event)) {
         prof_fail(error, PROF_BAD_PARAMETER, "format raw cannot show event %s",
                   prof_events[event].name);
         return prof_hint(error, "It shows cpu, heap and alloc. Use format=pprof.");

@@ -159,3 +159,20 @@ def test_a_restart_is_told_and_old_answers_fade(browser, server):
     assert set(map(int, browser.texts("#workers td:first-child"))) == set(server.worker_pids())
     assert "before the server restarted" in browser.text("#sched .stamp")
     assert all("Failed to load resource" in each for each in browser.complaints())
+
+
+def test_captures_that_outlive_a_restart(browser, serve):
+    server = serve("nginx", http="profiler_directory @DIR@/saved;")
+    saved = record(server)
+    wait_for(lambda: list(server.directory.glob(f"saved/capture-*-{saved}.pb.gz")), "its file")
+    browser.visit(server.url(server.mount))
+    browser.wait_for_text("#history-limit", "on disk for 48 h")
+    server.stop()
+    server.start()
+    refresh(browser)
+    browser.wait_for_text("#restart", "restarted")
+    assert "cost" not in browser.text("#restart") and browser.all(f"#capture-{saved} .open")
+    browser.complaints()
+
+    browser.visit(server.url(f"{server.mount}/profiles/latest"))
+    assert browser.current_url == server.url(f"{server.mount}/profiles/{saved}?format=html")

@@ -1,7 +1,7 @@
 """Reloading, saving and linking to a page, and what another site can do with the profiler."""
 
 import json
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 from harness import Capture, wait_for
@@ -13,7 +13,8 @@ pytestmark = pytest.mark.xdist_group("browser")
 @pytest.fixture(scope="module")
 def server(serve_shared):
     log = "access_log @DIR@/answers.log;"
-    return serve_shared("nginx", http="profiler_continuous cpu heap;", location=log)
+    labels = "profiler_label uri $uri; profiler_label verb $request_method;"
+    return serve_shared("nginx", http="profiler_continuous cpu heap;" + labels, location=log)
 
 
 @pytest.fixture(scope="module")
@@ -68,8 +69,10 @@ def test_a_page_that_recorded_takes_its_captures_address(browser, server, captur
 
 
 def test_an_svg_does_too(browser, server):
-    browser.visit(server.url("/profiler/profile?seconds=0.05&format=svg"))
-    assert browser.current_url == server.url(f"/profiler/profiles/{max(kept(server))}?format=svg")
+    view = "format=svg&group=pid&group=uri&label=uri:/work&label=verb:GET"
+    browser.visit(server.url(f"/profiler/profile?seconds=0.05&{view}"))
+    lasting = server.url(f"/profiler/profiles/{max(kept(server))}?{view}")
+    assert unquote(browser.current_url) == lasting
 
 
 def test_what_is_not_kept_has_no_link_and_still_reloads(browser, server):
