@@ -189,12 +189,17 @@ def test_a_link_on_another_site_only_opens_pages(server):
         {"Host": "rebound.test"},
     ):
         assert server.get(page, LINK | unlike_a_link).status == 403
-    assert server.request("DELETE", page, LINK).status == 403
+    for method in ("DELETE", "POST"):
+        assert server.request(method, page, LINK).status == 403
 
-    # Whatever a link opens answers GET alone: a route that records or stops takes POST too.
-    for path, methods in server.profiler("openapi.json").json()["paths"].items():
-        for query in ("", "?format=html") if "post" in methods else ():
-            assert server.get(f"/profiler{path}{query}", LINK).status == 403, path
+    opened = {
+        path
+        for path in server.profiler("openapi.json").json()["paths"]
+        for query in ("", "?format=html")
+        if server.get(f"/profiler{path}{query}", LINK).status != 403
+    }
+    downloads = {f"/memory/download/{each}" for each in ("text", "graph")}
+    assert opened == {"/", "/help", "/incidents", "/profiles/{id}", "/recent"} | downloads
     assert listed_ids(server) == [kept]
 
 
