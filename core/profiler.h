@@ -1,5 +1,6 @@
 /*
- * The profiler's core, as a server adapter sees it. This is its only public header.
+ * The profiler's core, as a server adapter sees it. With profiler_request.h, which it includes,
+ * this is its whole interface.
  *
  * Lifecycle
  *
@@ -28,6 +29,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h> /* defines __GLIBC__ */
+
+#include "profiler_request.h"
 
 #define PROF_VERSION "0.1.0"
 
@@ -59,9 +62,6 @@ typedef struct prof_name {
         uint32_t line;
     } place;
 } prof_name;
-
-#define PROF_MAX_LABELS 4
-#define PROF_MAX_LABEL_NAME 23
 
 typedef struct {
     size_t memory;
@@ -124,214 +124,6 @@ void prof_config_init(prof_config *config);
  */
 const char *prof_config_set(prof_config *config, prof_directive directive, const char *value,
                             size_t count);
-
-/* Whose work a thread does */
-
-typedef uint64_t prof_label; /* a server and a location; 0 is neither */
-
-typedef struct {
-    prof_label label;
-    uint64_t connection; /* nonzero while the label is pending: see prof_label_set_pending */
-    const void *request; /* its id, or NULL: see prof_request_info */
-    uint64_t serial;     /* of that request, if it has tags; the core fills it in */
-} prof_work;
-
-#define PROF_MAX_HELD 96
-
-typedef enum {
-    PROF_HELD_BY_LOOP,         /* the event loop, which is the caller */
-    PROF_HELD_BY_BLOCKED_LOOP, /* the event loop, which may wake while the caller reads */
-    PROF_HELD_BY_THREAD,       /* the caller, which runs beside the event loop */
-} prof_holder;
-
-/* The pointers that a sampled stack holds in its frames' callee-saved registers. */
-typedef struct {
-    size_t count;
-    uintptr_t pointers[PROF_MAX_HELD]; /* innermost frame first; any of them may be stale */
-    prof_holder holder;
-
-    /* What these would be if the sample was taken just as a system call returned. */
-    intptr_t call_result;
-    uintptr_t call_argument; /* the second */
-} prof_held;
-
-/* Copies `size` bytes from an `address` that may be invalid. False if it is. Signal-safe. */
-bool prof_held_read(const prof_held *held, const void *address, void *out, size_t size);
-
-/* Whether `address`, which may be anything, holds `word`. It cannot fault. Signal-safe. */
-bool prof_memory_holds(uintptr_t address, uint32_t word);
-
-/*
- * Tags: the values that the operator's labels have for one request
- *
- * A sample gets those that can be read without running the server's code. When a request that was
- * sampled ends, they are all evaluated, and its samples move to the result.
- */
-
-#define PROF_MAX_TAG_TEXT 128
-
-typedef enum {
-    PROF_TAG_WHOLE,
-    PROF_TAG_CUT,
-    PROF_TAG_UNREAD, /* it is known only when the request ends */
-    PROF_TAG_FOLDED, /* the capture had no room for it */
-} prof_tag_state;
-
-typedef struct {
-    char name[PROF_MAX_LABEL_NAME + 1];
-    uint8_t state; /* prof_tag_state */
-    uint8_t length;
-    char text[PROF_MAX_TAG_TEXT]; /* any bytes */
-} prof_tag;
-
-typedef struct {
-    size_t count;
-    prof_tag items[PROF_MAX_LABELS]; /* in the order of the configuration */
-} prof_tags;
-
-/* Adds `length` bytes to the value of `tag`, as far as they fit. Signal-safe. */
-void prof_tag_append(prof_tag *tag, const void *bytes, size_t length);
-
-/* The same for `text` that may be invalid. A `length` of SIZE_MAX stands for "up to its NUL". */
-void prof_tag_append_held(prof_tag *tag, const prof_held *held, const void *text, size_t length);
-
-/* Tells whether such `text` is the header `name`, in any case and with either '-' or '_'. */
-bool prof_held_is_header(const prof_held *held, const void *text, size_t length, const char *name,
-                         size_t name_length);
-
-static inline void prof_tag_set_unread(prof_tag *tag)
-{
-    tag->state = PROF_TAG_UNREAD;
-    tag->length = 0;
-}
-
-/* Returns the serial of the request `id`, which tells it from earlier ones at the same address. */
-static inline uint64_t prof_request_serial(const void *id, uint64_t start)
-{
-    /* Its top bits differ from those of any connection's number. */
-    return ((uintptr_t)id ^ start * 0x9e3779b97f4a7c15U) >> 2 | UINT64_C(1) << 62;
-}
-
-/* While prof_labels_wanted: gives the pending samples of `connection` to the request `serial`. */
-void prof_tags_claim(uint64_t connection, uint64_t serial);
-
-/* Likewise: ends `request`, after its access log and prof_request_end. It may call evaluate_tags.
- */
-void prof_tags_end(const void *request, uint64_t connection, uint64_t serial);
-
-/*
- * Requests in flight, for event=latency
- *
- * The core looks at every request in flight at random intervals, and is told of each end. An
- * adapter only says what state a request is in. The core works out the rest, including the time
- * that a request spends on the CPU, blocked in a call, or ready behind another.
- */
-
-/* A main request, across its redirects and subrequests. Never one that the profiler answers. */
-typedef struct {
-    /*
-     * `label` is its location now, or the server alone while it has none. `request` is its id: any
-     * pointer that no other request in flight has, which the core never follows. It is the id that
-     * find_work gives, or that prof_request_attach is given.
-     */
-    prof_work work;
-    int64_t started_unix_ns; /* as the server keeps it; it must not change */
-    int64_t entered_unix_ns; /* CLOCK_REALTIME at a hook, if that is rounded or it queued; or 0 */
-    int socket;              /* the client's, or -1; the core may ask it when data last arrived */
-    bool is_upgraded;        /* it became a tunnel, such as a WebSocket */
-} prof_request_info;
-
-#define PROF_MAX_STEPS 8
-
-/* One frame of a state. It shows as `text`, a space and `detail`, or as the name of `function`. */
-typedef struct {
-    const char *text;   /* "upstream"; NULL for a `function` */
-    const char *detail; /* "127.0.0.1:9000", not terminated; never text of the client's choosing */
-    size_t detail_length;
-    uintptr_t function; /* a handler that the adapter does not recognise */
-} prof_state_step;
-
-/* What a request is doing. Its text is borrowed until the visitor returns. */
-typedef struct {
-    size_t depth;
-    prof_state_step steps[PROF_MAX_STEPS]; /* outermost first: "upstream ...", "first byte" */
-
-    /* A suspended script, whose stack follows the steps: a lua_State. See scripts/runtime.h. */
-    uintptr_t script;
-
-    /*
-     * Without an event loop: the thread that serves it now, or 0. Then the core adds what that
-     * thread does, with its stack, and there need be no step.
-     */
-    int32_t thread;
-
-    /* In an event loop: what will make it ready. If the loop is late, the rest is not this state.
-     */
-    int awaited_fd;      /* or -1; the core may poll() it, which consumes nothing */
-    bool awaits_writing; /* or else reading */
-    int64_t due_in_ns;   /* until its timer, or 0 if it has none; negative if it is ready now */
-} prof_request_state;
-
-static inline void prof_state_init(prof_request_state *state)
-{
-    state->depth = 0;
-    state->script = 0;
-    state->thread = 0;
-    state->awaited_fd = -1;
-    state->awaits_writing = false;
-    state->due_in_ns = 0;
-}
-
-/* Appends `step` to `state`. If that is full, it replaces the innermost. */
-static inline void prof_state_add(prof_request_state *state, prof_state_step step)
-{
-    state->depth += state->depth < PROF_MAX_STEPS;
-    state->steps[state->depth - 1] = step;
-}
-
-/* The call that the `thread` of a state is blocked in. */
-typedef struct {
-    size_t thread_index; /* for prof_thread_peek */
-    bool is_lock;
-
-    /* The one descriptor that it polls, or -1. It is certain only if APR or the like calls poll. */
-    int polled_fd;
-    bool polls_for_writing;
-
-    const uint64_t *frames;
-    size_t depth;
-    char detail[128]; /* room for the adapter's text for a step */
-} prof_blocked_call;
-
-/* Returns the place of `function` in the stack of `call`, from 1 for the innermost, or 0. */
-size_t prof_call_find(const prof_blocked_call *call, uintptr_t function);
-
-/*
- * Copies `size` bytes, in whole words, of the module's thread-local `variable` as the serving
- * thread at `index` has it. Returns its id; 0 if there is none or it is changing them; -1 past the
- * last.
- */
-int32_t prof_thread_peek(size_t index, const void *variable, void *out, size_t size);
-
-/* Returns false when the slice has taken long enough. The request has been visited even so. */
-typedef bool prof_request_visitor(void *context, const prof_request_info *request,
-                                  const prof_request_state *state);
-
-/* A place in the list of requests, in the adapter's own terms. Both are 0 at the start. */
-typedef struct {
-    size_t index;   /* of a connection or a thread, say */
-    uint64_t inner; /* of a stream within it, say */
-} prof_request_cursor;
-
-/* True while event=latency records in this worker. It implies prof_labels_wanted. */
-extern PROF_INTERNAL volatile bool prof_latency_wanted;
-
-/*
- * While prof_latency_wanted: says that `request` ends now, with the HTTP `status`. Call it once,
- * from any thread, also for a request that began before the capture, and list the request no more.
- * It neither blocks nor allocates.
- */
-void prof_latency_end(const prof_request_info *request, int status);
 
 /* The server */
 
@@ -560,6 +352,22 @@ void prof_request_enter(prof_request *request, uint64_t connection, prof_label l
  * is pending on `connection`, which is 0 if the thread has gone on to another request.
  */
 void prof_request_end(prof_request *request, uint64_t connection, prof_label label);
+
+/* While prof_labels_wanted: gives the pending samples of `connection` to the request `serial`. */
+void prof_tags_claim(uint64_t connection, uint64_t serial);
+
+/* Likewise: ends `request`, after its access log and prof_request_end. May call evaluate_tags. */
+void prof_tags_end(const void *request, uint64_t connection, uint64_t serial);
+
+/* True while event=latency records in this worker. It implies prof_labels_wanted. */
+extern PROF_INTERNAL volatile bool prof_latency_wanted;
+
+/*
+ * While prof_latency_wanted: says that `request` ends now, with the HTTP `status`. Call it once,
+ * from any thread, also for a request that began before the capture, and list the request no more.
+ * It neither blocks nor allocates.
+ */
+void prof_latency_end(const prof_request_info *request, int status);
 
 /* Only its own thread writes it, through the functions below. */
 typedef struct {

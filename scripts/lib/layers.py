@@ -5,13 +5,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# A folder of core/ may include and call only itself, the folders before it and profiler.h.
+# A folder of core/ may include and call only itself, the folders before it and the public headers.
 LAYERS = """
     base host unwind store capture context scripts sampling allocators engines stats worker
     profile symbols web render directory report incidents life http
 """.split()
 
-PUBLIC = "core/profiler.h"
+PUBLIC = ("core/profiler.h", "core/profiler_request.h")
 ADAPTERS = ("ngx_module", "apache_module")
 
 INCLUDE = re.compile(r'^#\s*include\s*["<](.+)[">]', re.M)
@@ -35,7 +35,7 @@ def violations(files: dict[str, str]) -> Iterator[str]:
     homes = {
         name: path for path in rank if path[-1] == "c" for name in DEFINITION.findall(code[path])
     }
-    public = set(NAME.findall(code[PUBLIC]))
+    public = {name for path in PUBLIC for name in NAME.findall(code[path])}
 
     for path in sorted(files):
         names = set(NAME.findall(code[path]))
@@ -46,7 +46,7 @@ def violations(files: dict[str, str]) -> Iterator[str]:
             for name in sorted(names):
                 if homes.get(name) in later:
                     yield f"{path} uses {name} of {homes[name]}"
-        elif path == PUBLIC or path.startswith(ADAPTERS):
+        elif path in PUBLIC or path.startswith(ADAPTERS):
             yield from (f"{path} includes {each}" for each in headers)
             yield from (f"{path} uses {each}, which is private" for each in sorted(names - public))
         else:
@@ -55,7 +55,8 @@ def violations(files: dict[str, str]) -> Iterator[str]:
 
 def prove_that_it_can_fail() -> None:
     files = {
-        PUBLIC: '#include "base/a.h"\nvoid prof_public(void);',
+        PUBLIC[0]: '#include "base/a.h"',
+        PUBLIC[1]: "void prof_public(void);",
         "core/base/a.h": '#include "http/z.h"',
         "core/base/a.c": "/* prof_hidden */ void prof_low(void) { prof_public(); }",
         "core/http/z.h": '#include "base/a.h"',
