@@ -24,7 +24,7 @@ typedef struct {
     prof_profile *profile;
     prof_latency_summary *summary;
     prof_map names;  /* a stack's address -> its cause */
-    prof_map causes; /* of prof_cause: those of the list in the making */
+    prof_map causes; /* of prof_latency_cause: those of the list in the making */
 } builder;
 
 enum {
@@ -50,8 +50,8 @@ static int compare_entries(const void *left, const void *right)
 
 static int compare_causes(const void *left, const void *right)
 {
-    const prof_cause *a = left;
-    const prof_cause *b = right;
+    const prof_latency_cause *a = left;
+    const prof_latency_cause *b = right;
     int order = larger_first(llabs(a->ns - a->base_ns), llabs(b->ns - b->base_ns));
 
     return order ? order : strcmp(a->name, b->name);
@@ -84,7 +84,8 @@ static void sort(prof_buffer *rows, size_t size, int (*compare)(const void *, co
     }
 }
 
-static void add_cause(builder *build, const uint32_t *sites, uint32_t depth, prof_cause amount)
+static void add_cause(builder *build, const uint32_t *sites, uint32_t depth,
+                      prof_latency_cause amount)
 {
     bool is_new;
     const char **name = prof_map_slot(&build->names, &sites, sizeof(sites), &is_new);
@@ -92,12 +93,12 @@ static void add_cause(builder *build, const uint32_t *sites, uint32_t depth, pro
     if (is_new) {
         *name = prof_cause_name(build->profile, sites, depth);
     }
-    prof_cause *sum = name != NULL && (amount.ns | amount.base_ns) != 0
-                          ? prof_map_slot(&build->causes, name, sizeof(*name), NULL)
-                          : NULL;
+    prof_latency_cause *sum = name != NULL && (amount.ns | amount.base_ns) != 0
+                                  ? prof_map_slot(&build->causes, name, sizeof(*name), NULL)
+                                  : NULL;
     if (sum != NULL) {
-        *sum = (prof_cause){*name, sum->ns + amount.ns, sum->base_ns + amount.base_ns,
-                            sum->samples + amount.samples};
+        *sum = (prof_latency_cause){*name, sum->ns + amount.ns, sum->base_ns + amount.base_ns,
+                                    sum->samples + amount.samples};
     }
 }
 
@@ -105,18 +106,18 @@ static void add_cause(builder *build, const uint32_t *sites, uint32_t depth, pro
 static prof_causes finish_causes(builder *build)
 {
     prof_buffer *all = &build->summary->all_causes;
-    prof_causes run = {.first = PROF_ITEM_COUNT(all, prof_cause)};
+    prof_causes run = {.first = PROF_ITEM_COUNT(all, prof_latency_cause)};
 
     for (uint32_t i = 0; i < build->causes.count; i++) {
-        const prof_cause *cause = prof_map_value(&build->causes, i);
+        const prof_latency_cause *cause = prof_map_value(&build->causes, i);
 
         prof_buffer_append(all, cause, sizeof(*cause));
         run.total_ns += cause->ns;
     }
-    run.count = PROF_ITEM_COUNT(all, prof_cause) - run.first;
+    run.count = PROF_ITEM_COUNT(all, prof_latency_cause) - run.first;
     if (run.count > 0) {
-        qsort(PROF_ITEMS(all, prof_cause) + run.first, run.count, sizeof(prof_cause),
-              compare_causes);
+        qsort(PROF_ITEMS(all, prof_latency_cause) + run.first, run.count,
+              sizeof(prof_latency_cause), compare_causes);
     }
     all->failed |= build->causes.failed;
     prof_map_free(&build->causes);
@@ -125,8 +126,9 @@ static prof_causes finish_causes(builder *build)
 
 static void add_sample(builder *build, const prof_sample *sample)
 {
-    add_cause(build, sample->sites, sample->depth,
-              (prof_cause){NULL, sample->amount.value, sample->base.value, sample->amount.count});
+    add_cause(
+        build, sample->sites, sample->depth,
+        (prof_latency_cause){NULL, sample->amount.value, sample->base.value, sample->amount.count});
 }
 
 static const prof_durations *durations_of(const entry *each)
@@ -259,8 +261,8 @@ static const entry *sum_location(builder *build, const entry *first, const entry
 
         if (sample->duration_class >= slowest.least_class) {
             add_cause(build, sample->sites, sample->depth,
-                      (prof_cause){.ns = llround((double)sample->amount.value * part),
-                                   .samples = sample->amount.count});
+                      (prof_latency_cause){.ns = llround((double)sample->amount.value * part),
+                                           .samples = sample->amount.count});
         }
     }
     row.tail = finish_causes(build);
@@ -347,7 +349,7 @@ static bool sum_slowest(builder *build)
         for (size_t j = 0; j < row->request->part_count; j++) {
             const prof_slow_part *part = &parts[row->request->first_part + j];
 
-            add_cause(build, part->sites, part->depth, (prof_cause){.ns = part->ns});
+            add_cause(build, part->sites, part->depth, (prof_latency_cause){.ns = part->ns});
         }
         row->causes = finish_causes(build);
     }
@@ -356,7 +358,7 @@ static bool sum_slowest(builder *build)
 
 bool prof_latency_build(prof_latency_summary *summary, prof_profile *profile)
 {
-    builder build = {profile, summary, PROF_MAP_OF(const char *), PROF_MAP_OF(prof_cause)};
+    builder build = {profile, summary, PROF_MAP_OF(const char *), PROF_MAP_OF(prof_latency_cause)};
 
     *summary = (prof_latency_summary){.by_name = PROF_MAP_OF(uint32_t)};
     bool summed = sum_whole(&build) && sum_locations(&build) && sum_slowest(&build) &&

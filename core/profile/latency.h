@@ -13,7 +13,7 @@ typedef struct {
     int64_t ns;
     int64_t base_ns;
     int64_t samples; /* in a snapshot, requests */
-} prof_cause;
+} prof_latency_cause;
 
 /* A run of a summary's `all_causes`, largest first. */
 typedef struct {
@@ -53,7 +53,7 @@ typedef struct {
     prof_causes causes;    /* of the whole profile; in a difference, the largest change first */
     prof_percentiles times;
     prof_percentiles upgraded;
-    prof_buffer all_causes; /* of prof_cause */
+    prof_buffer all_causes; /* of prof_latency_cause */
     prof_map by_name;       /* see prof_latency_of */
 } prof_latency_summary;
 
@@ -65,10 +65,10 @@ void prof_latency_free(prof_latency_summary *summary);
 const prof_location_latency *prof_latency_of(const prof_latency_summary *summary,
                                              const prof_labels *labels);
 
-static inline const prof_cause *prof_cause_at(const prof_latency_summary *summary,
-                                              prof_causes causes, size_t index)
+static inline const prof_latency_cause *prof_cause_at(const prof_latency_summary *summary,
+                                                      prof_causes causes, size_t index)
 {
-    return &PROF_ITEMS(&summary->all_causes, prof_cause)[causes.first + index];
+    return &PROF_ITEMS(&summary->all_causes, prof_latency_cause)[causes.first + index];
 }
 
 /* Returns the name of the cause that a stack of `depth` `sites` shows. */

@@ -25,7 +25,7 @@ static void add_causes(prof_json array, const prof_latency_summary *summary, pro
                        bool has_samples, const prof_noise *noise)
 {
     for (size_t i = 0; i < causes.count; i++) {
-        const prof_cause *cause = prof_cause_at(summary, causes, i);
+        const prof_latency_cause *cause = prof_cause_at(summary, causes, i);
         prof_json object = prof_json_object(array, NULL);
 
         prof_json_text(object, "name", cause->name);

@@ -89,7 +89,7 @@ static const char *list_causes(page *to, prof_causes causes, size_t figures)
     const char *list = "";
 
     for (size_t i = 0; i < causes.count && causes.total_ns > 0; i++) {
-        const prof_cause *cause = prof_cause_at(&to->summary, causes, i);
+        const prof_latency_cause *cause = prof_cause_at(&to->summary, causes, i);
         double percent = round(100 * (double)cause->ns / (double)causes.total_ns);
         const char *longer = prof_profile_printf(to->profile, "%s%s%.0f%% %s", list,
                                                  i > 0 ? ", " : "", percent, cause->name);
@@ -165,7 +165,7 @@ static void write_causes(page *to, size_t lines)
                                                    : usual,
                 figures, "CAUSE");
     for (size_t i = 0; i < shown; i++) {
-        const prof_cause *cause = prof_cause_at(&to->summary, all, i);
+        const prof_latency_cause *cause = prof_cause_at(&to->summary, all, i);
         prof_quantity time = prof_quantity_of(cause->ns, PROF_UNIT_NANOSECONDS);
         prof_quantity alone[] = {prof_share_of(cause->ns, all.total_ns), time,
                                  prof_quantity_of(cause->samples, PROF_UNIT_COUNT)};
