@@ -198,6 +198,25 @@ def test_a_difference_shows_changes(browser, server, capture, later):
     assert next(each for each in options if MARKUP in each).startswith("-")
 
 
+def test_a_difference_shows_its_margins(browser, server, capture, later):
+    """workload_hidden ran only in the base. `main` ran about as long in both."""
+    rows = {row["name"]: row for row in capture.json(base=later.id)["functions"]}
+    assert not rows["workload_hidden"]["within_chance"]
+    by_chance = next(name for name, row in rows.items() if row["within_chance"])
+    for name in ("workload_hidden", by_chance):
+        margin, is_chance = approx(rows[name]["margin"] / 1e6, rel=0.01), name == by_chance
+        for page in ("svg", "html"):
+            browser.visit(url_of(server, capture, f"base={later.id}&format={page}"))
+            browser.press("/", f"={name}")
+            shown = re.search(r"\+/- ([\d.]+) (m?s)(, within chance)?", browser.text("#matched"))
+            assert float(shown[1]) * (1000 if shown[2] == "s" else 1) == margin
+            assert bool(shown[3]) == is_chance
+        browser.execute_script(TYPE_AT_ONCE, browser.one("#search"), name)
+        cell = browser.texts("#rows td:last-child")[browser.texts("#rows button").index(name)]
+        assert cell.endswith(f"{'?' * is_chance}+/- {shown[1]} {shown[2]}")
+        assert ("?" in cell) == is_chance
+
+
 def test_svg_of_a_deep_varied_profile(browser, server):
     with Capture(server, event="alloc", interval="64k") as deep:
         server.work(maze=150, churn=50_000_000)
