@@ -160,8 +160,9 @@ def test_links_lead_to_a_file_and_a_heading():
     assert broken == []
 
 
-def test_the_readme_lists_every_page():
-    assert [page for page in list(PAGES)[1:] if f"]({page})" not in PAGES["README.md"]] == []
+def test_the_index_lists_every_page():
+    listed = re.findall(r"\]\((.+?)\)", PAGES["docs/README.md"])
+    assert sorted(["README.md", *listed]) == sorted(path.name for path in ROOT.glob("docs/*.md"))
 
 
 def test_troubleshooting_quotes_real_messages():
