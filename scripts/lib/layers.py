@@ -8,7 +8,7 @@ from pathlib import Path
 # A folder of core/ may include and call only itself, the folders before it and the public headers.
 LAYERS = """
     base host unwind store capture context scripts sampling allocators engines stats worker
-    profile symbols web render directory report incidents life http
+    profile symbols web render directory report diagnose incidents life http
 """.split()
 
 PUBLIC = ("core/profiler.h", "core/profiler_request.h")

@@ -6,19 +6,13 @@
 
 #include "host/host.h"
 
-typedef struct {
-    size_t size;
-    size_t used;
-    char name[256];
-} zone_copy;
-
 bool prof_stats_copy_zones(prof_buffer *zones, prof_error *error)
 {
     prof_zone zone;
 
     for (size_t i = 0; prof_process.host.zone_at != NULL && prof_process.host.zone_at(i, &zone);
          i++) {
-        zone_copy *copy = PROF_PUSH(zones, zone_copy);
+        prof_zone_copy *copy = PROF_PUSH(zones, prof_zone_copy);
         if (copy == NULL) {
             return prof_fail_no_memory(error);
         }
@@ -31,8 +25,8 @@ bool prof_stats_copy_zones(prof_buffer *zones, prof_error *error)
 
 static void add_zones(prof_json array, const prof_buffer *zones)
 {
-    for (size_t i = 0; i < PROF_ITEM_COUNT(zones, zone_copy); i++) {
-        const zone_copy *zone = &PROF_ITEMS(zones, zone_copy)[i];
+    for (size_t i = 0; i < PROF_ITEM_COUNT(zones, prof_zone_copy); i++) {
+        const prof_zone_copy *zone = &PROF_ITEMS(zones, prof_zone_copy)[i];
         prof_json object = prof_json_object(array, NULL);
         prof_json_text(object, "name", zone->name);
         prof_json_integer(object, "size_bytes", (int64_t)zone->size);

@@ -30,7 +30,7 @@ static bool load_workers(prof_stats_report *report)
 
     report->worker_count = PROF_ITEM_COUNT(described, prof_worker);
     report->workers = prof_alloc(report->worker_count, sizeof(prof_worker_stats));
-    report->out->failed |= report->workers == NULL;
+    report->description.scratch.failed |= report->workers == NULL;
     for (prof_stat stat = 0; stat < PROF_STAT_END; stat++) {
         report->total.of[stat] = PROF_UNKNOWN;
     }
@@ -88,19 +88,29 @@ static bool write_event(prof_stats_report *report)
     return succeeded;
 }
 
+bool prof_stats_report_load(prof_stats_report *report, prof_error *error)
+{
+    prof_profile_init(&report->description);
+    return prof_load_description(&report->description, report->capture, error) &&
+           prof_load_result(&report->description, load_workers(report), error);
+}
+
+void prof_stats_report_free(prof_stats_report *report)
+{
+    prof_free(report->workers);
+    prof_profile_free(&report->description);
+}
+
 bool prof_stats_report_write(prof_stats_report *report, prof_error *error)
 {
-    prof_profile *description = &report->description;
+    bool succeeded = prof_stats_report_load(report, error);
 
-    prof_profile_init(description);
-    bool succeeded = prof_load_description(description, report->capture, error);
     if (succeeded) {
-        succeeded = load_workers(report) && write_event(report);
-        description->scratch.failed |= report->out->failed;
-        succeeded = prof_load_result(description, succeeded, error);
+        succeeded = write_event(report);
+        report->description.scratch.failed |= report->out->failed;
+        succeeded = prof_load_result(&report->description, succeeded, error);
     }
-    prof_free(report->workers);
-    prof_profile_free(description);
+    prof_stats_report_free(report);
     return succeeded;
 }
 

@@ -23,7 +23,7 @@ typedef struct {
     size_t worker_count;
     size_t delivered;
 
-    /* These last only while it runs. */
+    /* These last from prof_stats_report_load to prof_stats_report_free. */
     prof_profile description;   /* the capture's duration, workers and notes; it has no samples */
     prof_worker_stats *workers; /* by pid */
     int32_t unresponsive;       /* the first such worker's pid, or 0 */
@@ -33,7 +33,17 @@ typedef struct {
 /* Reads the stats of `report->capture` and appends them to `report->out`. Run it as a job. */
 bool prof_stats_report_write(prof_stats_report *report, prof_error *error);
 
-/* Copies the server's shared zones into `zones`. Only the server's own thread may read them. */
+/* Only reads them, and needs no `out`. Free `report` even if this fails. */
+bool prof_stats_report_load(prof_stats_report *report, prof_error *error);
+void prof_stats_report_free(prof_stats_report *report);
+
+typedef struct {
+    size_t size;
+    size_t used;
+    char name[256];
+} prof_zone_copy;
+
+/* Adds a prof_zone_copy of each shared zone. Only the server's own thread may read them. */
 bool prof_stats_copy_zones(prof_buffer *zones, prof_error *error);
 
 /* The rest is for the files of this folder. These three return false if the stats are garbage. */

@@ -1,0 +1,62 @@
+/* What a diagnosis has recorded, loaded for the rules to read. It belongs to the render thread. */
+#ifndef PROF_DIAGNOSE_EVIDENCE_H
+#define PROF_DIAGNOSE_EVIDENCE_H
+
+#include "profile/latency.h"
+#include "profile/summary.h"
+#include "report/stats/report.h"
+
+/* What is recorded together, in the order in which each gets a free capture. */
+typedef enum {
+    PROF_SOURCE_CPU,
+    PROF_SOURCE_LATENCY,
+    PROF_SOURCE_BLOCK,
+    PROF_SOURCE_HEAP,
+    PROF_SOURCE_PROFILES, /* the number of those that have stacks */
+
+    PROF_SOURCE_SCHED = PROF_SOURCE_PROFILES,
+    PROF_SOURCE_END,
+} prof_source;
+
+#define PROF_SOURCE_BIT(source) (1U << PROF_SOURCE_##source)
+
+extern const struct prof_source_info {
+    prof_event event;
+    const char *title; /* "CPU", "waits" */
+} prof_sources[PROF_SOURCE_END];
+
+/* What the route hands over. */
+typedef struct {
+    prof_capture *captures[PROF_SOURCE_END]; /* pinned and settled, or NULL */
+    prof_error refusals[PROF_SOURCE_END];    /* why one is NULL */
+    prof_buffer zones_before;                /* of prof_zone_copy */
+    prof_buffer zones_after;
+} prof_recordings;
+
+typedef struct {
+    const prof_recordings *recordings;
+    unsigned sources; /* a PROF_SOURCE_BIT for each that was recorded; the others are empty */
+    bool is_nginx;
+
+    /*
+     * Named, audited and with activities, but not filtered. Each has its own strings, so compare
+     * the labels of two profiles with strcmp. The CPU's also has the processes and draining
+     * workers.
+     */
+    prof_profile profiles[PROF_SOURCE_PROFILES];
+    prof_summary summaries[PROF_SOURCE_PROFILES];
+    prof_latency_summary latency;
+    prof_stats_report sched; /* its `description`, `workers` and `total` */
+
+    int64_t started_unix_ns;
+    int64_t duration_ns;
+    int64_t requests; /* as the CPU's capture counted them; 0 without it */
+    size_t workers;
+} prof_evidence;
+
+/* Loads `recordings` into `evidence`. It is slow. Free `evidence` even if this fails. */
+bool prof_evidence_load(prof_evidence *evidence, const prof_recordings *recordings,
+                        prof_error *error);
+void prof_evidence_free(prof_evidence *evidence);
+
+#endif
