@@ -139,6 +139,7 @@ typedef struct {
     size_t name_length;
     size_t size;
     size_t used;
+    size_t failures; /* allocations that found no room, since it was made */
 } prof_zone;
 
 /* A client's connection. */
@@ -169,6 +170,8 @@ typedef struct {
     const char *dumpable_directive;
     /* The loaded module that forks a process for each connection, or NULL. None is profiled. */
     const char *forking_module;
+    /* After how long an old worker closes its connections, or 0 if nothing makes it. */
+    int64_t drain_limit_ns;
 
     /* For messages. */
     struct {

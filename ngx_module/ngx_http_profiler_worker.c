@@ -211,6 +211,7 @@ static ngx_int_t
 ngx_http_profiler_start_worker(ngx_cycle_t *cycle)
 {
     ngx_http_profiler_main_conf_t *pmcf = ngx_http_profiler_enabled_conf(cycle);
+    ngx_core_conf_t *ccf = (ngx_core_conf_t *) ngx_get_conf(cycle->conf_ctx, ngx_core_module);
 
     /* the cache manager and loader come here too */
     if (pmcf == NULL || (ngx_process != NGX_PROCESS_WORKER && ngx_process != NGX_PROCESS_SINGLE)) {
@@ -219,6 +220,7 @@ ngx_http_profiler_start_worker(ngx_cycle_t *cycle)
 
     ngx_http_profiler_host.master = ngx_process == NGX_PROCESS_SINGLE ? getpid() : getppid();
     ngx_http_profiler_host.event_function = ngx_http_profiler_event_function(cycle);
+    ngx_http_profiler_host.drain_limit_ns = (int64_t) ccf->shutdown_timeout * 1000000;
     prof_host_install(&ngx_http_profiler_host);
     prof_worker_start(&ngx_http_profiler_memory, &pmcf->core);
 

@@ -1,6 +1,29 @@
-/* nginx's own shared zones, for /memory/statistics. */
+/* nginx's own shared zones, for /memory/statistics and /diagnose. */
 
 #include "ngx_http_profiler.h"
+
+
+/* nginx counts them for each size up to half a page, in an array that follows the pool's header. */
+static size_t
+ngx_http_profiler_zone_failures(const ngx_shm_t *shm)
+{
+    ngx_slab_pool_t *pool = (ngx_slab_pool_t *) shm->addr;
+    const volatile ngx_slab_stat_t *stats = pool->stats;
+    ngx_uint_t i, sizes = ngx_pagesize_shift - pool->min_shift;
+    size_t failures = 0;
+
+    /* a module may have put its zone to another use */
+    if (sizes > ngx_pagesize_shift ||
+        (uintptr_t) stats != (uintptr_t) (pool + 1) + sizes * sizeof(ngx_slab_page_t)) {
+        return 0;
+    }
+
+    for (i = 0; i < sizes; i++) {
+        failures += stats[i].fails;
+    }
+
+    return failures;
+}
 
 
 static void
@@ -15,6 +38,7 @@ ngx_http_profiler_describe_zone(ngx_shm_t *shm, prof_zone *zone)
     zone->name_length = shm->name.len;
     zone->size = shm->size;
     zone->used = shm->size - ngx_min(free_pages, shm->size / ngx_pagesize) * ngx_pagesize;
+    zone->failures = ngx_http_profiler_zone_failures(shm);
 }
 
 

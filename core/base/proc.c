@@ -68,12 +68,12 @@ int64_t prof_proc_rss(pid_t pid)
     return pages * getpagesize();
 }
 
-int64_t prof_proc_private_memory(void)
+int64_t prof_proc_private_memory(pid_t pid)
 {
     char statm[128];
     char *next = statm;
 
-    if (!prof_proc_read(0, 0, "statm", statm, sizeof(statm))) {
+    if (!prof_proc_read(pid, 0, "statm", statm, sizeof(statm))) {
         return -1;
     }
     (void)strtoll(next, &next, 10);

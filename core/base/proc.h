@@ -19,8 +19,8 @@ bool prof_read_and_close(int fd, char *text, size_t size);
 /* Returns the resident memory of `pid` in bytes, or -1. */
 int64_t prof_proc_rss(pid_t pid);
 
-/* Returns the part of this process's resident memory that is no file and not shared, or -1. */
-int64_t prof_proc_private_memory(void);
+/* Returns the part of it that is no file and not shared, or -1. */
+int64_t prof_proc_private_memory(pid_t pid);
 
 /* Visits every thread of this process. False if they cannot be listed. */
 bool prof_proc_each_thread(void (*visit)(void *context, pid_t thread), void *context);

@@ -22,6 +22,15 @@ static inline uint32_t prof_duration_bucket(int64_t ns)
     return shift * 32 + (uint32_t)(units >> shift);
 }
 
+/* Returns the duration at which the next class begins. */
+static inline double prof_duration_class_end(uint32_t duration_class)
+{
+    uint32_t bucket = (duration_class + 1) * PROF_BUCKETS_IN_CLASS;
+    unsigned shift = bucket < 64 ? 0 : bucket / 32 - 1;
+
+    return (double)(bucket - shift * 32) * (double)(UINT64_C(32) << shift);
+}
+
 /*
  * A sample's leaf is this plus its request's class, and its callers are the whole stack. A frame
  * of a state is a PROF_RECORD_SCRIPT that has only a name.

@@ -334,7 +334,7 @@ static void take_turn(void)
 
 static void measure_self(void)
 {
-    int64_t memory = prof_proc_private_memory();
+    int64_t memory = prof_proc_private_memory(0);
 
     if (memory > 0) {
         prof_self.slot->memory = memory;
