@@ -203,6 +203,14 @@ static prof_activity activity_of(const prof_profile *profile, const prof_sample 
     return best.strength == BELOW_TLS && is_handed_off ? PROF_ACTIVITY_HTTP : best.activity;
 }
 
+bool prof_sample_is_folded(const prof_profile *profile, const prof_sample *sample)
+{
+    const prof_site *root = prof_profile_site(profile, sample->sites[sample->depth - 1]);
+
+    return sample->depth <= 2 && root->object == PROF_NO_INDEX &&
+           strcmp(prof_profile_function(profile, root->function)->name, PROF_FOLDED) == 0;
+}
+
 bool prof_assign_activities(prof_profile *profile)
 {
     bool is_of_memory = prof_events[profile->event].unit == PROF_UNIT_BYTES;
@@ -216,7 +224,9 @@ bool prof_assign_activities(prof_profile *profile)
     }
     for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
         prof_sample *sample = prof_profile_sample(profile, i);
-        sample->labels.activity = activity_of(profile, sample, claims);
+        if (sample->labels.activity == 0 || !prof_sample_is_folded(profile, sample)) {
+            sample->labels.activity = activity_of(profile, sample, claims);
+        }
     }
     prof_free(claims);
     return true;

@@ -24,6 +24,12 @@ typedef enum {
 
 extern const char *const prof_activity_names[PROF_ACTIVITY_END];
 
+/* The root of stacks whose callers were left out to keep a profile small. */
+#define PROF_FOLDED "[folded]"
+
+/* Such a sample keeps the activity that its whole stack had. */
+bool prof_sample_is_folded(const prof_profile *profile, const prof_sample *sample);
+
 /*
  * Sets `labels.activity` in every sample of a symbolized `profile`. prof_view_filter does this
  * first, while the stacks are whole. False when out of memory.

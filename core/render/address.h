@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "profile/profile.h"
+#include "profile/activity.h"
 
 /* Markers and script frames have a range of their own, just below every object's base. */
 #define PROF_MARKERS_SIZE (UINT64_C(1) << 32)
@@ -12,9 +12,6 @@
 
 /* A marker's address is the middle of this many, since clients add and subtract one. */
 #define PROF_MARKER_SPAN 16
-
-/* The root of stacks whose callers were left out to keep a profile small. */
-#define PROF_FOLDED "[folded]"
 
 static inline uint64_t prof_named_address(const char *name, uint64_t place)
 {

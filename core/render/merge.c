@@ -123,6 +123,10 @@ static void fold(prof_profile *profile, prof_map *kept, const prof_sample *sampl
     if (kept->count + 1 >= most && prof_map_find(kept, &key, sizeof(key)) == PROF_NO_INDEX) {
         key = new_key(profile, sites + 1, 1, sample->labels);
     }
+    if (spare > 0 && kept->count + 1 >= most + spare / 2 &&
+        prof_map_find(kept, &key, sizeof(key)) == PROF_NO_INDEX) {
+        key.labels.activity = PROF_ACTIVITY_OTHER;
+    }
     if (kept->count + 1 >= most + spare &&
         prof_map_find(kept, &key, sizeof(key)) == PROF_NO_INDEX) {
         key = new_key(profile, sites + 1, 1, (prof_labels){.server = label, .location = label});

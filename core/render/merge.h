@@ -16,7 +16,8 @@ prof_map prof_merge_samples_by_duration(const prof_profile *profile, const prof_
 /*
  * Reduces `merged` to `most` samples (at least 1) with the same totals. The heaviest stay whole,
  * the next keep their leaf and labels under PROF_FOLDED, and the rest become that frame alone.
- * Up to `spare` samples more are that frame with their labels. Returns how many were folded.
+ * Up to `spare` samples more are that frame with their labels, in the second half without
+ * the activity. Returns how many were folded.
  */
 size_t prof_fold_samples(prof_profile *profile, prof_map *merged, size_t most, size_t spare);
 

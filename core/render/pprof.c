@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "profile/activity.h"
 #include "profile/margin.h"
 #include "profile/tags.h"
 #include "render/address.h"
@@ -35,7 +36,8 @@ typedef struct {
 typedef struct {
     prof_profile *profile;
     style style;
-    prof_view labelled; /* groups by the labels to write */
+    prof_view labelled;    /* groups by the labels to write */
+    bool shows_activities; /* of whole stacks too */
     size_t folded_labels;
     prof_buffer out;
     prof_map strings;
@@ -161,8 +163,12 @@ static void write_sample(writer *to, const prof_sample *sample)
 
     for (size_t i = 0; i < to->labelled.group_count; i++) {
         prof_group group = to->labelled.groups[i];
-        write_label(to, prof_group_names[group],
-                    prof_label_text(to->profile, &sample->labels, group));
+
+        if (group != PROF_GROUP_ACTIVITY || to->shows_activities ||
+            prof_sample_is_folded(to->profile, sample)) {
+            write_label(to, prof_group_names[group],
+                        prof_label_text(to->profile, &sample->labels, group));
+        }
     }
     if (prof_compare(to->profile->noise, prof_view_weigh(&to->labelled, sample->amount),
                      prof_view_weigh(&to->labelled, sample->base))
@@ -346,13 +352,13 @@ static void write_profile(writer *to, const prof_view *view, const prof_map *mer
                       prof_profile_failed(to->profile);
 }
 
-static prof_view labels_to_write(const prof_view *view)
+static prof_view labels_to_write(const prof_view *view, style with)
 {
     prof_view labelled = {.by_count = view->by_count, .reverse = view->reverse, .keeps_tags = true};
 
     for (prof_group group = 0; group < PROF_GROUP_END; group++) {
         if (group == PROF_GROUP_SERVER || group == PROF_GROUP_LOCATION ||
-            prof_view_groups_by(view, group)) {
+            (group == PROF_GROUP_ACTIVITY && with.is_saved) || prof_view_groups_by(view, group)) {
             labelled.groups[labelled.group_count++] = group;
         }
     }
@@ -362,7 +368,10 @@ static prof_view labels_to_write(const prof_view *view)
 /* Returns the message, and sets how many samples it has. */
 static prof_buffer encode(prof_profile *profile, const prof_view *view, style with, size_t *samples)
 {
-    writer to = {.profile = profile, .style = with, .labelled = labels_to_write(view)};
+    writer to = {.profile = profile,
+                 .style = with,
+                 .labelled = labels_to_write(view, with),
+                 .shows_activities = prof_view_groups_by(view, PROF_GROUP_ACTIVITY)};
     prof_map merged = (with.by_duration ? prof_merge_samples_by_duration
                                         : prof_merge_samples)(profile, &to.labelled);
 
@@ -415,13 +424,15 @@ bool prof_render_pprof(prof_profile *profile, const prof_view *view, prof_buffer
 
 bool prof_saved_write(prof_profile *profile, size_t most_samples, prof_buffer *out)
 {
-    /* Activities follow from the stacks, and are not known until a view is applied. */
     prof_view view = {.groups = {PROF_GROUP_PID, PROF_GROUP_THREAD}, .group_count = 2};
     size_t most = most_samples < PROF_SAVED_MOST_ROWS / 4 ? most_samples : PROF_SAVED_MOST_ROWS / 4;
 
-    return render(
-        profile, &view,
-        (style){most, PROF_SAVED_MOST_BYTES, SIZE_MAX, .is_saved = true, .by_duration = true}, out);
+    /* An activity follows from its stack, so only a folded one has to be told. */
+    return (prof_profile_sample_count(profile) <= most || prof_assign_activities(profile)) &&
+           render(profile, &view,
+                  (style){most, PROF_SAVED_MOST_BYTES, SIZE_MAX, .is_saved = true,
+                          .by_duration = true},
+                  out);
 }
 
 bool prof_render_scrape(prof_profile *profile, const prof_view *view, prof_buffer *out)

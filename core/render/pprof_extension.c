@@ -270,9 +270,11 @@ void prof_extension_write_slow(prof_buffer *out, const prof_slow_request *reques
 
 const char *prof_extension_text(prof_profile *profile, prof_cursor bytes)
 {
-    char text[LONGEST_TEXT + 1] = "";
+    size_t length = bytes.left < LONGEST_TEXT ? bytes.left : LONGEST_TEXT;
+    char text[LONGEST_TEXT + 1];
 
-    prof_cursor_copy(&bytes, text, bytes.left < LONGEST_TEXT ? bytes.left : LONGEST_TEXT);
+    prof_cursor_copy(&bytes, text, length);
+    text[length] = '\0';
     return prof_profile_text(profile, text);
 }
 
@@ -427,6 +429,7 @@ static bool read_requests(prof_profile *profile, prof_cursor message)
 
 bool prof_extension_read_row(prof_profile *profile, const prof_protobuf_field *field)
 {
+    prof_process_usage process = {.role = PROF_ROLE_OTHER};
     void *row;
 
     switch (field->number) {
@@ -440,7 +443,8 @@ bool prof_extension_read_row(prof_profile *profile, const prof_protobuf_field *f
         return read_slow(profile, field->bytes);
     case PROCESS:
         row = PROF_PUSH(&profile->processes.rows, prof_process_usage);
-        return row != NULL && read_row(profile, field->bytes, process_columns, row);
+        return row != NULL && read_row(profile, field->bytes, process_columns,
+                                       memcpy(row, &process, sizeof(process)));
     case DRAINING:
         row = PROF_PUSH(&profile->draining, prof_draining_worker);
         return row != NULL && read_row(profile, field->bytes, draining_columns, row);

@@ -3,6 +3,7 @@
 
 #include "base/parse.h"
 #include "capture/durations.h"
+#include "profile/activity.h"
 #include "profile/combine.h"
 #include "profile/tags.h"
 #include "profile/view.h"
@@ -171,6 +172,16 @@ static int32_t id_in(const char *text)
     return prof_parse_integer(text, &id) && id <= INT32_MAX ? (int32_t)id : 0;
 }
 
+static prof_activity activity_named(const char *name)
+{
+    prof_activity activity = PROF_ACTIVITY_END - 1;
+
+    while (activity > PROF_ACTIVITY_OTHER && strcmp(prof_activity_names[activity], name) != 0) {
+        activity--;
+    }
+    return activity;
+}
+
 static void read_label(reader *from, prof_cursor message, prof_labels *labels)
 {
     entry found = read_entry(from, message);
@@ -185,8 +196,9 @@ static void read_label(reader *from, prof_cursor message, prof_labels *labels)
         labels->pid = id_in(text);
     } else if (key == from->label_keys[PROF_GROUP_THREAD]) {
         labels->thread = id_in(text);
-    } else if (key != from->label_keys[PROF_GROUP_ACTIVITY] &&
-               prof_tags_can_add(labels->tags, key, text)) {
+    } else if (key == from->label_keys[PROF_GROUP_ACTIVITY]) {
+        labels->activity = activity_named(text);
+    } else if (prof_tags_can_add(labels->tags, key, text)) {
         uint32_t known = from->profile->strings.count;
 
         labels->tags = prof_tags_add(from->profile, labels->tags, key, text);

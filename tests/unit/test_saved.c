@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "profile/activity.h"
 #include "profile/combine.h"
 #include "profile/load.h"
 #include "profile/processes.h"
@@ -218,6 +219,45 @@ SKETCH_TEST(folding_keeps_the_figures_of_every_location_and_worker)
     prof_profile_free(&loaded);
 }
 
+/* Steps are folded twice as they age. */
+SKETCH_TEST(folding_keeps_each_activity)
+{
+    prof_view view = {.groups = {PROF_GROUP_ACTIVITY}, .group_count = 1};
+    int64_t totals[PROF_ACTIVITY_END] = {0};
+
+    for (int i = 0; i < 200; i++) {
+        const char *caller = i % 4 == 0 ? "SSL_do_handshake" : "ngx_http_log_handler";
+        sketch_add(profile, prof_profile_printf(profile, "main;%s;step_%d;memcpy", caller, i), 1);
+    }
+    for (size_t most = 40; most >= 20; most /= 2) {
+        prof_buffer_truncate(&sketch->out, 0);
+        assert_true(prof_saved_write(profile, most, &sketch->out));
+        prof_profile_free(profile);
+        load(profile, &sketch->out);
+        assert_in_range(prof_profile_sample_count(profile), 1, most);
+    }
+    assert_true(prof_view_filter(profile, &view));
+    for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
+        const prof_sample *sample = prof_profile_sample(profile, i);
+        totals[sample->labels.activity] += sample->amount.count;
+    }
+    assert_int_equal(totals[PROF_ACTIVITY_TLS_HANDSHAKE], 50);
+    assert_int_equal(totals[PROF_ACTIVITY_LOGGING], 150);
+}
+
+SKETCH_TEST(an_unknown_role_is_other)
+{
+    prof_buffer bytes = save(PROF_EVENT_CPU);
+
+    pprof_unpack(&bytes);
+    *(char *)memmem(bytes.data, bytes.length, "master", 6) = 'c';
+    prof_profile_free(profile);
+    load(profile, &bytes);
+    assert_int_equal(PROF_ITEMS(&profile->processes.rows, prof_process_usage)->role,
+                     PROF_ROLE_OTHER);
+    prof_buffer_free(&bytes);
+}
+
 static void unknown_fields_are_skipped(void **state)
 {
     prof_buffer bytes = save(PROF_EVENT_CPU);
@@ -327,6 +367,8 @@ int main(void)
         SKETCH_CASE(a_download_is_a_saved_profile_even_reversed),
         SKETCH_CASE(a_saved_base_meets_the_same_functions),
         SKETCH_CASE(folding_keeps_the_figures_of_every_location_and_worker),
+        SKETCH_CASE(folding_keeps_each_activity),
+        SKETCH_CASE(an_unknown_role_is_other),
         cmocka_unit_test(unknown_fields_are_skipped),
         cmocka_unit_test(a_file_that_was_cut_short_is_refused),
         SKETCH_CASE(version_1_still_opens),
