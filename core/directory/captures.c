@@ -51,6 +51,7 @@ bool prof_saved_each(prof_saved_search search, prof_error *error)
     prof_buffer files = {0};
     bool succeeded = prof_files_list(&files, error);
     bool goes_on = true;
+    bool has_read_all = true;
 
     if (files.length > 0) {
         qsort(files.data, PROF_ITEM_COUNT(&files, prof_file), sizeof(prof_file), by_id);
@@ -58,19 +59,22 @@ bool prof_saved_each(prof_saved_search search, prof_error *error)
     for (size_t i = PROF_ITEM_COUNT(&files, prof_file); succeeded && goes_on && i-- > 0;) {
         const prof_file *file = &PROF_ITEMS(&files, prof_file)[i];
         prof_profile heading;
+        prof_error why;
 
         if ((search.kinds >> file->kind & 1) == 0 || file->writer != 0 ||
             file->from_unix_ns > search.until_unix_ns || counts[file->kind]++ >= search.most) {
             continue;
         }
         prof_profile_init(&heading);
-        if (prof_file_read_heading(file, &heading, error)) {
+        if (prof_file_read_heading(file, &heading, &why)) {
             goes_on = search.visit(search.context, &heading);
-        } else {
-            succeeded = error->cause != PROF_NO_MEMORY;
+        } else if (why.cause != PROF_EVICTED) {
+            *error = why;
+            succeeded = why.cause != PROF_NO_MEMORY;
+            has_read_all = false;
         }
         prof_profile_free(&heading);
     }
     prof_buffer_free(&files);
-    return succeeded;
+    return succeeded && (has_read_all || !goes_on);
 }

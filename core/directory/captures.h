@@ -18,7 +18,10 @@ typedef struct {
     void *context;
 } prof_saved_search;
 
-/* Visits the heading of each file that `search` asks for and that can be read, newest first. */
+/*
+ * Visits the heading of each file that `search` asks for, newest first. Unless `visit` stops it,
+ * it fails afterwards with PROF_WRONG_STATE if one could not be read.
+ */
 bool prof_saved_each(prof_saved_search search, prof_error *error);
 
 #endif

@@ -52,12 +52,34 @@ bool prof_directory_is_slow(void)
     return until > now && until < now + 10 * PROF_SECOND;
 }
 
-/* Returns the path, for a call on the disk. */
-static const char *directory(void)
+bool prof_files_call_hangs(int64_t since_ns)
+{
+    bool hangs = since_ns != 0 && prof_now() - since_ns > PROF_SLOW_DISK_SECONDS * PROF_SECOND;
+
+    if (hangs && prof_region.header != NULL) {
+        prof_region.header->directory.slow_until_ns = prof_now() + 2 * PROF_SECOND;
+    }
+    return hangs;
+}
+
+static void begin_call(void)
 {
     if (call_began_ns != NULL) {
         *call_began_ns = prof_now();
     }
+}
+
+/* Returns `result`. */
+static bool end_call(bool result)
+{
+    if (call_began_ns != NULL) {
+        *call_began_ns = 0;
+    }
+    return result;
+}
+
+static const char *directory(void)
+{
     /* A reload in the same process may take the directive away under a thread. */
     const char *path = prof_process.config.directory.path;
     return path != NULL ? path : "/dev/null";
@@ -198,16 +220,18 @@ bool prof_files_list(prof_buffer *files, prof_error *error)
 {
     if (prof_directory_is_slow()) {
         prof_fail(error, PROF_WRONG_STATE, "%.380s is too slow to be read", directory());
-        return prof_hint(error, "A write there has not returned: see " PROF_URL "/status");
+        return prof_hint(error, "A read or write there has not returned: see " PROF_URL "/status");
     }
+    begin_call();
     DIR *listing = opendir(directory());
     if (listing == NULL) {
-        return errno == ENOENT || fail_call("opendir", directory(), error);
+        return end_call(errno == ENOENT || fail_call("opendir", directory(), error));
     }
     for (const struct dirent *each;
          PROF_ITEM_COUNT(files, prof_file) < MOST_FILES && (each = readdir(listing)) != NULL;) {
         prof_file file;
 
+        begin_call();
         for (prof_file_kind kind = 0; kind < PROF_FILE_KIND_END; kind++) {
             if (parse_name(each->d_name, kind, &file) && measure(listing, each->d_name, &file)) {
                 prof_buffer_append(files, &file, sizeof(file));
@@ -215,6 +239,7 @@ bool prof_files_list(prof_buffer *files, prof_error *error)
         }
     }
     closedir(listing);
+    end_call(true);
     if (files->length > 0) {
         qsort(files->data, PROF_ITEM_COUNT(files, prof_file), sizeof(prof_file), by_kind_and_time);
     }
@@ -265,10 +290,10 @@ static bool read_file(const prof_file *file, bool is_whole, prof_profile *profil
 {
     prof_buffer bytes = {0};
     prof_error why;
-    bool succeeded =
-        read_bytes(path_of(file).text, is_whole ? PROF_SAVED_MOST_BYTES : PROF_SAVED_HEADING_BYTES,
-                   &bytes, error);
+    size_t most = is_whole ? PROF_SAVED_MOST_BYTES : PROF_SAVED_HEADING_BYTES;
 
+    begin_call();
+    bool succeeded = end_call(read_bytes(path_of(file).text, most, &bytes, error));
     if (succeeded && !(is_whole ? prof_saved_read : prof_saved_read_heading)(profile, bytes.data,
                                                                              bytes.length, &why)) {
         prof_fail(error, why.cause == PROF_NO_MEMORY ? why.cause : PROF_WRONG_STATE, "%s: %.300s",
@@ -301,7 +326,7 @@ static bool write_all(int fd, const prof_buffer *bytes)
     return true;
 }
 
-bool prof_file_write(const prof_file *file, const prof_buffer *bytes, prof_error *error)
+static bool write_file(const prof_file *file, const prof_buffer *bytes, prof_error *error)
 {
     prof_file unfinished = *file;
 
@@ -326,11 +351,18 @@ bool prof_file_write(const prof_file *file, const prof_buffer *bytes, prof_error
     return succeeded;
 }
 
+bool prof_file_write(const prof_file *file, const prof_buffer *bytes, prof_error *error)
+{
+    begin_call();
+    return end_call(write_file(file, bytes, error));
+}
+
 bool prof_file_delete(const prof_file *file, prof_error *error)
 {
     file_path path = path_of(file);
     struct stat status;
 
-    return lstat(path.text, &status) != 0 || !is_ours(&status) || unlink(path.text) == 0 ||
-           errno == ENOENT || fail_call("unlink", path.text, error);
+    begin_call();
+    return end_call(lstat(path.text, &status) != 0 || !is_ours(&status) || unlink(path.text) == 0 ||
+                    errno == ENOENT || fail_call("unlink", path.text, error));
 }

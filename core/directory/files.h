@@ -54,11 +54,17 @@ prof_file_name prof_file_name_of(const prof_file *file);
 /* Tells whether the directive is set. */
 bool prof_has_directory(void);
 
-/* Tells whether some worker is stuck in a write. Listing the files then fails at once. */
+/* A call on the disk that takes longer hangs. */
+#define PROF_SLOW_DISK_SECONDS 5
+
+/* Tells whether a call hangs in some worker. Listing the files then fails at once. */
 bool prof_directory_is_slow(void);
 
-/* Has the calling thread set `*since_ns` to the time whenever it turns to the disk. */
+/* Has the calling thread keep in `*since_ns` when its call on the disk began, and 0 outside one. */
 void prof_files_time_calls(_Atomic int64_t *since_ns);
+
+/* Tells whether the call that began at `since_ns` hangs. If so the directory is slow for 2 s. */
+bool prof_files_call_hangs(int64_t since_ns);
 
 /* Fills an empty array with the prof_files there are, by kind and then oldest first. */
 bool prof_files_list(prof_buffer *files, prof_error *error);

@@ -98,6 +98,12 @@ static const char *add_label(prof_config *config, const char *name)
     return NULL;
 }
 
+/* Files would be deleted in error if "48" meant hours, or "1M" a month as it does in nginx. */
+static bool has_plain_unit(const char *time)
+{
+    return strpbrk(time, "dhmsDHS") != NULL && strchr(time, 'M') == NULL;
+}
+
 static const char *set_directory(prof_config *config, const char *value, size_t count)
 {
     int64_t number;
@@ -113,9 +119,9 @@ static const char *set_directory(prof_config *config, const char *value, size_t 
     }
     config->directory.options_left--;
     if (strncmp(value, "keep=", 5) == 0) {
-        if (!prof_parse_duration(value + 5, &number) || number < PROF_SECOND ||
-            number > 366 * (24 * HOUR)) {
-            return "a time from 1s to 366d, such as keep=48h";
+        if (!prof_parse_duration(value + 5, &number) || !has_plain_unit(value + 5) ||
+            number < PROF_SECOND || number > 366 * (24 * HOUR)) {
+            return "a time from 1s to 366d with the unit s, m, h or d, such as keep=48h";
         }
         config->directory.keep_ns = number;
     } else if (strncmp(value, "max_size=", 9) == 0) {

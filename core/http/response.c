@@ -47,6 +47,11 @@ void prof_respond_header(prof_exchange *exchange, const char *name, const char *
         va_start(arguments, format);
         vsnprintf(value, sizeof(exchange->header_values[0]), format, arguments);
         va_end(arguments);
+        for (char *at = value; *at != '\0'; at++) {
+            if ((unsigned char)*at < ' ' || (unsigned char)*at > '~') {
+                *at = '?';
+            }
+        }
         exchange->headers[exchange->response.header_count++] = (prof_header){name, value};
     }
 }

@@ -4,7 +4,9 @@
 #include <pthread.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/thread.h"
+#include "directory/files.h"
 #include "store/region.h"
 
 #define MOST_JOBS 16
@@ -19,7 +21,13 @@ enum {
     RELEASED,
 };
 
-static atomic_flag is_busy = ATOMIC_FLAG_INIT;
+/* The place of one thread. */
+typedef struct prof_lane {
+    _Atomic bool is_busy;
+    _Atomic int64_t disk_since_ns;
+} lane;
+
+static lane lanes[2];
 static _Atomic unsigned jobs; /* queued or running */
 
 bool prof_job_run_here(const char *thread_name, bool (*run)(void *context), void *context)
@@ -46,10 +54,12 @@ bool prof_job_run_here(const char *thread_name, bool (*run)(void *context), void
 static void *run(void *argument)
 {
     prof_job *job = argument;
+
+    prof_files_time_calls(&job->lane->disk_since_ns);
     bool succeeded = prof_job_run_here("profiler-render", job->run, job->context);
 
     jobs--;
-    atomic_flag_clear(&is_busy);
+    job->lane->is_busy = false;
     if (atomic_exchange(&job->state, succeeded ? SUCCEEDED : FAILED) == RELEASED) {
         job->destroy(job->context);
     }
@@ -68,12 +78,33 @@ bool prof_job_submit(prof_job *job, prof_error *error)
     return true;
 }
 
+bool prof_job_hangs(void)
+{
+    return prof_files_call_hangs(lanes[0].disk_since_ns) ||
+           prof_files_call_hangs(lanes[1].disk_since_ns);
+}
+
+/* Returns a lane that it has marked as busy, or NULL while a job is at work. */
+static lane *take_lane(void)
+{
+    lane *vacant = NULL;
+
+    for (lane *each = lanes; each < lanes + PROF_COUNT_OF(lanes); each++) {
+        if (!each->is_busy) {
+            vacant = each;
+        } else if (!prof_files_call_hangs(each->disk_since_ns)) {
+            return NULL;
+        }
+    }
+    return vacant != NULL && !atomic_exchange(&vacant->is_busy, true) ? vacant : NULL;
+}
+
 bool prof_job_poll(prof_job *job, int64_t *wait_ns, prof_error *error)
 {
     int state = job->state;
 
     *wait_ns = state == QUEUED || state == RUNNING ? POLL_INTERVAL : 0;
-    if (state != QUEUED || atomic_flag_test_and_set(&is_busy)) {
+    if (state != QUEUED || (job->lane = take_lane()) == NULL) {
         return state != FAILED;
     }
     job->state = RUNNING;
@@ -82,7 +113,7 @@ bool prof_job_poll(prof_job *job, int64_t *wait_ns, prof_error *error)
     }
     job->state = FAILED;
     jobs--;
-    atomic_flag_clear(&is_busy);
+    job->lane->is_busy = false;
     prof_fail(error, PROF_NO_MEMORY, "the worker could not start a thread to answer in");
     return prof_hint(error, "Raise its limit on processes (TasksMax= in systemd) or memory. "
                             "Captures that were recorded are still there.");

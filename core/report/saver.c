@@ -20,7 +20,6 @@
 #define POLL PROF_SECOND
 #define POLL_SOON (20 * PROF_MILLISECOND)
 #define TIDY_PERIOD (60 * PROF_SECOND)
-#define SLOW (5 * PROF_SECOND)
 
 /* How often what still changes is saved again. */
 #define RESAVE_PERIOD PROF_SECOND
@@ -40,7 +39,7 @@ static orders todo;
 static prof_error last_failure;
 static unsigned unlogged_failures;
 
-static _Atomic int64_t disk_since_ns; /* of the thread's last call on the disk, or 0 */
+static _Atomic int64_t disk_since_ns; /* of the thread's call on the disk, or 0 */
 static _Atomic bool told_of_slowness;
 
 static void report_failure(const char *what, uint64_t id, const prof_error *why)
@@ -73,10 +72,7 @@ static void log_failures(void)
 
 static bool write_file(const prof_file *file, prof_profile *profile, prof_error *error)
 {
-    bool succeeded =
-        prof_directory_save(file, profile, SIZE_MAX, prof_clock_read(CLOCK_REALTIME), error);
-    disk_since_ns = 0;
-    return succeeded;
+    return prof_directory_save(file, profile, SIZE_MAX, prof_clock_read(CLOCK_REALTIME), error);
 }
 
 static bool is_segment(const prof_capture *capture)
@@ -166,7 +162,6 @@ static void save_capture(prof_capture *capture, bool is_claimed)
     }
     if (succeeded && capture->saver == PROF_DELETED) {
         prof_file_delete(&file, &error);
-        disk_since_ns = 0;
     }
 }
 
@@ -327,7 +322,6 @@ static bool run(void *unused)
     if (todo.tidies && !prof_directory_tidy(prof_clock_read(CLOCK_REALTIME), &error)) {
         report_failure(NULL, 0, &error);
     }
-    disk_since_ns = 0;
     return true;
 }
 
@@ -359,16 +353,14 @@ static void start_thread(void)
 /* While it lasts, no worker begins to read or write there. */
 static void report_slowness(void)
 {
-    int64_t since = disk_since_ns;
-    bool is_slow = since != 0 && prof_now() - since > SLOW;
+    bool is_writing = prof_files_call_hangs(disk_since_ns);
+    bool is_slow = is_writing || prof_job_hangs();
 
-    if (is_slow) {
-        prof_region.header->directory.slow_until_ns = prof_now() + 2 * POLL;
-    }
     if (atomic_exchange(&told_of_slowness, is_slow) != is_slow && is_slow) {
         prof_log(PROF_LOG_WARNING,
-                 "%s: a write has taken over %d s; nothing is saved or read until it returns",
-                 prof_directive_name(PROF_DIRECTIVE_DIRECTORY), (int)(SLOW / PROF_SECOND));
+                 "%s: a %s has taken over %d s; nothing is saved or read until it returns",
+                 prof_directive_name(PROF_DIRECTIVE_DIRECTORY), is_writing ? "write" : "read",
+                 PROF_SLOW_DISK_SECONDS);
     }
 }
 
@@ -421,12 +413,25 @@ static bool await_thread(int64_t deadline_ns)
     return true;
 }
 
+/* Leaves what the thread has not finished to the other workers, as after a reload. */
+static void release_claims(void)
+{
+    for (uint32_t slot = 0; slot < PROF_CAPTURE_SLOTS; slot++) {
+        int32_t claim = prof_self.pid;
+        atomic_compare_exchange_strong(&prof_region.captures[slot].saver, &claim, PROF_UNSAVED);
+    }
+}
+
 void prof_saver_finish(void)
 {
     int64_t deadline = prof_now() + PROF_SAVER_PATIENCE_MS * PROF_MILLISECOND;
     bool is_near = false;
 
-    if (!may_save() || prof_directory_is_slow()) {
+    if (!may_save()) {
+        return;
+    }
+    if (prof_directory_is_slow()) {
+        release_claims();
         return;
     }
     if (await_thread(deadline)) {
@@ -442,6 +447,7 @@ void prof_saver_finish(void)
     if (await_thread(deadline)) {
         log_failures();
     } else {
+        release_claims();
         prof_log(PROF_LOG_WARNING, "%s: this worker exits before its last write has returned",
                  prof_directive_name(PROF_DIRECTIVE_DIRECTORY));
     }

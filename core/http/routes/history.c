@@ -14,7 +14,8 @@ static bool list_with_saved(prof_exchange *exchange)
 
     if (!prof_describe_with_saved(document, exchange, &why)) {
         exchange->out.failed |= why.cause == PROF_NO_MEMORY;
-        prof_respond_header(exchange, "X-Profiler-Note", "saved captures are missing: see /status");
+        prof_respond_header(exchange, "X-Profiler-Note", "saved captures are missing: %s",
+                            why.message);
     }
     return prof_respond_json(exchange, document);
 }

@@ -1,9 +1,11 @@
 /* /incidents, as text or JSON. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/parse.h"
+#include "base/text.h"
 #include "capture/incidents.h"
 #include "directory/captures.h"
 #include "http/exchange.h"
@@ -26,7 +28,9 @@ static int oldest_first(const void *left, const void *right)
 typedef struct {
     prof_buffer *list;
     const prof_params *params;
-    prof_map listed; /* ids */
+    prof_map listed;        /* ids */
+    size_t read;            /* files */
+    int64_t oldest_unix_ns; /* the start of the last one read */
 } finder;
 
 static void add_if_in_span(finder *find, const prof_incident *each)
@@ -47,16 +51,18 @@ static bool add_saved(void *context, const prof_profile *heading)
 {
     finder *find = context;
 
+    find->read++;
+    find->oldest_unix_ns = heading->started_unix_ns;
     if (heading->incident.id != 0) {
         add_if_in_span(find, &heading->incident);
     }
     return true;
 }
 
-static void list_incidents(prof_exchange *exchange, prof_buffer *list, const prof_params *params)
+/* False, with `why`, if some saved ones are missing from `list`. */
+static bool list_incidents(prof_buffer *list, const prof_params *params, prof_error *why)
 {
     finder find = {.list = list, .params = params};
-    prof_error why;
     int64_t until =
         prof_params_have(params, PROF_PARAM(UNTIL)) ? params->until_unix_ns : PROF_NEVER;
     prof_incident each;
@@ -64,19 +70,19 @@ static void list_incidents(prof_exchange *exchange, prof_buffer *list, const pro
     for (uint32_t at = 0; prof_incidents_next(&at, &each);) {
         add_if_in_span(&find, &each);
     }
-    if (prof_has_directory() &&
-        !prof_saved_each(
-            (prof_saved_search){1U << PROF_FILE_INCIDENT, MOST_READ, until, add_saved, &find},
-            &why)) {
-        list->failed |= why.cause == PROF_NO_MEMORY;
-        prof_respond_header(exchange, "X-Profiler-Note",
-                            "saved incidents are missing: see /status");
+    prof_saved_search search = {1U << PROF_FILE_INCIDENT, MOST_READ + 1, until, add_saved, &find};
+    bool is_whole = !prof_has_directory() || prof_saved_each(search, why);
+
+    list->failed |= find.listed.failed || (!is_whole && why->cause == PROF_NO_MEMORY);
+    if (is_whole && find.read > MOST_READ && find.oldest_unix_ns >= params->from_unix_ns) {
+        is_whole = prof_fail(why, PROF_WRONG_STATE, "for older ones, ask with until=%s",
+                             prof_format_time(find.oldest_unix_ns + PROF_SECOND).text);
     }
-    list->failed |= find.listed.failed;
     prof_map_free(&find.listed);
     if (list->length > 0) {
         qsort(list->data, PROF_ITEM_COUNT(list, prof_incident), sizeof(each), oldest_first);
     }
+    return is_whole;
 }
 
 static void add_json(prof_json object, const prof_incident *incident, const char *base_url)
@@ -113,8 +119,13 @@ static void add_json(prof_json object, const prof_incident *incident, const char
 static bool write_incidents(prof_exchange *exchange)
 {
     const char *base_url = prof_buffer_text(&exchange->base_url);
+    prof_error why;
+    bool is_whole = list_incidents(&exchange->state, &exchange->params, &why);
 
-    list_incidents(exchange, &exchange->state, &exchange->params);
+    if (!is_whole) {
+        prof_respond_header(exchange, "X-Profiler-Note", "saved incidents are missing: %s",
+                            why.message);
+    }
     exchange->out.failed |= exchange->state.failed;
     const prof_incident *all = PROF_ITEMS(&exchange->state, prof_incident);
     size_t count = PROF_ITEM_COUNT(&exchange->state, prof_incident);
@@ -132,7 +143,13 @@ static bool write_incidents(prof_exchange *exchange)
         prof_incident_write(&exchange->out, &all[i], base_url);
         prof_buffer_putc(&exchange->out, '\n');
     }
-    prof_buffer_puts(&exchange->out, count == 0 ? "No incident in that time.\n" : "");
+    if (!is_whole) {
+        prof_buffer_puts(&exchange->out, "Saved incidents are missing: ");
+        prof_text_clean(&exchange->out, why.message, strlen(why.message));
+        prof_buffer_puts(&exchange->out, ".\n");
+    } else if (count == 0) {
+        prof_buffer_puts(&exchange->out, "No incident in that time.\n");
+    }
     return prof_respond(exchange, PROF_TYPE_TEXT);
 }
 

@@ -126,7 +126,7 @@ static void add_directory(prof_json document)
     prof_json_integer(object, "failures", state->failures);
     if (prof_directory_is_slow()) {
         prof_json_text(object, "note",
-                       "The disk is slow: nothing is saved or read until a write returns.");
+                       "The disk is slow: nothing is saved or read until it answers.");
     } else if (failed > 0 && failed <= PROF_FOR_EVER) {
         prof_json_printf(object, "note", "At %s: %.*s", prof_format_time(failed).text,
                          (int)sizeof(state->note), state->note);

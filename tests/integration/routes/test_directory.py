@@ -140,6 +140,8 @@ def test_a_file_is_private_opens_in_pprof_and_outlives_a_crash(serve):
 
     path.write_bytes(path.read_bytes()[:-9])
     assert "is damaged" in server.profiler(f"profiles/{first.id}", 409).text
+    path.write_bytes(b"\xa2\x06\x02\x08\x02")  # the heading of a later version
+    assert "its version is 2" in server.profiler("profiles").headers["X-Profiler-Note"]
     assert server.request("DELETE", f"/profiler/profiles/{first.id}").status == 200
     assert files(server) == []
 
@@ -220,11 +222,18 @@ def test_a_bad_disk_costs_only_that_file(serve):
 
     slow = server.write("slow", "")
     hung = capture(server)
-    await_note(server, "The disk is slow")
-    await_log(server, "a write has taken over 5 s")
+    wait_for(lambda: files(server, "*.tmp"), "the write to begin")
+    dead = server.write("dead", "")
+    with server.connect() as reader:
+        reader.send("GET", "/profiler/incidents")
+        await_note(server, "The disk is slow")
+        await_log(server, "a write has taken over 5 s")
+        server.profiler(f"profiles/{hung}")
+        assert "incidents are missing: /" in server.profiler("incidents").text
+        dead.unlink()
+        assert b" start " in reader.receive().body
     listing = server.profiler("profiles")
     assert "missing" in listing.headers["X-Profiler-Note"] and listing.json()[0]["id"] == hung
-    assert files(server, "*.tmp")
     server.kill_worker(server.worker_pids()[0])
     slow.unlink()
     await_log(server, f"capture {hung} was not saved: worker \\d+ ended")
@@ -232,6 +241,18 @@ def test_a_bad_disk_costs_only_that_file(serve):
 
     saved.rename(saved.with_name("gone"))
     await_file(server, capture(server))
+
+
+def test_a_reload_hands_an_unfinished_write_to_the_new_worker(serve):
+    server = serve("nginx", http=directive(), workers=1)
+    give_switches(server)
+    wait_for(lambda: len(files(server, "incident-*.gz")) == 2, "both starts to be saved")
+    slow = server.write("slow", "")
+    number = capture(server)
+    wait_for(lambda: files(server, "capture-*.tmp"), "the write to begin")
+    server.reload()
+    slow.unlink()
+    await_file(server, number)
 
 
 def test_two_servers_share_the_directory(serve):
@@ -258,7 +279,8 @@ def test_without_the_directive_no_file_is_written(serve):
 @pytest.mark.parametrize("kind", ["nginx", "event"])
 def test_bad_options_are_refused(kind):
     for options, words in [
-        ("keep=soon", "keep=48h"),
+        ("keep=48", "keep=48h"),
+        ("keep=1M", "s, m, h or d"),
         ("max_size=1k", "max_size=1g"),
         ("/another", "keep=TIME or max_size=SIZE"),
     ]:
