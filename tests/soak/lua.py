@@ -28,7 +28,13 @@ location = /lua/fresh {
     content_by_lua_block { ngx.say(require("soak").churn()) }
 }
 location = /lua/thread {
-    content_by_lua_block { ngx.say((select(2, ngx.run_worker_thread("lua", "soak", "churn")))) }
+    content_by_lua_block {
+        -- An exiting worker waits only for requests that have a timer, and this call sets none.
+        local timer = ngx.thread.spawn(function() ngx.sleep(600) end)
+        local _, length = ngx.run_worker_thread("lua", "soak", "churn")
+        ngx.thread.kill(timer)
+        ngx.say(length)
+    }
 }
 """
 

@@ -22,13 +22,18 @@ VIEWS: tuple[Parameters, ...] = (
     {"group": "thread", "reverse": 1},
     {"focus": "workload", "value": "count"},
 )
+LABELLED_VIEWS: tuple[Parameters, ...] = (
+    {"group": "uri,client"},
+    {"group": "activity", "label": "uri:/work"},
+)
 
 
 class Operator(Actor):
     interval = 0.9
 
-    def __init__(self, server: Server, ledger: Ledger, seed: str) -> None:
+    def __init__(self, server: Server, ledger: Ledger, seed: str, has_labels: bool) -> None:
         super().__init__(server, ledger, seed)
+        self._views = VIEWS + LABELLED_VIEWS * has_labels
         self.sources = features.sources(server)
         self._routes = features.routes(server)
         self._formats = server.profiler("status").json()["formats"]
@@ -108,7 +113,7 @@ class Operator(Actor):
 
     def _view(self) -> Parameters:
         name = self.random.choice(self._formats)
-        return {"format": name} | ({} if name == "raw" else self.random.choice(VIEWS))
+        return {"format": name} | ({} if name == "raw" else self.random.choice(self._views))
 
     def _path(self, route: str, parameters: Parameters) -> str:
         return str(with_query(f"{self.server.mount}/{route}", parameters))

@@ -21,6 +21,11 @@ PR_SET_CHILD_SUBREAPER = 36
 ROOM_FOR_CHILDREN = "MaxRequestWorkers 64\nMinSpareThreads 1\n"
 # Small enough for both limits to be reached.
 DIRECTORY = "@DIR@/saved keep=5m max_size=2m"
+# One label is copied by a sample, and the other has a new value for each connection.
+LABELS = {
+    "nginx": "profiler_label uri $uri; profiler_label client $remote_addr:$remote_port;",
+    "httpd": "ProfilerLabel uri %{REQUEST_URI}\nProfilerLabel client %{REMOTE_ADDR}:%{REMOTE_PORT}",
+}
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Subject:
     continuous: str = ""
     lua: bool = False
     php: bool = False
-    stall: bool = False
+    stall: bool = False  # and labels
 
     @property
     def name(self) -> str:
@@ -41,7 +46,7 @@ class Subject:
 SUBJECTS = (
     Subject("nginx"),
     Subject("nginx", "jemalloc", continuous="cpu", stall=True),
-    Subject("nginx", lua=True, stall=True),
+    Subject("nginx", continuous="cpu heap", lua=True, stall=True),
     Subject("prefork"),
     Subject("prefork", continuous="cpu", php=True, stall=True),
     Subject("worker", "tcmalloc"),
@@ -148,8 +153,8 @@ def make(subject: Subject, backend: Server, profiled: bool) -> Server:
         },
     }
     if subject.stall and profiled:
-        settings["http"]["nginx"] += "profiler_stall 50ms;"
-        settings["http"]["httpd"] += "\nProfilerStall 50ms"
+        settings["http"]["nginx"] += "profiler_stall 50ms;" + LABELS["nginx"]
+        settings["http"]["httpd"] += "\nProfilerStall 50ms\n" + LABELS["httpd"]
     if subject.lua:
         settings |= {"lua": True, "main": lua.MAIN, "files": {"soak.lua": lua.MODULE}}
         settings["http"]["nginx"] += lua.HTTP

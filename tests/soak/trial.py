@@ -37,7 +37,7 @@ class Trial:
         for tls in (False, False, True):
             self._actors.append(Visitor(server, self.ledger, next(seeds), tls))
         for _ in range(OPERATORS if self.is_profiled else 0):
-            self._actors.append(Operator(server, self.ledger, next(seeds)))
+            self._actors.append(Operator(server, self.ledger, next(seeds), subject.stall))
 
     def run(self, seconds: float) -> None:
         try:
@@ -63,6 +63,8 @@ class Trial:
         if self.is_profiled:
             self._check_incidents(calm_from)
             self._check_profile(pids)
+        if self.is_profiled and self.subject.continuous:
+            self._check_directory()
 
     def _act(self, seconds: float) -> None:
         until = time.monotonic() + seconds
@@ -130,6 +132,19 @@ class Trial:
             self.server.work(burn=200)
         assert capture.workers().keys() == set(pids), capture.workers()
         assert 100e6 < capture.stacks().under("workload_burn") < 400e6, capture.stacks()
+
+    def _check_directory(self) -> None:
+        """Whatever was killed while it wrote, each file that is left can be read."""
+        for route in ("profiles", "incidents", "recent/steps"):
+            note = self.server.profiler(route).headers["X-Profiler-Note"]
+            assert note is None or self._has_slow_disk(), f"/{route}: {note}"
+        recent = self.server.profiler("recent", format="json", **{"from": 0}).text
+        assert "is damaged" not in recent, recent[:800]
+        self.ledger.count("saved files", len(list(self.server.directory.glob("saved/*.gz"))))
+        assert self.ledger.counts["saved files"] > 0, "nothing was saved"
+
+    def _has_slow_disk(self) -> bool:
+        return "has taken over" in self.server.log()
 
     def read_log(self) -> None:
         """Reports new alarms, and counts the captures that the server says it began."""
