@@ -54,6 +54,38 @@ void prof_text_clean(prof_buffer *out, const char *bytes, size_t length)
     }
 }
 
+void prof_text_put_parameter(prof_buffer *out, const char *name, const char *value)
+{
+    prof_buffer_printf(out, "&%s=", name);
+    for (; *value != '\0'; value++) {
+        prof_buffer_printf(out, strchr(PROF_PLAIN_IN_URL "/,", *value) != NULL ? "%c" : "%%%02X",
+                           (unsigned char)*value);
+    }
+}
+
+bool prof_text_matches(const char *pattern, const char *text)
+{
+    for (; *pattern != '*'; pattern++, text++) {
+        if (*pattern != *text || *text == '\0') {
+            return *pattern == *text;
+        }
+    }
+    while (pattern[1] != '\0' && !prof_text_matches(pattern + 1, text)) {
+        if (*text++ == '\0') {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool prof_text_matches_any(const char *const *patterns, const char *text)
+{
+    while (*patterns != NULL && !prof_text_matches(*patterns, text)) {
+        patterns++;
+    }
+    return *patterns != NULL;
+}
+
 const char *prof_text_file_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -11,6 +11,18 @@
  */
 void prof_text_clean(prof_buffer *out, const char *bytes, size_t length);
 
+#define PROF_PLAIN_IN_URL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
+
+/* Appends "&name=value" to a URL's query. It holds nothing that a quoted shell word would act on.
+ */
+void prof_text_put_parameter(prof_buffer *out, const char *name, const char *value);
+
+/* Tells whether all of `text` fits `pattern`, in which `*` is any text. The list ends with NULL. */
+bool prof_text_matches(const char *pattern, const char *text);
+bool prof_text_matches_any(const char *const *patterns, const char *text);
+
+#define PROF_PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* Returns the part of `path` after its last slash. */
 const char *prof_text_file_name(const char *path);
 

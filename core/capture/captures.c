@@ -155,6 +155,8 @@ prof_capture *prof_capture_create(const prof_settings *settings, uint32_t chunk_
     if (capture != NULL) {
         capture->settings = *settings;
         capture->creator = prof_self.pid;
+        /* It is not to be saved unless a finding cites it. */
+        capture->saver = settings->kind == PROF_KIND_DIAGNOSIS ? PROF_SAVED : PROF_UNSAVED;
         prof_participants_expect_all(capture);
         capture->started_ns = prof_now();
         capture->started_unix_ns = prof_clock_read(CLOCK_REALTIME);
@@ -168,8 +170,7 @@ prof_capture *prof_capture_create(const prof_settings *settings, uint32_t chunk_
 static prof_begin_result find_obstacle(const prof_settings *settings, prof_handle own,
                                        prof_capture **other)
 {
-    /* A scraper must leave room for a person. */
-    unsigned needed = (own == 0) + (settings->kind == PROF_KIND_SCRAPE);
+    unsigned needed = (own == 0) + prof_spares_last_entry(settings);
 
     if ((*other = find_rival(settings, own)) != NULL) {
         return PROF_BEGIN_ENGINE_BUSY;

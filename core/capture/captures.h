@@ -103,11 +103,18 @@ static inline bool prof_capture_is_continuous(const prof_capture *capture)
            capture->settings.kind == PROF_KIND_HELD;
 }
 
-/* Tells whether `capture` is kept when it has settled: in the history, or among the incidents'. */
+/* A scraper or a diagnosis must leave room for one more capture. */
+static inline bool prof_spares_last_entry(const prof_settings *settings)
+{
+    return settings->kind == PROF_KIND_SCRAPE || settings->spares_last_entry != 0;
+}
+
+/* Tells whether `capture` is kept when it has settled: in the history, or apart from it. */
 static inline bool prof_capture_is_kept(const prof_capture *capture)
 {
     return capture->settings.kind == PROF_KIND_START_STOP ||
            capture->settings.kind == PROF_KIND_PROFILE ||
+           capture->settings.kind == PROF_KIND_DIAGNOSIS ||
            capture->settings.kind == PROF_KIND_INCIDENT;
 }
 

@@ -11,7 +11,10 @@
 /* Besides these, the history, the segments and the active captures need slots. */
 #define MOST_KEPT_FOR_INCIDENTS 64
 #define MOST_RUNNING_FOR_INCIDENTS 8
-#define SLOTS_BESIDE_HISTORY (PROF_MOST_SEGMENTS + 40)
+#define MOST_KEPT_FOR_DIAGNOSES 16
+#define SLOTS_BESIDE_HISTORY (PROF_MOST_SEGMENTS + MOST_KEPT_FOR_DIAGNOSES + 40)
+
+#define MOST_OF_ONE_DIAGNOSIS 4
 
 /* With this many, not even those that have yet to be saved stay. It is the longest history. */
 #define MOST_KEPT 256
@@ -27,6 +30,7 @@ typedef struct {
     finished kept;
     finished segments;
     finished incidents;
+    finished diagnoses;
     unsigned running_for_incidents;
     /* What dropped captures hold counts as free: it will be, once the last reader has let go. */
     uint64_t segment_chunks;
@@ -76,7 +80,9 @@ static void survey_capture(survey *found, prof_capture *capture, prof_handle han
             prof_slot_drop(handle);
             return;
         }
-        count_finished(is_segment ? &found->segments : &found->kept, handle, capture->stop_ns);
+        finished *sort =
+            capture->settings.kind == PROF_KIND_DIAGNOSIS ? &found->diagnoses : &found->kept;
+        count_finished(is_segment ? &found->segments : sort, handle, capture->stop_ns);
     }
     *(is_segment ? &found->segment_chunks : &found->other_chunks) += capture->table.chunks;
 }
@@ -104,6 +110,14 @@ static bool may_stay_to_be_saved(const finished *kept)
            prof_region.captures[kept->oldest % PROF_CAPTURE_SLOTS].saver >= PROF_UNSAVED;
 }
 
+/* When memory is short, only the last diagnosis may outlast a capture of the history. */
+static bool diagnosis_goes_first(const survey *found)
+{
+    return found->diagnoses.count > MOST_OF_ONE_DIAGNOSIS ||
+           (found->diagnoses.count > 0 && found->kept.count > 0 &&
+            found->diagnoses.oldest_stop_ns < found->kept.oldest_stop_ns);
+}
+
 /* Returns the capture that must go next, or 0. */
 static prof_handle choose_victim(const survey *found)
 {
@@ -125,6 +139,9 @@ static prof_handle choose_victim(const survey *found)
         !may_stay_to_be_saved(&found->kept)) {
         return found->kept.oldest;
     }
+    if (found->diagnoses.count > MOST_KEPT_FOR_DIAGNOSES) {
+        return found->diagnoses.oldest;
+    }
     if (found->segments.count > PROF_MOST_SEGMENTS || segments > budget->segments) {
         return found->segments.oldest;
     }
@@ -132,11 +149,17 @@ static prof_handle choose_victim(const survey *found)
     if (found->other_chunks + segments + budget->kept_free <= budget->captures) {
         return 0;
     }
+    if (diagnosis_goes_first(found)) {
+        return found->diagnoses.oldest;
+    }
     if (segment_may_go &&
         (!kept_may_go || found->segments.oldest_stop_ns < found->kept.oldest_stop_ns)) {
         return found->segments.oldest;
     }
-    return kept_may_go ? found->kept.oldest : 0;
+    if (kept_may_go) {
+        return found->kept.oldest;
+    }
+    return found->diagnoses.count > 1 ? found->diagnoses.oldest : 0;
 }
 
 void prof_captures_tidy(void)

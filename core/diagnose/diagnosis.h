@@ -48,7 +48,9 @@ typedef struct {
 
     /* prof_add_finding sets these. */
     const prof_rule *rule;
-    const char *place;   /* "site.conf:41", or empty */
+    const char *place; /* "site.conf:41", or empty */
+    const char *file;  /* the first of those places, in full; or NULL */
+    uint32_t line;
     const char *summary; /* "gzip in /catalog/ (site.conf:41) takes 43% of the CPU, ..." */
     const char *url;
 } prof_finding;
@@ -59,8 +61,10 @@ struct prof_diagnosis {
 
     prof_buffer findings; /* of prof_finding, highest score first */
     const char *verdict;  /* "2 findings.", or why there are none */
+    const char *status;   /* for programs: "findings", "healthy", "idle" or "partial" */
     bool is_idle;
-    unsigned cited; /* a bit for each source whose profile a finding links to */
+    bool is_partial; /* a rule sets this, with a note, if it could not tell */
+    unsigned cited;  /* a bit for each source whose profile a finding links to */
 
     /* Owns the strings. Its `notes` say what the answer could not see: add with prof_profile_note.
      */
@@ -72,6 +76,9 @@ struct prof_diagnosis {
 bool prof_diagnose(prof_diagnosis *diagnosis, const prof_recordings *recordings,
                    const char *base_url, prof_error *error);
 void prof_diagnosis_free(prof_diagnosis *diagnosis);
+
+/* The part of that which follows the loading. False when out of memory. */
+bool prof_diagnosis_judge(prof_diagnosis *diagnosis);
 
 /* For rules. Running out of memory is sticky, in `texts`. */
 void prof_add_finding(prof_diagnosis *diagnosis, const prof_rule *rule, prof_finding finding);

@@ -33,6 +33,12 @@ typedef struct {
     prof_buffer zones_after;
 } prof_recordings;
 
+/* Lets go of the captures. Keeps those with a bit in `cited`, and stops and drops the others. */
+void prof_recordings_release(prof_recordings *recordings, unsigned cited);
+
+/* Drops what was not released, and frees `recordings`, which may be NULL. */
+void prof_recordings_free(prof_recordings *recordings);
+
 typedef struct {
     const prof_recordings *recordings;
     unsigned sources; /* a PROF_SOURCE_BIT for each that was recorded; the others are empty */
@@ -45,6 +51,7 @@ typedef struct {
      */
     prof_profile profiles[PROF_SOURCE_PROFILES];
     prof_summary summaries[PROF_SOURCE_PROFILES];
+    size_t audit_notes[PROF_SOURCE_PROFILES]; /* how many notes come before those on names */
     prof_latency_summary latency;
     prof_stats_report sched; /* its `description`, `workers` and `total` */
 
@@ -58,5 +65,11 @@ typedef struct {
 bool prof_evidence_load(prof_evidence *evidence, const prof_recordings *recordings,
                         prof_error *error);
 void prof_evidence_free(prof_evidence *evidence);
+
+/* Returns the profile of `source`; for scheduling, one that has no samples. */
+static inline prof_profile *prof_evidence_profile(prof_evidence *evidence, prof_source source)
+{
+    return source == PROF_SOURCE_SCHED ? &evidence->sched.description : &evidence->profiles[source];
+}
 
 #endif

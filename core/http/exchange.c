@@ -64,6 +64,7 @@ static void destroy(void *context)
     }
     prof_capture_unpin(exchange->capture);
     prof_capture_unpin(exchange->report.base);
+    prof_recordings_free(exchange->recordings);
     prof_params_free(&exchange->params);
     prof_buffer_free(&exchange->path);
     prof_buffer_free(&exchange->body);

@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "capture/captures.h"
+#include "diagnose/evidence.h"
 #include "http/router.h"
 #include "report/job.h"
 #include "report/report.h"
@@ -38,6 +39,7 @@ struct prof_exchange {
     int64_t deadline_ns; /* if it did: when the capture is to stop */
     bool polls_seldom;   /* see prof_finish_capture */
     prof_report report;
+    prof_recordings *recordings; /* in place of those, for /diagnose */
 
     /* For a route's own use; freed with the exchange. */
     prof_buffer state;

@@ -44,6 +44,7 @@ bool prof_pin_latest(prof_exchange *exchange, prof_event event)
 {
     for (prof_listing at = {0}; prof_listing_next(&at);) {
         if (prof_capture_is_kept(at.capture) && at.capture->settings.kind != PROF_KIND_INCIDENT &&
+            at.capture->settings.kind != PROF_KIND_DIAGNOSIS &&
             (event == PROF_ANY_EVENT || at.capture->settings.event == event)) {
             exchange->capture = at.capture;
             return true;

@@ -4,15 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-
-static void put_parameter(prof_buffer *out, const char *name, const char *value)
-{
-    prof_buffer_printf(out, "&%s=", name);
-    for (; *value != '\0'; value++) {
-        prof_buffer_printf(out, strchr(PROF_PLAIN_IN_URL "/,", *value) != NULL ? "%c" : "%%%02X",
-                           (unsigned char)*value);
-    }
-}
+#include "base/text.h"
 
 static void put_time(prof_buffer *out, const char *name, int64_t unix_ns)
 {
@@ -30,14 +22,14 @@ static void put_view(prof_buffer *out, const prof_params *params)
         PROF_VIEW_PARAMS & ~(PROF_PARAM(FORMAT) | PROF_PARAM(GROUP) | PROF_PARAM(LABEL));
 
     for (size_t i = 0; i < view->group_count; i++) {
-        put_parameter(out, "group", prof_group_name(view, view->groups[i]));
+        prof_text_put_parameter(out, "group", prof_group_name(view, view->groups[i]));
     }
     for (size_t i = 0; i < view->tag_filter_count; i++) {
-        put_parameter(out, "label", view->tag_filters[i]);
+        prof_text_put_parameter(out, "label", view->tag_filters[i]);
     }
     for (prof_param param = 0; param < PROF_PARAM_END; param++) {
         if (single >> param & 1 && params->typed[param] != NULL) {
-            put_parameter(out, prof_param_table[param].name, params->typed[param]);
+            prof_text_put_parameter(out, prof_param_table[param].name, params->typed[param]);
         }
     }
 }

@@ -19,6 +19,7 @@
 
 /* clang-format off */
 static const prof_route *const families[] = {
+    prof_diagnose_routes,
     prof_capture_routes,
     prof_history_routes,
     prof_recent_routes,

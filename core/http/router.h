@@ -6,7 +6,6 @@
 #include "profiler.h"
 
 #define PROF_MAX_BODY ((size_t)4 * 1024 * 1024)
-#define PROF_PLAIN_IN_URL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
 
 typedef enum {
     PROF_GET = 1 << 0,
@@ -45,6 +44,7 @@ typedef struct {
 /* Each family is in a file in routes/, and ends with a zeroed route. */
 extern const prof_route prof_help_routes[];
 extern const prof_route prof_openapi_routes[];
+extern const prof_route prof_diagnose_routes[];
 extern const prof_route prof_capture_routes[];
 extern const prof_route prof_history_routes[];
 extern const prof_route prof_recent_routes[];

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 const char *const prof_activity_names[PROF_ACTIVITY_END] = {
     "other", "tls-handshake", "tls",     "compression", "regex",   "script", "waf",
@@ -30,7 +31,7 @@ typedef struct {
     const char *const *patterns;
 } rule;
 
-#define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define PATTERNS PROF_PATTERNS
 
 /*
  * The first rule that matches a function's name or its object's is that function's. `*` is any
@@ -130,43 +131,21 @@ typedef struct {
     bool is_inside_tls; /* of the TLS library, and not of its interface */
 } claim;
 
-static bool matches(const char *pattern, const char *text)
-{
-    for (; *pattern != '*'; pattern++, text++) {
-        if (*pattern != *text || *text == '\0') {
-            return *pattern == *text;
-        }
-    }
-    while (pattern[1] != '\0' && !matches(pattern + 1, text)) {
-        if (*text++ == '\0') {
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool matches_any(const char *const *patterns, const char *text)
-{
-    while (*patterns != NULL && !matches(*patterns, text)) {
-        patterns++;
-    }
-    return *patterns != NULL;
-}
-
 static claim claim_of(const prof_function *function, bool is_of_memory)
 {
     const char *name = function->name + strspn(function->name, "[_");
     claim found = {
-        .is_hand_off = matches_any(hand_offs, name),
-        .is_inside_tls = matches("libssl.so*", function->object_name) && !matches("SSL_*", name),
+        .is_hand_off = prof_text_matches_any(hand_offs, name),
+        .is_inside_tls = prof_text_matches("libssl.so*", function->object_name) &&
+                         !prof_text_matches("SSL_*", name),
     };
 
     if (function->naming == PROF_NAMED_BY_SCRIPT) {
         return (claim){.activity = PROF_ACTIVITY_SCRIPT, .strength = OWNER};
     }
     for (const rule *each = rules; each < rules + PROF_COUNT_OF(rules); each++) {
-        if (matches_any(each->patterns, name) ||
-            matches_any(each->patterns, function->object_name)) {
+        if (prof_text_matches_any(each->patterns, name) ||
+            prof_text_matches_any(each->patterns, function->object_name)) {
             /* In a profile of memory every stack ends in an allocator. */
             found.strength = is_of_memory && each->strength == ALLOCATOR ? SILENT : each->strength;
             found.activity = each->activity;

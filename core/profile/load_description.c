@@ -147,7 +147,7 @@ bool prof_load_listing(prof_profile *profile, const prof_capture *capture, prof_
     static const char *const origins[PROF_KIND_END] = {
         [PROF_KIND_START_STOP] = "start",  [PROF_KIND_PROFILE] = "profile",
         [PROF_KIND_SCRAPE] = "pprof",      [PROF_KIND_STATS] = "stats",
-        [PROF_KIND_INCIDENT] = "incident",
+        [PROF_KIND_INCIDENT] = "incident", [PROF_KIND_DIAGNOSIS] = "diagnose",
     };
     prof_settings settings;
 

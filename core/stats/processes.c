@@ -331,7 +331,11 @@ static void spawn(void *(*run)(void *), prof_handle handle)
 
 void prof_census_begin(prof_capture *capture)
 {
-    if (prof_process.host.master != 0 && prof_capture_is_kept(capture) &&
+    /* One is enough for all the captures of a diagnosis. */
+    bool is_spare =
+        capture->settings.kind == PROF_KIND_DIAGNOSIS && capture->settings.event != PROF_EVENT_CPU;
+
+    if (prof_process.host.master != 0 && prof_capture_is_kept(capture) && !is_spare &&
         prof_table_put(&capture->table, &root_spec) != 0 && capture->settings.duration_ns > 0) {
         spawn(record_before, capture->handle);
     }
@@ -386,7 +390,9 @@ void prof_census_sync(void)
     for (size_t i = 0; i < PROF_MAX_ACTIVE; i++) {
         prof_capture *capture = prof_capture_pin(prof_region.header->active[i]);
         /* A request that waits for the whole capture takes the census as it renders. */
-        bool is_awaited = capture != NULL && capture->settings.kind == PROF_KIND_PROFILE &&
+        bool is_awaited = capture != NULL &&
+                          (capture->settings.kind == PROF_KIND_PROFILE ||
+                           capture->settings.kind == PROF_KIND_DIAGNOSIS) &&
                           prof_capture_elapsed(capture) >= capture->settings.duration_ns;
         if (!is_awaited && claim_after(capture)) {
             spawn(record_after, capture->handle);

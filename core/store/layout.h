@@ -49,6 +49,7 @@ typedef enum {
     PROF_KIND_CONTINUOUS_HEAP, /* the heap since start: never listed, and it has no deadline */
     PROF_KIND_INCIDENT,        /* an incident's profile: never active, and kept apart */
     PROF_KIND_HELD,            /* a worker's heap, in case it dies: never active or listed */
+    PROF_KIND_DIAGNOSIS,       /* one of those of /diagnose: kept apart, if a finding cites it */
     PROF_KIND_END,
 } prof_capture_kind;
 
@@ -68,13 +69,14 @@ typedef enum {
 #define PROF_MAX_PERIOD (INT64_C(1) << 40)
 
 typedef struct {
-    uint32_t event;      /* prof_event */
-    uint32_t engine;     /* prof_engine_id; PROF_ENGINE_END for stats */
-    uint32_t kind;       /* prof_capture_kind */
-    uint32_t flags;      /* the engine's own, or those in stats/stats.h */
-    int64_t period;      /* nanoseconds, bytes or events between samples; 0 for stats */
-    int64_t duration_ns; /* 0 for a snapshot */
-    int64_t slower_ns;   /* for event=latency: quicker requests get no stacks */
+    uint32_t event;             /* prof_event */
+    uint32_t engine;            /* prof_engine_id; PROF_ENGINE_END for stats */
+    uint32_t kind;              /* prof_capture_kind */
+    uint32_t flags;             /* the engine's own, or those in stats/stats.h */
+    int64_t period;             /* nanoseconds, bytes or events between samples; 0 for stats */
+    int64_t duration_ns;        /* 0 for a snapshot */
+    int64_t slower_ns;          /* for event=latency: quicker requests get no stacks */
+    uint64_t spares_last_entry; /* of the active captures, as every scrape does */
 
     /* The engine's `check` sets these. They are no bools, since the region may hold any byte. */
     uint32_t is_exclusive;     /* the engine records one capture at a time */

@@ -104,7 +104,7 @@ static bool refuse_too_many(const prof_settings *settings, prof_error *error)
 
     prof_fail(error, PROF_TOO_MANY, "too many captures are running: there is room for %d%s",
               PROF_MAX_ACTIVE,
-              settings->kind == PROF_KIND_SCRAPE ? ", and the last is kept for people" : "");
+              prof_spares_last_entry(settings) ? ", and the last is kept for people" : "");
     error->retry_seconds = (stop != PROF_NEVER && stop > now ? stop - now : 0) / PROF_SECOND + 1;
     return prof_hint(error, "Wait for one to end, or stop one: see " PROF_URL "/profiles");
 }

@@ -12,6 +12,7 @@
 from .capture import Capture
 from .client import Connection, Response
 from .collapsed import Stacks, parse_collapsed
+from .diagnosis import Diagnosis
 from .httpd import Httpd
 from .load import Clients, h2load, wrk
 from .nginx import Nginx
@@ -47,6 +48,7 @@ __all__ = [
     "Clients",
     "Connection",
     "CpuMeter",
+    "Diagnosis",
     "Response",
     "Server",
     "Settings",

@@ -11,6 +11,7 @@ LEFT_OUT = {
     r"[\[-]worker[\]-]": "to save time: the worker MPM runs the same code of ours as event",
     r"test_browser\.py|test_console_|test_docs\.py": "to save time: other tests use these routes",
     r"scripts/test_php\.py": "PHP opens opcache with RTLD_DEEPBIND, which ASan refuses",
+    r"test_diagnose_cpu\.py": "ASan changes every cost, and refuses PHP; a unit test has the rules",
     r"test_lua\.py::test_perf_events": "ASan's shadow memory takes page faults of its own",
     r"test_demo\.py": "it builds and starts servers of its own",
     r"test_a_crash_fails_the_test": "ASan reports the crash that it causes",

@@ -6,7 +6,7 @@
  * @property {string} event
  * @property {string} engine
  * @property {"running" | "finished"} state
- * @property {"start" | "profile" | "pprof" | "stats" | "incident"} origin
+ * @property {"start" | "profile" | "pprof" | "stats" | "incident" | "diagnose"} origin
  * @property {string} started
  * @property {number} seconds
  * @property {number} duration_seconds

@@ -1,0 +1,125 @@
+#include "diagnose/evidence.h"
+
+#include "base/memory.h"
+#include "capture/captures.h"
+#include "host/host.h"
+#include "profile/audit.h"
+#include "profile/load.h"
+#include "report/report.h"
+
+const struct prof_source_info prof_sources[PROF_SOURCE_END] = {
+    [PROF_SOURCE_CPU] = {PROF_EVENT_CPU, "CPU"},
+    [PROF_SOURCE_LATENCY] = {PROF_EVENT_LATENCY, "latency"},
+    [PROF_SOURCE_BLOCK] = {PROF_EVENT_BLOCK, "waits"},
+    [PROF_SOURCE_HEAP] = {PROF_EVENT_HEAP, "heap"},
+    [PROF_SOURCE_SCHED] = {PROF_EVENT_SCHED, "scheduling"},
+};
+
+void prof_recordings_release(prof_recordings *recordings, unsigned cited)
+{
+    for (prof_source source = 0; source < PROF_SOURCE_END; source++) {
+        prof_capture *capture = recordings->captures[source];
+        int32_t withheld = PROF_SAVED;
+
+        if (capture != NULL && cited >> source & 1) {
+            atomic_compare_exchange_strong(&capture->saver, &withheld, PROF_UNSAVED);
+        } else if (capture != NULL) {
+            prof_capture_delete(capture);
+        }
+        prof_capture_unpin(capture);
+        recordings->captures[source] = NULL;
+    }
+}
+
+void prof_recordings_free(prof_recordings *recordings)
+{
+    if (recordings != NULL) {
+        prof_recordings_release(recordings, 0);
+        prof_buffer_free(&recordings->zones_before);
+        prof_buffer_free(&recordings->zones_after);
+        prof_free(recordings);
+    }
+}
+
+static bool load_profile(prof_profile *profile, prof_capture *capture, prof_error *error)
+{
+    if (!prof_load_description(profile, capture, error) ||
+        !prof_load_samples(profile, capture, error)) {
+        return false;
+    }
+    prof_audit(profile);
+    return true;
+}
+
+static bool sum_profile(prof_evidence *evidence, prof_source source, prof_error *error)
+{
+    prof_profile *profile = &evidence->profiles[source];
+
+    evidence->audit_notes[source] = PROF_ITEM_COUNT(&profile->notes, const char *);
+    if (!prof_name_profile(profile, false, error)) {
+        return false;
+    }
+    return (prof_assign_activities(profile) &&
+            prof_summary_build(&evidence->summaries[source], profile, &(prof_view){0}) &&
+            (source != PROF_SOURCE_LATENCY || prof_latency_build(&evidence->latency, profile)) &&
+            !prof_profile_failed(profile)) ||
+           prof_fail_no_memory(error);
+}
+
+static void describe(prof_evidence *evidence, const prof_profile *first)
+{
+    const prof_map *requests = &evidence->profiles[PROF_SOURCE_CPU].requests;
+
+    evidence->started_unix_ns = first->started_unix_ns;
+    evidence->duration_ns = first->duration_ns;
+    evidence->workers = PROF_ITEM_COUNT(&first->workers, prof_worker);
+    for (uint32_t i = 0; i < requests->count; i++) {
+        evidence->requests += ((const prof_requests *)prof_map_value(requests, i))->count;
+    }
+}
+
+bool prof_evidence_load(prof_evidence *evidence, const prof_recordings *recordings,
+                        prof_error *error)
+{
+    *evidence = (prof_evidence){
+        .recordings = recordings,
+        .is_nginx = prof_process.host.has_event_loop,
+        .sched.capture = recordings->captures[PROF_SOURCE_SCHED],
+    };
+    for (prof_source source = 0; source < PROF_SOURCE_PROFILES; source++) {
+        prof_profile_init(&evidence->profiles[source]);
+    }
+    for (prof_source source = 0; source < PROF_SOURCE_END; source++) {
+        prof_capture *capture = recordings->captures[source];
+        prof_profile *profile = prof_evidence_profile(evidence, source);
+
+        if (capture == NULL) {
+            continue;
+        }
+        if (!(source == PROF_SOURCE_SCHED ? prof_stats_report_load(&evidence->sched, error)
+                                          : load_profile(profile, capture, error))) {
+            return false;
+        }
+        if (evidence->sources == 0) {
+            describe(evidence, profile);
+        }
+        evidence->sources |= 1U << source;
+    }
+    /* Naming is slow, and what a capture says of its workers depends on when it is read. */
+    for (prof_source source = 0; source < PROF_SOURCE_PROFILES; source++) {
+        if (evidence->sources >> source & 1 && !sum_profile(evidence, source, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void prof_evidence_free(prof_evidence *evidence)
+{
+    prof_stats_report_free(&evidence->sched);
+    prof_latency_free(&evidence->latency);
+    for (prof_source source = 0; source < PROF_SOURCE_PROFILES; source++) {
+        prof_summary_free(&evidence->summaries[source]);
+        prof_profile_free(&evidence->profiles[source]);
+    }
+}

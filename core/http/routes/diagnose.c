@@ -1,0 +1,150 @@
+/* /diagnose: several captures at once, and the findings in them. */
+#include "base/memory.h"
+#include "diagnose/diagnosis.h"
+#include "engines/perf/support.h"
+#include "host/host.h"
+#include "http/launch.h"
+#include "worker/start.h"
+
+/* A short diagnosis samples the CPU faster, to have about as many samples as one of 10 seconds. */
+#define CPU_SAMPLES 1000
+#define SHORTEST_CPU_PERIOD (4 * PROF_MILLISECOND)
+
+static prof_diagnosis_writer *const writers[PROF_FORMAT_END] = {
+    [PROF_FORMAT_TEXT] = prof_diagnosis_write_text,
+    [PROF_FORMAT_JSON] = prof_diagnosis_write_json,
+};
+
+static bool write_answer(prof_exchange *exchange)
+{
+    prof_diagnosis diagnosis;
+    bool succeeded = prof_diagnose(&diagnosis, exchange->recordings,
+                                   prof_buffer_text(&exchange->base_url), &exchange->error) &&
+                     (writers[exchange->format](&diagnosis, &exchange->out) ||
+                      prof_fail_no_memory(&exchange->error));
+
+    prof_recordings_release(exchange->recordings, succeeded ? diagnosis.cited : 0);
+    prof_diagnosis_free(&diagnosis);
+    return succeeded && prof_respond(exchange, prof_formats[exchange->format].content_type);
+}
+
+/* With nothing recorded, the request fails for the reason that the first source gives. */
+static bool check_any_recorded(prof_exchange *exchange)
+{
+    for (prof_source source = 0; source < PROF_SOURCE_END; source++) {
+        if (exchange->recordings->captures[source] != NULL) {
+            return true;
+        }
+    }
+    exchange->error = exchange->recordings->refusals[0];
+    return false;
+}
+
+static bool await_captures(prof_exchange *exchange)
+{
+    prof_recordings *recordings = exchange->recordings;
+    int64_t longest_wait_ns = 0;
+
+    for (prof_source source = 0; source < PROF_SOURCE_END; source++) {
+        prof_capture *capture = recordings->captures[source];
+        int64_t wait_ns = 0;
+
+        /* It fails if someone has deleted it. Polling seldom spares the counts of scheduling. */
+        if (capture != NULL && !prof_finish_capture(capture, exchange->deadline_ns, true, &wait_ns,
+                                                    &recordings->refusals[source])) {
+            prof_capture_unpin(capture);
+            recordings->captures[source] = NULL;
+        } else if (wait_ns > longest_wait_ns) {
+            longest_wait_ns = wait_ns;
+        }
+    }
+    if (!check_any_recorded(exchange)) {
+        return false;
+    }
+    if (longest_wait_ns > 0) {
+        return prof_exchange_continue(exchange, await_captures, longest_wait_ns);
+    }
+    prof_host_name_functions();
+    return prof_stats_copy_zones(&recordings->zones_after, &exchange->error) &&
+           prof_exchange_offload(exchange, write_answer);
+}
+
+static bool launch_source(prof_exchange *exchange, prof_source source)
+{
+    prof_settings *settings = &exchange->settings;
+    bool is_stats = source == PROF_SOURCE_SCHED;
+
+    if (!prof_launch_settings(exchange, prof_sources[source].event,
+                              is_stats ? PROF_KIND_STATS : PROF_KIND_DIAGNOSIS, NULL) ||
+        (is_stats && !prof_stats_check(settings, &exchange->error))) {
+        return false;
+    }
+    int64_t period = settings->duration_ns / CPU_SAMPLES;
+    if (source == PROF_SOURCE_CPU && period < settings->period) {
+        settings->period = period > SHORTEST_CPU_PERIOD ? period : SHORTEST_CPU_PERIOD;
+    }
+    settings->spares_last_entry = true;
+    if (!prof_launch(exchange)) {
+        return false;
+    }
+    exchange->recordings->captures[source] = exchange->capture;
+    exchange->capture = NULL;
+    exchange->began_capture = false;
+    return true;
+}
+
+static bool launch_when_warm(prof_exchange *exchange)
+{
+    bool is_warm = prof_perf_warm_up();
+
+    for (prof_source source = 0; source < PROF_SOURCE_PROFILES; source++) {
+        is_warm &= prof_warm_up_engines(prof_sources[source].event);
+    }
+    if (!is_warm) {
+        return prof_exchange_continue(exchange, launch_when_warm, PROF_MILLISECOND);
+    }
+    if (!prof_stats_copy_zones(&exchange->recordings->zones_before, &exchange->error)) {
+        return false;
+    }
+    for (prof_source source = 0; source < PROF_SOURCE_END; source++) {
+        if (launch_source(exchange, source)) {
+            continue;
+        }
+        if (exchange->error.cause == PROF_BAD_PARAMETER) {
+            return false;
+        }
+        exchange->recordings->refusals[source] = exchange->error;
+        exchange->error = (prof_error){0};
+    }
+    return await_captures(exchange);
+}
+
+static bool diagnose(prof_exchange *exchange)
+{
+    if (writers[exchange->format] == NULL) {
+        prof_fail(&exchange->error, PROF_BAD_PARAMETER, "/diagnose has no format \"%s\"",
+                  prof_formats[exchange->format].name);
+        return prof_hint(&exchange->error, "Here, format accepts: text, json.");
+    }
+    exchange->recordings = prof_alloc(1, sizeof(*exchange->recordings));
+    return exchange->recordings != NULL ? launch_when_warm(exchange)
+                                        : prof_fail_no_memory(&exchange->error);
+}
+
+const prof_route prof_diagnose_routes[] = {
+    {
+        .path = "/diagnose",
+        .methods = PROF_GET | PROF_POST,
+        .params = PROF_PARAM(SECONDS) | PROF_PARAM(FORMAT),
+        .handle = diagnose,
+        .default_seconds = 10,
+        .content_type = PROF_TYPE_TEXT,
+        .default_format = PROF_FORMAT_TEXT,
+        .has_effects = true,
+        .summary = "Records for 10 seconds, and says what is wrong and what to change. Start here.",
+        .example_request = "/diagnose?seconds=2",
+        .example_response = "1. gzip in /catalog/ (site.conf:41) takes 43% of the CPU, 9.6 ms a "
+                            "request. Lower gzip_comp_level, ...",
+    },
+    {0},
+};
