@@ -42,6 +42,9 @@ typedef struct {
     bool (*read_totals)(int64_t totals[PROF_MOST_TOTALS]);
     void (*write_report)(prof_buffer *out);
     void (*write_settings)(prof_json object);
+
+    /* For an allocator whose totals and report each visit every free block: about how many. */
+    int64_t (*estimate_free_blocks)(void);
 } prof_allocator;
 
 /*

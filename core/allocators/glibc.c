@@ -3,9 +3,43 @@
 
 #ifdef __GLIBC__
 
+#include <fcntl.h>
 #include <gnu/libc-version.h>
 #include <malloc.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/proc.h"
+#include "profiler_request.h"
+#include "unwind/stack.h"
+
+#define START_BRK_FIELD 47
+#define MOST_PAGES_READ 512
+#define MOST_LINKS_CHECKED 2048
+
+/* Multiples of this fraction of 2^32 spread evenly over a range, however few are taken. */
+#define GOLDEN_RATIO 0x9e3779b9U
+
+/* The start of a block on one of glibc's doubly linked free lists. */
+typedef struct {
+    uintptr_t previous_size;
+    uintptr_t size;
+    uintptr_t next;
+    uintptr_t previous;
+} free_chunk;
+
+#define CHUNK_ALIGNMENT (2 * sizeof(uintptr_t))
+#define PREVIOUS_IN_USE 1
+
+typedef struct {
+    uintptr_t start;
+    uintptr_t size;
+    int pipe[2];
+    int64_t links_checked;
+    int64_t found;
+} heap_sample;
 
 static bool read_totals(int64_t totals[PROF_MOST_TOTALS])
 {
@@ -43,6 +77,66 @@ static void write_report(prof_buffer *out)
     fclose(stream);
 }
 
+/* Returns where the main arena begins, which is the event loop's, or 0. */
+static uintptr_t main_heap_start(void)
+{
+    char stat[1024];
+    const char *at = prof_proc_read(0, 0, "stat", stat, sizeof(stat)) ? strrchr(stat, ')') : NULL;
+
+    for (int field = 2; field < START_BRK_FIELD && at != NULL; field++) {
+        at = strchr(at + 1, ' ');
+    }
+    return at != NULL ? (uintptr_t)strtoull(at, NULL, 10) : 0;
+}
+
+/* Counts the free blocks that begin in `page`: those whose successor links back to them. */
+static void sample_page(heap_sample *heap, uintptr_t page)
+{
+    char bytes[PROF_PAGE_SIZE];
+    free_chunk chunk;
+
+    /* Through a pipe, the copy cannot fault if another thread shrinks the heap. */
+    if (write(heap->pipe[1], (const void *)page, sizeof(bytes)) != sizeof(bytes) ||
+        read(heap->pipe[0], bytes, sizeof(bytes)) != sizeof(bytes)) {
+        return;
+    }
+    for (size_t at = 0; at + sizeof(chunk) <= sizeof(bytes); at += CHUNK_ALIGNMENT) {
+        memcpy(&chunk, bytes + at, sizeof(chunk));
+        if (chunk.size % CHUNK_ALIGNMENT == PREVIOUS_IN_USE && chunk.size < heap->size &&
+            chunk.next % CHUNK_ALIGNMENT == 0 && chunk.next - heap->start < heap->size) {
+            heap->links_checked++;
+            heap->found += prof_memory_holds(chunk.next + offsetof(free_chunk, previous),
+                                             (uint32_t)(page + at));
+        }
+    }
+}
+
+/*
+ * glibc keeps no count, so this samples the main arena's pages, with a bounded number of system
+ * calls. It cannot see fast bins, which the next large allocation empties.
+ */
+static int64_t estimate_free_blocks(void)
+{
+    heap_sample heap = {.start = main_heap_start() & -PROF_PAGE_SIZE};
+    uintptr_t end = (uintptr_t)sbrk(0);
+    uint32_t looked = 0;
+
+    if (heap.start == 0 || end < heap.start + MOST_PAGES_READ * PROF_PAGE_SIZE ||
+        pipe2(heap.pipe, O_CLOEXEC | O_NONBLOCK) != 0) {
+        return 0;
+    }
+    heap.size = end - heap.start;
+
+    uint64_t pages = heap.size / PROF_PAGE_SIZE;
+    while (looked < MOST_PAGES_READ && heap.links_checked < MOST_LINKS_CHECKED) {
+        uint32_t fraction = ++looked * GOLDEN_RATIO;
+        sample_page(&heap, heap.start + (fraction * pages >> 32) * PROF_PAGE_SIZE);
+    }
+    close(heap.pipe[0]);
+    close(heap.pipe[1]);
+    return heap.found * (int64_t)pages / looked;
+}
+
 bool prof_glibc_detect(prof_allocator *allocator)
 {
     const char *version = gnu_get_libc_version(); /* the text lies in the library */
@@ -59,6 +153,7 @@ bool prof_glibc_detect(prof_allocator *allocator)
         .total_names = {PROF_COMMON_TOTALS, "free_bytes", "mmapped_bytes", "trimmable_bytes"},
         .read_totals = read_totals,
         .write_report = write_report,
+        .estimate_free_blocks = estimate_free_blocks,
     };
     return true;
 }

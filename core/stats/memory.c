@@ -20,6 +20,7 @@
 #define MOST_PIECES 128
 
 /* glibc walks its free lists with the heap locked, so another thread would not spare the server. */
+#define MOST_BLOCKS_WALKED 40000 /* each is a cache miss, of up to 170 ns */
 #define LONG_WALK (10 * PROF_MILLISECOND)
 #define REST_PER_WALK 100
 
@@ -76,7 +77,27 @@ static void put_report(prof_capture *capture, const prof_allocator *allocator)
     prof_buffer_free(&text);
 }
 
-/* However often it is asked, a fragmented worker spends at most 1% of its time counting. */
+static bool is_too_fragmented(const prof_session *session)
+{
+    const prof_allocator *allocator = prof_allocator_find();
+    int64_t blocks =
+        allocator->estimate_free_blocks != NULL ? allocator->estimate_free_blocks() : 0;
+    int walks = session->settings.flags & PROF_STATS_ALLOCATOR_REPORT ? 2 : 1;
+    char note[256];
+
+    if (blocks * walks <= MOST_BLOCKS_WALKED) {
+        return false;
+    }
+    snprintf(note, sizeof(note),
+             "Worker %d is so fragmented, with roughly %" PRId64 " thousand free blocks, that "
+             "counting its heap would pause it. Its allocator's figures are left out%s.",
+             (int)prof_self.pid, blocks / 1000,
+             blocks <= MOST_BLOCKS_WALKED ? ": ask without detail=full" : "");
+    prof_record_note(session->capture, note);
+    return true;
+}
+
+/* Where the estimate misses free blocks, a worker still spends at most 1% of its time counting. */
 static bool is_resting(prof_capture *capture)
 {
     int64_t left = rests_until_ns - prof_now();
@@ -123,7 +144,7 @@ void prof_stats_snapshot(prof_session *session)
     for (size_t i = 0; i < PROF_COUNT_OF(pages); i++) {
         prof_stat_set(session, PROF_STAT_RSS + i, pages[i]);
     }
-    if (!is_resting(session->capture)) {
+    if (!is_resting(session->capture) && !is_too_fragmented(session)) {
         ask_allocator(session);
     }
     prof_stat_set(session, PROF_STAT_ELAPSED_NS, 0);

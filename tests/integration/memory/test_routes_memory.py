@@ -178,13 +178,14 @@ def test_zero_seconds_takes_the_continuous_recording(serve):
     assert "workload_leak" in [each["name"] for each in profile["functions"]]
 
 
-def test_a_fragmented_worker_is_not_paused_again_at_once(serve):
+def test_a_fragmented_worker_is_not_paused_to_count(serve):
     server = serve("nginx", workers=1)
-    for doublings in range(6):  # until counting takes long enough on this machine
-        server.work(fragment=8 * MB << doublings)
-        answer = server.profiler("memory/statistics").json()
-        if answer["notes"]:
-            break
-        assert answer["total"]["free_bytes"] > 3 * MB
+    server.work(leak=LEAK)
+    server.work(fragment=MB // 2)
+    answer = server.profiler("memory/statistics").json()
+    assert answer["total"]["allocated_bytes"] > LEAK and not answer["notes"]
+
+    server.work(fragment=16 * MB)  # 262,144 free blocks
+    answer = server.profiler("memory/statistics").json()
     assert answer["total"]["free_bytes"] is None and answer["total"]["rss_bytes"] > 16 * MB
-    assert "so fragmented" in answer["notes"][0]
+    assert 130 < int(re.search(r"roughly (\d+) thousand free", answer["notes"][0])[1]) < 520
