@@ -99,8 +99,32 @@ static int await_response(request_rec *r, prof_exchange *exchange)
     return 1;
 }
 
-static void send_response(request_rec *r, const prof_response *response)
+/* A flush after each piece waits for a slow client, where httpd could set copies aside. */
+static void send_body(request_rec *r, prof_exchange *exchange)
 {
+    const prof_response *response = prof_exchange_response(exchange);
+    apr_bucket_alloc_t *buckets = r->connection->bucket_alloc;
+    apr_bucket_brigade *bb = apr_brigade_create(r->pool, buckets);
+
+    do {
+        bool is_last = response->later_length == 0;
+
+        apr_brigade_cleanup(bb);
+        APR_BRIGADE_INSERT_TAIL(
+            bb, apr_bucket_transient_create(response->body, response->body_length, buckets));
+        APR_BRIGADE_INSERT_TAIL(bb, is_last ? apr_bucket_eos_create(buckets)
+                                            : apr_bucket_flush_create(buckets));
+        if (ap_pass_brigade(r->output_filters, bb) != APR_SUCCESS || is_last) {
+            return;
+        }
+    } while (!r->connection->aborted && prof_exchange_next_piece(exchange));
+    r->connection->aborted = 1;
+}
+
+static void send_response(request_rec *r, prof_exchange *exchange)
+{
+    const prof_response *response = prof_exchange_response(exchange);
+
     r->status = response->status;
     for (size_t i = 0; i < response->header_count; i++) {
         apr_table_set(r->headers_out, response->headers[i].name, response->headers[i].value);
@@ -109,15 +133,9 @@ static void send_response(request_rec *r, const prof_response *response)
     if (response->content_type == NULL) {
         return;
     }
-    ap_set_content_length(r, (apr_off_t)response->body_length);
+    ap_set_content_length(r, (apr_off_t)(response->body_length + response->later_length));
     if (!r->header_only) {
-        apr_bucket_alloc_t *buckets = r->connection->bucket_alloc;
-        apr_bucket_brigade *bb = apr_brigade_create(r->pool, buckets);
-
-        APR_BRIGADE_INSERT_TAIL(
-            bb, apr_bucket_transient_create(response->body, response->body_length, buckets));
-        APR_BRIGADE_INSERT_TAIL(bb, apr_bucket_eos_create(buckets));
-        ap_pass_brigade(r->output_filters, bb);
+        send_body(r, exchange);
     }
 }
 
@@ -138,7 +156,7 @@ int profiler_serve(request_rec *r)
     int result = read_body(r, exchange);
 
     if (result == OK && await_response(r, exchange)) {
-        send_response(r, prof_exchange_response(exchange));
+        send_response(r, exchange);
     } else if (result == OK) {
         result = DONE;
     }

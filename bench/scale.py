@@ -7,7 +7,7 @@ from .job import Job, Site, running
 from .options import Options
 
 LONGEST_MS = 1000
-MOST_MB = 100
+MOST_MB = 50
 BURN_MS = 20
 
 

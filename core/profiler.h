@@ -518,6 +518,7 @@ typedef struct {
     size_t header_count;
     const char *body;
     size_t body_length;
+    size_t later_length; /* of the pieces that follow `body`: see prof_exchange_next_piece */
 
     /*
      * If not NULL, send nothing: redirect internally to this path, with the same query. The
@@ -535,6 +536,8 @@ typedef struct {
  *     while ((wait_ms = prof_exchange_poll(exchange)) > 0 && the client is there)
  *         wait that long;
  *     send prof_exchange_response(exchange);
+ *     while (its later_length > 0 && prof_exchange_next_piece(exchange))
+ *         send its body;
  *     prof_exchange_end(exchange);
  */
 typedef struct prof_exchange prof_exchange;
@@ -549,6 +552,12 @@ void prof_exchange_add_body(prof_exchange *exchange, const void *bytes, size_t l
 /* 0 when the response is ready; otherwise the milliseconds after which to ask again. */
 int prof_exchange_poll(prof_exchange *exchange);
 const prof_response *prof_exchange_response(const prof_exchange *exchange);
+
+/*
+ * Overwrites the response's body with the next piece. Call it only while later_length is not 0.
+ * False when out of memory: the adapter must then close the connection.
+ */
+bool prof_exchange_next_piece(prof_exchange *exchange);
 
 /* Allowed at any point. A capture that ran only for this request stops. */
 void prof_exchange_end(prof_exchange *exchange);

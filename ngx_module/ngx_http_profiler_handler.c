@@ -9,6 +9,12 @@
 #define ngx_http_profiler_has_proxy_header(c) ((c)->proxy_protocol_addr.len != 0)
 #endif
 
+#if (nginx_version >= 1017005)
+#define ngx_http_profiler_next_turn(ev) ngx_post_event(ev, &ngx_posted_next_events)
+#else
+#define ngx_http_profiler_next_turn(ev) ngx_add_timer(ev, 1)
+#endif
+
 #if (NGX_HTTP_PROFILER_QUIC)
 #define ngx_http_profiler_quic_peer(c) ((c)->quic != NULL ? (c)->quic->parent->sockaddr : NULL)
 #else
@@ -19,6 +25,7 @@
 typedef struct {
     prof_exchange *exchange;
     ngx_event_t poll;
+    ngx_buf_t *piece; /* of the body, as last given to the filters */
 } ngx_http_profiler_ctx_t;
 
 
@@ -144,11 +151,103 @@ ngx_http_profiler_set_text(ngx_str_t *target, const char *text)
 }
 
 
-/* The response lasts until the request's pool is destroyed. */
 static ngx_int_t
-ngx_http_profiler_send(ngx_http_request_t *r, const prof_response *response)
+ngx_http_profiler_send_piece(ngx_http_request_t *r, ngx_http_profiler_ctx_t *ctx)
 {
-    ngx_chain_t out;
+    const prof_response *response = prof_exchange_response(ctx->exchange);
+    ngx_chain_t out = {ngx_calloc_buf(r->pool), NULL};
+    ngx_buf_t *b = out.buf;
+
+    if (b == NULL) {
+        return NGX_ERROR;
+    }
+
+    b->start = b->pos = (u_char *) response->body;
+    b->end = b->last = b->pos + response->body_length;
+    b->memory = 1;
+
+    if (response->later_length == 0) {
+        b->last_buf = r == r->main;
+        b->last_in_chain = 1;
+
+    } else {
+        b->flush = 1;
+        b->recycled = 1;
+    }
+
+    ctx->piece = b;
+
+    return ngx_http_output_filter(r, &out);
+}
+
+
+/* Waits until the client takes more, or for the loop's next turn if it has taken all. */
+static ngx_int_t
+ngx_http_profiler_await_write(ngx_http_request_t *r, ngx_http_profiler_ctx_t *ctx, ngx_int_t rc)
+{
+    ngx_http_core_loc_conf_t *clcf = ngx_http_get_module_loc_conf(r, ngx_http_core_module);
+    ngx_event_t *wev = r->connection->write;
+
+    if (rc == NGX_ERROR || ngx_handle_write_event(wev, clcf->send_lowat) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    if (wev->delayed) {
+        return NGX_OK; /* the timer is limit_rate's */
+    }
+
+    ngx_add_timer(wev, clcf->send_timeout);
+
+    if (rc == NGX_OK && ngx_buf_size(ctx->piece) == 0) {
+        ngx_http_profiler_next_turn(&ctx->poll);
+    }
+
+    return NGX_OK;
+}
+
+
+/* The write handler of a body in pieces. nginx's own takes over with the last. */
+static void
+ngx_http_profiler_send_more(ngx_http_request_t *r)
+{
+    ngx_http_profiler_ctx_t *ctx = ngx_http_get_module_ctx(r, ngx_http_profiler_module);
+    ngx_connection_t *c = r->connection;
+    ngx_int_t rc = NGX_OK;
+
+    if (c->write->timedout) {
+        ngx_log_error(NGX_LOG_INFO, c->log, NGX_ETIMEDOUT, "client timed out");
+        c->timedout = 1;
+        ngx_http_finalize_request(r, NGX_HTTP_REQUEST_TIME_OUT);
+        return;
+    }
+
+    if (c->write->delayed) {
+        rc = NGX_AGAIN;
+
+    } else if (ngx_buf_size(ctx->piece) > 0 || c->buffered) {
+        rc = ngx_http_output_filter(r, NULL);
+    }
+
+    if (rc == NGX_OK && ngx_buf_size(ctx->piece) == 0) {
+        rc = prof_exchange_next_piece(ctx->exchange) ? ngx_http_profiler_send_piece(r, ctx)
+                                                     : NGX_ERROR;
+    }
+
+    if (prof_exchange_response(ctx->exchange)->later_length == 0) {
+        r->write_event_handler = ngx_http_request_empty_handler;
+        ngx_http_finalize_request(r, rc);
+
+    } else if (ngx_http_profiler_await_write(r, ctx, rc) != NGX_OK) {
+        ngx_http_finalize_request(r, NGX_ERROR);
+    }
+}
+
+
+/* The response lasts until the request's pool is destroyed. NGX_DONE if more pieces follow. */
+static ngx_int_t
+ngx_http_profiler_send(ngx_http_request_t *r, ngx_http_profiler_ctx_t *ctx)
+{
+    const prof_response *response = prof_exchange_response(ctx->exchange);
     ngx_table_elt_t *h;
     ngx_int_t rc;
     size_t i;
@@ -159,7 +258,7 @@ ngx_http_profiler_send(ngx_http_request_t *r, const prof_response *response)
         ngx_http_profiler_set_text(&r->headers_out.content_type, response->content_type);
         r->headers_out.content_type_len = strcspn(response->content_type, ";");
         r->headers_out.content_type_lowcase = NULL;
-        r->headers_out.content_length_n = (off_t) response->body_length;
+        r->headers_out.content_length_n = (off_t) (response->body_length + response->later_length);
 
         /* nginx adds no second charset to a type that has parameters, but could recode the body */
         if (r->headers_out.content_type_len < r->headers_out.content_type.len) {
@@ -188,19 +287,19 @@ ngx_http_profiler_send(ngx_http_request_t *r, const prof_response *response)
         return ngx_http_send_special(r, NGX_HTTP_LAST);
     }
 
-    out.next = NULL;
-    out.buf = ngx_calloc_buf(r->pool);
-    if (out.buf == NULL) {
+    rc = ngx_http_profiler_send_piece(r, ctx);
+    if (response->later_length == 0) {
+        return rc;
+    }
+
+    if (ngx_http_profiler_await_write(r, ctx, rc) != NGX_OK) {
         return NGX_ERROR;
     }
 
-    out.buf->start = out.buf->pos = (u_char *) response->body;
-    out.buf->end = out.buf->last = out.buf->pos + response->body_length;
-    out.buf->memory = 1;
-    out.buf->last_buf = r == r->main;
-    out.buf->last_in_chain = 1;
+    r->main->count++;
+    r->write_event_handler = ngx_http_profiler_send_more;
 
-    return ngx_http_output_filter(r, &out);
+    return NGX_DONE;
 }
 
 
@@ -212,8 +311,7 @@ ngx_http_profiler_poll(ngx_http_request_t *r)
 
     if (wait_ms == 0) {
         r->read_event_handler = ngx_http_block_reading;
-        ngx_http_finalize_request(r,
-                                  ngx_http_profiler_send(r, prof_exchange_response(ctx->exchange)));
+        ngx_http_finalize_request(r, ngx_http_profiler_send(r, ctx));
         return;
     }
 
@@ -245,7 +343,14 @@ ngx_http_profiler_poll_handler(ngx_event_t *ev)
     }
 
     ngx_http_set_log_request(c->log, r);
-    ngx_http_profiler_poll(r);
+
+    if (ctx->piece == NULL) {
+        ngx_http_profiler_poll(r);
+
+    } else if (r->write_event_handler == ngx_http_profiler_send_more) {
+        ngx_http_profiler_send_more(r);
+    }
+
     ngx_http_run_posted_requests(c);
 }
 
@@ -351,6 +456,10 @@ ngx_http_profiler_cleanup(void *data)
         ngx_del_timer(&ctx->poll);
     }
 
+    if (ctx->poll.posted) {
+        ngx_delete_posted_event(&ctx->poll);
+    }
+
     prof_exchange_end(ctx->exchange);
 }
 
@@ -385,7 +494,7 @@ ngx_http_profiler_handler(ngx_http_request_t *r)
 
     if (!prof_exchange_wants_body(ctx->exchange)) {
         rc = ngx_http_discard_request_body(r);
-        return rc != NGX_OK ? rc : ngx_http_profiler_send(r, prof_exchange_response(ctx->exchange));
+        return rc != NGX_OK ? rc : ngx_http_profiler_send(r, ctx);
     }
 
     ctx->poll.handler = ngx_http_profiler_poll_handler;

@@ -18,7 +18,7 @@ static _Atomic size_t backlog;
 
 static void update_backlog(prof_exchange *exchange)
 {
-    size_t bytes = exchange->body.length + exchange->out.length;
+    size_t bytes = exchange->body.length + exchange->out.length + exchange->packed.pieces.length;
 
     atomic_fetch_add(&backlog, bytes - exchange->backlog_bytes);
     exchange->backlog_bytes = bytes;
@@ -53,15 +53,20 @@ static void *free_block(void *block)
     return NULL;
 }
 
+static void free_answer(prof_buffer *answer)
+{
+    /* Giving back this many pages would pause an event loop. */
+    if (answer->length >= LARGE_ANSWER && prof_process.host.has_event_loop &&
+        prof_thread_spawn(free_block, answer->data, FREEING_STACK_SIZE)) {
+        *answer = (prof_buffer){0};
+    }
+    prof_buffer_free(answer);
+}
+
 static void destroy(void *context)
 {
     prof_exchange *exchange = context;
 
-    /* Giving back this many pages would pause an event loop. */
-    if (exchange->out.length >= LARGE_ANSWER && prof_process.host.has_event_loop &&
-        prof_thread_spawn(free_block, exchange->out.data, FREEING_STACK_SIZE)) {
-        exchange->out = (prof_buffer){0};
-    }
     prof_capture_unpin(exchange->capture);
     prof_capture_unpin(exchange->report.base);
     prof_recordings_free(exchange->recordings);
@@ -72,7 +77,8 @@ static void destroy(void *context)
     prof_buffer_free(&exchange->socket_path);
     prof_buffer_free(&exchange->client);
     prof_buffer_free(&exchange->state);
-    prof_buffer_free(&exchange->out);
+    free_answer(&exchange->out);
+    free_answer(&exchange->packed.pieces);
     update_backlog(exchange);
     prof_free(exchange);
 }

@@ -9,6 +9,7 @@
 #include "capture/captures.h"
 #include "diagnose/evidence.h"
 #include "http/router.h"
+#include "render/packed.h"
 #include "report/job.h"
 #include "report/report.h"
 
@@ -57,6 +58,7 @@ struct prof_exchange {
     /* The response. Handlers write the body to `out`. */
     prof_error error;
     prof_buffer out;
+    prof_packed packed; /* a large profile; `out` then holds the piece that is being sent */
     char header_values[PROF_MAX_HEADERS][320];
     prof_header headers[PROF_MAX_HEADERS];
     prof_response response;

@@ -71,6 +71,7 @@ static bool write_profile(prof_exchange *exchange)
         prof_permalink_write(&permalink, exchange);
     }
     report->view.permalink = permalink.data;
+    report->view.packed = &exchange->packed;
 
     /* On a scraper's route: each value would become a series. */
     report->view.hides_tags = exchange->route->default_format >= PROF_FORMAT_END;
@@ -82,6 +83,8 @@ static bool write_profile(prof_exchange *exchange)
     if (!is_written) {
         return false;
     }
+    prof_pack_finish(&exchange->packed, &exchange->out);
+
     char name[24] = "recent";
     if (report->id != 0) {
         snprintf(name, sizeof(name), "%" PRIu64, report->id);

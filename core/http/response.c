@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/thread.h"
 
 static const struct {
     int status;
@@ -101,6 +102,7 @@ static void write_error(prof_exchange *exchange)
         prof_respond_header(exchange, "Retry-After", "%" PRId64, error->retry_seconds);
     }
     prof_buffer_free(&exchange->out);
+    prof_packed_free(&exchange->packed);
     exchange->response.status = by_cause[error->cause].status;
     exchange->response.content_type = as_json ? PROF_TYPE_JSON : PROF_TYPE_TEXT;
     if (as_json) {
@@ -120,6 +122,11 @@ static void write_error(prof_exchange *exchange)
 
 void prof_response_finish(prof_exchange *exchange, bool succeeded)
 {
+    prof_packed *packed = &exchange->packed;
+
+    if (succeeded && packed->plain_length > 0 && !prof_unpack(packed, &exchange->out)) {
+        exchange->out.failed = true;
+    }
     if (succeeded && exchange->out.failed) {
         exchange->response.header_count = 0;
         succeeded = prof_fail_no_memory(&exchange->error);
@@ -132,4 +139,18 @@ void prof_response_finish(prof_exchange *exchange, bool succeeded)
     exchange->response.headers = exchange->headers;
     exchange->response.body = prof_buffer_text(&exchange->out);
     exchange->response.body_length = exchange->out.length;
+    exchange->response.later_length =
+        packed->plain_length > 0 ? packed->plain_length - exchange->out.length : 0;
+}
+
+PROF_OWN_WORK bool prof_exchange_next_piece(prof_exchange *exchange)
+{
+    prof_own_work_begin();
+    bool succeeded = prof_unpack(&exchange->packed, &exchange->out);
+    prof_own_work_end();
+
+    exchange->response.body = prof_buffer_text(&exchange->out);
+    exchange->response.body_length = exchange->out.length;
+    exchange->response.later_length -= exchange->out.length;
+    return succeeded;
 }

@@ -43,6 +43,9 @@ typedef struct {
     bool by_count;
     bool reverse;
     const char *permalink; /* for a page that a browser shows: see http/permalink.h */
+
+    /* If not NULL, a renderer may move its output here as it goes: see render/packed.h. */
+    struct prof_packed *packed;
 } prof_view;
 
 extern const char *const prof_group_names[PROF_GROUP_END];

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "profile/paths.h"
+#include "render/packed.h"
 #include "render/render.h"
 
 /* The format has no escapes, so a semicolon is spelled like any other byte that cannot be shown. */
@@ -52,6 +53,7 @@ bool prof_render_collapsed(prof_profile *profile, const prof_view *view, prof_bu
             prof_buffer_printf(out, " %" PRId64, path->base_weight);
         }
         prof_buffer_printf(out, " %" PRId64 "\n", path->weight);
+        prof_pack(view->packed, out);
     }
     out->failed |= stack.text.failed;
     prof_buffer_free(&stack.text);

@@ -37,7 +37,7 @@ static void write_heading(prof_buffer *out, const prof_profile *profile, const p
     int64_t total = 0;
 
     if (is_memory(profile)) {
-        prof_legacy_heap_heading(out, profile, samples);
+        prof_legacy_heap_heading(out, profile);
     } else if (is_waiting(profile)) {
         /* A cycle is a nanosecond. With no sampling period, clients scale nothing. */
         prof_buffer_printf(out, "--- %s:\ncycles/second=1000000000\n",

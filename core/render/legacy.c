@@ -52,13 +52,12 @@ void prof_legacy_heap_amounts(prof_buffer *out, const prof_profile *profile,
                        allocated.value);
 }
 
-void prof_legacy_heap_heading(prof_buffer *out, const prof_profile *profile,
-                              const prof_map *samples)
+void prof_legacy_heap_heading(prof_buffer *out, const prof_profile *profile)
 {
     prof_sample total = {0};
 
-    for (uint32_t i = 0; i < samples->count; i++) {
-        const prof_sample *sample = prof_map_value(samples, i);
+    for (size_t i = 0; i < prof_profile_sample_count(profile); i++) {
+        const prof_sample *sample = prof_profile_sample(profile, i);
         total.amount.count += sample->amount.count;
         total.amount.value += sample->amount.value;
         total.allocated.count += sample->allocated.count;

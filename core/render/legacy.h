@@ -10,9 +10,8 @@ uint64_t prof_legacy_address(const prof_profile *profile, const prof_sample *sam
 /* Appends "@ 0x... 0x..." and a line break. */
 void prof_legacy_stack(prof_buffer *out, const prof_profile *profile, const prof_sample *sample);
 
-/* Append a heap profile's first line, for a map of prof_sample, and a sample's amounts. */
-void prof_legacy_heap_heading(prof_buffer *out, const prof_profile *profile,
-                              const prof_map *samples);
+/* Append a heap profile's first line, and a sample's amounts. */
+void prof_legacy_heap_heading(prof_buffer *out, const prof_profile *profile);
 void prof_legacy_heap_amounts(prof_buffer *out, const prof_profile *profile,
                               const prof_sample *sample);
 

@@ -205,9 +205,10 @@ def check_backlog_is_bounded(server, stall, path, last_bytes=b""):
 
 def test_readers_that_stall_tie_up_bounded_memory(server):
     capture = emptied(server).profiler("start", event="alloc", interval="1m").json()["id"]
-    server.work(maze=1800)
+    server.work(quick_maze=1650)
     path = f"/profiler/profiles/{capture}?format=raw"
-    assert len(server.profiler("stop", format="raw").body) > 6 << 20  # more than a socket takes
+    # More than a socket takes, and less than is kept compressed.
+    assert 6 << 20 < len(server.profiler("stop", format="raw").body) < 8 << 20
 
     def stall(connection):
         connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
