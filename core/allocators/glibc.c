@@ -128,10 +128,10 @@ static int64_t estimate_free_blocks(void)
     heap.size = end - heap.start;
 
     uint64_t pages = heap.size / PROF_PAGE_SIZE;
-    while (looked < MOST_PAGES_READ && heap.links_checked < MOST_LINKS_CHECKED) {
+    do {
         uint32_t fraction = ++looked * GOLDEN_RATIO;
         sample_page(&heap, heap.start + (fraction * pages >> 32) * PROF_PAGE_SIZE);
-    }
+    } while (looked < MOST_PAGES_READ && heap.links_checked < MOST_LINKS_CHECKED);
     close(heap.pipe[0]);
     close(heap.pipe[1]);
     return heap.found * (int64_t)pages / looked;
