@@ -19,6 +19,7 @@
 #define LEAST_SAMPLES 20
 #define LEAST_SHARE 0.2 /* of the workers' CPU, after taking the margin off */
 #define LEAST_CORES 0.05
+#define LEAST_BUSY (50 * PROF_MILLISECOND)
 #define FELT_PER_REQUEST PROF_MILLISECOND
 
 /* Below these there is little to win, however large the share. */
@@ -433,15 +434,35 @@ void prof_check_script_function(prof_diagnosis *diagnosis, const prof_rule *rule
            });
 }
 
-void prof_note_few_samples(prof_diagnosis *diagnosis)
+void prof_note_cpu_limits(prof_diagnosis *diagnosis)
 {
     const prof_summary *totals = totals_of(diagnosis);
+    const prof_code_total *libraries = PROF_ITEMS(&totals->libraries, prof_code_total);
+    double total = (double)totals->total;
 
-    if (totals->samples < LEAST_SAMPLES && cores_of(diagnosis, totals->total) >= LEAST_CORES) {
+    /* Starting the captures costs a little too. */
+    if (cores_of(diagnosis, totals->total) < LEAST_CORES || totals->total < LEAST_BUSY) {
+        return;
+    }
+    if (totals->samples < LEAST_SAMPLES) {
         diagnosis->is_partial = true;
         prof_profile_note(&diagnosis->texts,
                           "Too few samples of CPU to judge where it went: %" PRId64
                           ". Ask for more seconds.",
                           totals->samples);
+        return;
+    }
+    if (totals->unsampled_total > totals->total / 2) {
+        diagnosis->is_partial = true;
+        prof_profile_note(&diagnosis->texts,
+                          "%.0f%% of the CPU could not be sampled, so no rule saw it.",
+                          100 * (double)totals->unsampled_total / total);
+    }
+    for (size_t i = 0; i < PROF_ITEM_COUNT(&totals->libraries, prof_code_total); i++) {
+        if (prof_text_matches("*_profiler*.so", libraries[i].name) &&
+            libraries[i].total >= totals->total / 10) {
+            prof_profile_note(&diagnosis->texts, "Recording took about %.0f%% of this CPU itself.",
+                              100 * (double)libraries[i].total / total);
+        }
     }
 }

@@ -12,7 +12,7 @@ void prof_check_htaccess(prof_diagnosis *diagnosis, const prof_rule *rule);
 void prof_check_waf(prof_diagnosis *diagnosis, const prof_rule *rule);
 void prof_check_script_function(prof_diagnosis *diagnosis, const prof_rule *rule);
 
-/* Finds nothing, but notes if the workers were busy and the samples too few for those checks. */
-void prof_note_few_samples(prof_diagnosis *diagnosis);
+/* Notes what limits those checks in busy workers: few samples, or the profiler's own cost. */
+void prof_note_cpu_limits(prof_diagnosis *diagnosis);
 
 #endif

@@ -134,14 +134,14 @@ static void note_missing_source(prof_diagnosis *diagnosis, prof_source source)
     prof_profile_note(&diagnosis->texts, "%s%s", take_text(diagnosis, &text), count > 0 ? "." : "");
 }
 
-/* Passes on what the audit says of each profile, once. Those on names are for whoever opens it. */
+/* Passes on what each profile lacks, once. Its other notes are for whoever opens it. */
 static void note_gaps(prof_diagnosis *diagnosis)
 {
     const prof_evidence *evidence = &diagnosis->evidence;
     prof_map seen = {0};
 
     for (prof_source source = 0; source < PROF_SOURCE_PROFILES; source++) {
-        for (size_t i = 0; i < evidence->audit_notes[source]; i++) {
+        for (size_t i = 0; i < evidence->gap_notes[source]; i++) {
             const char *note = PROF_ITEMS(&evidence->profiles[source].notes, const char *)[i];
             bool is_new = false;
 
@@ -215,7 +215,7 @@ bool prof_diagnosis_judge(prof_diagnosis *diagnosis)
             rule->check(diagnosis, rule);
         }
     }
-    prof_note_few_samples(diagnosis);
+    prof_note_cpu_limits(diagnosis);
     note_gaps(diagnosis);
     conclude(diagnosis);
     return !has_failed(diagnosis);

@@ -41,13 +41,16 @@ void prof_recordings_free(prof_recordings *recordings)
     }
 }
 
-static bool load_profile(prof_profile *profile, prof_capture *capture, prof_error *error)
+static bool load_profile(prof_evidence *evidence, prof_source source, prof_error *error)
 {
+    prof_capture *capture = evidence->recordings->captures[source];
+    prof_profile *profile = &evidence->profiles[source];
+
     if (!prof_load_description(profile, capture, error) ||
         !prof_load_samples(profile, capture, error)) {
         return false;
     }
-    prof_audit(profile);
+    evidence->gap_notes[source] = prof_audit(profile);
     return true;
 }
 
@@ -55,7 +58,6 @@ static bool sum_profile(prof_evidence *evidence, prof_source source, prof_error 
 {
     prof_profile *profile = &evidence->profiles[source];
 
-    evidence->audit_notes[source] = PROF_ITEM_COUNT(&profile->notes, const char *);
     if (!prof_name_profile(profile, false, error)) {
         return false;
     }
@@ -97,7 +99,7 @@ bool prof_evidence_load(prof_evidence *evidence, const prof_recordings *recordin
             continue;
         }
         if (!(source == PROF_SOURCE_SCHED ? prof_stats_report_load(&evidence->sched, error)
-                                          : load_profile(profile, capture, error))) {
+                                          : load_profile(evidence, source, error))) {
             return false;
         }
         if (evidence->sources == 0) {

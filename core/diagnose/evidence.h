@@ -51,7 +51,7 @@ typedef struct {
      */
     prof_profile profiles[PROF_SOURCE_PROFILES];
     prof_summary summaries[PROF_SOURCE_PROFILES];
-    size_t audit_notes[PROF_SOURCE_PROFILES]; /* how many notes come before those on names */
+    size_t gap_notes[PROF_SOURCE_PROFILES]; /* how many of its first notes are on missing data */
     prof_latency_summary latency;
     prof_stats_report sched; /* its `description`, `workers` and `total` */
 

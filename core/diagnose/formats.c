@@ -117,6 +117,8 @@ bool prof_diagnosis_write_json(prof_diagnosis *diagnosis, prof_buffer *out)
     prof_json_integer(document, "workers", (int64_t)evidence->workers);
     add_integer_or_null(document, "requests", evidence->requests, has_cpu);
     add_integer_or_null(document, "cpu_ns", evidence->summaries[PROF_SOURCE_CPU].total, has_cpu);
+    add_integer_or_null(document, "cpu_samples", evidence->summaries[PROF_SOURCE_CPU].samples,
+                        has_cpu);
     prof_json_text(document, "status", diagnosis->status);
     prof_json_text(document, "verdict", diagnosis->verdict);
 

@@ -33,16 +33,21 @@ static double share_under(const prof_profile *profile, prof_frame marker)
     return marked > 0 ? marked / total : 0;
 }
 
-static void audit_markers(prof_profile *profile)
+static void audit_lost(prof_profile *profile)
 {
     double lost = share_under(profile, PROF_FRAME_LOST);
-    double unsampled = share_under(profile, PROF_FRAME_UNSAMPLED);
 
     if (lost > 0) {
         prof_profile_note(profile,
                           "%.1f%% is [lost]: its stacks did not fit. Raise %s, or capture less.",
                           100 * lost, prof_directive_name(PROF_DIRECTIVE_MEMORY));
     }
+}
+
+static void audit_unsampled(prof_profile *profile)
+{
+    double unsampled = share_under(profile, PROF_FRAME_UNSAMPLED);
+
     if (unsampled >= TOLERATED_SHARE / 2 && prof_events[profile->event].unit == PROF_UNIT_COUNT) {
         prof_profile_note(profile,
                           "%.1f%% is [unsampled]: what each thread counted after its last sample, "
@@ -171,17 +176,21 @@ static void audit_cpu_total(prof_profile *profile)
     prof_map_free(&counted);
 }
 
-void prof_audit(prof_profile *profile)
+size_t prof_audit(prof_profile *profile)
 {
     if (profile->is_audited) {
-        return;
+        return 0;
     }
     profile->is_audited = true;
     audit_workers(profile);
-    audit_markers(profile);
+    audit_lost(profile);
     audit_names(profile);
+    size_t on_missing_data = PROF_ITEM_COUNT(&profile->notes, const char *);
+
+    audit_unsampled(profile);
     prof_explain_growth(profile);
     if (profile->event == PROF_EVENT_CPU) {
         audit_cpu_total(profile);
     }
+    return on_missing_data;
 }

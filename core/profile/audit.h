@@ -4,8 +4,11 @@
 
 #include "profile/profile.h"
 
-/* Notes missing workers, lost samples, and CPU totals that the kernel disagrees with, once. */
-void prof_audit(prof_profile *profile);
+/*
+ * Notes missing workers, lost samples, and CPU totals that the kernel disagrees with, once. Returns
+ * how many of the profile's notes then come first and are on missing data, not on precision.
+ */
+size_t prof_audit(prof_profile *profile);
 
 /*
  * Adds the note for a profile that has no samples, or none for `filter` ("location=/a") unless that

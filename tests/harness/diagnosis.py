@@ -1,10 +1,19 @@
 """Asks /diagnose, and checks what holds for every answer."""
 
 import json
+import time
 from urllib.parse import urlsplit
 
 # Rules that other work on the same machine makes true. They count only where a test plants them.
 AMBIENT = ("starv", "throttl", "backend")
+
+
+def seconds_to_use(server, cpu_seconds):
+    """How long the loaded workers need, at their present pace, to use that much CPU."""
+    meter, start = server.cpu_meter(), time.monotonic()
+    meter.wait(0.1)
+    pace = meter.total() / 1e9 / (time.monotonic() - start)
+    return round(cpu_seconds / min(pace, 1), 3)
 
 
 class Diagnosis:

@@ -241,6 +241,42 @@ TEST(history_gives_way_when_memory_is_short_but_the_newest_stays)
     assert_true(prof_handle_is_live(handles[1]));
 }
 
+TEST(diagnoses_evict_only_each_other)
+{
+    prof_handle history[REGION_HISTORY];
+    prof_handle diagnoses[20];
+
+    for (size_t i = 0; i < PROF_COUNT_OF(history); i++) {
+        history[i] = region_finish(region_begin(PROF_KIND_PROFILE));
+    }
+    for (size_t i = 0; i < PROF_COUNT_OF(diagnoses); i++) {
+        diagnoses[i] = region_finish(region_begin(PROF_KIND_DIAGNOSIS));
+    }
+    prof_captures_tidy();
+    for (size_t i = 0; i < PROF_COUNT_OF(diagnoses); i++) {
+        assert_true(prof_handle_is_live(history[i % REGION_HISTORY]));
+        assert_int_equal(prof_handle_is_live(diagnoses[i]), i >= 4);
+    }
+}
+
+TEST(earlier_diagnoses_give_way_before_the_history_when_memory_is_short)
+{
+    prof_handle oldest = region_finish(region_begin(PROF_KIND_PROFILE));
+    prof_capture *large = region_begin(PROF_KIND_DIAGNOSIS);
+
+    fill(large, 60000);
+    prof_handle earlier = region_finish(large);
+    for (size_t i = 0; i < 4; i++) {
+        region_finish(region_begin(PROF_KIND_DIAGNOSIS));
+    }
+    large = region_begin(PROF_KIND_PROFILE);
+    fill(large, 60000);
+    region_finish(large);
+    prof_captures_tidy();
+    assert_false(prof_handle_is_live(earlier));
+    assert_true(prof_handle_is_live(oldest));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -252,6 +288,8 @@ int main(void)
         REGION_TEST(history_keeps_the_last_to_finish_and_all_that_run),
         REGION_TEST(scrapes_are_not_kept_and_flush_nothing),
         REGION_TEST(history_gives_way_when_memory_is_short_but_the_newest_stays),
+        REGION_TEST(diagnoses_evict_only_each_other),
+        REGION_TEST(earlier_diagnoses_give_way_before_the_history_when_memory_is_short),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -40,6 +40,13 @@ static bool check_any_recorded(prof_exchange *exchange)
     return false;
 }
 
+/* A profile that someone has deleted could still be read, but not opened as evidence. */
+static bool check_listed(const prof_capture *capture, prof_error *error)
+{
+    return capture->settings.kind == PROF_KIND_STATS || prof_handle_is_live(capture->handle) ||
+           prof_fail(error, PROF_EVICTED, "its capture was evicted or deleted");
+}
+
 static bool await_captures(prof_exchange *exchange)
 {
     prof_recordings *recordings = exchange->recordings;
@@ -48,10 +55,11 @@ static bool await_captures(prof_exchange *exchange)
     for (prof_source source = 0; source < PROF_SOURCE_END; source++) {
         prof_capture *capture = recordings->captures[source];
         int64_t wait_ns = 0;
+        prof_error *why = &recordings->refusals[source];
 
-        /* It fails if someone has deleted it. Polling seldom spares the counts of scheduling. */
-        if (capture != NULL && !prof_finish_capture(capture, exchange->deadline_ns, true, &wait_ns,
-                                                    &recordings->refusals[source])) {
+        if (capture != NULL &&
+            !(check_listed(capture, why) &&
+              prof_finish_capture(capture, exchange->deadline_ns, false, &wait_ns, why))) {
             prof_capture_unpin(capture);
             recordings->captures[source] = NULL;
         } else if (wait_ns > longest_wait_ns) {

@@ -1,14 +1,14 @@
-"""The rules on CPU. Each fault is planted in /bad/RULE/, and /good/RULE/ has followed its advice."""
+"""The rules on CPU. A fault is planted in /bad/FAULT/, and /good/FAULT/ follows its advice."""
 
 import base64
 import gzip
 import hashlib
 import subprocess
-import time
 
 import pytest
 
 from harness import Diagnosis, wrk
+from harness.diagnosis import seconds_to_use
 from harness.server import words
 
 HEADERS = {
@@ -16,13 +16,14 @@ HEADERS = {
     "Accept-Encoding": "gzip",
 }
 TEXT = words(200_000)
-OLD = [f"page-{i}-of-the-old-site" for i in range(2000)]
+OLD = [f"old-{i}.txt" for i in range(25)]
+SLOW = "a[a-z]*[a-y][0-9]/OLD$"  # it backtracks through TAIL
 TAIL = "a" * 200
 WAF = "".join(
     f'SecRule REQUEST_URI|REQUEST_HEADERS "@rx (a|b|.)+{i}z$" "id:{i + 1},phase:2,t:sha1,deny"\n'
-    for i in range(300)
+    for i in range(500)
 )
-HTACCESS = "".join(f"AddType text/x-{i} .x{i}\n" for i in range(1000))
+HTACCESS = "".join(f"RewriteRule ^old-{i}/(.*)$ /new/$1\n" for i in range(1000))
 LUA = """local M = {}
 function M.checksum()
     local n = 0
@@ -34,22 +35,21 @@ return M
 PHP = """<?php
 function checksum() {
     $n = 0;
-    for ($i = 0; $i < 100000; $i++) { $n += $i % 7; }
+    for ($i = 0; $i < 1000000; $i++) { $n += $i % 7; }
     return $n;
 }
 """
 
 
 def each_old(line):
-    return "".join(line.replace("OLD", name) + "\n" for name in OLD)
+    return "".join(line.replace("SLOW", SLOW).replace("OLD", name) + "\n" for name in OLD)
 
 
 NGINX_HTTP = f"""
 lua_package_path "@DIR@/?.lua;;";
 lua_shared_dict results 1m;
-map_hash_max_size 16384;
 map_hash_bucket_size 256;
-map $uri $by_regex {{ {each_old("~/OLD$ 1;")} }}
+map $uri $by_regex {{ {each_old("~SLOW 1;")} }}
 map $uri $by_key {{ {each_old("/OLD 1;")} }}
 """
 NGINX = f"""location /bad/compression/ {{ gzip on; gzip_types text/plain; gzip_comp_level 9; }}
@@ -57,8 +57,8 @@ location /bad/password-hashing/ {{ auth_basic x; auth_basic_user_file @DIR@/slow
 location /bad/modsecurity/ {{ modsecurity on; modsecurity_rules_file @DIR@/waf.conf; }}
 location /bad/script-function/ {{ content_by_lua_block {{ ngx.say(require("sums").checksum()) }} }}
 location /bad/map/ {{ if ($by_regex) {{ return 410; }} }}
-location /bad/rewrite/ {{ {each_old("rewrite /OLD$ /new permanent;")} }}
-location /bad/location/ {{ {each_old("location ~ /OLD$ { return 410; }")} }}
+location /bad/rewrite/ {{ {each_old("rewrite SLOW /new permanent;")} }}
+location /bad/location/ {{ {each_old("location ~ SLOW { return 410; }")} }}
 location /good/compression/ {{ gzip on; gzip_types text/plain; gzip_comp_level 9; gzip_static on; }}
 location /good/password-hashing/ {{ auth_basic x; auth_basic_user_file @DIR@/fast; }}
 location /good/modsecurity/ {{ modsecurity off; modsecurity_rules_file @DIR@/waf.conf; }}
@@ -70,7 +70,7 @@ location /good/script-function/ {{ content_by_lua_block {{
 location /good/map/ {{ if ($by_key) {{ return 410; }} }}
 location /good/rewrite/ {{ if ($by_key) {{ return 301 /new; }} }}
 location /good/location/ {{
-    {each_old("location ~ /OLD$ { return 410; }")}
+    {each_old("location ~ SLOW { return 410; }")}
     location ^~ /good/location/a {{ }}
 }}
 """
@@ -96,7 +96,7 @@ AllowOverride All
 </Location>
 <Directory @DIR@/htdocs/bad/rewrite>
 RewriteEngine On
-{each_old("RewriteRule OLD$ /new [R]")}
+{each_old("RewriteRule SLOW /new [R]")}
 </Directory>
 <Directory @DIR@/htdocs/good/compression>
 SetOutputFilter DEFLATE
@@ -117,7 +117,7 @@ AllowOverride None
 <Directory @DIR@/htdocs/good/rewrite>
 RewriteEngine On
 RewriteRule ^a - [L]
-{each_old("RewriteRule OLD$ /new [R]")}
+{each_old("RewriteRule SLOW /new [R]")}
 </Directory>
 """
 HTTPD_MODULES = (
@@ -163,7 +163,7 @@ def server(kind, serve_shared):
         "htdocs/bad/script-function/a.php": PHP + "echo checksum();",
         "htdocs/good/script-function/a.php": PHP
         + "echo file_get_contents(__DIR__ . '/sum') ?: checksum();",
-        "htdocs/good/script-function/sum": "299995",
+        "htdocs/good/script-function/sum": "2999997",
     }
     return serve_shared(
         kind,
@@ -178,13 +178,13 @@ def server(kind, serve_shared):
     )
 
 
-def diagnose(server, path, cpu_seconds=0.5, **how):
-    """Records for as long as the workers need, at their present pace, to use `cpu_seconds`."""
+def diagnose(server, path, cpu_seconds=0.6, **how):
     with wrk(server, path, connections=2, headers=HEADERS, **how):
-        meter, start = server.cpu_meter(), time.monotonic()
-        meter.wait(0.1)
-        pace = min(meter.total() / 1e9 / (time.monotonic() - start), 1)
-        return Diagnosis(server, f"{cpu_seconds / pace:.3f}")
+        return Diagnosis(server, seconds_to_use(server, cpu_seconds))
+
+
+def cpu_per_request(diagnosis):
+    return diagnosis.json["cpu_ns"] / diagnosis.json["requests"]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -206,6 +206,7 @@ def test_a_planted_fault_comes_first_and_goes_with_its_advice(server, fault):
 
     after = diagnose(server, f"/good/{fault}/{name}", cpu_seconds=0.3)
     after.assert_gone(rule)
+    assert cpu_per_request(after) < cpu_per_request(diagnosis) / 2
 
 
 def test_handshakes_come_first_and_go_with_keepalive(server):
