@@ -35,8 +35,7 @@ void prof_recordings_free(prof_recordings *recordings)
 {
     if (recordings != NULL) {
         prof_recordings_release(recordings, 0);
-        prof_buffer_free(&recordings->zones_before);
-        prof_buffer_free(&recordings->zones_after);
+        prof_trend_free(&recordings->trend);
         prof_free(recordings);
     }
 }

@@ -2,6 +2,7 @@
 #ifndef PROF_DIAGNOSE_EVIDENCE_H
 #define PROF_DIAGNOSE_EVIDENCE_H
 
+#include "diagnose/trend.h"
 #include "profile/latency.h"
 #include "profile/summary.h"
 #include "report/stats/report.h"
@@ -29,8 +30,7 @@ extern const struct prof_source_info {
 typedef struct {
     prof_capture *captures[PROF_SOURCE_END]; /* pinned and settled, or NULL */
     prof_error refusals[PROF_SOURCE_END];    /* why one is NULL */
-    prof_buffer zones_before;                /* of prof_zone_copy */
-    prof_buffer zones_after;
+    prof_trend trend;
 } prof_recordings;
 
 /* Lets go of the captures. Keeps those with a bit in `cited`, and stops and drops the others. */

@@ -1,5 +1,8 @@
 /* The one table of rules. docs/diagnose.md has a row for each. */
 #include "diagnose/cpu.h"
+#include "diagnose/latency.h"
+#include "diagnose/memory.h"
+#include "diagnose/workers.h"
 
 const prof_rule prof_rules[] = {
     {
@@ -63,6 +66,112 @@ const prof_rule prof_rules[] = {
         .check = prof_check_script_function,
         .nginx = "Make it do less, or keep its result between requests, as in a lua_shared_dict.",
         .httpd = "Make it do less, or keep its result between requests, as in APCu.",
+    },
+    {
+        .name = "blocking-call",
+        .needs = PROF_SOURCE_BIT(BLOCK),
+        .check = prof_check_blocking_call,
+        .nginx = "The module that makes this call must wait in the event loop or in a thread "
+                 "pool. Until then, more worker_processes hold up fewer requests.",
+    },
+    {
+        .name = "slow-upstream",
+        .needs = PROF_SOURCE_BIT(LATENCY),
+        .check = prof_check_slow_upstream,
+        .nginx = "Unless these are long polls, the upstream is slow, not nginx. Speed it up, add "
+                 "servers to its upstream block, or cache its answers with proxy_cache or "
+                 "fastcgi_cache.",
+        .httpd = "Unless these are long polls, the upstream is slow, not httpd. Speed it up, add a "
+                 "BalancerMember, or cache its answers with CacheEnable.",
+    },
+    {
+        .name = "upstream-connections",
+        .needs = PROF_SOURCE_BIT(LATENCY),
+        .check = prof_check_new_connections,
+        .nginx = "Name it in an upstream block with keepalive, or raise that. Before nginx 1.29.7, "
+                 "proxy_pass also needs proxy_http_version 1.1 and proxy_set_header Connection "
+                 "\"\". FastCGI needs fastcgi_keep_conn on; uwsgi and SCGI a Unix socket. The "
+                 "upstream must allow keep-alive too.",
+        .httpd = "Remove disablereuse=On and proxy-nokeepalive. A RewriteRule with [P] needs a "
+                 "<Proxy> with ProxySet to reuse connections. FastCGI needs a Unix socket, or "
+                 "enablereuse=On and a process for each of httpd's threads. The upstream must "
+                 "allow keep-alive too.",
+    },
+    {
+        .name = "limit-req",
+        .needs = PROF_SOURCE_BIT(LATENCY),
+        .check = prof_check_limit_req,
+        .nginx = "Unless these clients are to be slowed, raise rate= in limit_req_zone, or add "
+                 "nodelay or delay= to limit_req.",
+    },
+    {
+        .name = "thread-pool",
+        .needs = PROF_SOURCE_BIT(LATENCY),
+        .check = prof_check_thread_pool,
+        .nginx = "Raise threads= in that thread_pool, or give slow work a pool of its own.",
+        .httpd =
+            "Raise MaxRequestWorkers, and with it ServerLimit, which needs a stop and a start; "
+            "for HTTP/2, H2MaxWorkers. In prefork and worker an idle connection holds a "
+            "thread too: lower KeepAliveTimeout, or use the event MPM.",
+    },
+    {
+        .name = "throttling",
+        .needs = PROF_SOURCE_BIT(SCHED),
+        .check = prof_check_throttling,
+        .nginx = "Raise the limit (CPUQuota= in systemd, limits.cpu in Kubernetes), and keep "
+                 "worker_processes within it: auto counts the host's CPUs.",
+        .httpd = "Raise the limit (CPUQuota= in systemd, limits.cpu in Kubernetes), or lower "
+                 "MaxRequestWorkers so that fewer threads spend it at once.",
+    },
+    {
+        .name = "starvation",
+        .needs = PROF_SOURCE_BIT(SCHED),
+        .check = prof_check_starvation,
+        .nginx = "Move that work elsewhere, or add CPUs. CPUWeight= in systemd or a negative "
+                 "worker_priority puts nginx first.",
+        .httpd = "Move that work elsewhere, or add CPUs. CPUWeight= in systemd puts httpd first.",
+    },
+    {
+        .name = "one-worker",
+        .needs = PROF_SOURCE_BIT(CPU) | PROF_SOURCE_BIT(SCHED),
+        .check = prof_check_one_worker,
+        .nginx = "Add reuseport to listen, and set multi_accept off. A connection stays with its "
+                 "worker, so if a balancer keeps only a few, have it open more.",
+    },
+    {
+        .name = "leak",
+        .needs = PROF_SOURCE_BIT(HEAP) | PROF_SOURCE_BIT(LATENCY),
+        .check = prof_check_leak,
+        .nginx = "Unless that is a cache with a limit, it is a leak: free it there. Until then, a "
+                 "reload gives the memory back.",
+        .httpd = "Unless that is a cache with a limit, it is a leak: free it there. Until then, "
+                 "MaxConnectionsPerChild replaces children before they grow large.",
+    },
+    {
+        .name = "shared-zone",
+        .check = prof_check_zones,
+        .nginx = "Raise its size where it is declared, as in lua_shared_dict, limit_req_zone, "
+                 "ssl_session_cache or keys_zone=, or let its entries expire sooner. A new size "
+                 "empties it.",
+    },
+    {
+        .name = "draining",
+        .needs = PROF_SOURCE_BIT(CPU),
+        .check = prof_check_draining,
+        .nginx = "Each reload leaves more of them. Set worker_shutdown_timeout, which closes their "
+                 "connections; those that linger now must be killed.",
+        .httpd = "Each graceful restart leaves more of them, and GracefulShutdownTimeout does not "
+                 "apply. Lower Timeout and ProxyTimeout, which end idle tunnels; for busy ones, "
+                 "have the application close them, or restart in full.",
+    },
+    {
+        .name = "backend",
+        .needs = PROF_SOURCE_BIT(CPU) | PROF_SOURCE_BIT(LATENCY),
+        .check = prof_check_backend,
+        .nginx = "Tuning nginx will not help. Profile the application, or cache its answers with "
+                 "fastcgi_cache, uwsgi_cache or proxy_cache.",
+        .httpd = "Tuning httpd will not help. Profile the application, or cache its answers with "
+                 "CacheEnable.",
     },
     {0},
 };

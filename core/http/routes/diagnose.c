@@ -69,11 +69,13 @@ static bool await_captures(prof_exchange *exchange)
     if (!check_any_recorded(exchange)) {
         return false;
     }
+    int64_t due_ns = prof_trend_read(&recordings->trend, longest_wait_ns == 0);
     if (longest_wait_ns > 0) {
-        return prof_exchange_continue(exchange, await_captures, longest_wait_ns);
+        return prof_exchange_continue(exchange, await_captures,
+                                      prof_earlier(longest_wait_ns, due_ns - prof_now()));
     }
     prof_host_name_functions();
-    return prof_stats_copy_zones(&recordings->zones_after, &exchange->error) &&
+    return (!prof_trend_failed(&recordings->trend) || prof_fail_no_memory(&exchange->error)) &&
            prof_exchange_offload(exchange, write_answer);
 }
 
@@ -96,6 +98,7 @@ static bool launch_source(prof_exchange *exchange, prof_source source)
         return false;
     }
     exchange->recordings->captures[source] = exchange->capture;
+    exchange->recordings->trend.duration_ns = settings->duration_ns;
     exchange->capture = NULL;
     exchange->began_capture = false;
     return true;
@@ -110,9 +113,6 @@ static bool launch_when_warm(prof_exchange *exchange)
     }
     if (!is_warm) {
         return prof_exchange_continue(exchange, launch_when_warm, PROF_MILLISECOND);
-    }
-    if (!prof_stats_copy_zones(&exchange->recordings->zones_before, &exchange->error)) {
-        return false;
     }
     for (prof_source source = 0; source < PROF_SOURCE_END; source++) {
         if (launch_source(exchange, source)) {

@@ -18,6 +18,7 @@ bool prof_stats_copy_zones(prof_buffer *zones, prof_error *error)
         }
         copy->size = zone.size;
         copy->used = zone.used;
+        copy->failures = zone.failures;
         snprintf(copy->name, sizeof(copy->name), "%.*s", (int)zone.name_length, zone.name);
     }
     return true;
@@ -31,6 +32,7 @@ static void add_zones(prof_json array, const prof_buffer *zones)
         prof_json_text(object, "name", zone->name);
         prof_json_integer(object, "size_bytes", (int64_t)zone->size);
         prof_json_integer(object, "used_bytes", (int64_t)zone->used);
+        prof_json_integer(object, "failed_allocations", (int64_t)zone->failures);
     }
 }
 

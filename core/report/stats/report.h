@@ -40,6 +40,7 @@ void prof_stats_report_free(prof_stats_report *report);
 typedef struct {
     size_t size;
     size_t used;
+    size_t failures;
     char name[256];
 } prof_zone_copy;
 
