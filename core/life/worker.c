@@ -14,6 +14,7 @@
 #include "incidents/recorder.h"
 #include "incidents/stall.h"
 #include "report/saver.h"
+#include "sampling/shield.h"
 #include "sampling/signals.h"
 #include "scripts/runtimes.h"
 #include "stats/draining.h"
@@ -202,6 +203,7 @@ PROF_OWN_WORK void prof_worker_start(const prof_memory *memory, const prof_confi
     prof_unwind_init(prof_dictionary_add_object);
     prof_runtimes_detect();
     prof_signal_install(on_signal, on_overflow);
+    prof_shield_poll();
 
     /* Threads inherit this one's signal mask, even those that run no hook of ours. */
     prof_thread_enter();

@@ -176,6 +176,7 @@ typedef struct {
     patcher with;
     prof_call_hook *call;
     bool on;
+    bool in_libraries;
 } hooking;
 
 static void hook_slot(void *context, uintptr_t slot)
@@ -196,16 +197,16 @@ static void hook_slot(void *context, uintptr_t slot)
 }
 
 /* The first object is the program. */
-static int hook_in_program(struct dl_phdr_info *info, size_t size, void *data)
+static int hook_in_object(struct dl_phdr_info *info, size_t size, void *data)
 {
     hooking *job = data;
-    prof_image program = prof_image_of(info);
+    prof_image object = prof_image_of(info);
 
     (void)size;
-    job->with = prepare(&program, &(prof_patch){0});
-    prof_library_each_slot(&program, job->call->name, hook_slot, job);
+    job->with = prepare(&object, &(prof_patch){0});
+    prof_library_each_slot(&object, job->call->name, hook_slot, job);
     close_page(&job->with);
-    return 1;
+    return !job->in_libraries;
 }
 
 void prof_hook_call(prof_call_hook *call, bool on)
@@ -214,8 +215,13 @@ void prof_hook_call(prof_call_hook *call, bool on)
         call->original = (uintptr_t)dlsym(RTLD_DEFAULT, call->name);
     }
     if (on != call->is_on && call->original != 0) {
-        prof_loader_each(hook_in_program, &(hooking){.call = call, .on = on});
+        prof_loader_each(hook_in_object, &(hooking){.call = call, .on = on});
     }
+}
+
+void prof_hook_call_everywhere(prof_call_hook *call)
+{
+    prof_loader_each(hook_in_object, &(hooking){.call = call, .on = true, .in_libraries = true});
 }
 
 bool prof_patch_symbol(const prof_image *library, const Elf64_Sym *symbol, uintptr_t address)

@@ -6,6 +6,7 @@
 #ifndef PROF_SAMPLING_PATCH_H
 #define PROF_SAMPLING_PATCH_H
 
+#include "profiler.h"
 #include "unwind/image.h"
 
 typedef struct {
@@ -31,5 +32,8 @@ bool prof_patch_library(const prof_image *library, const prof_patch *patch);
  * in libraries that are loaded later, and in dlsym. False if it could not be written.
  */
 bool prof_patch_symbol(const prof_image *library, const Elf64_Sym *symbol, uintptr_t address);
+
+/* As prof_hook_call, in every loaded library too, for good. The hook must not need `original`. */
+void prof_hook_call_everywhere(prof_call_hook *call);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * The two signals that the profiler uses. A thread gets them only for what it does itself, and on
- * its way back to user space, so they interrupt no call.
+ * its way back to user space, so they interrupt no call. For older kernels, see shield.h.
  *
  * A free real-time signal comes from timers on the thread's CPU clock. PROF_OVERFLOW_SIGNAL comes
  * from perf events that count in user space. It is a standard signal because those do not queue:

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "sampling/shield.h"
 
 #define MOST_PARTS 24
 
@@ -103,9 +104,11 @@ static void find_addresses(void)
             addresses[i][n] = (uintptr_t)dlsym(RTLD_NEXT, blockers[i].names[n]);
         }
     }
-    /* The caller of a preloaded poll is the one that holds its descriptors. */
-    uintptr_t preloaded = (uintptr_t)dlsym(RTLD_DEFAULT, blockers[0].names[0]);
-    addresses[0][MOST_PARTS - 1] = preloaded != addresses[0][0] ? preloaded : 0;
+    /* The caller of a poll that replaces libc's is the one that holds its descriptors. */
+    uintptr_t other = prof_shielded_poll();
+
+    other = other != 0 ? other : (uintptr_t)dlsym(RTLD_DEFAULT, blockers[0].names[0]);
+    addresses[0][MOST_PARTS - 1] = other != addresses[0][0] ? other : 0;
 }
 
 void prof_list_blocking_calls(prof_frame kind, prof_blocking_calls *calls)
