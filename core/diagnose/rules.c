@@ -21,8 +21,10 @@ const prof_rule prof_rules[] = {
         .needs = PROF_SOURCE_BIT(CPU),
         .check = prof_check_compression,
         .nginx = "Lower gzip_comp_level, or compress ahead of time with gzip_static.",
-        .httpd = "Lower DeflateCompressionLevel, or compress ahead of time and serve the .gz files "
-                 "with AddEncoding and MultiViews.",
+        .httpd =
+            "Lower DeflateCompressionLevel, or compress ahead of time and send the .gz files with "
+            "a "
+            "RewriteRule: see \"Serving pre-compressed content\" in the manual of mod_deflate.",
     },
     {
         .name = "regex",
@@ -37,9 +39,10 @@ const prof_rule prof_rules[] = {
         .name = "password-hashing",
         .needs = PROF_SOURCE_BIT(CPU),
         .check = prof_check_password_hashing,
-        .nginx = "auth_basic hashes the password for every request. Check it once, with "
-                 "auth_request and proxy_cache. Only for long random passwords, a fast hash "
-                 "({SSHA}) in auth_basic_user_file will do.",
+        .nginx = "auth_basic hashes the password for every request. Give files that need no login "
+                 "auth_basic off, or check a session with auth_request. Only for long random "
+                 "passwords, a "
+                 "fast hash ({SSHA}) in auth_basic_user_file will do.",
         .httpd = "AuthType Basic hashes the password for every request. Give files that need no "
                  "login Require all granted. Only for long random passwords, a fast hash "
                  "(htpasswd -s) in AuthUserFile will do.",

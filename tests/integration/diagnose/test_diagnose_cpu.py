@@ -100,8 +100,11 @@ RewriteEngine On
 </Directory>
 <Directory @DIR@/htdocs/good/compression>
 SetOutputFilter DEFLATE
-Options +MultiViews
 AddEncoding gzip .gz
+RewriteEngine On
+RewriteCond %{{HTTP:Accept-Encoding}} gzip
+RewriteCond %{{REQUEST_FILENAME}}.gz -s
+RewriteRule (.*) /good/compression/$1.gz [E=no-gzip:1]
 </Directory>
 <Location /good/password-hashing/>
 {BASIC}/fast
@@ -120,13 +123,11 @@ RewriteRule ^a - [L]
 {each_old("RewriteRule SLOW /new [R]")}
 </Directory>
 """
-HTTPD_MODULES = (
-    "unique_id security2 auth_basic authn_file authn_core authz_user rewrite deflate negotiation"
-)
+HTTPD_MODULES = "unique_id security2 auth_basic authn_file authn_core authz_user rewrite deflate"
 
 # A fault's rule, its subject, and a directive that its advice names in nginx and in httpd.
 FAULTS = {
-    "compression": ("compression", "gzip", "gzip_static", "MultiViews"),
+    "compression": ("compression", "gzip", "gzip_static", "RewriteRule"),
     "password-hashing": ("password-hashing", "Password hashing", "{SSHA}", "htpasswd -s"),
     "modsecurity": ("modsecurity", "ModSecurity", "modsecurity off", "SecRuleEngine Off"),
     "script-function": ("script-function", "checksum", "lua_shared_dict", "line 4 of"),
@@ -150,7 +151,6 @@ def server(kind, serve_shared):
     files = {
         f"htdocs/{how}/{name}/{TAIL}.txt": "hello\n" for how in ("bad", "good") for name in FAULTS
     }
-    del files[f"htdocs/good/compression/{TAIL}.txt"]
     files |= {
         "tls.pem": subprocess.run(command.split(), check=True, capture_output=True).stdout,
         "slow": "u:" + subprocess.check_output("openssl passwd -6 pw".split(), text=True),
@@ -159,6 +159,7 @@ def server(kind, serve_shared):
         "sums.lua": LUA,
         "htdocs/bad/htaccess/.htaccess": HTACCESS,
         f"htdocs/bad/compression/{TAIL}.txt": TEXT,
+        f"htdocs/good/compression/{TAIL}.txt": TEXT,
         f"htdocs/good/compression/{TAIL}.txt.gz": gzip.compress(TEXT.encode()),
         "htdocs/bad/script-function/a.php": PHP + "echo checksum();",
         "htdocs/good/script-function/a.php": PHP
