@@ -19,15 +19,23 @@ static int begin(void **state)
 
 static int64_t after_a_second_of(int64_t bytes)
 {
-    samples += bytes / pace.interval;
+    int64_t burst = PROF_INTERVAL_BURST * pace.interval;
+
+    samples += bytes <= burst ? bytes / pace.interval
+                              : PROF_INTERVAL_BURST + (bytes - burst) / PROF_INTERVAL_LONGEST;
     return prof_adaptive_interval_next(&pace, samples, pace.since_ns + PROF_SECOND);
 }
 
-static void the_first_samples_are_never_thinned(void **state)
+static void the_first_samples_come_at_most_a_burst_a_second(void **state)
 {
     (void)state;
-    assert_int_equal(after_a_second_of(500 * MIB), PROF_INTERVAL_SHORTEST);
-    assert_int_equal(after_a_second_of(500 * MIB), PROF_INTERVAL_LONGEST);
+    assert_int_equal(after_a_second_of(60 * MIB), PROF_INTERVAL_SHORTEST);
+    assert_int_equal(after_a_second_of(500 * MIB), 256 * 1024);
+    while (samples < PROF_INTERVAL_FIRST_SAMPLES - PROF_INTERVAL_BURST) {
+        assert_int_equal(after_a_second_of(60 * MIB), PROF_INTERVAL_SHORTEST);
+    }
+    after_a_second_of(64 * MIB);
+    assert_int_equal(after_a_second_of(60 * MIB), 256 * 1024);
 }
 
 static void it_follows_the_rate_both_ways_within_bounds(void **state)
@@ -42,7 +50,7 @@ static void it_follows_the_rate_both_ways_within_bounds(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(the_first_samples_are_never_thinned, begin),
+        cmocka_unit_test_setup(the_first_samples_come_at_most_a_burst_a_second, begin),
         cmocka_unit_test_setup(it_follows_the_rate_both_ways_within_bounds, begin),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

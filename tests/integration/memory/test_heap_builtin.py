@@ -64,7 +64,7 @@ def server(request, serve_shared):
 
 
 def test_leak_and_churn_beside_a_cpu_capture(server):
-    with heap(server) as live, alloc(server) as allocated, Capture(server) as cpu:
+    with heap(server) as live, alloc(server, interval="32k") as allocated, Capture(server) as cpu:
         run(server, leak=40 * MB, churn=160 * MB, burn=50)
     assert live.json()["engine"] == "builtin"
     assert live.stacks().under("workload_leak") == near(40 * MB)
@@ -85,18 +85,10 @@ def test_leak_and_churn_beside_a_cpu_capture(server):
 
 
 def test_only_the_default_interval_grows_and_amounts_hold(server):
-    rounds = 0
-
-    def churn_and_look():
-        nonlocal rounds
-        run(client, churn=600 * MB)
-        rounds += 1
-        return paced.json()["period"] > 32768
-
-    with server.connect() as client, alloc(server) as paced, heap(server, interval="32k") as fixed:
-        wait_for(churn_and_look, "the interval to grow")
-        run(client, churn=600 * MB)
-    assert paced.stacks().under("workload_churn") == near((rounds + 1) * 600 * MB, 0.1)
+    with alloc(server) as paced, heap(server, interval="32k") as fixed:
+        run(server, churn=1600 * MB)
+    assert paced.json()["period"] > 32768
+    assert paced.stacks().under("workload_churn") == near(1600 * MB, 0.1)
     assert any("interval=32k" in note for note in paced.json()["notes"])
     assert fixed.json()["period"] == 32768
 
@@ -188,7 +180,7 @@ def test_a_steady_tls_load_leaks_nothing_and_its_handshakes_find_their_location(
     server = tls_server
     load = {"http2": False, "options": ["-HConnection: close"], "connections": 4}
     h2load(server, "/one", 40, **load)
-    with heap(server) as live, alloc(server) as allocated:
+    with heap(server, interval="32k") as live, alloc(server, interval="32k") as allocated:
         h2load(server, "/one", 300, **load)
     assert allocated.stacks().total() > 20 * MB
     assert live.stacks().total() < 0.05 * allocated.stacks().total()

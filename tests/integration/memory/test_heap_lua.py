@@ -99,7 +99,7 @@ pytestmark = pytest.mark.xdist_group("heap-lua")
 
 def test_the_leak_is_not_blamed_on_the_garbage(server):
     requests = 20000
-    with heap(server) as live, Capture(server, event="alloc") as allocated:
+    with heap(server) as live, Capture(server, event="alloc", interval="32k") as allocated:
         load_both(server, requests)
     assert live.stacks(location="/leaks").total() == near(requests * KEPT)
     assert live.stacks(location="/garbage").total() < 0.02 * requests * KEPT

@@ -2,6 +2,7 @@
 
 #include "capture/captures.h"
 #include "capture/record.h"
+#include "engines/heap/builtin/adaptive_interval.h"
 #include "sampling/trace.h"
 
 #define TABLE_FULL                                                                                 \
@@ -12,13 +13,14 @@ static struct {
     _Atomic prof_handle handle; /* 0 if closed */
     _Atomic int64_t interval;
     _Atomic int64_t samples;
+    _Atomic int64_t burst_end; /* the count of samples that lengthens the interval, or 0 */
     _Atomic bool is_heap;
 } accounts[PROF_SESSIONS];
 
 /* The last heap since start that overflowed the table: its snapshots have to say so. */
 static _Atomic prof_handle overflowed;
 
-static void set_rate(void)
+static double fastest_rate(void)
 {
     double fastest = 0;
 
@@ -26,13 +28,24 @@ static void set_rate(void)
         double rate = accounts[i].handle != 0 ? 1 / (double)accounts[i].interval : 0;
         fastest = rate > fastest ? rate : fastest;
     }
-    prof_poisson_rate = fastest;
+    return fastest;
+}
+
+/* Any thread may end a burst, so each writer checks that the rate it stored is still right. */
+static void set_rate(void)
+{
+    double rate;
+
+    do {
+        prof_poisson_rate = rate = fastest_rate();
+    } while (rate != fastest_rate());
 }
 
 void prof_accounting_open(const prof_session *session)
 {
     accounts[session->index].interval = session->settings.period;
     accounts[session->index].samples = 0;
+    accounts[session->index].burst_end = 0;
     accounts[session->index].is_heap = session->settings.event == PROF_EVENT_HEAP;
     accounts[session->index].handle = session->handle;
     set_rate();
@@ -46,7 +59,20 @@ int64_t prof_accounting_samples(const prof_session *session)
 void prof_accounting_set_interval(const prof_session *session, int64_t interval)
 {
     accounts[session->index].interval = interval;
+    accounts[session->index].burst_end = accounts[session->index].samples + PROF_INTERVAL_BURST;
     set_rate();
+}
+
+/* Counts a sample of the account at `index`. True if that ends a burst: then call set_rate. */
+static bool count_sample(unsigned index, prof_capture *capture)
+{
+    if (++accounts[index].samples != accounts[index].burst_end) {
+        return false;
+    }
+    accounts[index].interval = PROF_INTERVAL_LONGEST;
+    prof_capture_report_period(capture, PROF_INTERVAL_LONGEST);
+    prof_record_note(capture, PROF_INTERVAL_NOTE);
+    return true;
 }
 
 /* Also drops what a slow thread added to an earlier capture after that had closed. */
@@ -211,6 +237,7 @@ void prof_accounting_charge(const prof_allocation *allocation)
 {
     /* On a stack that may be nearly full, such as a fiber's, the trace is one marker. */
     bool walks = prof_trace_has_room();
+    bool ends_burst = false;
     traced_allocation *traced = __builtin_alloca(
         walks ? sizeof(*traced) : offsetof(traced_allocation, trace.frames) + sizeof(prof_frame));
 
@@ -232,12 +259,16 @@ void prof_accounting_charge(const prof_allocation *allocation)
         if (traced->trace.depth == 0 || traced->trace.is_for_one_capture) {
             take_trace(&traced->trace, capture, allocation, walks);
         }
-        accounts[i].samples++;
+        ends_burst |= count_sample(i, capture);
         traced->trace.follow = accounts[i].is_heap ? follow : NULL;
         prof_ref sample = prof_trace_record(capture, &traced->trace, count, value);
         if (accounts[i].is_heap && allocation->wait != 0) {
             prof_record_free(capture, sample, count, value);
         }
         prof_capture_unpin(capture);
+    }
+    /* Only now, since every account weighs this allocation by the rate that chose it. */
+    if (ends_burst) {
+        set_rate();
     }
 }

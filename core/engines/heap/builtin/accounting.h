@@ -33,6 +33,8 @@ static inline bool prof_accounting_is_empty(void)
 
 /* Returns how many samples `session` has taken. */
 int64_t prof_accounting_samples(const prof_session *session);
+
+/* Sets the `interval` of `session` for its next PROF_INTERVAL_BURST samples. */
 void prof_accounting_set_interval(const prof_session *session, int64_t interval);
 
 /* Records the live samples of the continuous heap in `capture`. */

@@ -14,9 +14,16 @@
 /* jemalloc's default. */
 #define PROF_INTERVAL_LONGEST (INT64_C(512) * 1024)
 
-/* So many are always taken at the shortest interval, and from then on about so many a second. */
+/* After so many samples in one tick, the rest of that tick has the longest interval. */
+#define PROF_INTERVAL_BURST 2048
+
+/* The first samples may come a burst a second, and later ones at about the second rate. */
 #define PROF_INTERVAL_FIRST_SAMPLES 16384
 #define PROF_INTERVAL_SAMPLES_A_SECOND 250
+
+#define PROF_INTERVAL_NOTE                                                                         \
+    "A worker allocated so fast that it took fewer samples, to spare its CPU. The amounts allow "  \
+    "for that. To keep one rate, give an interval, such as interval=32k."
 
 typedef struct {
     int64_t interval;

@@ -19,10 +19,6 @@
 /* In a capture's flags: nobody has asked for an interval. */
 #define IS_ADAPTIVE 1U
 
-#define INTERVAL_NOTE                                                                              \
-    "A worker allocated so fast that it took fewer samples, to spare its CPU. The amounts allow "  \
-    "for that. To keep one rate, give an interval, such as interval=32k."
-
 #define NOT_INSTALLED                                                                              \
     "A worker was not sampled: it could not redirect its calls to the allocator. It may be out "   \
     "of memory, or forbidden to call mprotect."
@@ -109,6 +105,9 @@ static bool start(prof_session *session)
     prof_accounting_open(session);
     ((builtin_session *)session->state)->interval =
         (prof_adaptive_interval){.interval = session->settings.period, .since_ns = prof_now()};
+    if (session->settings.flags & IS_ADAPTIVE) {
+        prof_accounting_set_interval(session, session->settings.period);
+    }
     return true;
 }
 
@@ -120,7 +119,7 @@ static void adapt_interval(prof_session *session)
 
     if (interval > session->settings.period) {
         prof_capture_report_period(session->capture, interval);
-        prof_record_note(session->capture, INTERVAL_NOTE);
+        prof_record_note(session->capture, PROF_INTERVAL_NOTE);
     }
     prof_accounting_set_interval(session, interval);
 }
