@@ -30,7 +30,7 @@ static void the_first_samples_come_at_most_a_burst_a_second(void **state)
 {
     (void)state;
     assert_int_equal(after_a_second_of(60 * MIB), PROF_INTERVAL_SHORTEST);
-    assert_int_equal(after_a_second_of(500 * MIB), 256 * 1024);
+    assert_int_equal(after_a_second_of(500 * MIB), PROF_INTERVAL_LONGEST);
     while (samples < PROF_INTERVAL_FIRST_SAMPLES - PROF_INTERVAL_BURST) {
         assert_int_equal(after_a_second_of(60 * MIB), PROF_INTERVAL_SHORTEST);
     }

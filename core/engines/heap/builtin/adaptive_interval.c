@@ -1,6 +1,7 @@
 #include "engines/heap/builtin/adaptive_interval.h"
 
 #include <math.h>
+#include <stdbool.h>
 
 #include "base/clock.h"
 
@@ -10,13 +11,12 @@ int64_t prof_adaptive_interval_next(prof_adaptive_interval *state, int64_t sampl
     double burst = fmin(taken, PROF_INTERVAL_BURST);
     double bytes = burst * (double)state->interval + (taken - burst) * PROF_INTERVAL_LONGEST;
     double seconds = (double)(now_ns - state->since_ns) / (double)PROF_SECOND;
-    double affordable = samples < PROF_INTERVAL_FIRST_SAMPLES
-                            ? PROF_INTERVAL_BURST
-                            : seconds * PROF_INTERVAL_SAMPLES_A_SECOND;
+    bool is_exempt = samples < PROF_INTERVAL_FIRST_SAMPLES &&
+                     bytes <= PROF_INTERVAL_BURST * PROF_INTERVAL_SHORTEST;
 
     *state = (prof_adaptive_interval){PROF_INTERVAL_SHORTEST, now_ns, samples};
-    while (state->interval < PROF_INTERVAL_LONGEST &&
-           bytes / (double)state->interval > affordable) {
+    while (!is_exempt && state->interval < PROF_INTERVAL_LONGEST &&
+           bytes / (double)state->interval > seconds * PROF_INTERVAL_SAMPLES_A_SECOND) {
         state->interval *= 2;
     }
     return state->interval;

@@ -17,7 +17,7 @@
 /* After so many samples in one tick, the rest of that tick has the longest interval. */
 #define PROF_INTERVAL_BURST 2048
 
-/* The first samples may come a burst a second, and later ones at about the second rate. */
+/* So many have the shortest interval, at up to a burst a tick. Otherwise, so many a second. */
 #define PROF_INTERVAL_FIRST_SAMPLES 16384
 #define PROF_INTERVAL_SAMPLES_A_SECOND 250
 
