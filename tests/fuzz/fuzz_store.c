@@ -17,6 +17,7 @@
 #include "capture/participants.h"
 #include "capture/record.h"
 #include "fuzz.h"
+#include "host/host.h"
 #include "sampling/signals.h"
 #include "stats/collect.h"
 #include "store/dictionary.h"
@@ -26,6 +27,7 @@
 #include "worker/sessions.h"
 
 #define MOST_CHANGES 64
+#define MOST_WORK 2 /* it takes far longer than another change */
 #define MOST_STEPS 3
 
 static const prof_event events[] = {PROF_EVENT_CPU, PROF_EVENT_HEAP, PROF_EVENT_BLOCK,
@@ -40,11 +42,27 @@ static prof_capture *capture_at(size_t index)
     return &prof_region.captures[handles[index % PROF_COUNT_OF(handles)] % PROF_CAPTURE_SLOTS];
 }
 
+static void evaluate_tags(const void *request, prof_tags *tags)
+{
+    (void)request;
+    prof_tag_append(&tags->items[0], "/a", 2);
+}
+
+static uint64_t peek_tags(const prof_held *held, const void *request, prof_tags *tags)
+{
+    (void)held;
+    evaluate_tags(request, tags);
+    return 1;
+}
+
 static void start(void)
 {
     sigset_t ours;
 
     memory = loop_start((size_t)1 << 20);
+    prof_config_set(&prof_process.config, PROF_DIRECTIVE_LABEL, "uri", 1);
+    prof_process.host.evaluate_tags = evaluate_tags;
+    prof_process.host.peek_tags = peek_tags;
     sigemptyset(&ours);
     sigaddset(&ours, prof_signal_number());
     sigprocmask(SIG_BLOCK, &ours, NULL); /* its handler would make runs differ */
@@ -165,8 +183,16 @@ static void work(void)
 static void ask(uint8_t route, uint8_t view)
 {
     static const char *const others[] = {"/profiles", "/metrics", "/stop", "/pprof/symbol"};
-    static const char *const views[] = {"", "&group=location,thread&reverse=1", "&focus=work",
-                                        "&value=count&ignore=jit"};
+    static const char *const views[] = {
+        "",
+        "&group=location,thread&reverse=1",
+        "&focus=work",
+        "&value=count&ignore=jit",
+        "&group=activity,uri",
+        "&label=uri:/a",
+        "&slower=1ms",
+        "&max=10%25",
+    };
     uint64_t id = prof_handle_id(handles[route % PROF_COUNT_OF(handles)]);
     const char *other = route >= 192 ? others[route % PROF_COUNT_OF(others)] : NULL;
     const char *body = other == others[3] ? "0x1" : "";
@@ -176,8 +202,9 @@ static void ask(uint8_t route, uint8_t view)
     if (route % PROF_COUNT_OF(handles) != PROF_COUNT_OF(handles) - 1) {
         snprintf(path, sizeof(path), "/profiles/%" PRIu64, id);
     }
-    int length = snprintf(query, sizeof(query), "format=%s%s",
-                          prof_formats[view % PROF_FORMAT_END].name, views[view / 16 % 4]);
+    int length =
+        snprintf(query, sizeof(query), "format=%s%s", prof_formats[view % PROF_FORMAT_END].name,
+                 views[view / 16 % PROF_COUNT_OF(views)]);
     if (view >= 128) {
         snprintf(query + length, sizeof(query) - (size_t)length, "&base=%" PRIu64, id);
     }
@@ -197,12 +224,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (sound_copy == NULL) {
         start();
     }
-    for (int i = 0; i < MOST_CHANGES && input.left > 0; i++) {
+    for (int i = 0, worked = 0; i < MOST_CHANGES && input.left > 0; i++) {
         uint8_t change = prof_cursor_u8(&input) % 3;
-        if (change == 2) {
-            work();
-        } else {
+        if (change != 2) {
             (change == 0 ? overwrite : add_record)(&input);
+        } else if (worked++ < MOST_WORK) {
+            work();
         }
     }
     ask(route, view);

@@ -135,6 +135,8 @@ SEEDS = {
         b"id=7&pid=12&server=a&location=%3D+%2F&focus=a&ignore=b&detail=full&scope=cgroup&debug=1",
         b"from=2026-01-01T01:00:00.25%2B01:00&until=1767225600.5&gc=1&retain=a&exclude=b",
         b"group=URI,pid&label=uri:/a%3Ab&label=uri:[other]",
+        b"base=7&max=12.5%25&group=activity,location",
+        b"event=latency&slower=250ms&label=uri:/a&group=activity,uri",
         b"64m",
     ],
     "symbol": [b"@1130+@1131+0x1", b"@1000 4096\n0XFFFFFFFFFFFFFFFF", b"0x+"],
@@ -159,6 +161,7 @@ SEEDS = {
     ],
     "store": [
         *(bytes([route, view]) for route in range(5) for view in [*range(8), 17, 34, 129, 132]),
+        *(bytes([route, view]) + WORK for route in (0, 3) for view in (65, 81, 97, 241)),
         *(bytes([route, 1]) + WORK for route in [0, 1, 2, 3, 4, 192, 193, 194, 195]),
         *(bytes([i // 6 % 5, i % 8]) + each for i, each in enumerate(RECORDS, -2)),
         *(b"\0\1" + overwrite(area, 8, b"\xff" * 8) + WORK for area in range(8)),
