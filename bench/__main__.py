@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import math
 
 from . import report
 from .options import Options
@@ -9,6 +10,7 @@ from .options import Options
 PARTS = (
     "idle",
     "overhead",
+    "instructions",
     "sample",
     "lua",
     "php",
@@ -23,7 +25,8 @@ PARTS = (
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", add_help=False)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--pairs", type=int, default=25)
+    parser.add_argument("--pairs", type=int, default=50)
+    parser.add_argument("--seconds", type=float, default=math.inf)
     parser.add_argument("--only", action="append", default=[])
     parser.add_argument("parts", nargs="*", metavar="PART")
     arguments = parser.parse_args()
@@ -32,9 +35,16 @@ def main() -> None:
             parser.error(f"'{part}' is not a part: choose from {', '.join(PARTS)}")
     if arguments.pairs < 1:
         parser.error("--pairs must be at least 1")
+    if not arguments.seconds > 0:
+        parser.error("--seconds must be above 0")
 
     report.machine()
-    options = Options(arguments.quick, arguments.pairs, arguments.only)
+    options = Options(
+        arguments.quick,
+        arguments.pairs,
+        arguments.seconds,
+        [word for words in arguments.only for word in words.split(",")],
+    )
     for part in arguments.parts or PARTS:
         importlib.import_module(f"bench.{part}").run(options)
 

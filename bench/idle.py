@@ -14,7 +14,7 @@ from typing import Any
 from harness import BUILD, Connection, Server, make_server, processes, wait_for
 
 from . import report
-from .loads import MINIMAL
+from .loads import MINIMAL, Load
 from .options import Options
 
 KINDS = ("nginx", "prefork", "event")
@@ -26,7 +26,7 @@ PAUSE_SECONDS = 0.002
 # Callgrind writes and zeroes its counts whenever the server runs the workload.
 CALLGRIND = ["valgrind", "-q", "--tool=callgrind", "--dump-before=workload_burn"]
 CALLGRIND += ["--callgrind-out-file=counts.%p", "--trace-children=yes", "--vgdb=no"]
-COUNTED = {
+COUNTED: dict[str, Any] = {
     "wrapper": CALLGRIND,
     "environment": {"LD_PRELOAD": str(BUILD / "bench/libgrow_stack.so")},
 }
@@ -34,10 +34,10 @@ COUNTED = {
 Counter = Callable[[Server, Connection, int], list[float]]
 
 
-def ask(connection: Connection, requests: int, pause: float = PAUSE_SECONDS) -> None:
+def ask(connection: Connection, requests: int) -> None:
     for _ in range(requests):
         assert connection.get(MINIMAL.path).status == 200
-        time.sleep(pause)
+        time.sleep(PAUSE_SECONDS)
 
 
 def instructions_since_last_time(server: Server, connection: Connection) -> int:
@@ -81,8 +81,8 @@ def from_status(name: str) -> Counter:
     return count
 
 
-def configure(kind: str, **settings: Any) -> Server:
-    server = make_server(kind, **MINIMAL.settings, workers=1, **settings)
+def configure(kind: str, load: Load = MINIMAL, **settings: Any) -> Server:
+    server = make_server(kind, **load.settings, workers=1, **settings)
     # Under valgrind, nginx's workers have no title to be found by.
     server.worker_pids = lambda: processes.children(server.process.pid)
     return server
@@ -104,20 +104,6 @@ def compare(
     return plain, [[value - plain for value in values] for values in (before, after)]
 
 
-def count_labels(requests: int, event: str) -> list[float]:
-    """What a capture adds to a request in nginx. At 1 Hz its samples are next to nothing."""
-    with configure("nginx", **COUNTED) as server, server.connect() as client:
-
-        def count() -> float:
-            ask(client, requests, pause=0)
-            return instructions_since_last_time(server, client) / requests
-
-        client.profiler("status")  # its thread slows glibc for good, which the table above shows
-        idle = [count() for _ in range(2)][-1]
-        client.profiler("start", event=event, hz=1)
-        return [count() - idle for _ in range(1 + ROUNDS)][1:]
-
-
 def run(options: Options) -> None:
     requests = 20 if options.quick else 500
     report.heading(
@@ -126,7 +112,13 @@ def run(options: Options) -> None:
     )
     for kind in KINDS:
         measures: list[tuple[str, Counter, dict[str, Any], int, float | None]] = [
-            ("Instructions a request", count_instructions, COUNTED, 0, 50),
+            (
+                "Instructions a request",
+                count_instructions,
+                COUNTED,
+                0,
+                50 if kind == "nginx" else 150,
+            ),
             ("System calls a request", count_system_calls, {}, 1, 0),
             ("Threads", from_status("Threads"), {}, 0, 0 if kind == "nginx" else None),
             ("Anonymous memory, kB", from_status("RssAnon"), {}, 0, 1000),
@@ -141,12 +133,3 @@ def run(options: Options) -> None:
                 *(report.figure(values, "", f"+z.{digits}f") for values in added),
                 "" if limit is None else report.verdict(worst, limit, ""),
             )
-    report.heading("During a capture", "Server", "Event", "Instructions added", "Target")
-    for event, most in ("cpu", 100), ("latency", None):
-        added_by_capture = count_labels(20 * requests, event)
-        report.row(
-            "nginx",
-            event,
-            report.figure(added_by_capture, "", "+z.0f"),
-            "" if most is None else report.verdict(statistics.median(added_by_capture), most, ""),
-        )

@@ -8,7 +8,7 @@ from harness import Capture, Server, lua, make_server
 from . import overhead, report
 from .loads import Load, cores_apart
 from .options import Options
-from .profilers import Profiler, cpu_capture
+from .profilers import CONTROL, CPU
 
 FRAMES = 30
 SAMPLE_TARGET = 25  # microseconds
@@ -57,10 +57,6 @@ def run(options: Options) -> None:
                 verdict = report.verdict(statistics.median(times), SAMPLE_TARGET, " µs")
                 report.row(how, jit, report.figure(times, " µs"), verdict)
 
-    profiler = Profiler("cpu", cpu_capture, 1)
-    report.heading(
-        "CPU for each request of Lua", "Server", "Load", "Plain", "Profiler", "Overhead", "Target"
-    )
+    cells = [overhead.Cell("nginx", GATEWAY, profiler) for profiler in (CONTROL, CPU)]
     with cores_apart() as pinned:
-        pairs = overhead.measure("nginx", GATEWAY, profiler, pinned, options)
-    overhead.show("nginx", GATEWAY, profiler, pairs)
+        overhead.show("CPU for each request of Lua", overhead.measure(cells, pinned, options))

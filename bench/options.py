@@ -7,4 +7,5 @@ from dataclasses import dataclass
 class Options:
     quick: bool
     pairs: int
+    seconds: float  # the time limit of each part that measures pairs
     only: list[str]

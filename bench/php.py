@@ -9,7 +9,7 @@ from . import dokuwiki, overhead, report
 from .loads import cores_apart
 from .lua import FRAMES, SAMPLE_TARGET, sampling_totals
 from .options import Options
-from .profilers import NO_MODULE, Profiler, cpu_capture
+from .profilers import CPU, NO_MODULE
 
 PAGES_IN_A_PAIR = 8
 
@@ -54,22 +54,19 @@ def cost_of_pages(server: Server) -> float:
     return float(meter.total() / PAGES_IN_A_PAIR)
 
 
-def wiki_pairs(profiler: Profiler, pinned: list[str], wanted: int) -> list[tuple[float, float]]:
+def wiki_pair(pinned: list[str]) -> overhead.Pair:
     common = {**dokuwiki.SETTINGS, "workers": 1, "workload": False, "wrapper": pinned}
-    pairs: list[tuple[float, float]] = []
-    while len(pairs) < wanted:
-        with (
-            make_server("prefork", **common, **NO_MODULE) as plain,
-            make_server("prefork", **common) as profiled,
-            profiler.running(profiled),
-            ThreadPoolExecutor() as pool,
-        ):
-            dokuwiki.install(plain)
-            dokuwiki.install(profiled)
-            for turn in range(1 + min(overhead.PAIRS_PER_START, wanted - len(pairs))):
-                without, under = pool.map(cost_of_pages, (plain, profiled))
-                pairs += [(without, under)] * (turn > 0)  # the first warms up
-    return pairs
+    with (
+        make_server("prefork", **common, **NO_MODULE) as plain,
+        make_server("prefork", **common) as profiled,
+        CPU.running(profiled),
+        ThreadPoolExecutor() as pool,
+    ):
+        dokuwiki.install(plain)
+        dokuwiki.install(profiled)
+        for _ in range(2):  # the first warms up
+            without, under = pool.map(cost_of_pages, (plain, profiled))
+    return without, under
 
 
 def run(options: Options) -> None:
@@ -90,10 +87,7 @@ def run(options: Options) -> None:
             verdict = report.verdict(statistics.median(times), SAMPLE_TARGET, " µs")
             report.row(how, jit, report.figure(times, " µs"), verdict)
 
-    profiler = Profiler("cpu", cpu_capture, 1)
-    report.heading(
-        "CPU for each request of PHP", "Server", "Load", "Plain", "Profiler", "Overhead", "Target"
-    )
     with cores_apart() as pinned:
-        pairs = wiki_pairs(profiler, pinned, 1 if options.quick else options.pairs)
-    overhead.show("httpd", dokuwiki.LOAD, profiler, pairs)
+        pairs = [wiki_pair(pinned) for _ in overhead.rounds(options)]
+    cell = overhead.Cell("httpd", dokuwiki.LOAD, CPU)
+    overhead.show("CPU for each request of PHP", {cell: pairs})

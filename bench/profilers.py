@@ -106,11 +106,10 @@ def jemalloc(server: Server) -> Iterator[list[int]]:
 class Profiler:
     name: str
     running: Running = nothing
-    target: float | None = None  # in percent
     settings: dict[str, Any] = field(default_factory=dict)
     baseline: dict[str, Any] = field(default_factory=dict)  # besides having no module
-    warm_up_seconds: float = 0.3
-    pair_seconds: float = 2
+    is_timed_from_start: bool = False  # the servers warm up before it starts
+    pair_seconds: float = 0.65
 
 
 CONTINUOUS = {"nginx": "profiler_continuous cpu;", "httpd": "ProfilerContinuous cpu"}
@@ -121,18 +120,21 @@ RECORDER = {
 GPERFTOOLS = {"LD_PRELOAD": str(BUILD / "bench/libgperftools.so")}
 JEMALLOC_PROFILING = {**JEMALLOC, "MALLOC_CONF": "prof:true,prof_final:true"}
 
+CONTROL = Profiler("baseline", settings=NO_MODULE)
+CPU = Profiler("cpu", cpu_capture)
 PROFILERS = [
-    Profiler("baseline", settings=NO_MODULE),
+    CONTROL,
     Profiler("idle", after_capture),
-    Profiler("cpu", cpu_capture, 0.3),
-    Profiler("continuous", continuous, 0.3, {"http": CONTINUOUS}),
-    Profiler("latency", latency_capture, 2),
+    CPU,
+    Profiler("continuous", continuous, {"http": CONTINUOUS}),
+    Profiler("latency", latency_capture),
     # Each pair is a whole step long, so that it includes one save.
-    Profiler("recorder", flight_recorder, 1, {"http": RECORDER}, pair_seconds=10),
+    Profiler("recorder", flight_recorder, {"http": RECORDER}, pair_seconds=10.05),
     Profiler("gperftools", gperftools, settings={**NO_MODULE, "environment": GPERFTOOLS}),
     Profiler("perf", perf, settings=NO_MODULE),
-    # By default it starts as the next does, and then slows down.
-    Profiler("heap", heap_capture, 1, warm_up_seconds=8),
+    # Each server has half a core, so this is a default capture's first second of CPU.
+    Profiler("heap-start", heap_capture, is_timed_from_start=True, pair_seconds=1.95),
+    Profiler("heap", functools.partial(heap_capture, interval="512k")),
     Profiler("heap-32k", functools.partial(heap_capture, interval="32k")),
     Profiler(
         "jemalloc",

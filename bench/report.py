@@ -34,5 +34,9 @@ def figure(values: Sequence[float], unit: str, style: str = ".1f") -> str:
     return f"{text} ({low:{style}} to {high:{style}})"
 
 
+def with_minus(text: str) -> str:
+    return text.replace("-", "−")
+
+
 def verdict(value: float, limit: float, unit: str) -> str:
     return f"{limit:g}{unit}: {'met' if value <= limit else '**missed**'}"

@@ -67,13 +67,19 @@ class Wrk:
     def __init__(self, command):
         self.requests = 0
         self._command = command
+        self._is_interrupted = False
 
     def __enter__(self):
         self._process = subprocess.Popen(self._command, stdout=subprocess.PIPE, text=True)
         return self
 
+    def interrupt(self):
+        if not self._is_interrupted:
+            self._process.send_signal(signal.SIGINT)
+        self._is_interrupted = True
+
     def __exit__(self, error, *_):
-        self._process.send_signal(signal.SIGINT)
+        self.interrupt()
         output = self._process.communicate()[0]
         if error is None:
             assert not re.search("Socket errors|Non-2xx", output), output

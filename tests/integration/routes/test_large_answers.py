@@ -21,7 +21,7 @@ SETTINGS = {
 @pytest.fixture(scope="module", params=["nginx", "event"])
 def server(request, serve_shared):
     server = serve_shared(request.param, **SETTINGS)
-    with Capture(server, event="alloc", interval="64k"):
+    with Capture(server, event="alloc", interval="512k"):
         server.work(quick_maze=STACKS)
     return server
 
