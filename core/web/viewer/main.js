@@ -46,7 +46,7 @@ function showView(first = false) {
     const [view, before] = [currentView, shown.view];
     /** @param {...string} names */
     const changed = (...names) => first || names.some((name) => view[name] !== before[name]);
-    const filtered = changed("server", "location", "pid", "scripts");
+    const filtered = changed(...GROUPS.map(filterKey), "scripts");
 
     shown.view = view;
     document.documentElement.dataset.theme = chosenTheme();
@@ -72,6 +72,7 @@ function showView(first = false) {
 setText(byId("summary"), profile.summary);
 byId("notes").replaceChildren(...profile.notes.map((note) => element("li", {}, note)));
 addToolbar();
+addLabelMenus();
 addColumns();
 followMouse(flameGraph);
 followKeyboard(flameGraph);

@@ -25,6 +25,25 @@
 /** @type {Description} */
 const profile = JSON.parse(String(byId("description").textContent));
 
+const BUILT_IN_LABELS = ["server", "location", "pid", "thread"];
+const GROUPS = [...new Set([...BUILT_IN_LABELS, ...profile.labels.flatMap(Object.keys)])];
+
+/** Those of profiler_label. A sample outside a request lacks them. */
+const OWN_LABELS = GROUPS.slice(BUILT_IN_LABELS.length);
+
+/** @param {Record<string, string>} labels @param {string} name */
+function labelValue(labels, name) {
+    return Object.keys(labels).includes(name) ? labels[name] : "[none]";
+}
+
+/**
+ * Where a view keeps its filter on the label `name`, which the operator may have called "search".
+ * @param {string} name
+ */
+function filterKey(name) {
+    return BUILT_IN_LABELS.includes(name) ? name : `label.${name}`;
+}
+
 /**
  * The key names a function in a link. It depends on the names alone, so the link outlives a render.
  * @param {string} name @param {Description["libraries"][number]} [library]

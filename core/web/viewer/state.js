@@ -25,6 +25,7 @@ const DEFAULT_VIEW = {
     server: "",
     location: "",
     pid: "",
+    ...Object.fromEntries(OWN_LABELS.map((name) => [filterKey(name), ""])),
     group: openingGroups(),
     invert: profile.reverse ? "1" : "0",
     scripts: "0",

@@ -145,23 +145,14 @@ class CallTree {
     }
 }
 
-const FILTERS = ["server", "location", "pid", "thread"];
-
-/** The operator's own labels are among these, and a sample outside a request lacks them. */
-const GROUPS = [...new Set([...FILTERS, ...profile.labels.flatMap(Object.keys)])];
-
-/** @param {Record<string, string>} labels @param {string} name */
-function labelValue(labels, name) {
-    return Object.keys(labels).includes(name) ? labels[name] : "[none]";
-}
-
 /**
  * For each set of labels, whether the view's filters keep it.
  * @param {Record<string, string>} view
  */
 function labelsKept(view) {
+    const chosen = GROUPS.filter((name) => view[filterKey(name)]);
     return profile.labels.map((labels) =>
-        FILTERS.every((group) => !view[group] || view[group] === labels[group])
+        chosen.every((name) => view[filterKey(name)] === labelValue(labels, name))
     );
 }
 

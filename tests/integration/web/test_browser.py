@@ -88,12 +88,19 @@ def test_viewer_filters_by_location_and_worker(browser, server, capture):
     assert f"pid={busiest['pid']}" in browser.current_url
 
 
-def test_viewer_groups_by_a_label_that_is_named_like_its_own_state(browser, server, capture):
+def test_viewer_groups_and_filters_by_a_label_named_like_its_state(browser, server, capture):
     browser.visit(url_of(server, capture, "format=html#search=search%3D/odd"))
     assert matched(browser) == 0
     Select(browser.one("#group")).select_by_value("search")
     odd = capture.json(label="search:/odd")["total"]
     assert matched(browser) == approx(odd / capture.json()["total"], abs=0.001)
+
+    values = Select(browser.one("#label-search"))
+    next(option for option in values.options if option.text.endswith("% · /odd")).click()
+    browser.visit(browser.current_url)
+    assert "label.search=%2Fodd" in browser.current_url and matched(browser) == 1
+    assert Select(browser.one("#label-search")).first_selected_option.text.endswith("/odd")
+    assert "/work" not in browser.text("#location")
 
 
 def test_viewer_table_sorts(browser, server, capture):
