@@ -439,6 +439,20 @@ static prof_label early_label(const request_rec *r)
                                : prof_label_of(&profiler_server_conf_of(r->server)->name, NULL);
 }
 
+/* Latency counts a request that failed under its own location, and not its ErrorDocument's. */
+static prof_label label_before_error(const request_rec *first, prof_label last_label)
+{
+    const request_rec *r = first;
+
+    while (r->next != NULL && !ap_is_HTTP_ERROR(r->status)) {
+        r = r->next;
+    }
+    if (r->next == NULL) {
+        return last_label;
+    }
+    return last_entered_label(r) != 0 ? last_entered_label(r) : early_label(r);
+}
+
 /* What follows a request, such as closing its connection, is its cost unless another claims it. */
 PROF_SELDOM static int leave(request_rec *r, bool is_current)
 {
@@ -452,7 +466,9 @@ PROF_SELDOM static int leave(request_rec *r, bool is_current)
         prof_request_enter(&request, connection_number(r->connection), label);
     }
     if (prof_latency_wanted) {
-        profiler_end_request(profiler_first_request(r), label);
+        const request_rec *first = profiler_first_request(r);
+
+        profiler_end_request(first, label_before_error(first, label));
     }
     prof_request_end(&request, is_current ? connection_number(r->connection) : 0, label);
     return DECLINED;

@@ -184,6 +184,21 @@ ngx_http_profiler_label(ngx_http_profiler_loc_conf_t *plcf)
 }
 
 
+static ngx_inline prof_request *
+ngx_http_profiler_request(const ngx_http_request_t *r, const ngx_http_profiler_loc_conf_t *plcf)
+{
+    return (prof_request *) &r->variables[plcf->visit].data;
+}
+
+
+/* Whether `r` has gone on to an error page or a "post_action". Latency ignores their location. */
+static ngx_inline ngx_flag_t
+ngx_http_profiler_is_sequel(const ngx_http_request_t *r)
+{
+    return r->err_status != 0 || r->post_action;
+}
+
+
 static ngx_inline int64_t
 ngx_http_profiler_start_ns(const ngx_http_request_t *r)
 {

@@ -87,6 +87,7 @@ ngx_flag_t
 ngx_http_profiler_describe(const ngx_http_request_t *r, prof_request_info *info)
 {
     ngx_http_profiler_loc_conf_t *plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
+    prof_label label;
     int64_t entered_us;
 
     /* without a master, a request may be of a configuration that had no profiler */
@@ -95,8 +96,10 @@ ngx_http_profiler_describe(const ngx_http_request_t *r, prof_request_info *info)
     }
 
     entered_us = r->variables[plcf->visit].len;
+    label = ngx_http_profiler_is_sequel(r) ? ngx_http_profiler_request(r, plcf)->label : 0;
 
-    info->work = (prof_work){.label = ngx_http_profiler_label(plcf), .request = r};
+    info->work.label = label != 0 ? label : ngx_http_profiler_label(plcf);
+    info->work.request = r;
     info->started_unix_ns = ngx_http_profiler_start_ns(r);
     info->entered_unix_ns = entered_us != 0 ? info->started_unix_ns + entered_us * 1000 : 0;
     info->socket = r->http_version <= NGX_HTTP_VERSION_20 ? r->connection->fd : -1;
@@ -109,11 +112,17 @@ ngx_http_profiler_describe(const ngx_http_request_t *r, prof_request_info *info)
 static bool
 ngx_http_profiler_visit(const ngx_http_request_t *r, prof_request_visitor *visit, void *context)
 {
+    ngx_http_profiler_loc_conf_t *plcf = ngx_http_get_module_loc_conf(r, ngx_http_profiler_module);
     prof_request_state state;
     prof_request_info info = {0};
 
     if (!ngx_http_profiler_describe(r, &info)) {
         return true;
+    }
+
+    /* it is older than the capture, and may yet time out and go to an error page */
+    if (plcf->location.text != NULL && ngx_http_profiler_request(r, plcf)->label == 0) {
+        ngx_http_profiler_request(r, plcf)->label = info.work.label;
     }
 
     ngx_http_profiler_request_state(r, &state);

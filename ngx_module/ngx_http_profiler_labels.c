@@ -6,13 +6,6 @@
 static ngx_flag_t ngx_http_profiler_parsers_are_unnamed = 1;
 
 
-static ngx_inline prof_request *
-ngx_http_profiler_request(ngx_http_request_t *r, ngx_http_profiler_loc_conf_t *plcf)
-{
-    return (prof_request *) &r->variables[plcf->visit].data;
-}
-
-
 /* Subrequests share their parent's variables. "index" and "try_files" redirect them at once. */
 PROF_SELDOM static void
 ngx_http_profiler_enter_subrequest(ngx_http_request_t *r, prof_label label)
@@ -63,8 +56,13 @@ ngx_http_profiler_enter_location(ngx_http_request_t *r)
 
     } else if (plcf->visit != NGX_ERROR) {
         /* without a master, a request may be of a configuration that had no profiler */
-        prof_request_enter(ngx_http_profiler_request(r, plcf),
-                           ngx_http_profiler_number_of(r->connection),
+        prof_request *request = ngx_http_profiler_request(r, plcf), copy = *request;
+
+        if (prof_latency_wanted && request->label != 0 && ngx_http_profiler_is_sequel(r)) {
+            request = &copy;
+        }
+
+        prof_request_enter(request, ngx_http_profiler_number_of(r->connection),
                            ngx_http_profiler_label(plcf));
 
         if (prof_latency_wanted) {

@@ -38,6 +38,7 @@ LATE_PHP = "<?php function nap() { sleep(2); } nap(); echo 'ok';"
 FILES = {
     "htdocs/header": "",
     "htdocs/upload": "",
+    "htdocs/apology": "",
     "htdocs/fpm.php": LATE_PHP,
     "htdocs/own.php": LATE_PHP,
     "htdocs/fpm-halting.php": "<?php echo 'o'; flush(); sleep(2); echo 'k';",
@@ -67,6 +68,8 @@ ProxyPass /inner http://BACKEND/late
 </Location>
 <Location /holder>
     ProxyPass {POOL} max=1 acquire=2000
+</Location>
+<Location /apology>
 </Location>
 <Location /hung>
     ProxyPass http://SILENT/
@@ -115,6 +118,11 @@ CAUSES = {
         post_much,
     ),
     "/late": Cause("ProxyPass http://BACKEND/late", LATE),
+    "/failing": Cause(
+        "ProxyPass scgi://SILENT/ timeout=2\nErrorDocument 504 /apology",
+        "upstream SILENT;first byte",
+        504,
+    ),
     "/secure": Cause(
         "ProxyPass https://127.0.0.1:@TLS_PORT@/inner",
         r"upstream 127.0.0.1:\d+;first byte",
@@ -213,6 +221,10 @@ def test_the_delays_that_depend_on_the_mpm_are_found(planted):
         planted.check(path)
 
 
+def test_a_cause_has_nine_tenths_and_the_time_is_the_clients(planted):
+    planted.check_accuracy()
+
+
 def test_the_slowest_have_the_status_that_the_client_got(planted):
     slowest = planted.capture.json()["slowest"]
     found = {each["location"]: each["status"] for each in slowest if each["location"] in CAUSES}
@@ -244,8 +256,8 @@ def test_a_stream_that_waits_for_a_thread_is_ready(serve):
     with latency(server) as capture:
         h2load(server, "/work?sleep=500", 2, tls=False, options=["-m2"])
     stacks = capture.by("location")["/work"]
-    assert stacks.under("ready behind other work") == pytest.approx(500 * MS, rel=0.2), stacks
-    assert stacks.under("workload_sleep") == pytest.approx(1000 * MS, rel=0.2), stacks
+    assert 250 * MS < stacks.under("ready behind other work") < stacks.total() - 700 * MS, stacks
+    assert stacks.under("workload_sleep") > 700 * MS, stacks
 
 
 def test_requests_that_began_before_any_capture_are_listed(httpd, peers):

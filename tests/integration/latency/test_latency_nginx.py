@@ -73,6 +73,12 @@ CAUSES = {
         post_much,
     ),
     "/late": Cause("proxy_pass http://BACKEND;", LATE),
+    "/failing": Cause(
+        "error_page 504 /now; proxy_read_timeout 2s; proxy_pass http://SILENT;",
+        "upstream SILENT;first byte;new connection",
+        504,
+    ),
+    "/followed": Cause("post_action /now; proxy_pass http://BACKEND/late;", LATE),
     "/kept": Cause(
         f"{KEPT} proxy_pass http://kept/late;", "upstream BACKEND;first byte;kept alive"
     ),
@@ -256,6 +262,9 @@ def plain(serve_shared, peers):
     location /upgrade {
         proxy_http_version 1.1; proxy_set_header Upgrade echo; proxy_pass http://BACKEND;
     }
+    location /older { error_page 502 /now; proxy_pass http://unix:@DIR@/brief.sock; }
+    location /handed { error_page 418 = @taken; return 418; }
+    location @taken { return 200; }
     location /mixed { proxy_pass http://BACKEND/$arg_to; }
     location /stalled { send_timeout 2s; alias @DIR@/htdocs/large; }
     """
@@ -320,6 +329,10 @@ def test_a_suspended_script_has_the_line_that_waits(scripted):
     assert ("M.sleep", line) in {(each["function"].split()[0], each["line"]) for each in lines}
 
 
+def test_a_cause_has_nine_tenths_and_the_time_is_the_clients(planted):
+    planted.check_accuracy()
+
+
 def test_the_slowest_have_the_status_that_the_client_got(planted):
     slowest = planted.capture.json()["slowest"]
     statuses = {each["location"][2:]: each["status"] for each in slowest if "=" in each["location"]}
@@ -356,6 +369,22 @@ def test_slower_shows_only_the_cause_of_the_slow_tenth(plain, peers):
         list(pool.map(ask, ["halting"] * 10 + ["now"] * 90))
     stacks = capture.by("location")["/mixed"]
     check_cause(stacks, filled("upstream BACKEND;body", peers), 10 * DELAY * 1000 * MS)
+
+
+def test_an_error_page_takes_a_request_only_if_it_gives_the_status(plain):
+    with socket.socket(socket.AF_UNIX) as brief, plain.connect() as client:
+        brief.bind(str(plain.directory / "brief.sock"))
+        brief.listen()
+        (plain.directory / "brief.sock").chmod(0o666)
+        client.send("GET", "/older")
+        with brief.accept()[0] as upstream, latency(plain) as capture:
+            await_state(plain, "/older;upstream")
+            upstream.close()
+            assert client.receive().status == 502
+            assert client.get("/handed").status == 200
+    counts = {each["location"]: each["requests"] for each in capture.json()["locations"]}
+    assert (counts["/older"], counts["@taken"]) == (1, 1)
+    assert not counts.keys() & {"/now", "/handed"}
 
 
 def test_requests_that_outlast_their_answer_say_why(plain, peers):
