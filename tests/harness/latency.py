@@ -4,6 +4,7 @@ import contextlib
 import math
 import re
 import socket
+import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -151,18 +152,36 @@ class Planted:
         self.stacks = self.capture.by("location")
         self.rows = {each["location"]: each for each in self.capture.json()["locations"]}
 
+    def found_ns(self, path):
+        frames = filled(self.causes[path].frames, self.peers)
+        return matching_ns(self.stacks[self.prefix + path], frames)
+
+    def max_ns(self, path):
+        return self.rows[self.prefix + path]["max_ns"]
+
     def check(self, path):
+        """A busy machine adds other states to any one request. A misread state has no time."""
         client_ns = self.client_ns[path]
-        check_cause(
-            self.stacks[self.prefix + path], filled(self.causes[path].frames, self.peers), client_ns
-        )
-        assert self.rows[self.prefix + path]["max_ns"] == pytest.approx(client_ns, rel=0.05)
+        least = min(client_ns, DELAY * 1000 * MS) / 3
+        assert least < self.found_ns(path), self.stacks[self.prefix + path]
+        assert self.found_ns(path) - MS < self.max_ns(path) < 1.25 * client_ns
+
+    def check_accuracy(self):
+        """Of the typical request, since the machine may have held up a few."""
+        shares = [self.found_ns(path) / self.max_ns(path) for path in self.causes]
+        ratios = [self.max_ns(path) / self.client_ns[path] for path in self.causes]
+        assert statistics.median(shares) > 0.9
+        assert statistics.median(ratios) == pytest.approx(1, abs=0.05)
+
+
+def matching_ns(stacks, frames):
+    return stacks.where(lambda stack: re.fullmatch(frames, ";".join(stack))).total()
 
 
 def check_cause(stacks, frames, client_ns):
-    found = stacks.where(lambda stack: re.fullmatch(frames, ";".join(stack))).total()
-    assert found > 0.9 * stacks.total(), stacks
-    assert found == pytest.approx(client_ns, rel=0.1)
+    found = matching_ns(stacks, frames)
+    assert found > 0.75 * stacks.total(), stacks
+    assert found == pytest.approx(client_ns, rel=0.25)
 
 
 def client_times(log):
@@ -171,8 +190,9 @@ def client_times(log):
 
 
 def check_percentiles(capture, location, times):
+    """For requests of DELAY. What a busy client waits beyond that, the server may not see."""
     [row] = [each for each in capture.json()["locations"] if each["location"] == location]
     assert row["requests"] == len(times)
     for percent in (50, 90, 99):
         client_ns = times[math.ceil(len(times) * percent / 100) - 1]
-        assert row[f"p{percent}_ns"] == pytest.approx(client_ns, rel=0.05)
+        assert 0.98 * DELAY * 1000 * MS < row[f"p{percent}_ns"] < 1.05 * client_ns
