@@ -89,5 +89,6 @@ typedef bool prof_diagnosis_writer(prof_diagnosis *diagnosis, prof_buffer *out);
 
 prof_diagnosis_writer prof_diagnosis_write_text;
 prof_diagnosis_writer prof_diagnosis_write_json;
+prof_diagnosis_writer prof_diagnosis_write_html;
 
 #endif

@@ -12,11 +12,6 @@
 #include "render/quantity.h"
 #include "worker/engines.h"
 
-/* Profiles are served from a production origin, so their script gets an origin of its own. */
-#define SANDBOX                                                                                    \
-    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; "   \
-    "sandbox allow-scripts"
-
 bool prof_prepare_profile(prof_exchange *exchange, const prof_settings *settings)
 {
     const prof_params *params = &exchange->params;
@@ -96,7 +91,7 @@ static bool write_profile(prof_exchange *exchange)
                         format->is_download ? "attachment" : "inline",
                         prof_events[report->event].name, name, format->extension);
     if (format->has_script) {
-        prof_respond_header(exchange, "Content-Security-Policy", SANDBOX);
+        prof_respond_header(exchange, "Content-Security-Policy", PROF_SANDBOX);
     }
     return prof_respond(exchange, format->content_type) &&
            (!report->has_base || respond_with_change(exchange));

@@ -4,6 +4,11 @@
 
 #include "http/exchange.h"
 
+/* Profiles are served from a production origin, so their script gets an origin of its own. */
+#define PROF_SANDBOX                                                                               \
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; "   \
+    "sandbox allow-scripts"
+
 /*
  * Fills `exchange->report` from the parameters, and checks it against the `settings` of a capture,
  * or with NULL against the continuous recording. Call it before anything starts or stops.

@@ -20,4 +20,5 @@ const prof_format_info prof_formats[PROF_FORMAT_ALL_END] = {
                                    .is_download = true, .has_lines = true, .has_allocated = true},
     [PROF_FORMAT_GO_TEXT] = {"Go's text", PROF_TYPE_TEXT, "txt", prof_render_go_text,
                              .has_lines = true, .has_allocated = true, .is_legacy = true},
+    [PROF_FORMAT_VIEWER_DATA] = {"html", PROF_TYPE_HTML, "html", .render = prof_render_viewer_data},
 };

@@ -126,6 +126,7 @@ static bool describe(const viewer *page, prof_buffer *out)
         prof_json_text(groups, NULL, prof_group_name(page->view, page->view->groups[i]));
     }
     prof_json_text(root, "permalink", page->view->permalink != NULL ? page->view->permalink : "");
+    prof_json_text(root, "title", page->flame.title);
     prof_json_text(root, "summary", page->flame.summary);
     prof_json_text(root, "unit", prof_unit_name(prof_view_unit(page->view, profile)));
     prof_json_bool(root, "difference", profile->base_id != 0);
@@ -139,51 +140,51 @@ static bool describe(const viewer *page, prof_buffer *out)
     return prof_json_finish(root) && !prof_profile_failed(profile);
 }
 
-/* Only `<` can end a script element, or change how its end is found. */
-static void put_script_data(prof_buffer *out, const char *json)
+static void put_data(const viewer *page, const char *json, prof_buffer *out)
 {
-    for (const char *bracket; (bracket = strchr(json, '<')) != NULL; json = bracket + 1) {
-        prof_buffer_append(out, json, (size_t)(bracket - json));
-        prof_buffer_puts(out, "\\u003c");
-    }
-    prof_buffer_puts(out, json);
+    prof_buffer_puts(out, "<script type=\"application/json\">");
+    prof_page_escape_json(out, json);
+    prof_buffer_puts(out, "</script>\n<script type=\"text/plain\">");
+    prof_buffer_puts(out, prof_buffer_text(&page->node_list));
+    prof_buffer_puts(out, "</script>\n<script type=\"text/plain\">");
+    prof_buffer_puts(out, prof_buffer_text(&page->sample_list));
+    prof_buffer_puts(out, "</script>\n");
 }
 
-static bool put_page(const viewer *page, const char *json, prof_buffer *out)
-{
-    prof_buffer title = {0};
-    prof_buffer description = {0};
-
-    prof_page_escape(&title, page->flame.title, strlen(page->flame.title));
-    put_script_data(&description, json);
-    const prof_page_slot slots[] = {
-        {"title", prof_buffer_text(&title)},
-        {"style", prof_viewer_style},
-        {"description", prof_buffer_text(&description)},
-        {"nodes", prof_buffer_text(&page->node_list)},
-        {"samples", prof_buffer_text(&page->sample_list)},
-        {"script", prof_viewer_script},
-        {0},
-    };
-    prof_page_fill(out, prof_viewer_page, slots);
-    out->failed |= title.failed || description.failed;
-    prof_buffer_free(&title);
-    prof_buffer_free(&description);
-    return !out->failed;
-}
-
-bool prof_render_html(prof_profile *profile, const prof_view *view, prof_buffer *out)
+bool prof_render_viewer_data(prof_profile *profile, const prof_view *view, prof_buffer *out)
 {
     viewer page = {.profile = profile, .view = view};
     prof_buffer json = {0};
-    bool built = prof_flame_init(&page.flame, profile, view) && add_samples(&page) &&
-                 describe(&page, &json) && put_page(&page, prof_buffer_text(&json), out);
+    bool built =
+        prof_flame_init(&page.flame, profile, view) && add_samples(&page) && describe(&page, &json);
 
+    if (built) {
+        put_data(&page, prof_buffer_text(&json), out);
+    }
     prof_buffer_free(&json);
     prof_buffer_free(&page.node_list);
     prof_buffer_free(&page.sample_list);
     prof_map_free(&page.functions);
     prof_map_free(&page.labels);
     prof_flame_free(&page.flame);
-    return built;
+    return built && !out->failed;
+}
+
+bool prof_render_html(prof_profile *profile, const prof_view *view, prof_buffer *out)
+{
+    prof_buffer data = {0};
+    bool built = prof_render_viewer_data(profile, view, &data);
+    const prof_page_slot slots[] = {
+        {"style", prof_viewer_style},
+        {"viewer", prof_viewer_body},
+        {"profile", prof_buffer_text(&data)},
+        {"script", prof_viewer_script},
+        {0},
+    };
+
+    if (built) {
+        prof_page_fill(out, prof_viewer_page, slots);
+    }
+    prof_buffer_free(&data);
+    return built && !out->failed;
 }

@@ -18,6 +18,9 @@ prof_renderer prof_render_svg;
 prof_renderer prof_render_html;
 prof_renderer prof_render_dot;
 
+/* The elements that hold a profile for the viewer, for a page that has several. */
+prof_renderer prof_render_viewer_data;
+
 /* These two show no labels and no difference. The first shows only cpu, heap and alloc. */
 prof_renderer prof_render_raw;
 prof_renderer prof_render_go_text;
@@ -50,6 +53,8 @@ typedef enum {
     PROF_FORMAT_SCRAPE = PROF_FORMAT_END,
     PROF_FORMAT_ALLOCS_SCRAPE,
     PROF_FORMAT_GO_TEXT,
+
+    PROF_FORMAT_VIEWER_DATA, /* part of a diagnosis's page */
     PROF_FORMAT_ALL_END,
 } prof_format;
 

@@ -24,6 +24,7 @@ EMBED(prof_svg_script,
       PART("svg/interact.js"));
 
 EMBED(prof_viewer_page, PART("viewer/page.html"));
+EMBED(prof_viewer_body, PART("viewer/body.html"));
 EMBED(prof_viewer_style, PART("common/theme.css") PART("viewer/style.css"));
 EMBED(prof_viewer_script,
       PART("common/dom.js")
@@ -40,11 +41,29 @@ EMBED(prof_viewer_script,
       PART("viewer/controls.js")
       PART("viewer/main.js"));
 
+EMBED(prof_diagnosis_page, PART("diagnosis/page.html"));
+EMBED(prof_diagnosis_style,
+      PART("common/theme.css")
+      PART("common/findings.css")
+      PART("viewer/style.css")
+      PART("diagnosis/style.css"));
+EMBED(prof_diagnosis_script,
+      PART("common/dom.js")
+      PART("common/format.js")
+      PART("common/findings.js")
+      PART("diagnosis/main.js"));
+
 EMBED(prof_console_markup, PART("console/page.html"));
-EMBED(prof_console_style, PART("common/theme.css") PART("console/style.css") PART("console/measure.css") PART("console/timeline.css"));
+EMBED(prof_console_style,
+      PART("common/theme.css")
+      PART("common/findings.css")
+      PART("console/style.css")
+      PART("console/measure.css")
+      PART("console/timeline.css"));
 EMBED(prof_console_script,
       PART("common/dom.js")
       PART("common/format.js")
+      PART("common/findings.js")
       PART("console/api.js")
       PART("console/incidents.js")
       PART("console/time_axis.js")
@@ -53,6 +72,7 @@ EMBED(prof_console_script,
       PART("console/running.js")
       PART("console/history.js")
       PART("console/measure.js")
+      PART("console/diagnose.js")
       PART("console/latency.js")
       PART("console/sched.js")
       PART("console/counters.js")

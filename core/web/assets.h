@@ -7,8 +7,13 @@ extern const char prof_svg_style[];
 extern const char prof_svg_script[];
 
 extern const char prof_viewer_page[];
+extern const char prof_viewer_body[];
 extern const char prof_viewer_style[];
 extern const char prof_viewer_script[];
+
+extern const char prof_diagnosis_page[];
+extern const char prof_diagnosis_style[];
+extern const char prof_diagnosis_script[];
 
 extern const char prof_console_markup[];
 extern const char prof_console_style[];

@@ -36,3 +36,13 @@ void prof_page_escape(prof_buffer *out, const char *text, size_t length)
         }
     }
 }
+
+/* Only `<` can end a script element, or change how its end is found. */
+void prof_page_escape_json(prof_buffer *out, const char *json)
+{
+    for (const char *bracket; (bracket = strchr(json, '<')) != NULL; json = bracket + 1) {
+        prof_buffer_append(out, json, (size_t)(bracket - json));
+        prof_buffer_puts(out, "\\u003c");
+    }
+    prof_buffer_puts(out, json);
+}

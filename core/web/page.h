@@ -15,4 +15,7 @@ void prof_page_fill(prof_buffer *out, const char *page, const prof_page_slot *sl
 /* Appends clean text (see prof_text_clean) as the content of an element or a quoted attribute. */
 void prof_page_escape(prof_buffer *out, const char *text, size_t length);
 
+/* Appends `json` as the content of a script element. */
+void prof_page_escape_json(prof_buffer *out, const char *json);
+
 #endif

@@ -10,6 +10,7 @@ LEFT_OUT = {
     r"test_accuracy\.py|test_location_shares\.py": "statistical, and ASan changes every cost",
     r"[\[-]worker[\]-]": "to save time: the worker MPM runs the same code of ours as event",
     r"test_browser\.py|test_console_|test_docs\.py": "to save time: other tests use these routes",
+    r"test_diagnosis_pages\.py::.*(leads|saved|console)": "to save time: one test makes the file",
     r"scripts/test_php\.py": "PHP opens opcache with RTLD_DEEPBIND, which ASan refuses",
     r"test_diagnose_cpu\.py": "ASan changes every cost, and refuses PHP; a unit test has the rules",
     r"test_lua\.py::test_perf_events": "ASan's shadow memory takes page faults of its own",

@@ -1,9 +1,12 @@
 /* /diagnose: several captures at once, and the findings in them. */
+#include <time.h>
+
 #include "base/memory.h"
 #include "diagnose/diagnosis.h"
 #include "engines/perf/support.h"
 #include "host/host.h"
 #include "http/launch.h"
+#include "http/profile.h"
 #include "worker/start.h"
 
 /* A short diagnosis samples the CPU faster, to have about as many samples as one of 10 seconds. */
@@ -13,7 +16,21 @@
 static prof_diagnosis_writer *const writers[PROF_FORMAT_END] = {
     [PROF_FORMAT_TEXT] = prof_diagnosis_write_text,
     [PROF_FORMAT_JSON] = prof_diagnosis_write_json,
+    [PROF_FORMAT_HTML] = prof_diagnosis_write_html,
 };
+
+/* A browser is to save the page, not show it: reloading or saving this URL would record again. */
+static void offer_as_file(prof_exchange *exchange, int64_t started_unix_ns)
+{
+    time_t seconds = (time_t)(started_unix_ns / PROF_SECOND);
+    struct tm utc = {0};
+    char name[48] = "diagnosis";
+
+    (void)gmtime_r(&seconds, &utc);
+    (void)strftime(name, sizeof(name), "diagnosis-%Y%m%dT%H%M%SZ", &utc);
+    prof_respond_header(exchange, "Content-Disposition", "attachment; filename=\"%s.html\"", name);
+    prof_respond_header(exchange, "Content-Security-Policy", PROF_SANDBOX);
+}
 
 static bool write_answer(prof_exchange *exchange)
 {
@@ -23,6 +40,9 @@ static bool write_answer(prof_exchange *exchange)
                      (writers[exchange->format](&diagnosis, &exchange->out) ||
                       prof_fail_no_memory(&exchange->error));
 
+    if (succeeded && exchange->format == PROF_FORMAT_HTML) {
+        offer_as_file(exchange, diagnosis.evidence.started_unix_ns);
+    }
     prof_recordings_release(exchange->recordings, succeeded ? diagnosis.cited : 0);
     prof_diagnosis_free(&diagnosis);
     return succeeded && prof_respond(exchange, prof_formats[exchange->format].content_type);
@@ -132,7 +152,7 @@ static bool diagnose(prof_exchange *exchange)
     if (writers[exchange->format] == NULL) {
         prof_fail(&exchange->error, PROF_BAD_PARAMETER, "/diagnose has no format \"%s\"",
                   prof_formats[exchange->format].name);
-        return prof_hint(&exchange->error, "Here, format accepts: text, json.");
+        return prof_hint(&exchange->error, "Here, format accepts: text, json, html.");
     }
     exchange->recordings = prof_alloc(1, sizeof(*exchange->recordings));
     return exchange->recordings != NULL ? launch_when_warm(exchange)

@@ -1,4 +1,4 @@
-// What the panels for latency, /sched and /counters share.
+// What the panels for /diagnose, latency, /sched and /counters share.
 
 /**
  * @typedef {object} MeasuredWorker
@@ -11,8 +11,9 @@
  * @template {{notes: string[]}} Answer
  * @param {string} panel
  * @param {(answer: Answer) => Node[]} draw
+ * @param {(response: Response) => Promise<Answer>} read
  */
-function measuringPanel(panel, draw, route = panel) {
+function measuringPanel(panel, draw, route = panel, read = (response) => response.json()) {
     const form = typedById(`${panel}-form`, HTMLFormElement);
     const button = typedById(`${panel}-start`, HTMLButtonElement);
     const stamp = element("p", { className: "note stamp" });
@@ -36,10 +37,11 @@ function measuringPanel(panel, draw, route = panel) {
         showAge();
     });
 
+    const label = String(button.textContent);
     /** @param {boolean} busy */
     const showBusy = (busy) => {
         button.disabled = busy;
-        setText(button, busy ? "Measuring…" : "Measure");
+        setText(button, busy ? "Measuring…" : label);
     };
 
     form.addEventListener("submit", (event) => {
@@ -53,8 +55,7 @@ function measuringPanel(panel, draw, route = panel) {
         perform(async () => {
             const url = routeUrl(route, fields);
             const response = await callApi(url, { method: "POST" }, Number(fields.seconds) + 30);
-            /** @type {Answer} */
-            const answer = await response.json();
+            const answer = await read(response);
             const notes = answer.notes.map((note) => element("p", { className: "note" }, note));
             byId(panel).replaceChildren(stamp, ...draw(answer), ...notes);
             answeredAt = Date.now() / 1000;

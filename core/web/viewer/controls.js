@@ -141,10 +141,10 @@ function handleKey(graph, { key, target }) {
 
 /** @param {FlameGraph} graph */
 function followKeyboard(graph) {
-    document.addEventListener("keydown", (event) => {
+    document.onkeydown = (event) => {
         const modified = event.ctrlKey || event.metaKey || event.altKey;
         if (!modified && !document.querySelector("dialog[open]") && handleKey(graph, event)) {
             event.preventDefault();
         }
-    });
+    };
 }

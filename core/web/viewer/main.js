@@ -69,6 +69,8 @@ function showView(first = false) {
 }
 
 // A page that the browser has saved comes with its parts filled in, so each is replaced.
+document.title = profile.title;
+setText(byId("title"), profile.title);
 setText(byId("summary"), profile.summary);
 byId("notes").replaceChildren(...profile.notes.map((note) => element("li", {}, note)));
 addToolbar();
@@ -78,13 +80,31 @@ followMouse(flameGraph);
 followKeyboard(flameGraph);
 showView(true);
 
-new ResizeObserver(() => flameGraph.layOut()).observe(flameGraph.scroller);
-for (const type of ["scroll", "focus", "blur"]) {
-    flameGraph.scroller.addEventListener(type, () => flameGraph.draw());
+const resizeObserver = new ResizeObserver(() => flameGraph.layOut());
+const listening = new AbortController();
+const untilClosed = { signal: listening.signal };
+
+/** Leaves the page's elements to a viewer of another profile. */
+function closeViewer() {
+    listening.abort();
+    resizeObserver.disconnect();
+    document.onkeydown = null;
+    byId("details").replaceChildren();
+    byId("tooltip").hidden = true;
+    flameGraph.scroller.scrollTop = 0;
 }
-DARK_SYSTEM.addEventListener("change", () => showView());
-addEventListener("popstate", () => {
-    currentView = readFragment();
-    showView();
-});
+
+resizeObserver.observe(flameGraph.scroller);
+for (const type of ["scroll", "focus", "blur"]) {
+    flameGraph.scroller.addEventListener(type, () => flameGraph.draw(), untilClosed);
+}
+DARK_SYSTEM.addEventListener("change", () => showView(), untilClosed);
+addEventListener(
+    "popstate",
+    () => {
+        currentView = readFragment();
+        showView();
+    },
+    untilClosed
+);
 takeAddress(LASTING_URL);

@@ -3,6 +3,7 @@
 /**
  * @typedef {object} Description
  * @property {string} permalink
+ * @property {string} title
  * @property {string} summary
  * @property {string} unit
  * @property {boolean} difference
@@ -22,8 +23,13 @@
  * @typedef {Weight & {start: number, length: number, labels: number}} Sample
  */
 
+const [DESCRIPTION, NODES, SAMPLES] = Array.from(
+    byId(String(document.body.dataset.profile)).children,
+    (script) => String(script.textContent)
+);
+
 /** @type {Description} */
-const profile = JSON.parse(String(byId("description").textContent));
+const profile = JSON.parse(DESCRIPTION);
 
 const BUILT_IN_LABELS = ["server", "location", "pid", "thread"];
 const GROUPS = [...new Set([...BUILT_IN_LABELS, ...profile.labels.flatMap(Object.keys)])];
@@ -78,8 +84,8 @@ function markerFunction(name) {
 
 /** Lays all stacks end to end in one array of functions, each with its leaf first. */
 function readSamples() {
-    const nodes = decodeIntegers(String(byId("nodes").textContent));
-    const rows = decodeIntegers(String(byId("samples").textContent));
+    const nodes = decodeIntegers(NODES);
+    const rows = decodeIntegers(SAMPLES);
     const depths = new Uint16Array(nodes.length / 2 + 1);
     for (let node = 1; node < depths.length; node++) {
         depths[node] = depths[node - nodes[2 * node - 2]] + 1;

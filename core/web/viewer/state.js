@@ -22,6 +22,7 @@ function openingGroups() {
 
 /** @type {Record<string, string>} */
 const DEFAULT_VIEW = {
+    profile: "", // which one, in a page that has several
     server: "",
     location: "",
     pid: "",
