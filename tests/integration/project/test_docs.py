@@ -1,12 +1,13 @@
 """The README and docs/: their curl lines work, and their links and quotes are real."""
 
+import contextlib
 import re
 import subprocess
 import time
 from urllib.parse import parse_qs
 
 import pytest
-from harness import wait_for
+from harness import Capture, wait_for
 from harness.features import routes
 from harness.server import ROOT
 
@@ -172,3 +173,59 @@ def test_troubleshooting_quotes_real_messages():
     cells = re.findall(r"(?m)^\| (?:\d+ \| )?(`.*?) \|", PAGES["docs/troubleshooting.md"])
     quotes = re.findall("`(.*?)`", "".join(cells))
     assert quotes and [quote for quote in quotes if quote not in code] == []
+
+
+# The keys of these objects are the operator's or the allocator's own.
+FREE_KEYS = {"labels", "settings"}
+
+
+def fields_of(value):
+    if isinstance(value, list):
+        return {field for each in value for field in fields_of(each)}
+    if not isinstance(value, dict):
+        return set()
+    return set(value).union(*(fields_of(value[key]) for key in value.keys() - FREE_KEYS))
+
+
+def undocumented(answers):
+    """The fields that no page names as code."""
+    code = re.findall(r"`([^`]+)`", "".join(FENCED.sub("", text) for text in PAGES.values()))
+    return sorted(fields_of(answers) - set(re.findall(r"[\w-]+", " ".join(code))))
+
+
+def json_answers(server):
+    """Of every route and event, with and without a base, while the server has work."""
+    captures = [Capture(server, event=event) for event in ("cpu", "heap", "latency", "block")]
+    with contextlib.ExitStack() as running:
+        for capture in captures:
+            running.enter_context(capture)
+        server.work(burn=100, leak=2_000_000, sleep=50)
+        yield server.profiler("status")
+    for capture in captures:
+        yield capture.get(format="json", group="location,pid,thread,activity")
+        yield capture.get(format="json", group="location", base=capture.id)
+    yield captures[0].get(format="json", base=captures[0].id, max="10%", expect=422)
+    for route, names in routes(server).items():
+        wanted = {"format": "json", "seconds": 0.05, "detail": "full"}
+        if "pprof" not in route and route != "openapi.json":
+            given = {name: wanted[name] for name in names & wanted.keys()}
+            yield server.profiler(route, expect=None, **given)
+    yield server.request("DELETE", f"{server.mount}/profiles/{captures[0].id}")
+    yield server.profiler("profile", format="json", event="heap", seconds=0)
+    yield server.profiler("start", seconds="wrong", expect=400)
+
+
+@pytest.mark.parametrize("kind", ["nginx", "event"])
+def test_every_json_field_is_documented(serve, kind):
+    recording = {
+        "nginx": "profiler_continuous cpu heap; profiler_directory @DIR@/saved;",
+        "httpd": "ProfilerContinuous cpu heap\nProfilerDirectory @DIR@/saved",
+    }
+    answers = [
+        answer.json()
+        for answer in json_answers(serve(kind, http=recording))
+        if "json" in answer.headers.get("Content-Type", "")
+    ]
+    assert {"verdict", "slowest", "setups", "keep_seconds", "deleted"} <= fields_of(answers)
+    assert undocumented(answers) == []
+    assert undocumented({"workers": [{"new_field": 1}]}) == ["new_field"]
