@@ -20,7 +20,7 @@ def read_until(stream, text):
     return output
 
 
-def test_the_demo_profiles_both_servers_and_cleans_up_on_ctrl_c():
+def test_the_demo_diagnoses_both_servers_and_cleans_up_on_ctrl_c():
     command = ["setpriv", "--pdeathsig=TERM", "env", "--default-signal=INT"]
     command += [ROOT / "scripts/demo", "--serve"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
@@ -34,9 +34,13 @@ def test_the_demo_profiles_both_servers_and_cleans_up_on_ctrl_c():
     assert demo.returncode == 130
     assert len(workers) == 4 and not any(map(processes.is_alive, children + workers))
     assert not Path(re.search(r"/tmp/profiler-demo\.\w+", output)[0]).exists()
-    for location in ("/catalog/", "= /login", "/app/search/"):
-        assert location in output
-    assert "cheapest_offer (lua/prices.lua:5)" in output
+    assert re.search(r"\d\. Queueing for limit_req zone=feed in /feed/ \(nginx.conf:\d+\)", output)
+    assert "Diagnosis of Apache" in output
+    tables = "".join(path.read_text() for path in ROOT.glob("demo-output/*.top.txt"))
+    for name in ("/catalog/", "= /login", "/app/search/"):
+        assert name in tables
+    assert "cheapest_offer (lua/prices.lua:5)" in (ROOT / "demo-output/nginx.svg").read_text()
     for server in ("nginx", "httpd"):
+        assert "deflate" in (ROOT / f"demo-output/{server}.html").read_text()
         graph = ElementTree.parse(ROOT / f"demo-output/{server}.svg").getroot()
         assert "deflate" in "".join(graph.itertext())
