@@ -42,7 +42,8 @@ class Backend(BaseHTTPRequestHandler):
         time.sleep(DELAY * (self.path == "/late"))
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\no")
         time.sleep(DELAY * (self.path == "/halting"))
-        self.wfile.write(b"k")
+        with contextlib.suppress(OSError):  # the server may have hung up
+            self.wfile.write(b"k")
 
     def log_message(self, *_):
         pass

@@ -78,11 +78,17 @@ TEST(buckets_are_in_order_and_narrow)
     }
 }
 
+static int plain_count;
+
 /* A `cause` of NULL is a request that no look has seen. */
 static void add(prof_latency_results *results, int64_t ns, const char *cause, bool is_upgraded)
 {
     prof_request_part part = {prof_stack_store(results->capture, NULL, cause, NULL, 0), ns};
 
+    if (cause == NULL && prof_results_add_plain(results, label, ns)) {
+        plain_count++;
+        return;
+    }
     prof_results_add(results, &(prof_request_result){
                                   .request = &(prof_request_info){.work.label = label,
                                                                   .is_upgraded = is_upgraded},
@@ -105,7 +111,7 @@ TEST(known_requests_give_known_figures)
     /* The first ten are never seen, and of the rest but the last twenty, only every tenth. */
     settings.duration_ns = PROF_SECOND;
     results->capture = prof_capture_create(&settings, 16);
-    for (int64_t i = 1; i <= 1000; i++) {
+    for (int64_t i = 1000; i >= 1; i--) {
         int64_t ns = i <= 10 ? 1000 : i <= 980 ? 100 * MS + i * MS / 10 : i * 5 * MS;
         add(results, ns, i > 980 ? "rare" : i > 10 && i % 10 == 0 ? "usual" : NULL, false);
     }
@@ -117,6 +123,7 @@ TEST(known_requests_give_known_figures)
     const cJSON *row = first(profile, "locations");
 
     assert_int_equal(number(row, "requests"), 1000);
+    assert_true(plain_count > 0);
     assert_near(number(row, "p50_ns"), 150 * MS, 150 * MS / 32);
     assert_near(number(row, "p90_ns"), 190 * MS, 190 * MS / 32);
     assert_near(number(row, "p99_ns"), 4950 * MS, 4950 * MS / 32);

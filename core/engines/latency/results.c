@@ -144,8 +144,7 @@ void prof_results_add(prof_latency_results *results, const prof_request_result *
         .bucket = (uint16_t)prof_duration_bucket(ns),
         .is_upgraded = result->request->is_upgraded,
     };
-    size_t index = prof_hash_index(key.label, PROF_TALLY_BITS) + key.bucket;
-    tally *counted = &results->tallies[index % (1 << PROF_TALLY_BITS)];
+    tally *counted = prof_results_tally(results, key);
 
     if (memcmp(&counted->key, &key, sizeof(key)) != 0) {
         if (counted->values[PROF_DURATIONS_COUNT] != 0) {
@@ -153,12 +152,8 @@ void prof_results_add(prof_latency_results *results, const prof_request_result *
         }
         counted->key = key;
     }
-    counted->values[PROF_DURATIONS_COUNT]++;
-    counted->values[PROF_DURATIONS_TOTAL] += ns;
+    prof_tally_add(counted, ns);
     counted->values[PROF_DURATIONS_IN_FLIGHT] += result->status == 0;
-    if (ns > counted->values[PROF_DURATIONS_MAX]) {
-        counted->values[PROF_DURATIONS_MAX] = ns;
-    }
     if (key.is_upgraded || ns < results->slower_ns) {
         return;
     }

@@ -2,6 +2,7 @@
 #ifndef PROF_ENGINES_LATENCY_RESULTS_H
 #define PROF_ENGINES_LATENCY_RESULTS_H
 
+#include "base/hash.h"
 #include "capture/durations.h"
 #include "profiler.h"
 
@@ -41,6 +42,43 @@ typedef struct {
 
 /* Counts `result`. If it is slow enough, records its parts, and keeps it if among the slowest. */
 void prof_results_add(prof_latency_results *results, const prof_request_result *result);
+
+static inline struct prof_duration_tally *prof_results_tally(prof_latency_results *results,
+                                                             prof_durations_key key)
+{
+    size_t index = prof_hash_index(key.label, PROF_TALLY_BITS) + key.bucket;
+
+    return &results->tallies[index % (1 << PROF_TALLY_BITS)];
+}
+
+static inline void prof_tally_add(struct prof_duration_tally *counted, int64_t ns)
+{
+    counted->values[PROF_DURATIONS_COUNT]++;
+    counted->values[PROF_DURATIONS_TOTAL] += ns;
+    if (ns > counted->values[PROF_DURATIONS_MAX]) {
+        counted->values[PROF_DURATIONS_MAX] = ns;
+    }
+}
+
+/*
+ * Counts a request of `ns` that lay wholly within the capture and has no parts. False, with nothing
+ * counted, if it needs prof_results_add.
+ */
+static inline bool prof_results_add_plain(prof_latency_results *results, prof_label label,
+                                          int64_t ns)
+{
+    prof_durations_key key = {.label = label, .bucket = (uint16_t)prof_duration_bucket(ns)};
+    struct prof_duration_tally *counted = prof_results_tally(results, key);
+    bool is_recorded = ns >= results->slower_ns;
+
+    if (counted->key.label != label || counted->key.bucket != key.bucket ||
+        counted->key.is_upgraded || (is_recorded && ns > results->least_slow_ns)) {
+        return false;
+    }
+    prof_tally_add(counted, ns);
+    counted->values[PROF_DURATIONS_COVERED] += is_recorded ? ns : 0;
+    return true;
+}
 
 /* Write the counts, and the slowest requests, that the capture does not have yet. */
 void prof_results_write_counts(prof_latency_results *results);

@@ -318,17 +318,33 @@ PROF_SELDOM static int64_t ask_arrival(prof_tracker *tracker, const prof_request
     return arrived;
 }
 
+PROF_SELDOM static void end_in_full(prof_tracker *tracker, const prof_request_info *request,
+                                    int status, int64_t now, bool may_have_queued)
+{
+    read_news(tracker);
+    end(tracker, request, status, now,
+        may_have_queued ? ask_arrival(tracker, request, now) : PROF_NEVER, NULL);
+}
+
 void prof_tracker_end(prof_tracker *tracker, const prof_request_info *request, int status)
 {
     int64_t now = prof_now();
+    int64_t start = start_of(tracker, request);
     bool may_have_queued = tracker->probes_arrival || now - tracker->due_ns > PROF_LEAST_STALL ||
-                           start_of(tracker, request) < tracker->queued_until_ns;
+                           start < tracker->queued_until_ns;
 
-    if (tracker->news.added != tracker->news.taken) {
-        read_news(tracker);
+    /* Most are short, lie within the capture and were never seen. They need only a count. */
+    if (!may_have_queued && (uint64_t)(now - start) <= PROF_LEAST_STALL &&
+        now - start <= 2 * tracker->period && start >= tracker->began_ns &&
+        now < tracker->capture->stop_ns && !request->is_upgraded &&
+        tracker->news.added == tracker->news.taken &&
+        (tracker->flights.count == 0 ||
+         prof_flights_find(&tracker->flights, request->work.request) == NULL) &&
+        prof_results_add_plain(&tracker->results, request->work.label, now - start)) {
+        tracker->ends++;
+    } else {
+        end_in_full(tracker, request, status, now, may_have_queued);
     }
-    end(tracker, request, status, now,
-        may_have_queued ? ask_arrival(tracker, request, now) : PROF_NEVER, NULL);
 }
 
 bool prof_tracker_wants_tags(const prof_tracker *tracker, const prof_request_news *end)

@@ -340,15 +340,23 @@ def test_the_slowest_have_the_status_that_the_client_got(planted):
     assert statuses == {path: CAUSES[path].status or 200 for path in statuses}
 
 
-def test_each_stream_of_http2_is_a_request(plain, peers, tmp_path):
+def test_streams_of_http2_are_requests_and_slower_shows_only_the_slow_tenth(plain, peers, tmp_path):
     """There are more streams than nginx has buckets for them, and one with no window."""
+
+    def ask(query):
+        assert plain.get(f"/mixed?to={query}").status == 200
+
     stall = ["nghttp", "--null-out", "--window-bits=0", plain.url("/stalled", tls=True)]
-    with latency(plain) as capture, subprocess.Popen(stall, stderr=subprocess.DEVNULL):
-        h2load(plain, "/late", 40, options=["-m40", f"--log-file={tmp_path}/log"])
+    with ThreadPoolExecutor(12) as pool, latency(plain, slower="1500ms") as capture:
+        mixed = pool.map(ask, ["halting"] * 10 + ["now"] * 90)
+        with subprocess.Popen(stall, stderr=subprocess.DEVNULL):
+            h2load(plain, "/late", 40, options=["-m40", f"--log-file={tmp_path}/log"])
+        list(mixed)
     times, stacks = client_times(tmp_path / "log"), capture.by("location")
     check_cause(stacks["= /late"], filled(LATE, peers), sum(times))
     check_cause(stacks["/stalled"], "sending to the client", DELAY * 1000 * MS)
     check_percentiles(capture, "= /late", times)
+    check_cause(stacks["/mixed"], filled("upstream BACKEND;body", peers), 10 * DELAY * 1000 * MS)
 
 
 def test_each_stream_of_http3_is_a_request(plain, peers):
@@ -359,16 +367,6 @@ def test_each_stream_of_http3_is_a_request(plain, peers):
         target = [LOOPBACK, str(plain.tls_port), "https://localhost/late"]
         subprocess.run([*command, *target], check=True, timeout=60)
     check_cause(capture.by("location")["= /late"], filled(LATE, peers), 5 * DELAY * 1000 * MS)
-
-
-def test_slower_shows_only_the_cause_of_the_slow_tenth(plain, peers):
-    def ask(query):
-        assert plain.get(f"/mixed?to={query}").status == 200
-
-    with ThreadPoolExecutor(12) as pool, latency(plain, slower="1500ms") as capture:
-        list(pool.map(ask, ["halting"] * 10 + ["now"] * 90))
-    stacks = capture.by("location")["/mixed"]
-    check_cause(stacks, filled("upstream BACKEND;body", peers), 10 * DELAY * 1000 * MS)
 
 
 def test_an_error_page_takes_a_request_only_if_it_gives_the_status(plain):
