@@ -214,12 +214,32 @@ static const char *pick(const prof_diagnosis *diagnosis, const char *nginx, cons
     return diagnosis->evidence.is_nginx ? nginx : httpd;
 }
 
-/* Only a full handshake signs, and only a client, or a server that asks for one, reads a chain. */
+/* Tells whether any request was seen waiting for a handshake, which can only be an upstream's. */
+static bool awaits_handshakes(const prof_diagnosis *diagnosis, const prof_labels *labels)
+{
+    const prof_profile *latency = &diagnosis->evidence.profiles[PROF_SOURCE_LATENCY];
+
+    for (size_t i = 0; i < prof_profile_sample_count(latency); i++) {
+        const prof_sample *sample = prof_profile_sample(latency, i);
+
+        if (strcmp(prof_sample_leaf(latency, sample)->name, "TLS handshake") == 0 &&
+            strcmp(sample->labels.location, labels->location) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/*
+ * Only a full handshake signs or verifies, and only its server must sign. nginx resumes an
+ * upstream's handshake from the event loop, so there no frame tells it from a client's.
+ */
 void prof_check_handshakes(prof_diagnosis *diagnosis, const prof_rule *rule)
 {
     const prof_activity activity = PROF_ACTIVITY_TLS_HANDSHAKE;
     cost sum = measure(diagnosis, (selector){.activity = activity});
-    prof_finding finding = {.what = "TLS handshakes"};
+    prof_finding finding = {.what = "TLS handshakes",
+                            .advice = pick(diagnosis, rule->nginx, rule->httpd)};
 
     if (!matters(diagnosis, &sum, LEAST_HANDSHAKE_PER_REQUEST)) {
         return;
@@ -232,14 +252,18 @@ void prof_check_handshakes(prof_diagnosis *diagnosis, const prof_rule *rule)
     if (signing + verifying >= 0.1) {
         finding.what = "Full TLS handshakes";
     }
-    if (verifying >= 0.1 && signing < verifying / 10) {
-        finding.advice =
-            pick(diagnosis,
-                 "They are with an upstream. Keep its connections: keepalive in the "
-                 "upstream block, proxy_http_version 1.1 and proxy_set_header "
-                 "Connection \"\". Leave proxy_ssl_session_reuse on.",
-                 "They are with a backend. Keep its connections: name it in ProxyPass, "
-                 "without disablereuse=On or proxy-nokeepalive.");
+    if (part_in(diagnosis, &sum, activity, PROF_PATTERNS("*mod_proxy*")) > 0.5 ||
+        (signing < 0.01 && (verifying >= 0.1 || awaits_handshakes(diagnosis, &sum.labels)))) {
+        finding.advice = pick(diagnosis,
+                              "Keep the connections to the upstream: keepalive in its upstream "
+                              "block, proxy_http_version 1.1 and proxy_set_header Connection \"\". "
+                              "Leave proxy_ssl_session_reuse on.",
+                              "Keep the connections to the backend: name it in ProxyPass, without "
+                              "disablereuse=On or proxy-nokeepalive.");
+    } else if (part_in(diagnosis, &sum, activity, PROF_PATTERNS("ECDH_compute_key")) >= 0.25) {
+        finding.advice = prof_diagnosis_printf(
+            diagnosis, "%s Much of it is the key exchange: put X25519 first in %s.", finding.advice,
+            pick(diagnosis, "ssl_ecdh_curve", "SSLOpenSSLConfCmd Curves"));
     }
     report(diagnosis, rule, &sum, "take", finding);
 }

@@ -28,6 +28,7 @@ static const struct {
     {"tls-handshake", SSL_HOOK "libssl.so.3!inner;ap_core_input_filter;apr_socket_recv"},
     {"tls", SSL_HOOK "libssl.so.3!SSL_get_ex_data"},
     {"tls-handshake", HTTPD "mod_proxy.so!x;libssl.so.3!inner;libcrypto.so.3!EVP_PKEY_derive"},
+    {"tls-handshake", HTTPD "mod_proxy.so!x;libssl.so.3!inner;libcrypto.so.3!ECDH_compute_key"},
     {"script", NGINX "lua|jwt.lua|sign|1|2;libcrypto.so.3!EVP_DigestSignFinal"},
     {"script", NGINX "lua|a.lua|f|1|2;libpcre2-8.so.0!pcre2_match_8"},
     {"logging", NGINX "lua|a.lua|f|1|2;ngx_log_error_core;libc.so.6!write"},

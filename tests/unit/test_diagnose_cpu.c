@@ -153,6 +153,24 @@ TEST(handshakes_that_only_verify_are_an_upstreams)
     sketch_assert_contains(finding(0)->advice, "upstream block");
 }
 
+TEST(resumed_handshakes_that_requests_wait_for_are_an_upstreams)
+{
+    prof_profile *latency = &diagnosis.evidence.profiles[PROF_SOURCE_LATENCY];
+
+    sketch_init(latency);
+    sketch_add(latency, "upstream 127.0.0.1:443;TLS handshake", 1);
+    add("/", HANDSHAKE "EVP_PKEY_derive", 600, 10000);
+    assert_int_equal(judge(), 1);
+    sketch_assert_contains(finding(0)->advice, "upstream block");
+}
+
+TEST(a_slow_curve_is_named)
+{
+    add("/", HANDSHAKE "ECDH_compute_key", 600, 1000);
+    assert_int_equal(judge(), 1);
+    sketch_assert_contains(finding(0)->advice, "X25519 first in ssl_ecdh_curve.");
+}
+
 TEST(a_handshake_for_a_hundred_requests_is_ordinary)
 {
     add("/", HANDSHAKE "RSA_sign", 400, 200000);
@@ -206,6 +224,8 @@ int main(void)
         CASE(interpreted_expressions_are_told_of_the_compiler),
         CASE(handshakes_that_sign_nothing_are_not_called_full),
         CASE(handshakes_that_only_verify_are_an_upstreams),
+        CASE(resumed_handshakes_that_requests_wait_for_are_an_upstreams),
+        CASE(a_slow_curve_is_named),
         CASE(a_handshake_for_a_hundred_requests_is_ordinary),
         CASE(access_checks_that_hash_nothing_are_not_called_hashing),
         CASE(a_script_is_charged_to_its_innermost_function),

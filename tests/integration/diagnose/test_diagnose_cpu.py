@@ -147,7 +147,7 @@ def kind(request):
 def server(kind, serve_shared):
     is_nginx = kind == "nginx"
     digest = base64.b64encode(hashlib.sha1(b"pw").digest()).decode()
-    command = "openssl req -x509 -nodes -days 2 -subj /CN=example.test -keyout - -newkey rsa:2048"
+    command = "openssl req -x509 -nodes -days 2 -subj /CN=example.test -keyout - -newkey rsa:3072"
     files = {
         f"htdocs/{how}/{name}/{TAIL}.txt": "hello\n" for how in ("bad", "good") for name in FAULTS
     }
@@ -173,7 +173,10 @@ def server(kind, serve_shared):
         lua=is_nginx,
         php=not is_nginx,
         modules={"nginx": ["ngx_http_modsecurity_module"], "httpd": HTTPD_MODULES.split()},
-        http={"nginx": NGINX_HTTP + "ssl_session_tickets off;", "httpd": "SSLSessionTickets Off"},
+        http={
+            "nginx": NGINX_HTTP + "ssl_session_tickets off; ssl_ecdh_curve prime256v1;",
+            "httpd": "SSLSessionTickets Off\nSSLOpenSSLConfCmd Curves prime256v1",
+        },
         server={"nginx": NGINX, "httpd": HTTPD},
         files=files,
     )
@@ -214,7 +217,7 @@ def test_handshakes_come_first_and_go_with_keepalive(server):
     diagnosis = diagnose(server, "/index.html", tls=True, keep_alive=False)
     finding = diagnosis.first("tls-handshakes")
 
-    assert finding["what"] == "Full TLS handshakes"
+    assert finding["what"] == "Full TLS handshakes", diagnosis
     assert server.pick("keepalive_timeout", "KeepAlive On") in finding["advice"]
     assert "tls-handshake" in diagnosis.evidence(finding)
 

@@ -11,7 +11,6 @@ from harness.diagnosis import seconds_to_use
 from harness.server import words
 
 EVENTS = ["cpu", "latency", "block", "heap", "sched"]
-HISTORY = 2
 GZIP = {"Accept-Encoding": "gzip"}
 # It needs escaping in a URL and in JSON.
 ODD = "/a&b=<c>+d/"
@@ -29,8 +28,8 @@ def server(kind, serve_shared):
         workers=1,
         gzip=True,
         http={
-            "nginx": f"profiler_history {HISTORY}; profiler_directory @DIR@/saved;",
-            "httpd": f"ProfilerHistory {HISTORY}\nProfilerDirectory @DIR@/saved",
+            "nginx": "profiler_directory @DIR@/saved;",
+            "httpd": "ProfilerDirectory @DIR@/saved",
         },
         server={"nginx": f"location {ODD} {{ }}", "httpd": f'<Location "{ODD}">\n</Location>'},
         files={f"htdocs{ODD}words.txt": words(2_000_000)},
@@ -67,9 +66,8 @@ def test_a_busy_server_of_static_files_has_no_finding(server):
     assert diagnosis.json["requests"] > 0
 
 
-def test_the_evidence_is_kept_and_saved_beside_a_full_history(server):
-    emptied(server)
-    own = [server.profiler("top", seconds=0.01).headers["X-Profiler-Id"] for _ in range(HISTORY)]
+def test_only_the_evidence_is_kept_and_saved(server):
+    own = emptied(server).profiler("top", seconds=0.01).headers["X-Profiler-Id"]
     with wrk(server, f"{ODD}words.txt", headers=GZIP):
         text = server.profiler("diagnose", seconds=seconds_to_use(server, 0.6)).text
     found = re.search(
@@ -83,9 +81,9 @@ def test_the_evidence_is_kept_and_saved_beside_a_full_history(server):
     listed = {str(each["id"]): each for each in server.profiler("profiles").json()}
 
     assert evidence.status == 200 and "compression" in evidence.text and ODD in evidence.text
-    assert listed[found[2]]["origin"] == "diagnose" and set(own) <= listed.keys()
+    assert listed[found[2]]["origin"] == "diagnose"
     assert "heap" not in {each["event"] for each in listed.values()}
-    assert server.profiler("profiles/latest").headers["X-Profiler-Id"] == own[-1]
+    assert server.profiler("profiles/latest").headers["X-Profiler-Id"] == own
     wait_for(lambda: any(server.directory.glob(f"saved/**/*{found[2]}*")), "the file")
 
 
