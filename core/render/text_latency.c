@@ -82,6 +82,19 @@ static void begin_table(page *to, const char *name, const prof_quantity *titles,
     write_row(to, name, titles, count, text);
 }
 
+/* Returns the cause `name` without its last step, if that makes it fit in `room`. */
+static const char *fit_cause(page *to, const char *name, size_t room)
+{
+    const char *last = strrchr(name, ',');
+
+    /* Its first two steps say the most, and a script's line says where. */
+    if (prof_columns_width(name) <= room || last == strchr(name, ',') || strchr(last, '(')) {
+        return name;
+    }
+    const char *shorter = prof_profile_printf(to->profile, "%.*s", (int)(last - name), name);
+    return prof_columns_width(shorter) <= room ? shorter : name;
+}
+
 /* Returns "60% this, 39% that", with as many as fit beside `figures`. */
 static const char *list_causes(page *to, prof_causes causes, size_t figures)
 {
@@ -91,8 +104,9 @@ static const char *list_causes(page *to, prof_causes causes, size_t figures)
     for (size_t i = 0; i < causes.count && causes.total_ns > 0; i++) {
         const prof_latency_cause *cause = prof_cause_at(&to->summary, causes, i);
         double percent = round(100 * (double)cause->ns / (double)causes.total_ns);
+        const char *name = i > 0 ? cause->name : fit_cause(to, cause->name, room - strlen("100% "));
         const char *longer = prof_profile_printf(to->profile, "%s%s%.0f%% %s", list,
-                                                 i > 0 ? ", " : "", percent, cause->name);
+                                                 i > 0 ? ", " : "", percent, name);
 
         if (i > 0 && (percent < LEAST_PERCENT || prof_columns_width(longer) > room)) {
             return percent < LEAST_PERCENT || prof_columns_width(list) + 5 > room

@@ -141,6 +141,29 @@ TEST(known_requests_give_known_figures)
     prof_free(results);
 }
 
+TEST(a_long_cause_keeps_its_peer_in_the_table)
+{
+    prof_settings settings = {
+        .event = PROF_EVENT_LATENCY, .engine = PROF_ENGINE_REQUESTS, .period = MS};
+    prof_latency_results *results = prof_alloc(1, sizeof(*results));
+    char path[64];
+
+    settings.duration_ns = PROF_SECOND;
+    results->capture = prof_capture_create(&settings, 16);
+    add(results, MS, "upstream unix:/run/php/php8.2-fpm.sock, first byte, new connection", false);
+    prof_results_write_counts(results);
+    snprintf(path, sizeof(path), "/profiles/%" PRIu64, prof_handle_id(results->capture->handle));
+    prof_exchange *exchange = loop_begin("GET", path, "format=text", "", 0);
+    loop_answer(exchange);
+    const prof_response *response = prof_exchange_response(exchange);
+    const char wanted[] = "100% upstream unix:/run/php/php8.2-fpm.sock, first byte\n";
+
+    assert_non_null(memmem(response->body, response->body_length, wanted, strlen(wanted)));
+    prof_exchange_end(exchange);
+    prof_capture_unpin(results->capture);
+    prof_free(results);
+}
+
 static bool has_ended[MANY];
 static int64_t started_unix_ns;
 
@@ -190,6 +213,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(buckets_are_in_order_and_narrow),
         cmocka_unit_test(known_requests_give_known_figures),
+        cmocka_unit_test(a_long_cause_keeps_its_peer_in_the_table),
         cmocka_unit_test(each_request_counts_once_whether_it_ends_or_not),
     };
     return cmocka_run_group_tests(tests, start, NULL);
