@@ -170,6 +170,8 @@ def watch_large_heap(pauses: Pauses, megabytes: int) -> None:
             watch.ask(f"GET /memory/{route}", f", {8 * megabytes} MiB in use")
     with watched(pauses, workers=1) as watch:
         watch.server.work(fragment=megabytes << 20)
+        for _ in range(200):  # the server's own next allocations sort the free blocks
+            watch.server.work(churn=1 << 16)
         time.sleep(SECONDS)
         watch.ask("GET /memory/statistics", f", {(megabytes << 20) // 64:,} free blocks")
 
