@@ -26,7 +26,7 @@
 #define NEW_SHARE 0.8
 #define NEW_A_SECOND 50
 #define SETUP_SHARE 0.2
-#define CONNECT_CPU_SHARE 0.05
+#define CONNECT_CPU_SHARE 0.03
 
 #define UPSTREAM "upstream"
 #define FIRST_BYTE "first byte"
@@ -340,7 +340,7 @@ static bool calls_connect(const prof_profile *profile, const prof_sample *sample
             prof_profile_function(profile, prof_profile_site(profile, sample->sites[i])->function)
                 ->name;
 
-        if (strcmp(name, "ngx_event_connect_peer") == 0 ||
+        if (strcmp(name, "ngx_event_connect_peer") == 0 || strcmp(name, "apr_socket_create") == 0 ||
             strcmp(name, "apr_socket_connect") == 0) {
             return true;
         }

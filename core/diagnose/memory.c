@@ -62,7 +62,7 @@ static bool is_of_a_connection(const prof_profile *profile, const prof_sample *s
            sample->labels.activity == PROF_ACTIVITY_TLS;
 }
 
-/* Returns the innermost function of a script, or else the innermost outside libc. */
+/* Returns the innermost function of a script, or else the innermost that is no allocator. */
 static const char *allocator_of(const prof_profile *profile, const prof_sample *sample)
 {
     const char *native = NULL;
@@ -73,7 +73,10 @@ static const char *allocator_of(const prof_profile *profile, const prof_sample *
         if (function->naming == PROF_NAMED_BY_SCRIPT && function->file[0] != '\0') {
             return function->name;
         }
-        native = native == NULL && !prof_function_is_wrapper(function) ? function->name : native;
+        if (native == NULL && !prof_function_is_wrapper(function) &&
+            strcmp(function->name, "ngx_alloc") != 0 && strcmp(function->name, "ngx_calloc") != 0) {
+            native = function->name;
+        }
     }
     return native != NULL ? native : prof_sample_leaf(profile, sample)->name;
 }
@@ -204,7 +207,7 @@ static void check_zone(prof_diagnosis *diagnosis, const prof_rule *rule, size_t 
     prof_finding finding = {
         .what = prof_diagnosis_printf(diagnosis, "The shared zone %s, of %s,", zone->name,
                                       bytes_of((int64_t)zone->size).text),
-        .score = share / 2,
+        .score = 0.5,
         .value = used[LAST],
         .unit = PROF_UNIT_BYTES,
         .share = share,

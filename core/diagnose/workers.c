@@ -275,6 +275,10 @@ void prof_check_starvation(prof_diagnosis *diagnosis, const prof_rule *rule)
     double wanted = fmin(used + cores_of(evidence, waited_ns), count_cpus(&evidence->sched));
     int64_t turns = total[PROF_STAT_VOLUNTARY_SWITCHES] + total[PROF_STAT_INVOLUNTARY_SWITCHES];
 
+    if (waited_ns == PROF_UNKNOWN) {
+        prof_profile_note(&diagnosis->texts, "Starvation was not checked: see /sched for why.");
+        return;
+    }
     if (throttling_of(evidence) != NULL || used <= 0 || turns <= 0 ||
         wanted - used < fmax(WAITED_SHARE, STARVED_SHARE * wanted) ||
         waited_ns / turns < (1 - used / wanted >= MUCH_STARVED ? TURN_WAIT / 2 : TURN_WAIT)) {
@@ -351,14 +355,15 @@ void prof_check_one_worker(prof_diagnosis *diagnosis, const prof_rule *rule)
             count++;
         }
     }
-    if (count < 2 || !is_serving(evidence, busiest) || cpu->has_split_requests ||
-        all_ns - used_ns > used_ns / OTHERS_PART ||
+    if (count < 2 || all_ns <= 0 || !is_serving(evidence, busiest) || cpu->has_split_requests ||
+
         cores_of(evidence, used_ns + busiest->of[PROF_STAT_RUNQUEUE_WAIT_NS]) < SATURATED_SHARE) {
         return;
     }
     int32_t pid = busiest->is->pid;
     int64_t requests = requests_of(cpu, pid);
-    if (requests > 0 && !has_queue(evidence, busiest, requests)) {
+    if (requests > 0 && ((all_ns - used_ns) / (count - 1) > used_ns / OTHERS_PART ||
+                         !has_queue(evidence, busiest, requests))) {
         return;
     }
     double share = (double)used_ns / (double)all_ns;
@@ -370,7 +375,7 @@ void prof_check_one_worker(prof_diagnosis *diagnosis, const prof_rule *rule)
                 diagnosis, "uses %.0f%% of the CPU of all %" PRId64 " workers, %.2f cores, %s",
                 100 * share, count, cores_of(evidence, used_ns),
                 requests > 0 ? "and its requests queue" : "and takes no new request"),
-            .score = share / 2, /* what a second worker would win back */
+            .score = 0.5, /* what a second worker would win back */
             .value = used_ns,
             .unit = PROF_UNIT_NANOSECONDS,
             .share = share,

@@ -1,0 +1,197 @@
+"""The rules about what requests wait for: each is planted, found first, mended and gone."""
+
+import contextlib
+import re
+import socket
+import threading
+import time
+
+import pytest
+from harness import Clients, wrk
+from harness.client import LOOPBACK
+from harness.diagnosis import Diagnosis, seconds_to_use
+from harness.latency import Backend, Backends, await_state, open_peers
+
+BOTH = pytest.mark.parametrize("name", ["nginx", "event"])
+PROXY = {"httpd": ["proxy", "proxy_http"]}
+
+
+class Delayed(Backend):
+    def do_GET(self):
+        time.sleep(self.server.delay)
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+
+
+@pytest.fixture
+def backend():
+    with Backends((LOOPBACK, 0), Delayed) as started:
+        started.delay, started.address = 0.6, "%s:%d" % started.server_address
+        threading.Thread(target=started.serve_forever, args=[0.02]).start()
+        yield started
+        started.shutdown()
+
+
+@pytest.fixture(scope="module")
+def peers():
+    with open_peers() as addresses:
+        yield addresses
+
+
+def proxied(address, nginx="", httpd=""):
+    return {
+        "nginx": f"location /api/ {{ proxy_pass http://{address}/; {nginx} }}",
+        "httpd": f"<Location /api/>\nProxyPass http://{address}/ {httpd}\n</Location>",
+    }
+
+
+@contextlib.contextmanager
+def waiting(server, path, count, headers=None):
+    """Sends that many requests, and reads no answer."""
+    with contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(server.connect()) for _ in range(count)]
+        for each in connections:
+            each.send("GET", path, headers)
+        yield connections
+        for each in connections:
+            each.socket.shutdown(socket.SHUT_RDWR)
+
+
+def test_a_blocking_call_in_the_loop(serve):
+    script = """local ffi = require "ffi"
+ffi.cdef "int usleep(int);"
+local function pause() ffi.C.usleep(20000) end
+return {blocking = function() pause() end, yielding = function() ngx.sleep(0.02) end}
+"""
+    lines = "location /nap { content_by_lua_block { require('nap').%s() } }"
+    server = serve(
+        "nginx",
+        lua=True,
+        workers=1,
+        http='lua_package_path "@DIR@/?.lua;;";',
+        server=lines % "blocking",
+        files={"nap.lua": script},
+    )
+    with Clients(server, "/nap", count=3):
+        diagnosis = Diagnosis(server)
+    finding = diagnosis.first("blocking-call")
+    assert re.search(r"sleep.* from .*nap.lua:\d.* in /nap \(server.conf:\d+\)", finding["summary"])
+    assert "ngx.sleep" in finding["advice"]
+    assert "nap.lua:3" in diagnosis.evidence(finding)
+
+    server.reload(server=lines % "yielding")
+    with Clients(server, "/nap", count=3):
+        assert Diagnosis(server).rules() == []
+
+
+@BOTH
+def test_a_slow_upstream(name, serve, backend):
+    server = serve(name, server=proxied(backend.address), modules=PROXY, workers=1, threads=32)
+    with Clients(server, "/api/", count=16):
+        diagnosis = Diagnosis(server, seconds=2)
+        finding = diagnosis.first("slow-upstream")
+        assert f"answer from upstream {backend.address} in /api/ (" in finding["summary"]
+        assert finding["amount"]["share"] > 0.7
+        assert f"upstream {backend.address}, first byte" in diagnosis.evidence(finding)
+        backend.delay = 0.05
+        time.sleep(0.6)  # the last slow requests
+        Diagnosis(server).assert_gone("slow-upstream")
+
+
+def test_requests_that_time_out_are_no_long_polls(serve, peers):
+    lines = proxied(peers["SILENT"], "proxy_read_timeout 1500ms;")
+    server = serve("nginx", server=lines, workers=1)
+    with waiting(server, "/api/", 6):
+        finding = Diagnosis(server, seconds=2).first("slow-upstream")
+    assert finding["summary"].endswith("and some fail.")
+
+
+@BOTH
+def test_long_polls_and_websockets_are_no_finding(name, serve, peers):
+    upgrade = "proxy_http_version 1.1; proxy_set_header Upgrade echo;"
+    lines = proxied(peers["SILENT"], httpd="timeout=3")
+    lines["nginx"] += f"location /upgrade {{ {upgrade} proxy_pass http://{peers['BACKEND']}; }}"
+    lines["httpd"] += f"\nProxyPass /upgrade http://{peers['BACKEND']}/upgrade upgrade=echo"
+    server = serve(name, server=lines, modules=PROXY, workers=1, threads=32)
+    headers = {"Upgrade": "echo", "Connection": "Upgrade"}
+    with waiting(server, "/upgrade", 12, headers), waiting(server, "/api/", 12):
+        await_state(server, "first byte")
+        diagnosis = Diagnosis(server)
+    assert diagnosis.rules() == [], diagnosis
+    assert any("In /api/," in note and "long polls" in note for note in diagnosis.json["notes"])
+
+
+@BOTH
+def test_a_new_upstream_connection_for_each_request(name, serve):
+    address = f"{LOOPBACK}:{serve('nginx', workers=1).port}"
+    # The first also holds for nginx 1.29.7 and later, where keepalive is the default.
+    closing = proxied(address, "proxy_set_header Connection close;", "disablereuse=On")
+    server = serve(name, server=closing, modules=PROXY, workers=1)
+    with wrk(server, "/api/index.html", connections=4):
+        finding = Diagnosis(server, seconds_to_use(server, 1)).first("upstream-connections")
+    assert finding["where"]["location"] == "/api/"
+    assert server.pick("keepalive", "disablereuse") in finding["advice"]
+
+    kept = "proxy_http_version 1.1; proxy_set_header Connection '';"
+    lines = {**proxied(address), "nginx": proxied("kept", kept)["nginx"]}
+    block = {"nginx": f"upstream kept {{ server {address}; keepalive 16; }}"}
+    server = serve(name, server=lines, http=block, modules=PROXY, workers=1)
+    with wrk(server, "/api/index.html", connections=4):
+        assert Diagnosis(server).rules() == []
+
+
+def test_limit_req_delays(serve):
+    zone = "limit_req_zone all zone=login:1m rate=40r/s;"
+    lines = "location /login { limit_req zone=login burst=1000 %s; empty_gif; }"
+    server = serve("nginx", http=zone, server=lines % "", workers=1)
+    with Clients(server, "/login", count=8, pause=0.05):
+        diagnosis = Diagnosis(server)
+    finding = diagnosis.first("limit-req")
+    assert "limit_req zone=login in /login (" in finding["summary"]
+    assert "nodelay" in finding["advice"] and "zone=login" in diagnosis.evidence(finding)
+
+    server.reload(server=lines % "nodelay")
+    with Clients(server, "/login", count=8, pause=0.05):
+        assert Diagnosis(server).rules() == []
+
+
+def test_a_full_thread_pool(serve):
+    script = """local ffi = require "ffi"
+ffi.cdef "int usleep(int);"
+return {work = function() ffi.C.usleep(30000) end}
+"""
+    server = serve(
+        "nginx",
+        lua=True,
+        workers=1,
+        main="thread_pool disk threads=1;",
+        http='lua_package_path "@DIR@/?.lua;;";',
+        server="""location /job {
+            content_by_lua_block { assert(ngx.run_worker_thread("disk", "job", "work")) } }""",
+        files={"job.lua": script},
+    )
+    with Clients(server, "/job", count=6):
+        finding = Diagnosis(server).first("thread-pool")
+    assert "thread pool disk in /job (" in finding["summary"] and "threads=" in finding["advice"]
+
+    server.reload(main="thread_pool disk threads=8;")
+    with Clients(server, "/job", count=6):
+        assert Diagnosis(server).rules() == []
+
+
+@pytest.mark.parametrize(
+    "name, few, enough",
+    [
+        ("prefork", {"workers": 3}, {"workers": 16}),
+        ("event", {"workers": 1, "threads": 3}, {"workers": 1, "threads": 16}),
+    ],
+)
+def test_too_few_threads_in_httpd(name, few, enough, serve):
+    server = serve(name, **few)
+    server.expect_log("MaxRequestWorkers")
+    with Clients(server, "/work?sleep=50", count=10, keep_alive=False):
+        finding = Diagnosis(server).first("thread-pool")
+    assert "MaxRequestWorkers" in finding["advice"]
+
+    server = serve(name, **enough)
+    with Clients(server, "/work?sleep=50", count=10, keep_alive=False):
+        assert Diagnosis(server).rules() == []
