@@ -84,7 +84,9 @@ def fpm(server, children):
     program = server.directory / "own-php-fpm"  # rows are by name, and the host may run one too
     program.unlink(missing_ok=True)
     program.symlink_to(max(Path("/usr/sbin").glob("php-fpm*")))
-    with subprocess.Popen([program, "-nFR", "-p", server.directory, "-y", config]) as master:
+    # A session of its own, like the server's: with autogroups, sessions share the cores equally.
+    command = ["setpriv", "--pdeathsig=TERM", program, "-nFR", "-p", server.directory, "-y", config]
+    with subprocess.Popen(command, start_new_session=True) as master:
         try:
             processes.wait_for(lambda: len(processes.children(master.pid)) == children, "the pool")
             yield [master.pid, *processes.children(master.pid)]

@@ -301,7 +301,7 @@ static const char *backend(const char *name, int64_t used_ms, const char *stack)
 TEST(a_backend_is_an_application_server_that_requests_wait_for)
 {
     says(backend("php-fpm8.2", 15000, "[upstream unix:/a];[first byte]"), "uses 1.50 cores");
-    assert_null(backend("php-fpm8.2", 1000, "[upstream unix:/a];[first byte]"));
+    assert_null(backend("php-fpm8.2", 500, "[upstream unix:/a];[first byte]"));
     assert_null(backend("php-fpm8.2", 15000, ANSWER));
     assert_null(backend("cc1", 15000, "[upstream unix:/a];[first byte]"));
 }

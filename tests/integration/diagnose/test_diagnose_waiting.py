@@ -108,12 +108,13 @@ def test_requests_that_time_out_are_no_long_polls(serve, peers):
 @BOTH
 def test_long_polls_and_websockets_are_no_finding(name, serve, peers):
     upgrade = "proxy_http_version 1.1; proxy_set_header Upgrade echo;"
-    lines = proxied(peers["SILENT"], httpd="timeout=3")
+    silent = socket.create_server((LOOPBACK, 0))  # closing it ends the polls
+    lines = proxied("%s:%d" % silent.getsockname())
     lines["nginx"] += f"location /upgrade {{ {upgrade} proxy_pass http://{peers['BACKEND']}; }}"
     lines["httpd"] += f"\nProxyPass /upgrade http://{peers['BACKEND']}/upgrade upgrade=echo"
     server = serve(name, server=lines, modules=PROXY, workers=1, threads=32)
     headers = {"Upgrade": "echo", "Connection": "Upgrade"}
-    with waiting(server, "/upgrade", 12, headers), waiting(server, "/api/", 12):
+    with silent, waiting(server, "/upgrade", 12, headers), waiting(server, "/api/", 12):
         await_state(server, "first byte")
         diagnosis = Diagnosis(server)
     assert diagnosis.rules() == [], diagnosis
@@ -127,7 +128,9 @@ def test_a_new_upstream_connection_for_each_request(name, serve):
     closing = proxied(address, "proxy_set_header Connection close;", "disablereuse=On")
     server = serve(name, server=closing, modules=PROXY, workers=1)
     with wrk(server, "/api/index.html", connections=4):
-        finding = Diagnosis(server, seconds_to_use(server, 1)).first("upstream-connections")
+        finding = Diagnosis(server, seconds_to_use(server, server.pick(0.5, 1))).first(
+            "upstream-connections"
+        )
     assert finding["where"]["location"] == "/api/"
     assert server.pick("keepalive", "disablereuse") in finding["advice"]
 
@@ -141,7 +144,7 @@ def test_a_new_upstream_connection_for_each_request(name, serve):
 
 def test_limit_req_delays(serve):
     zone = "limit_req_zone all zone=login:1m rate=40r/s;"
-    lines = "location /login { limit_req zone=login burst=1000 %s; empty_gif; }"
+    lines = "location /login { limit_req zone=login burst=100000 %s; empty_gif; }"
     server = serve("nginx", http=zone, server=lines % "", workers=1)
     with Clients(server, "/login", count=8, pause=0.05):
         diagnosis = Diagnosis(server)

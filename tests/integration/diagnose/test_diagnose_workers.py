@@ -98,22 +98,22 @@ def test_a_shared_zone_that_fills_and_is_full(serve):
         for i = 1, ngx.var.arg_n do ngx.shared.sessions:set(ngx.var.request_id .. i, 1) end } }"""
     server = serve("nginx", lua=True, workers=1, http="lua_shared_dict sessions 4m;", server=lines)
 
-    def diagnosed():
+    def diagnosed(seconds):
         with Clients(server, "/add?n=100", count=1, pause=0.02):
-            return Diagnosis(server)
+            return Diagnosis(server, seconds)
 
-    finding = diagnosed().first("shared-zone")
+    finding = diagnosed(2).first("shared-zone")
     assert "zone sessions, of 4.00 MiB, is" in finding["summary"]
     assert "at this rate is full in" in finding["summary"]
 
     assert server.get("/add?n=40000").status == 200
-    finding = diagnosed().first("shared-zone")
+    finding = diagnosed(0.5).first("shared-zone")
     assert "is full: it had no room" in finding["summary"]
     [zone] = server.profiler("memory/statistics").json()["shared_zones"]
     assert zone["failed_allocations"] > 100
 
     server.reload(http="lua_shared_dict sessions 128m;")
-    assert diagnosed().rules() == []
+    assert diagnosed(1).rules() == []
 
 
 @BOTH
@@ -171,7 +171,7 @@ def test_php_fpm_outweighs_nginx(serve):
 
 def test_cgi_outweighs_httpd(serve):
     script = """#!/bin/sh
-i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done
+i=0; while [ $i -lt 10000 ]; do i=$((i + 1)); done
 printf 'Content-Type: text/plain\\nCache-Control: max-age=3600\\n\\nok'
 """
     lines = "Options +ExecCGI\nAddHandler cgi-script .cgi\n"
