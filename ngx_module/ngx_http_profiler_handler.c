@@ -181,6 +181,17 @@ ngx_http_profiler_send_piece(ngx_http_request_t *r, ngx_http_profiler_ctx_t *ctx
 }
 
 
+/* TLS may keep a chunk's last bytes for the next write, and then no event follows its NGX_AGAIN. */
+static ngx_flag_t
+ngx_http_profiler_takes_more(ngx_http_request_t *r, ngx_http_profiler_ctx_t *ctx, ngx_int_t rc)
+{
+    ngx_event_t *wev = r->connection->write;
+
+    return ngx_buf_size(ctx->piece) == 0 &&
+           (rc == NGX_OK || (rc == NGX_AGAIN && wev->ready && !wev->delayed));
+}
+
+
 /* Waits until the client takes more, or for the loop's next turn if it has taken all. */
 static ngx_int_t
 ngx_http_profiler_await_write(ngx_http_request_t *r, ngx_http_profiler_ctx_t *ctx, ngx_int_t rc)
@@ -198,7 +209,7 @@ ngx_http_profiler_await_write(ngx_http_request_t *r, ngx_http_profiler_ctx_t *ct
 
     ngx_add_timer(wev, clcf->send_timeout);
 
-    if (rc == NGX_OK && ngx_buf_size(ctx->piece) == 0) {
+    if (ngx_http_profiler_takes_more(r, ctx, rc)) {
         ngx_http_profiler_next_turn(&ctx->poll);
     }
 
@@ -228,7 +239,7 @@ ngx_http_profiler_send_more(ngx_http_request_t *r)
         rc = ngx_http_output_filter(r, NULL);
     }
 
-    if (rc == NGX_OK && ngx_buf_size(ctx->piece) == 0) {
+    if (ngx_http_profiler_takes_more(r, ctx, rc)) {
         rc = prof_exchange_next_piece(ctx->exchange) ? ngx_http_profiler_send_piece(r, ctx)
                                                      : NGX_ERROR;
     }

@@ -15,6 +15,10 @@ SETTINGS = {
     "gzip": True,
     "http": {"nginx": "profiler_memory 64m;", "httpd": "ProfilerMemory 64m"},
     "location": {"nginx": "limit_rate $http_x_rate; send_timeout 30s;"},
+    "server": {
+        "nginx": "location /edited { profiler on; send_timeout 30s;"
+        "sub_filter_types *; sub_filter_once off; sub_filter maze_left MAZE_LEFT; }"
+    },
 }
 
 
@@ -53,6 +57,9 @@ def test_through_the_servers_filters(server, whole):
     command = ["curl", "-qsSk", "--noproxy", "*", "--http2", "--max-time", "100"]
     command += ["-HX-Rate: 50m", "-w", "%{http_version}", server.url(PATH, tls=True)]
     assert subprocess.check_output(command) == whole + b"2"
+    if server.host == "nginx":  # many small buffers, in chunks that end anywhere in a TLS record
+        edited = server.request("GET", PATH.replace("/profiler", "/edited"), tls=True)
+        assert edited.body == whole.replace(b"maze_left", b"MAZE_LEFT")
 
 
 def test_a_reader_that_waits_and_one_that_leaves(server, whole):
