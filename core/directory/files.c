@@ -285,17 +285,20 @@ static bool read_bytes(const char *path, size_t most, prof_buffer *bytes, prof_e
     return succeeded && (!bytes->failed || prof_fail_no_memory(error));
 }
 
-static bool read_file(const prof_file *file, bool is_whole, prof_profile *profile,
+/* The samples go to `sum`. Without one, only the heading is read. */
+static bool read_file(const prof_file *file, prof_profile *profile, prof_profile *sum,
                       prof_error *error)
 {
     prof_buffer bytes = {0};
     prof_error why;
-    size_t most = is_whole ? PROF_SAVED_MOST_BYTES : PROF_SAVED_HEADING_BYTES;
+    size_t most = sum != NULL ? PROF_SAVED_MOST_BYTES : PROF_SAVED_HEADING_BYTES;
 
     begin_call();
     bool succeeded = end_call(read_bytes(path_of(file).text, most, &bytes, error));
-    if (succeeded && !(is_whole ? prof_saved_read : prof_saved_read_heading)(profile, bytes.data,
-                                                                             bytes.length, &why)) {
+    if (succeeded &&
+        !(sum == NULL      ? prof_saved_read_heading(profile, bytes.data, bytes.length, &why)
+          : sum == profile ? prof_saved_read(profile, bytes.data, bytes.length, &why)
+                           : prof_saved_read_step(profile, sum, bytes.data, bytes.length, &why))) {
         prof_fail(error, why.cause == PROF_NO_MEMORY ? why.cause : PROF_WRONG_STATE, "%s: %.300s",
                   prof_file_name_of(file).text, why.message);
         succeeded = prof_hint(error, "The file is in %.380s.", directory());
@@ -306,12 +309,18 @@ static bool read_file(const prof_file *file, bool is_whole, prof_profile *profil
 
 bool prof_file_read(const prof_file *file, prof_profile *profile, prof_error *error)
 {
-    return read_file(file, true, profile, error);
+    return read_file(file, profile, profile, error);
+}
+
+bool prof_file_read_step(const prof_file *file, prof_profile *profile, prof_profile *sum,
+                         prof_error *error)
+{
+    return read_file(file, profile, sum, error);
 }
 
 bool prof_file_read_heading(const prof_file *file, prof_profile *profile, prof_error *error)
 {
-    return read_file(file, false, profile, error);
+    return read_file(file, profile, NULL, error);
 }
 
 static bool write_all(int fd, const prof_buffer *bytes)

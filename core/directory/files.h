@@ -76,6 +76,10 @@ bool prof_file_find(uint64_t id, prof_file *file, prof_error *error);
 bool prof_file_read(const prof_file *file, prof_profile *profile, prof_error *error);
 bool prof_file_read_heading(const prof_file *file, prof_profile *profile, prof_error *error);
 
+/* As prof_file_read, by prof_saved_read_step. */
+bool prof_file_read_step(const prof_file *file, prof_profile *profile, prof_profile *sum,
+                         prof_error *error);
+
 /* Replaces `file` with `bytes`, wholly or not at all. directory/retention.h makes room first. */
 bool prof_file_write(const prof_file *file, const prof_buffer *bytes, prof_error *error);
 

@@ -160,16 +160,20 @@ int64_t prof_steps_recorded(const prof_buffer *steps, int64_t from_unix_ns, int6
 bool prof_step_load_saved(prof_profile *profile, const prof_file *file, bool *is_read,
                           prof_error *error)
 {
+    size_t first = prof_profile_sample_count(profile);
     prof_profile saved;
 
     prof_profile_init(&saved);
-    *is_read =
-        prof_file_read(file, &saved, error) &&
-        ((saved.event == PROF_EVENT_CPU && saved.duration_ns <= file->span_ns + PROF_SECOND) ||
-         prof_fail(error, PROF_WRONG_STATE, "%s does not hold what its name says",
-                   prof_file_name_of(file).text));
-    bool succeeded =
-        *is_read ? prof_load_saved_segment(profile, &saved, error) : error->cause != PROF_NO_MEMORY;
+    *is_read = prof_file_read_step(file, &saved, profile, error) &&
+               (saved.duration_ns <= file->span_ns + PROF_SECOND ||
+                prof_fail(error, PROF_WRONG_STATE, "%s does not hold what its name says",
+                          prof_file_name_of(file).text));
+    bool succeeded = *is_read ? prof_combine_count(profile, first, error) &&
+                                    prof_load_saved_segment(profile, &saved, error)
+                              : error->cause != PROF_NO_MEMORY;
+    if (!*is_read) {
+        prof_buffer_truncate(&profile->samples, first * sizeof(prof_sample));
+    }
     prof_profile_free(&saved);
     return succeeded;
 }

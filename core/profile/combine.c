@@ -221,6 +221,11 @@ static void add_base_durations(combiner *with)
     }
 }
 
+static bool fail_too_large(prof_error *error)
+{
+    return prof_fail(error, PROF_BAD_PARAMETER, "the saved profile's amounts are too large");
+}
+
 static bool combine(combiner with, prof_error *error)
 {
     const prof_profile *from = with.from;
@@ -245,8 +250,20 @@ static bool combine(combiner with, prof_error *error)
     if (prof_profile_failed(with.profile)) {
         return prof_fail_no_memory(error);
     }
-    return succeeded ||
-           prof_fail(error, PROF_BAD_PARAMETER, "the saved profile's amounts are too large");
+    return succeeded || fail_too_large(error);
+}
+
+bool prof_combine_count(prof_profile *profile, size_t first, prof_error *error)
+{
+    for (size_t i = first; i < prof_profile_sample_count(profile); i++) {
+        prof_amount amount = prof_profile_sample(profile, i)->amount;
+
+        if (profile->combined > LARGEST_TOTAL) {
+            return fail_too_large(error);
+        }
+        profile->combined += amount.count + amount.value;
+    }
+    return true;
 }
 
 bool prof_combine_samples(prof_profile *profile, const prof_profile *from, prof_error *error)

@@ -11,6 +11,9 @@
  */
 bool prof_combine_samples(prof_profile *profile, const prof_profile *from, prof_error *error);
 
+/* Bounds the sum in the same way, for the samples from `first` on, which a reader has added. */
+bool prof_combine_count(prof_profile *profile, size_t first, prof_error *error);
+
 /* Adds the workers, notes and processes of `from`, and takes its engine and software. */
 void prof_combine_description(prof_profile *profile, const prof_profile *from);
 

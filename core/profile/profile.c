@@ -64,6 +64,14 @@ const char *prof_profile_intern(prof_profile *profile, const char *bytes, size_t
 
 const char *prof_profile_text(prof_profile *profile, const char *text)
 {
+    size_t plain = 0;
+
+    while (text[plain] >= ' ' && text[plain] <= '~') {
+        plain++;
+    }
+    if (text[plain] == '\0') {
+        return prof_profile_intern(profile, text, plain);
+    }
     prof_buffer_truncate(&profile->scratch, 0);
     prof_text_clean(&profile->scratch, text, strlen(text));
     return prof_profile_intern(profile, profile->scratch.data, profile->scratch.length);
@@ -180,6 +188,13 @@ uint32_t prof_profile_add_site(prof_profile *profile, uint32_t object, uint32_t 
         return PROF_NO_INDEX;
     }
     return add_site(profile, (site_key){object, address}, PROF_NO_INDEX);
+}
+
+uint32_t prof_profile_find_site(const prof_profile *profile, uint32_t object, uint32_t address)
+{
+    site_key key = {object, address};
+    return object != PROF_NO_INDEX ? prof_map_find(&profile->sites, &key, sizeof(key))
+                                   : PROF_NO_INDEX;
 }
 
 uint32_t prof_profile_add_marker_site(prof_profile *profile, const char *name)

@@ -270,6 +270,9 @@ uint32_t prof_profile_add_marker_site(prof_profile *profile, const char *name);
 uint32_t prof_profile_add_script_site(prof_profile *profile, const prof_script *script,
                                       uint32_t line);
 
+/* Returns the index of a site in an object, or PROF_NO_INDEX. */
+uint32_t prof_profile_find_site(const prof_profile *profile, uint32_t object, uint32_t address);
+
 /* Gives a script's `function` the bare `name`, which may be empty, and shows where it is. */
 void prof_profile_name_script(prof_profile *profile, prof_function *function, const char *name);
 

@@ -13,6 +13,8 @@
 /* The total of the amounts, and that of the rows' figures. Sums of a few such cannot overflow. */
 #define LARGEST_TOTAL (4 * PROF_MAX_AMOUNT)
 
+#define PASSES 4
+
 /* A pprof message's integers by field number: those of profile.proto, then the profiler's own. */
 #define STANDARD_FIELDS 8
 #define FIRST_OWN_FIELD 100
@@ -30,7 +32,13 @@ typedef struct {
 } mapping;
 
 typedef struct {
+    prof_cursor bytes;
+    const char *text; /* NULL until it is needed */
+} string;
+
+typedef struct {
     prof_profile *profile;
+    prof_profile *sum; /* which gets the samples and their names: often `profile` itself */
     bool is_reversed;
     bool is_damaged;
     bool is_too_large;
@@ -41,7 +49,7 @@ typedef struct {
     const char *label_keys[PROF_GROUP_END];
 
     /* By id, less one; the strings by index. */
-    prof_buffer strings;   /* of const char * */
+    prof_buffer strings;   /* of string */
     prof_buffer mappings;  /* of mapping */
     prof_buffer functions; /* of prof_cursor */
     prof_buffer sites;     /* of uint32_t */
@@ -73,8 +81,12 @@ static const void *item_at(reader *from, const prof_buffer *items, size_t size, 
 
 static const char *string_at(reader *from, uint64_t index)
 {
-    const char *const *text = item_at(from, &from->strings, sizeof(*text), index);
-    return text != NULL ? *text : "";
+    string *found = (string *)item_at(from, &from->strings, sizeof(*found), index);
+
+    if (found != NULL && found->text == NULL) {
+        found->text = prof_extension_text(from->sum, found->bytes);
+    }
+    return found != NULL ? found->text : "";
 }
 
 static const char *text_of(reader *from, const entry *message, unsigned field)
@@ -110,7 +122,7 @@ static void read_mapping(reader *from, prof_cursor message)
 
     if (strcmp(path, MARKERS_FILE) != 0) {
         read_build_id(&identity, text_of(from, &found, MAPPING_BUILD_ID));
-        row.object = prof_profile_add_saved_object(from->profile, &identity, path);
+        row.object = prof_profile_add_saved_object(from->sum, &identity, path);
     }
     prof_buffer_append(&from->mappings, &row, sizeof(row));
     from->is_damaged |= found.values[MAPPING_ID] != PROF_ITEM_COUNT(&from->mappings, mapping);
@@ -119,51 +131,62 @@ static void read_mapping(reader *from, prof_cursor message)
 /* A naming that is unknown, or out of place, becomes a symbol or a marker. */
 static prof_naming read_naming(const char *name, bool has_object)
 {
-    prof_naming naming = has_object ? PROF_NAMED_BY_SYMBOL : PROF_NAMED_BY_MARKER;
-
     for (prof_naming each = 0; prof_naming_name(each) != NULL; each++) {
         if (strcmp(name, prof_naming_name(each)) == 0 &&
             has_object == (each < PROF_NAMED_BY_MARKER)) {
-            naming = each;
+            return each;
         }
     }
-    return naming;
+    return has_object ? PROF_NAMED_BY_SYMBOL : PROF_NAMED_BY_MARKER;
 }
 
-static void read_location(reader *from, prof_cursor message)
+/* Adds `site` with the function of its `message`, a Line. */
+static uint32_t add_site(reader *from, prof_site site, prof_cursor message)
 {
-    entry found = read_entry(from, message);
-    entry line = read_entry(from, found.nested);
-    const mapping *in =
-        item_at(from, &from->mappings, sizeof(*in), found.values[LOCATION_MAPPING] - 1);
+    entry line = read_entry(from, message);
     const prof_cursor *bytes =
         item_at(from, &from->functions, sizeof(*bytes), line.values[LINE_FUNCTION] - 1);
 
-    if (in == NULL || bytes == NULL) {
-        return;
+    if (bytes == NULL) {
+        return PROF_NO_INDEX;
     }
     entry named = read_entry(from, *bytes);
     prof_function function = {
         .name = text_of(from, &named, FUNCTION_NAME),
         .linker_name = text_of(from, &named, FUNCTION_LINKER_NAME),
         .object_name = text_of(from, &named, FUNCTION_OBJECT),
-        .naming = read_naming(text_of(from, &named, FUNCTION_NAMING), in->object != PROF_NO_INDEX),
+        .naming = read_naming(text_of(from, &named, FUNCTION_NAMING), site.object != PROF_NO_INDEX),
         .file = text_of(from, &named, FUNCTION_FILE),
         .first_line = (uint32_t)named.values[FUNCTION_START_LINE],
     };
+    site.line = (uint32_t)line.values[LINE_NUMBER];
+    site.file = function.file;
+    from->text_bytes += bytes->left;
+    from->is_damaged |= named.values[FUNCTION_ID] != line.values[LINE_FUNCTION];
+    return from->is_damaged ? PROF_NO_INDEX
+                            : prof_profile_add_saved_site(from->sum, &site, &function);
+}
+
+static void read_location(reader *from, prof_cursor message)
+{
+    entry found = read_entry(from, message);
+    const mapping *in =
+        item_at(from, &from->mappings, sizeof(*in), found.values[LOCATION_MAPPING] - 1);
+
+    if (in == NULL) {
+        return;
+    }
     prof_site site = {
         .object = in->object,
         .address = (uint32_t)(found.values[LOCATION_ADDRESS] - in->base),
-        .line = (uint32_t)line.values[LINE_NUMBER],
         .is_entry = found.values[SLOT(LOCATION_IS_ENTRY)] != 0,
-        .file = function.file,
     };
-    uint32_t index = prof_profile_add_saved_site(from->profile, &site, &function);
+    /* The steps of a recording have mostly the same sites. */
+    uint32_t index = prof_profile_find_site(from->sum, site.object, site.address);
 
+    index = index != PROF_NO_INDEX ? index : add_site(from, site, found.nested);
     prof_buffer_append(&from->sites, &index, sizeof(index));
-    from->text_bytes += bytes->left;
-    from->is_damaged |= named.values[FUNCTION_ID] != line.values[LINE_FUNCTION] ||
-                        found.values[LOCATION_ID] != PROF_ITEM_COUNT(&from->sites, uint32_t);
+    from->is_damaged |= found.values[LOCATION_ID] != PROF_ITEM_COUNT(&from->sites, uint32_t);
 }
 
 static int32_t id_in(const char *text)
@@ -199,10 +222,10 @@ static void read_label(reader *from, prof_cursor message, prof_labels *labels)
     } else if (key == from->label_keys[PROF_GROUP_ACTIVITY]) {
         labels->activity = activity_named(text);
     } else if (prof_tags_can_add(labels->tags, key, text)) {
-        uint32_t known = from->profile->strings.count;
+        uint32_t known = from->sum->strings.count;
 
-        labels->tags = prof_tags_add(from->profile, labels->tags, key, text);
-        from->text_bytes += from->profile->strings.count != known ? strlen(labels->tags) : 0;
+        labels->tags = prof_tags_add(from->sum, labels->tags, key, text);
+        from->text_bytes += from->sum->strings.count != known ? strlen(labels->tags) : 0;
     }
 }
 
@@ -247,7 +270,7 @@ static prof_sample *read_sample(reader *from, prof_cursor message)
     }
     for (; ids.left > 0 && depth < PROF_MAX_DEPTH; depth++) {
         const uint32_t *site =
-            item_at(from, &from->sites, sizeof(*site), prof_cursor_uleb(&ids) - 1);
+            item_at(from, &from->sites, sizeof(*site), prof_protobuf_next_varint(&ids) - 1);
         sites[from->is_reversed ? PROF_MAX_DEPTH - 1 - depth : depth] = site != NULL ? *site : 0;
     }
     from->is_damaged |=
@@ -255,7 +278,7 @@ static prof_sample *read_sample(reader *from, prof_cursor message)
 
     const uint32_t *stack = from->is_reversed ? sites + PROF_MAX_DEPTH - depth : sites;
     prof_sample *sample =
-        from->is_damaged ? NULL : prof_profile_add_sample(from->profile, stack, depth, &labels);
+        from->is_damaged ? NULL : prof_profile_add_sample(from->sum, stack, depth, &labels);
     if (sample != NULL && from->profile->has_allocated) {
         sample->allocated = read_amount(from, &values);
     }
@@ -289,8 +312,7 @@ static void read_field(reader *from, const prof_protobuf_field *field)
 
     switch (field->number) {
     case STRING_TABLE:
-        text = prof_extension_text(from->profile, field->bytes);
-        prof_buffer_append(&from->strings, &text, sizeof(text));
+        prof_buffer_append(&from->strings, &(string){field->bytes, NULL}, sizeof(string));
         break;
     case FUNCTION:
         prof_buffer_append(&from->functions, &field->bytes, sizeof(field->bytes));
@@ -299,7 +321,7 @@ static void read_field(reader *from, const prof_protobuf_field *field)
         read_mapping(from, field->bytes);
         break;
     case COMMENT:
-        text = string_at(from, field->integer);
+        text = prof_profile_text(from->profile, string_at(from, field->integer));
         from->text_bytes += strlen(text);
         prof_buffer_append(&from->profile->notes, &text, sizeof(text));
         break;
@@ -310,7 +332,9 @@ static void read_field(reader *from, const prof_protobuf_field *field)
         read_sample(from, field->bytes);
         break;
     case SLOW_PART:
-        read_slow_part(from, field->bytes);
+        if (from->sum == from->profile) {
+            read_slow_part(from, field->bytes);
+        }
         break;
     default:
         from->is_damaged |= !prof_extension_read_row(from->profile, field);
@@ -319,8 +343,9 @@ static void read_field(reader *from, const prof_protobuf_field *field)
 
 static bool is_out_of_memory(const reader *from)
 {
-    return prof_profile_failed(from->profile) || from->strings.failed || from->mappings.failed ||
-           from->functions.failed || from->sites.failed;
+    return prof_profile_failed(from->profile) || prof_profile_failed(from->sum) ||
+           from->strings.failed || from->mappings.failed || from->functions.failed ||
+           from->sites.failed;
 }
 
 /* Fields may come in any order, so each is read in the pass after those that it refers to. */
@@ -333,20 +358,33 @@ static int pass_of(uint64_t number)
 
 static void read_fields(reader *from, prof_cursor whole)
 {
+    /* The first pass finds where the fields of each other one begin and end. */
+    prof_cursor spans[PASSES] = {whole};
     prof_protobuf_field field;
+    bool goes_on = true;
 
-    for (int pass = 0; pass <= pass_of(SAMPLE); pass++) {
-        prof_cursor rest = whole;
+    for (int pass = 0; pass < PASSES; pass++) {
+        prof_cursor rest = spans[pass];
 
-        while (!from->is_damaged && !from->is_too_large && !is_out_of_memory(from) &&
-               prof_protobuf_next(&rest, &field)) {
-            if (pass_of(field.number) == pass) {
+        goes_on &= !is_out_of_memory(from);
+        for (const uint8_t *at = rest.next; goes_on && prof_protobuf_next(&rest, &field);
+             at = rest.next) {
+            int own = pass_of(field.number);
+
+            if (own == pass) {
                 read_field(from, &field);
                 from->is_too_large =
                     ++from->rows > PROF_SAVED_MOST_ROWS || from->text_bytes > PROF_SAVED_MOST_BYTES;
+                /* The first pass only collects, which is safe without memory. */
+                goes_on = !from->is_damaged && !from->is_too_large &&
+                          (pass == 0 || !is_out_of_memory(from));
+            } else if (pass == 0) {
+                const uint8_t *first = spans[own].next != NULL ? spans[own].next : at;
+                spans[own] = prof_cursor_over(first, (size_t)(rest.next - first));
             }
         }
         from->is_damaged |= rest.failed;
+        goes_on &= !rest.failed;
     }
     /* The string table comes last, so an uncompressed file that was cut short lacks it. */
     from->is_damaged |= from->strings.length == 0;
@@ -403,10 +441,13 @@ static bool read_body(reader *from, prof_cursor whole, prof_error *error)
         prof_fail(error, PROF_BAD_PARAMETER, "the saved profile is a difference");
         return prof_hint(error, "Save one without base.");
     }
+    if (from->sum != profile && profile->event != PROF_EVENT_CPU) {
+        return prof_fail(error, PROF_BAD_PARAMETER, "the saved profile is not of the CPU");
+    }
     profile->has_allocated &= profile->event == PROF_EVENT_HEAP;
-    from->no_label = prof_profile_text(profile, PROF_NO_LABEL);
+    from->no_label = prof_profile_text(from->sum, PROF_NO_LABEL);
     for (prof_group group = 0; group < PROF_GROUP_END; group++) {
-        from->label_keys[group] = prof_profile_text(profile, prof_group_names[group]);
+        from->label_keys[group] = prof_profile_text(from->sum, prof_group_names[group]);
     }
     read_fields(from, whole);
     check_totals(from);
@@ -415,10 +456,11 @@ static bool read_body(reader *from, prof_cursor whole, prof_error *error)
                                   : !from->is_damaged || prof_fail_unreadable(error);
 }
 
-static bool read_saved(prof_profile *profile, prof_cursor input, bool is_whole, prof_error *error)
+static bool read_saved(prof_profile *profile, prof_profile *sum, prof_cursor input, bool is_whole,
+                       prof_error *error)
 {
     size_t most = is_whole ? PROF_SAVED_MOST_BYTES : PROF_SAVED_HEADING_BYTES;
-    reader from = {.profile = profile};
+    reader from = {.profile = profile, .sum = sum};
     prof_buffer plain = {0};
     bool has_ended = true;
 
@@ -441,11 +483,17 @@ static bool read_saved(prof_profile *profile, prof_cursor input, bool is_whole, 
 
 bool prof_saved_read(prof_profile *profile, const void *bytes, size_t size, prof_error *error)
 {
-    return read_saved(profile, prof_cursor_over(bytes, size), true, error);
+    return read_saved(profile, profile, prof_cursor_over(bytes, size), true, error);
+}
+
+bool prof_saved_read_step(prof_profile *profile, prof_profile *sum, const void *bytes, size_t size,
+                          prof_error *error)
+{
+    return read_saved(profile, sum, prof_cursor_over(bytes, size), true, error);
 }
 
 bool prof_saved_read_heading(prof_profile *profile, const void *bytes, size_t size,
                              prof_error *error)
 {
-    return read_saved(profile, prof_cursor_over(bytes, size), false, error);
+    return read_saved(profile, profile, prof_cursor_over(bytes, size), false, error);
 }

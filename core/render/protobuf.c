@@ -61,19 +61,38 @@ void prof_protobuf_bytes(prof_buffer *out, unsigned field, const void *bytes, si
     prof_protobuf_close(out, opened);
 }
 
+/* Nearly every tag, length and index has one or two bytes. */
+static inline uint64_t read_varint(prof_cursor *message)
+{
+    const uint8_t *at = message->next;
+
+    if (message->left < 2 || (at[0] & at[1]) >= 0x80) {
+        return prof_cursor_uleb(message);
+    }
+    size_t length = at[0] < 0x80 ? 1 : 2;
+    message->next += length;
+    message->left -= length;
+    return length == 1 ? at[0] : (at[0] & 0x7fU) | (unsigned)at[1] << 7;
+}
+
+uint64_t prof_protobuf_next_varint(prof_cursor *packed)
+{
+    return read_varint(packed);
+}
+
 bool prof_protobuf_next(prof_cursor *message, prof_protobuf_field *field)
 {
     if (message->left == 0) {
         return false;
     }
-    uint64_t tag = prof_cursor_uleb(message);
+    uint64_t tag = read_varint(message);
     uint64_t wire = tag & 7;
 
     *field = (prof_protobuf_field){.number = tag >> 3};
     if (wire == WIRE_VARINT) {
-        field->integer = prof_cursor_uleb(message);
+        field->integer = read_varint(message);
     } else if (wire == WIRE_LENGTH) {
-        field->bytes = prof_cursor_split(message, prof_cursor_uleb(message));
+        field->bytes = prof_cursor_split(message, read_varint(message));
     } else if (wire == WIRE_FIXED64 || wire == WIRE_FIXED32) {
         prof_cursor_take(message, wire == WIRE_FIXED64 ? 8 : 4);
     } else {

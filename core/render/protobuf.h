@@ -25,6 +25,9 @@ typedef struct {
     prof_cursor bytes; /* of a string, a message or a packed field; else `next` is NULL */
 } prof_protobuf_field;
 
+/* Reads one item of a packed field. */
+uint64_t prof_protobuf_next_varint(prof_cursor *packed);
+
 /* Reads the next `field` of `message`. False at its end, or once it has failed. */
 bool prof_protobuf_next(prof_cursor *message, prof_protobuf_field *field);
 

@@ -34,4 +34,11 @@ bool prof_saved_read(prof_profile *profile, const void *bytes, size_t size, prof
 bool prof_saved_read_heading(prof_profile *profile, const void *bytes, size_t size,
                              prof_error *error);
 
+/*
+ * Reads a profile of the CPU, but adds its samples to `sum`, which is faster than combining them.
+ * After a failure the caller takes them out again.
+ */
+bool prof_saved_read_step(prof_profile *profile, prof_profile *sum, const void *bytes, size_t size,
+                          prof_error *error);
+
 #endif

@@ -20,6 +20,34 @@ static void show(prof_profile *profile, uint8_t choice)
     prof_buffer_free(&out);
 }
 
+/* As the steps of the recent past are added up, where one that is refused costs only itself. */
+static void add_as_steps(const uint8_t *data, size_t size)
+{
+    prof_profile sum;
+    prof_error error;
+    bool is_added = true;
+
+    prof_profile_init(&sum);
+    sum.period = 1;
+    for (int i = 0; i < 2 && is_added; i++) {
+        size_t first = prof_profile_sample_count(&sum);
+        prof_profile step;
+
+        prof_profile_init(&step);
+        if (prof_saved_read_step(&step, &sum, data + 1, size - 1, &error)) {
+            is_added = prof_combine_count(&sum, first, &error) &&
+                       prof_load_saved_segment(&sum, &step, &error);
+        } else {
+            prof_buffer_truncate(&sum.samples, first * sizeof(prof_sample));
+        }
+        prof_profile_free(&step);
+    }
+    if (is_added) {
+        show(&sum, data[0]);
+    }
+    prof_profile_free(&sum);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     prof_profile saved;
@@ -49,5 +77,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     prof_profile_free(&saved);
     prof_profile_free(&sum);
+    add_as_steps(data, size);
     return 0;
 }

@@ -209,6 +209,24 @@ static void a_damaged_step_gets_a_note_and_costs_no_other(void **state)
     prof_buffer_free(&steps);
 }
 
+static void a_step_that_is_refused_late_leaves_no_samples(void **state)
+{
+    prof_profile profile;
+    prof_file file;
+    bool is_read;
+
+    (void)state;
+    prof_profile_init(&profile);
+    day_make_step(&profile, &file, SERIES, MIDNIGHT, 5);
+    profile.duration_ns = HOUR;
+    assert_true(prof_directory_save(&file, &profile, SIZE_MAX, MIDNIGHT, &error));
+    assert_true(prof_step_load_saved(&profile, &file, &is_read, &error));
+    assert_false(is_read);
+    sketch_assert_contains(error.message, "does not hold what its name says");
+    assert_int_equal(prof_profile_sample_count(&profile), 5);
+    prof_profile_free(&profile);
+}
+
 static void only_our_own_files_are_read_or_deleted(void **state)
 {
     static const char *const others[] = {
@@ -271,6 +289,7 @@ int main(void)
         DIRECTORY_TEST(a_gap_is_not_merged_away),
         DIRECTORY_TEST(a_merge_that_was_cut_short_counts_nothing_twice),
         DIRECTORY_TEST(a_damaged_step_gets_a_note_and_costs_no_other),
+        DIRECTORY_TEST(a_step_that_is_refused_late_leaves_no_samples),
         DIRECTORY_TEST(only_our_own_files_are_read_or_deleted),
         DIRECTORY_TEST(what_a_dead_writer_left_is_reported_and_removed),
     };
