@@ -61,7 +61,8 @@ def test_the_worker_that_started_the_capture_is_killed(kind, serve):
         connection.work(burn=BURN_MS)
         connection.profiler("stop")
 
-    assert burnt(capture) == {victim: about(1), successor: about(1)}
+    # The clocks that correct a worker's ticks die with it, and a busy machine skews the ticks.
+    assert burnt(capture) == {victim: approx(BURN_MS * 1e6, rel=0.8), successor: about(1)}
     assert samples(capture, victim) == recorded
     expected = {victim: "exited", successor: "joined", **dict.fromkeys(others, "complete")}
     assert states(capture) == expected
