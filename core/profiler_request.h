@@ -120,6 +120,12 @@ typedef struct {
     bool is_upgraded;        /* it became a tunnel, such as a WebSocket */
 } prof_request_info;
 
+/*
+ * Returns CLOCK_REALTIME minus CLOCK_MONOTONIC, for a server that keeps a request's start on the
+ * latter. The result stays exactly the same until someone sets the clock. Signal-safe.
+ */
+int64_t prof_unix_offset_ns(void);
+
 #define PROF_MAX_STEPS 8
 
 /* One frame of a state. It shows as `text`, a space and `detail`, or as the name of `function`. */

@@ -202,7 +202,25 @@ ngx_http_profiler_is_sequel(const ngx_http_request_t *r)
 static ngx_inline int64_t
 ngx_http_profiler_start_ns(const ngx_http_request_t *r)
 {
+#if (NGX_HTTP_PROFILER_MONOTONIC_START)
+    return (int64_t) r->start_time * 1000000 + prof_unix_offset_ns();
+#else
     return ((int64_t) r->start_sec * 1000 + (int64_t) r->start_msec) * 1000000;
+#endif
+}
+
+
+/* Tells whether nginx's cached time has stood still since the request began. */
+static ngx_inline ngx_flag_t
+ngx_http_profiler_has_just_started(const ngx_http_request_t *r)
+{
+#if (NGX_HTTP_PROFILER_MONOTONIC_START)
+    return r->start_time == ngx_current_msec;
+#else
+    ngx_time_t *now = ngx_timeofday();
+
+    return r->start_sec == now->sec && r->start_msec == now->msec;
+#endif
 }
 
 

@@ -81,13 +81,11 @@ ngx_http_profiler_name_parsers(ngx_http_request_t *r)
     static ngx_uint_t attempts = 8;
 
     uintptr_t callers[NGX_HTTP_PROFILER_CALLERS];
-    ngx_time_t *now = ngx_timeofday();
     size_t i = 0, n;
 
     /* only a request that has just been read has come straight from them */
     if (r->internal || r->http_version < NGX_HTTP_VERSION_10 ||
-        r->http_version > NGX_HTTP_VERSION_11 || r->start_sec != now->sec ||
-        r->start_msec != now->msec) {
+        r->http_version > NGX_HTTP_VERSION_11 || !ngx_http_profiler_has_just_started(r)) {
         return 1;
     }
 

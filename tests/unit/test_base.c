@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "profiler.h"
 
 TEST(buffer_keeps_its_contents_while_it_grows)
 {
@@ -89,11 +91,31 @@ TEST(json_keeps_integers_exact_and_strings_valid)
     prof_buffer_free(&out);
 }
 
+/* A request is known by its start, to which freenginx's adapter adds this. */
+TEST(unix_offset_is_right_and_steady)
+{
+    int64_t offset = 0;
+    int changes = 0;
+
+    for (int i = 0; i < 10000; i++) {
+        int64_t before = prof_clock_read(CLOCK_REALTIME);
+        int64_t next = prof_unix_offset_ns();
+        int64_t unix_ns = prof_now() + next;
+
+        assert_true(unix_ns > before - PROF_MILLISECOND);
+        assert_true(unix_ns < prof_clock_read(CLOCK_REALTIME) + PROF_MILLISECOND);
+        changes += next != offset;
+        offset = next;
+    }
+    assert_in_range(changes, 1, 5); /* a first reading that was preempted is corrected */
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(buffer_keeps_its_contents_while_it_grows),
         cmocka_unit_test(buffer_failure_is_sticky),
+        cmocka_unit_test(unix_offset_is_right_and_steady),
         cmocka_unit_test(allocation_refuses_an_overflowing_size),
         cmocka_unit_test(map_numbers_keys_in_order_and_never_moves_them),
         cmocka_unit_test(cleaning_spells_out_what_is_not_printable),
