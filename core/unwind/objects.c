@@ -21,9 +21,9 @@
 #define MAX_ROWS 512
 
 #ifdef __GLIBC__
-#define LIBC_UNLOADS true
+#define LIBC_IS_MUSL false
 #else
-#define LIBC_UNLOADS false /* musl's dlclose does nothing */
+#define LIBC_IS_MUSL true
 #endif
 
 /* glibc's struct dl_find_object, which older headers lack. */
@@ -108,6 +108,7 @@ static bool add(const prof_image *image, const char *path, uintptr_t address,
         path = "[vdso]";
     }
     new.object.is_pcre = path != NULL &&strstr(path, "/libpcre") != NULL;
+    new.object.is_musl = LIBC_IS_MUSL &&prof_object_holds(&new.object, (uintptr_t)getauxval);
     new.headers_hash = hash_headers(image);
     new.object.build_hash = prof_hash_bytes(0, &new.identity, sizeof(new.identity));
 
@@ -141,7 +142,7 @@ static bool is_still_loaded(const row *known, uintptr_t address)
     const prof_image *image = &known->object.image;
     prof_object_identity identity;
 
-    if (known->identity.is_main || !LIBC_UNLOADS) {
+    if (known->identity.is_main || LIBC_IS_MUSL) { /* musl's dlclose does nothing */
         return true;
     }
     if (!is_mapped(image, address)) {

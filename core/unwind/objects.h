@@ -12,6 +12,7 @@ typedef struct {
     uint64_t build_hash; /* of its identity */
     uint32_t id;         /* from the registrar, so 0 if that had no room */
     bool is_pcre;        /* so generated code that it calls is a regular expression */
+    bool is_musl;        /* which has no unwind tables */
     prof_image image;
     prof_frame_tables tables;
 } prof_loaded_object;

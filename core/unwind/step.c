@@ -1,5 +1,7 @@
 #include "unwind/step.h"
 
+#include "unwind/infer_x86_64.h"
+
 #define SIGRETURN_SIZE (sizeof(PROF_SIGRETURN_CODE) - 1)
 #define MAX_SHORT_OFFSET (1 << 30)
 #define OTHER_SAVED (PROF_CALLEE_SAVED & ~PROF_REGISTER_BIT(PROF_FP))
@@ -187,20 +189,26 @@ prof_step_result prof_step_by_tables(prof_walker *walker)
         return step_over_signal(walker);
     }
     bool found = prof_find_frame_entry(&object->tables, address, &entry);
-    if (!walker->interrupted && !(found && entry.is_signal_frame) &&
-        prof_call_before(object, pc).kind == PROF_BRANCH_NONE) {
-        return PROF_STEP_NOT_A_CALLER;
+    bool is_signal_frame = found && entry.is_signal_frame;
+    prof_branch call = {PROF_BRANCH_NONE, 0};
+    if (!walker->interrupted && !is_signal_frame) {
+        call = prof_call_before(object, pc);
+        if (call.kind == PROF_BRANCH_NONE) {
+            return PROF_STEP_NOT_A_CALLER;
+        }
     }
-    if (!found || !prof_cfi_find_row(&object->tables, &entry, address, &row)) {
+    if (found ? !prof_cfi_find_row(&object->tables, &entry, address, &row)
+              : !object->is_musl || !prof_infer_row(prof_image_bytes(&object->image, object->text),
+                                                    pc, call, &row)) {
         return PROF_STEP_FAILED;
     }
-    if (!entry.is_signal_frame) {
+    if (!is_signal_frame) {
         cache_if_short(prof_walker_cache_key(walker), &row);
         if (walker->restores_all) {
             cache_saved(prof_walker_cache_key(walker), &row);
         }
     }
-    return step_by_row(walker, &row, entry.is_signal_frame);
+    return step_by_row(walker, &row, is_signal_frame);
 }
 
 /*

@@ -3,6 +3,7 @@
 UNIT_NAMES := $(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/support/*.c))
 UNIT_SUPPORT := $(BUILD)/tests/unit/libsupport.a
+UNIT_COMMON_LIBS := -lcjson -lz -lcmocka
 UNIT_CPPFLAGS = -Itests/unit -DBUILD_DIR='"$(abspath $(BUILD))"'
 
 .PHONY: unit
@@ -22,7 +23,7 @@ $(UNIT_SUPPORT): $(UNIT_SUPPORT_OBJECTS)
 
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT) $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(UNIT_SUPPORT) $(CORE) $(UNIT_LIBS) $(CORE_LIBS) \
-		-lcjson -lz -lcmocka
+		$(UNIT_COMMON_LIBS)
 
 -include $(wildcard $(BUILD)/tests/unit/*.d $(BUILD)/tests/unit/support/*.d)
 
@@ -43,6 +44,11 @@ $(UNWIND_TESTS)_libraries: UNIT_LIBS += -lssl -lcrypto -lpcre2-8
 unit: unit-unwind_fixed
 $(UNWIND_TESTS)_fixed: $(UNWIND_TESTS).o $(UNIT_SUPPORT) $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -no-pie -o $@ $^ $(CORE_LIBS) -lcmocka
+
+# Only `scripts/portability musl` builds this one.
+$(UNWIND_TESTS)_musl.o: tests/unit/musl/test_unwind_musl.c
+	@mkdir -p $(@D)
+	$(COMPILE) $(UNIT_CPPFLAGS) -fno-builtin -c -o $@ $<
 
 UNWIND_PLUGINS := $(addprefix $(BUILD)/tests/unit/unwind_plugin_,\
 	small.so large.so small_anonymous.so large_anonymous.so unindexed.so)

@@ -149,14 +149,15 @@ void stacks_sample(void (*work)(void), void (*check)(const test_stack *), unsign
 {
     struct sigaction action = {.sa_sigaction = take_sample, .sa_flags = SA_SIGINFO | SA_RESTART};
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF};
-    test_stack empty = {0};
 
 #ifdef sigev_notify_thread_id
     event.sigev_notify_thread_id = (pid_t)syscall(SYS_gettid);
 #else
     event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
 #endif
-    stacks_agree_with_libgcc(&empty, 0); /* libgcc's first call is not signal-safe */
+#ifdef __GLIBC__                                   /* Debian's libgcc links with no other */
+    stacks_agree_with_libgcc(&(test_stack){0}, 0); /* libgcc's first call is not signal-safe */
+#endif
     sampler.check = check;
     sampler.wanted = count;
     if (sigaction(SIGPROF, &action, NULL) != 0 ||
