@@ -14,6 +14,16 @@ bool prof_library_has_malloc(const void *code)
            library.dli_fbase == provider.dli_fbase;
 }
 
+static const char *other_name(void)
+{
+#ifndef __GLIBC__
+    if (prof_library_has_malloc(dlsym(RTLD_DEFAULT, "__libc_start_main"))) {
+        return "musl";
+    }
+#endif
+    return "other";
+}
+
 static void detect(void)
 {
     Dl_info library;
@@ -21,7 +31,7 @@ static void detect(void)
     if (!prof_jemalloc_detect(&found) && !prof_tcmalloc_detect(&found) &&
         !prof_glibc_detect(&found)) {
         found = (prof_allocator){
-            .name = "other",
+            .name = other_name(),
             .proof = "the loader binds malloc to this library",
             .code = dlsym(RTLD_DEFAULT, "malloc"),
         };

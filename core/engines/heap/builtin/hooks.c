@@ -30,10 +30,21 @@ typedef void *map_function(void *, size_t, int, int, int, off_t);
 typedef void *remap_function(void *, size_t, size_t, int, ...);
 typedef int unmap_function(void *, size_t);
 
+/* musl's calloc and posix_memalign get their memory through other functions that are hooked. */
+static bool is_in_original(uintptr_t caller)
+{
+    for (size_t i = 0; i < PROF_FIRST_EXTRA_HOOK; i++) {
+        if (caller - prof_originals.functions[i] < prof_originals.sizes[i]) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Neither the profiler's own memory, nor what the allocator takes in order to hand it out. */
 static bool is_the_servers(uintptr_t caller)
 {
-    return prof_own_work == 0 && prof_live_is_ours() &&
+    return prof_own_work == 0 && prof_live_is_ours() && !is_in_original(caller) &&
            caller - prof_originals.allocator_start >= prof_originals.allocator_size &&
            (caller < (uintptr_t)__start_prof_hooks || caller > (uintptr_t)__stop_prof_hooks);
 }

@@ -66,6 +66,7 @@ enum {
 /* Filled once, before any hook is installed. Patching spares these addresses and no others. */
 typedef struct {
     uintptr_t functions[PROF_HOOKS]; /* 0 for those that are not hooked */
+    size_t sizes[PROF_HOOKS];        /* of their code */
     void (*hooks[PROF_HOOKS])(void);
     uintptr_t allocator_start; /* its code, unless it is part of the C library */
     size_t allocator_size;

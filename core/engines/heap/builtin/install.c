@@ -38,6 +38,7 @@ static void define(size_t index, const prof_image *library)
         definitions[index].library = *library;
         definitions[index].symbol = symbol;
         prof_originals.functions[index] = library->bias + symbol->st_value;
+        prof_originals.sizes[index] = symbol->st_size;
     }
 }
 
