@@ -30,13 +30,19 @@ class Nginx(Server):
         banner = subprocess.check_output([self.command()[0], "-v"], stderr=subprocess.STDOUT)
         return tuple(map(int, re.search(rb"/(\d+)\.(\d+)\.(\d+)", banner).groups()))
 
+    @functools.cached_property
+    def needs_lua_module(self):
+        """False where Lua is built in, as in OpenResty."""
+        about = subprocess.check_output([self.command()[0], "-V"], stderr=subprocess.STDOUT)
+        return not re.search(rb"--add-module=\S*(ngx_lua|lua-nginx-module)", about)
+
     def configure(self, **changes):
         # A default build opens logs/error.log before it reads its configuration.
         self.write("logs/error.log", "").chmod(0o666)
         super().configure(**changes)
         if self.has_tls and self.version < (1, 21, 2):  # it predates this error of OpenSSL 3
             self.expect_log("unexpected eof while reading")
-        if OTHER_BINARY and (self.settings.lua or self.settings.modules):
+        if OTHER_BINARY and self._debian_modules():
             self.remove()
             pytest.skip("Debian's modules load only into Debian's nginx")
 
@@ -82,9 +88,13 @@ class Nginx(Server):
     def worker_count(self):
         return 1 if self.settings.single_process else super().worker_count
 
+    def _debian_modules(self):
+        needs_lua = self.settings.lua and self.needs_lua_module
+        lua = ["ndk_http_module", "ngx_http_lua_module"] if needs_lua else []
+        return lua + self.settings.modules
+
     def _modules(self):
-        names = ["ndk_http_module", "ngx_http_lua_module"] if self.settings.lua else []
-        yield from (f"{MODULES}/{name}.so" for name in names + self.settings.modules)
+        yield from (f"{MODULES}/{name}.so" for name in self._debian_modules())
         if self.settings.load_profiler:
             yield self.install("ngx_http_profiler_module.so")
         if self.settings.workload:
