@@ -8,7 +8,7 @@ COPY . /profiler
 RUN make -C /profiler install-httpd BUILD=/tmp/build HTTPD_MODULE_DIR=/opt
 
 FROM $IMAGE
-RUN apt-get update && apt-get install -y --no-install-recommends libdw1 libcjson1 \
+RUN apt-get update && apt-get install -y --no-install-recommends libdw1 libcjson1 curl \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/mod_profiler.so /opt/
 COPY examples/httpd.conf conf/extra/profiler.conf

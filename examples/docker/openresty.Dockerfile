@@ -10,7 +10,7 @@ COPY . /profiler
 RUN /profiler/scripts/build-for-nginx openresty /tmp/openresty-*/bundle/nginx-[0-9]*/ /opt
 
 FROM $IMAGE
-RUN apt-get update && apt-get install -y --no-install-recommends libdw1 libcjson1 \
+RUN apt-get update && apt-get install -y --no-install-recommends libdw1 libcjson1 curl \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/ngx_http_profiler_module.so /opt/
 COPY examples/nginx.conf /etc/nginx/conf.d/profiler.conf
