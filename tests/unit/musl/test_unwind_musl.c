@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <regex.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <threads.h>
 #include <time.h>
 #include <unistd.h>
