@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#include "scripts/luajit/layout.h"
+#include "scripts/luajit/entry.h"
 
 #define LUA_MASKCOUNT 8
 #define JIT_OFF 0
@@ -109,7 +109,8 @@ static bool find_interpreter(prof_walker *walker, uintptr_t state, const prof_lu
     prof_lua_layout *layout = &prof_luajit_layout;
     const uint64_t *registers = walker->registers.value;
     uintptr_t sp = registers[PROF_SP];
-    prof_lua_c_frame frame;
+    prof_lua_entry entry = {.walker = walker, .address = sp};
+    const prof_lua_c_frame *frame = &entry.frame;
     uint64_t start;
     uint64_t end;
 
@@ -122,12 +123,18 @@ static bool find_interpreter(prof_walker *walker, uintptr_t state, const prof_lu
     layout->interpreter_size = end - start;
     layout->dispatch = registers[PROF_LUA_DISPATCH_REGISTER] - thread->global;
 
-    return end - start >= MIN_INTERPRETER_SIZE && layout->dispatch < MAX_DISPATCH &&
-           prof_lua_c_frame_at(thread->c_frame) == sp && READ(sp, &frame) &&
-           frame.thread == state && frame.previous == 0 && prof_step(walker) == PROF_STEP_DONE &&
-           registers[PROF_SP] == sp + sizeof(frame) &&
-           walker->registers.pc == frame.return_address &&
-           registers[PROF_LUA_PC_REGISTER] == frame.rbx;
+    if (end - start < MIN_INTERPRETER_SIZE || layout->dispatch >= MAX_DISPATCH ||
+        prof_lua_c_frame_at(thread->c_frame) != sp || !READ(sp, &entry.frame) ||
+        frame->thread != state || frame->previous != 0) {
+        return false;
+    }
+    /* The layout and LuaJIT's own unwinding rule must lead to the same caller. */
+    prof_walker by_layout = *walker;
+
+    prof_lua_return_to_caller(&by_layout, &entry);
+    return prof_step(walker) == PROF_STEP_DONE && walker->registers.pc == by_layout.registers.pc &&
+           registers[PROF_SP] == by_layout.registers.value[PROF_SP] &&
+           registers[PROF_LUA_PC_REGISTER] == by_layout.registers.value[PROF_LUA_PC_REGISTER];
 }
 
 static bool find_global_fields(uintptr_t state, const prof_lua_thread *thread)
@@ -262,14 +269,6 @@ static bool bind_all(uintptr_t inside)
 /* Returns why the frames cannot be read, or NULL. */
 static const char *calibrate(uintptr_t inside)
 {
-#ifdef __x86_64__
-    const bool knows_machine = true;
-#else
-    const bool knows_machine = false;
-#endif
-    if (!knows_machine) {
-        return "its stacks can be read only on x86-64";
-    }
     if (!bind_all(inside)) {
         return "some of its functions are missing, or hidden by another Lua library";
     }

@@ -1,6 +1,6 @@
 /*
- * Where LuaJIT 2.1 keeps what the reader needs, with 64-bit references on x86-64. Offsets are in
- * bytes. Calibration finds those that differ between versions, and checks the others.
+ * Where LuaJIT 2.1 keeps what the reader needs, with 64-bit references. Offsets are in bytes.
+ * Calibration finds those that differ between versions, and checks the others.
  */
 #ifndef PROF_SCRIPTS_LUAJIT_LAYOUT_H
 #define PROF_SCRIPTS_LUAJIT_LAYOUT_H
@@ -85,6 +85,8 @@ typedef struct {
     uint32_t length;
 } prof_lua_string;
 
+#ifdef __x86_64__
+
 /* The interpreter's frame on the native stack. Traces run below it. */
 typedef struct {
     uint64_t r12;    /* while a trace runs; r13 is then in the word below */
@@ -105,6 +107,30 @@ enum {
     PROF_LUA_DISPATCH_REGISTER = 14,
 };
 
+#else
+
+typedef struct {
+    uintptr_t previous;
+    uintptr_t saved_pc;
+    uintptr_t thread;
+    uint32_t temporaries[3];
+    int32_t error_handler;
+    int32_t results;
+    uint64_t floating[8];
+    uint64_t saved[10]; /* x28 down to x19 */
+    uint64_t fp;
+    uintptr_t return_address;
+} prof_lua_c_frame;
+
+enum {
+    PROF_LUA_BASE_REGISTER = 19,
+    PROF_LUA_PC_REGISTER = 21,
+    PROF_LUA_SPARE_REGISTER = 19,    /* helpers preserve the base */
+    PROF_LUA_DISPATCH_REGISTER = 22, /* the global state itself */
+};
+
+#endif
+
 #define PROF_LUA_BUILTIN_NAME_SIZE 32
 
 typedef struct {
@@ -114,7 +140,7 @@ typedef struct {
     /* In the global state. */
     size_t vm_state;
     size_t trace_base;
-    size_t dispatch;
+    size_t dispatch;       /* where the dispatch register points */
     _Atomic size_t traces; /* 0 until a sample has met a trace */
 
     uint8_t first_header; /* the opcodes from this one on begin a function */

@@ -1,6 +1,7 @@
 #include "scripts/luajit/traces.h"
 
 #define MAX_TRACES 65536
+#define MAX_LIST_OFFSET 3072 /* in the global state; near 1,100 in known versions */
 #define MAX_INLINED 24
 #define MAX_BRANCH_SEARCH 128
 #define JUMP_BIAS 0x8000
@@ -21,7 +22,7 @@ typedef struct {
 typedef struct {
     uint32_t first_entry;
     uint16_t first_ir;
-    uint16_t code_offset;
+    uint16_t code_offset; /* in units of PROF_CODE_ALIGNMENT */
     uint8_t slots[2];
     uint8_t entry_count; /* a word with the pc follows them */
 } snapshot;
@@ -72,7 +73,7 @@ bool prof_lua_read_trace(prof_script_walk *walk, uintptr_t global, int32_t numbe
         return read_listed(walk, global + known, number, false, trace) &&
                address - trace->code < trace->code_size;
     }
-    for (size_t offset = layout->trace_base; offset < layout->dispatch; offset += sizeof(global)) {
+    for (size_t offset = layout->trace_base; offset < MAX_LIST_OFFSET; offset += sizeof(global)) {
         if (read_listed(walk, global + offset, number, true, trace) &&
             address - trace->code < trace->code_size) {
             layout->traces = offset;
@@ -105,7 +106,8 @@ static bool find_snapshot(prof_script_walk *walk, const prof_lua_trace *trace, u
         if (!read_snapshot(walk, trace, middle, &each)) {
             return false;
         }
-        *(each.code_offset <= address - trace->code ? index : &end) = middle;
+        *(each.code_offset <= (address - trace->code) / PROF_CODE_ALIGNMENT ? index : &end) =
+            middle;
     }
     return true;
 }
