@@ -362,8 +362,13 @@ void prof_check_one_worker(prof_diagnosis *diagnosis, const prof_rule *rule)
     }
     int32_t pid = busiest->is->pid;
     int64_t requests = requests_of(cpu, pid);
-    if (requests > 0 && ((all_ns - used_ns) / (count - 1) > used_ns / OTHERS_PART ||
-                         !has_queue(evidence, busiest, requests))) {
+    int64_t others_ns = (all_ns - used_ns) / (count - 1);
+    int64_t others_requests = (evidence->requests - requests) / (count - 1);
+
+    /* Recording costs even an idle worker some CPU, which counts where there is little. */
+    bool are_others_idle = others_ns <= used_ns / OTHERS_PART ||
+                           (others_ns <= used_ns / 2 && others_requests <= requests / OTHERS_PART);
+    if (requests > 0 && !(are_others_idle && has_queue(evidence, busiest, requests))) {
         return;
     }
     double share = (double)used_ns / (double)all_ns;

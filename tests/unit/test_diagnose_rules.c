@@ -252,6 +252,7 @@ static const char *uneven(int64_t used_ms, int64_t other_ms, int64_t requests, i
     evidence->sched.workers[1].of[PROF_STAT_CPU_NS] = other_ms * MS;
     prof_labels labels = sketch_labels(cpu, "example.org", "/", getpid());
     prof_profile_add_requests(cpu, &labels)->count = requests;
+    evidence->requests = 2 * requests;
     return found("one-worker");
 }
 
@@ -261,7 +262,7 @@ TEST(one_worker_is_found_only_if_it_is_full_and_has_a_queue_or_spins)
     says(uneven(9900, 5000, 0, 5000), "takes no new request");
     assert_null(uneven(9900, 100, 400000, 400000)); /* one client */
     assert_null(uneven(3000, 100, 400000, 5000));
-    assert_null(uneven(9900, 5000, 400000, 5000));
+    assert_null(uneven(9900, 3000, 400000, 5000));
 }
 
 static const char *draining(int64_t seconds, int32_t upgraded, int64_t limit_seconds)
