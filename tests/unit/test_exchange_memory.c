@@ -218,6 +218,12 @@ TEST(every_route)
     }
 }
 
+TEST(a_diagnosis_as_a_page)
+{
+    assert_int_equal(sweep((question){"GET", "/diagnose", "seconds=1ms&format=html", NULL, false}),
+                     200);
+}
+
 TEST(other_methods_and_refusals)
 {
     assert_int_equal(sweep((question){"POST", "/stop", "", "event=cpu&format=collapsed", true}),
@@ -238,6 +244,7 @@ int main(void)
         cmocka_unit_test(a_latency_profile),
         cmocka_unit_test(a_filtered_and_grouped_difference),
         cmocka_unit_test(every_route),
+        cmocka_unit_test(a_diagnosis_as_a_page),
         cmocka_unit_test(other_methods_and_refusals),
     };
     return cmocka_run_group_tests(tests, start, NULL);

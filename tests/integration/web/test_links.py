@@ -98,7 +98,7 @@ def test_a_saved_page_is_the_same_page(browser, server, capture, tmp_path):
     def contents():
         return [browser.texts(each) for each in ("th", "option", "#notes li", "td", "#legend > *")]
 
-    browser.visit(server.url("/profiler/recent?format=html"))
+    browser.visit(server.url("/profiler/recent?format=html&from=0"))
     before = contents()
     link_of(browser)
     # "Complete" saves the document as it stands, and not as it was sent.
