@@ -42,6 +42,13 @@ static prof_capture *capture_at(size_t index)
     return &prof_region.captures[handles[index % PROF_COUNT_OF(handles)] % PROF_CAPTURE_SLOTS];
 }
 
+/* A damaged region can look full, which is rightly warned of. */
+static void ignore_line(prof_log_level level, const char *line)
+{
+    (void)level;
+    (void)line;
+}
+
 static void evaluate_tags(const void *request, prof_tags *tags)
 {
     (void)request;
@@ -63,6 +70,7 @@ static void start(void)
     prof_config_set(&prof_process.config, PROF_DIRECTIVE_LABEL, "uri", 1);
     prof_process.host.evaluate_tags = evaluate_tags;
     prof_process.host.peek_tags = peek_tags;
+    prof_process.host.log = ignore_line;
     sigemptyset(&ours);
     sigaddset(&ours, prof_signal_number());
     sigprocmask(SIG_BLOCK, &ours, NULL); /* its handler would make runs differ */
