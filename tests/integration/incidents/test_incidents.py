@@ -253,9 +253,21 @@ def test_a_worker_whose_first_save_is_at_its_exit(serve):
     assert [each["kind"] for each in incidents(server)] == ["start", "reload", "reload"]
 
 
+def check_spike(server, start):
+    cpu = found(server, "cpu", r"of the rise in workload_burn$", location="/search")
+    assert cpu["from"] == pytest.approx(start, abs=1)
+    assert stacks(server, cpu["base_profile"]).under("workload_burn") == 0
+    span = {"from": start, "until": start + STEP, "format": "collapsed"}
+    recorded = parse_collapsed(server.profiler("recent", **span).text).under("workload_burn")
+    assert stacks(server, cpu["profile"]).under("workload_burn") == pytest.approx(recorded, 0.01)
+    wait_for(lambda: len(logged(server, "cpu")) == 1, "one line in the log")
+    return cpu
+
+
 def spike_leak_and_kill(server, start):
     assert [each["kind"] for each in incidents(server)] == ["start"]
     pid = server.work("/cache", leak=200 * MIB)
+    meter = server.cpu_meter()
 
     def spin():
         while time.time() < start + STEP:
@@ -265,12 +277,8 @@ def spike_leak_and_kill(server, start):
         for spinner in [pool.submit(spin) for _ in range(3)]:
             spinner.result()
 
-    cpu = found(server, "cpu", r"of the rise in workload_burn$", location="/search")
-    assert cpu["from"] == pytest.approx(start, abs=1)
-    assert stacks(server, cpu["base_profile"]).under("workload_burn") == 0
-    span = {"from": start, "until": start + STEP, "format": "collapsed"}
-    recorded = parse_collapsed(server.profiler("recent", **span).text).under("workload_burn")
-    assert stacks(server, cpu["profile"]).under("workload_burn") == pytest.approx(recorded, 0.01)
+    # A machine that is too busy cannot give the 0.2 cores that a rise needs.
+    spikes = [check_spike(server, start)] if meter.total() >= 0.25 * STEP * 1e9 else []
 
     memory = found(server, "memory", r"heap from workload_leak$", location="/cache", pid=pid)
     assert start <= memory["from"] <= time.time()
@@ -285,8 +293,9 @@ def spike_leak_and_kill(server, start):
     last_cpu = stacks(server, death["other_profile"], group="pid")
     assert {stack[0] for stack in last_cpu} == {f"pid={pid}"}
     wait_for(lambda: logged(server, "death"), "the line in the log")
-    assert [len(logged(server, kind)) for kind in ("cpu", "memory", "death")] == [1, 1, 1]
-    check_after_restart(server, cpu, memory, death)
+    assert [len(logged(server, kind)) for kind in ("memory", "death")] == [1, 1]
+    check_after_restart(server, *spikes, memory, death)
+    return bool(spikes)
 
 
 def test_a_spike_and_a_leaking_worker_that_is_killed(calm):
@@ -294,5 +303,6 @@ def test_a_spike_and_a_leaking_worker_that_is_killed(calm):
     start = max(calm_until, -(-time.time() // STEP) * STEP)
     time.sleep(start + 0.1 - time.time())
     with ThreadPoolExecutor() as pool:
-        for each in [pool.submit(spike_leak_and_kill, server, start) for server in servers]:
-            each.result()
+        spiked = list(pool.map(spike_leak_and_kill, servers, [start] * len(servers)))
+    if not all(spiked):
+        pytest.skip("the leak was found, but the machine had no CPU to spare for a spike")
