@@ -1,6 +1,7 @@
 """The instructions that the profiler adds to each request of the overhead part's loads.
 
-A count does not depend on what else the machine does. It leaves out the kernel and cache misses.
+A count leaves out the kernel and cache misses. It includes what a worker does every second, which
+weighs more when callgrind or a busy machine slows the requests down.
 """
 
 from typing import Any
