@@ -17,6 +17,8 @@
 #define OP_REGISTER 28
 #endif
 
+#define MAX_PADDING 512
+
 typedef struct {
     bool has_met_interpreter;
     uintptr_t op; /* what the innermost one runs, or 0 */
@@ -43,13 +45,26 @@ static uintptr_t find_thread_state(void)
     return prof_thread_id() == getpid() ? prof_php.globals : 0;
 }
 
+/* On arm64 generated code lowers the stack pointer, and leaves the interpreter's frame pointer. */
+static bool drop_padding(prof_registers *registers)
+{
+    const prof_cfi_row *row = &prof_php.interpreter_row;
+    uintptr_t cfa = registers->value[PROF_FP] - (uintptr_t)row->operand[PROF_FP];
+    uintptr_t padding = cfa - (uintptr_t)row->cfa_offset - registers->value[PROF_SP];
+
+    registers->value[PROF_SP] += padding;
+    return prof_register_is_known(registers, PROF_FP) &&
+           row->kind[PROF_FP] == PROF_RULE_AT_OFFSET && padding <= MAX_PADDING;
+}
+
 /* A stub may have pushed more, and then no call in PHP returns to what is found. */
 static bool step_out_of_jit(prof_walker *walker)
 {
     const prof_loaded_object *object = &prof_php.object;
     prof_registers caller = walker->registers;
 
-    if (prof_cfi_apply(&object->tables, &prof_php.interpreter_row, &walker->stack, &caller) !=
+    if ((PROF_CALL_PUSHES == 0 && !drop_padding(&caller)) ||
+        prof_cfi_apply(&object->tables, &prof_php.interpreter_row, &walker->stack, &caller) !=
             PROF_STEP_DONE ||
         caller.value[PROF_SP] <= walker->registers.value[PROF_SP] ||
         !prof_object_holds(object, caller.pc) ||
