@@ -70,8 +70,7 @@ static bool read_record(const prof_walker *walker, uintptr_t address, frame_reco
     return true;
 }
 
-/* The caller's tables say where in its frame its own record lies. 0 if it has none. */
-static uintptr_t sp_by_record(uintptr_t pc, uintptr_t fp, uintptr_t lowest_sp)
+uintptr_t prof_sp_by_record(uintptr_t pc, uintptr_t fp, uintptr_t lowest_sp)
 {
     prof_loaded_object object;
     prof_frame_entry entry;
@@ -97,7 +96,7 @@ static uintptr_t sp_by_record(uintptr_t pc, uintptr_t fp, uintptr_t lowest_sp)
 /* A caller without a frame pointer, such as LuaJIT, is taken to begin at `lowest_sp`. */
 static prof_guess guess(frame_record record, uintptr_t lowest_sp, bool is_sure)
 {
-    uintptr_t sp = sp_by_record(record.ra, record.fp, lowest_sp);
+    uintptr_t sp = prof_sp_by_record(record.ra, record.fp, lowest_sp);
 
     return (prof_guess){record.ra, sp != 0 ? sp : lowest_sp, record.fp, is_sure && sp != 0};
 }

@@ -20,6 +20,13 @@ typedef struct {
 bool prof_step_out_of_stub(prof_walker *walker);
 
 /*
+ * Returns the stack pointer of the function that `pc` returns to, whose frame record is at `fp`.
+ * Its tables say where in its frame that lies. `lowest_sp` if the frame's size varies; 0 if
+ * unknown.
+ */
+uintptr_t prof_sp_by_record(uintptr_t pc, uintptr_t fp, uintptr_t lowest_sp);
+
+/*
  * Stores the guesses, likeliest first, and returns how many there are. `has_called` says that the
  * lost code has made a call, and so no longer has its return address in the link register.
  */

@@ -11,6 +11,7 @@
 
 #include <stdatomic.h>
 
+#include "unwind/guess_aarch64.h"
 #include "unwind/recover.h"
 
 /* Bound the time that a stack full of garbage can take. */
@@ -119,9 +120,23 @@ static prof_step_result step_to_caller(search *s, prof_walker *walker)
     return result;
 }
 
-/* Whether the chain above `call` is whole. `passes` tells if one of its frames begins at `sp`. */
-static bool is_whole(search *s, const prof_stack *copy, prof_found_call *call, uintptr_t sp,
-                     bool *passes)
+/* The frame of a call that was found before. */
+typedef struct {
+    uintptr_t pc;
+    uintptr_t sp; /* 0 if there is none. On arm64 it may be a guess. */
+    uintptr_t fp;
+} outer_frame;
+
+static bool is_in_frame(const prof_registers *registers, outer_frame frame)
+{
+    return PROF_CALL_PUSHES != 0
+               ? registers->value[PROF_SP] == frame.sp
+               : registers->pc == frame.pc && registers->value[PROF_FP] == frame.fp;
+}
+
+/* Whether the chain above `call` is whole. If it passes `outer`, `met_sp` gets its sp there. */
+static bool is_whole(search *s, const prof_stack *copy, prof_found_call *call, outer_frame outer,
+                     uintptr_t *met_sp)
 {
     prof_walker walker = {.stack = *copy, .restores_all = true};
     prof_step_result result = PROF_STEP_DONE;
@@ -129,11 +144,11 @@ static bool is_whole(search *s, const prof_stack *copy, prof_found_call *call, u
     prof_walker_place(&walker, call->pc, call->sp, true);
     walker.registers.value[PROF_FP] = call->fp;
     walker.registers.known |= call->fp != 0 ? PROF_REGISTER_BIT(PROF_FP) : 0;
-    *passes = false;
+    *met_sp = 0;
     while (result == PROF_STEP_DONE && !s->gave_up) {
         result = step_to_caller(s, &walker);
         call->caller_sp = call->caller_sp != 0 ? call->caller_sp : walker.registers.value[PROF_SP];
-        *passes |= walker.registers.value[PROF_SP] == sp;
+        *met_sp = is_in_frame(&walker.registers, outer) ? walker.registers.value[PROF_SP] : *met_sp;
         s->gave_up |= ++s->steps > MAX_STEPS;
     }
     return result == PROF_STEP_OUTERMOST;
@@ -171,8 +186,8 @@ static bool shows_call(const search *s, const prof_stack *copy, const prof_loade
 
             *call = (prof_found_call){.pc = pc, .sp = slot + sizeof(slot), .fp = fp, .index = i};
             if (PROF_CALL_PUSHES == 0) {
-                call->sp = fp; /* a frame's record is mostly at its bottom */
-                call->caller_sp = is_inside ? 0 : fp;
+                call->sp = fp != 0 ? prof_sp_by_record(pc, fp, call->sp) : 0;
+                call->caller_sp = is_inside ? 0 : call->sp;
             } else if (!is_inside) {
                 call->pc = callee;
                 call->sp = slot;
@@ -197,7 +212,7 @@ bool prof_search_call(const prof_stack *copy, const uintptr_t *functions, size_t
     search s = {.count = count};
     prof_loaded_object object = {0};
     uintptr_t slot = (copy->address + copy->size) & -sizeof(slot);
-    uintptr_t found_frame = 0;
+    outer_frame outer = {0};
     uint64_t word;
 
     for (size_t i = 0; i < count; i++) {
@@ -208,18 +223,20 @@ bool prof_search_call(const prof_stack *copy, const uintptr_t *functions, size_t
     while (!s.gave_up && prof_stack_read(copy, slot -= sizeof(slot), &word)) {
         uintptr_t pc = prof_strip_signature(word);
         prof_found_call call;
-        bool is_inner;
+        uintptr_t met_sp;
 
         if (!locate(copy, pc, &object) || !shows_call(&s, copy, &object, slot, pc, &call) ||
-            !is_whole(&s, copy, &call, found_frame, &is_inner)) {
+            !is_whole(&s, copy, &call, outer, &met_sp)) {
             continue;
         }
-        if (found_frame != 0 && !is_inner) {
+        if (outer.sp != 0 && met_sp == 0) {
             return false;
         }
-        call.caller_sp = found_frame != 0 ? found->caller_sp : call.caller_sp;
+        if (outer.sp != 0) {
+            call.caller_sp = found->caller_sp == outer.sp ? met_sp : found->caller_sp;
+        }
         *found = call;
-        found_frame = PROF_CALL_PUSHES == 0 ? call.sp : slot + sizeof(slot);
+        outer = (outer_frame){pc, PROF_CALL_PUSHES == 0 ? call.sp : slot + sizeof(slot), call.fp};
     }
-    return found_frame != 0 && !s.gave_up;
+    return outer.sp != 0 && !s.gave_up;
 }
