@@ -59,6 +59,18 @@ def heap_capture(server: Server, **parameters: str) -> Iterator[list[int]]:
 
 
 @contextlib.contextmanager
+def diagnosis(server: Server) -> Iterator[list[int]]:
+    def running() -> list[str]:
+        return [each["event"] for each in server.profiler("status").json()["running"]]
+
+    with server.connect() as connection:
+        connection.send("GET", "/profiler/diagnose?seconds=60")
+        wait_for(lambda: len(running()) == 5, "the diagnosis to start")
+        yield []
+        assert len(running()) == 5, "the diagnosis ended early"
+
+
+@contextlib.contextmanager
 def continuous(server: Server) -> Iterator[list[int]]:
     yield []
     assert server.profiler("recent", format="collapsed").text, "nothing was recorded"
@@ -128,6 +140,7 @@ PROFILERS = [
     CPU,
     Profiler("continuous", continuous, {"http": CONTINUOUS}),
     Profiler("latency", latency_capture),
+    Profiler("diagnose", diagnosis, is_timed_from_start=True, pair_seconds=1.95),
     # Each pair is a whole step long, so that it includes one save.
     Profiler("recorder", flight_recorder, {"http": RECORDER}, pair_seconds=10.05),
     Profiler("gperftools", gperftools, settings={**NO_MODULE, "environment": GPERFTOOLS}),

@@ -82,6 +82,12 @@ static bool is_sched(const prof_session *session)
     return session->settings.event == PROF_EVENT_SCHED;
 }
 
+/* These cost something for each event and each switch; the totals cost nothing. */
+static bool has_histograms(const prof_session *session)
+{
+    return is_sched(session) && !(session->settings.flags & PROF_STATS_TOTALS_ONLY);
+}
+
 /* Workers share a cgroup, so only the one that began the capture reads it. */
 static bool reads_cgroup(const prof_session *session)
 {
@@ -94,7 +100,7 @@ static void update_threads(prof_session *session)
     prof_stats_state *state = session->state;
 
     /* Each time, since a child that was born during the capture had no threads at its start. */
-    if (is_sched(session) && session->settings.perf_refusal == 0) {
+    if (has_histograms(session) && session->settings.perf_refusal == 0) {
         state->ring_size = prof_switches_ring_size(session->capture);
     }
     state->lacks_threads = !prof_threads_follow(session, session->index, &follower);
@@ -106,7 +112,7 @@ static void update_threads(prof_session *session)
 
 bool prof_stats_check(prof_settings *settings, prof_error *error)
 {
-    settings->perf_refusal = prof_perf_refusal();
+    settings->perf_refusal = settings->flags & PROF_STATS_TOTALS_ONLY ? 0 : prof_perf_refusal();
     settings->waiting_thread = prof_process.host.has_event_loop ? 0 : prof_thread_id();
     if (!(settings->flags & PROF_STATS_WHOLE_CGROUP)) {
         return true;
@@ -129,7 +135,12 @@ void prof_stats_start(prof_session *session)
         /* Take both records now, before the histograms can fill the capture. */
         prof_stat_set(session, PROF_STAT_ELAPSED_NS, PROF_UNKNOWN);
         prof_stat_set(session, PROF_STAT_THROTTLED_NS, PROF_UNKNOWN);
-        prof_handlers_start(session);
+        if (has_histograms(session)) {
+            prof_handlers_start(session);
+        } else {
+            prof_record_note(session->capture, "To cost less, this has only totals. /sched also "
+                                               "times preemptions and nginx's handlers.");
+        }
     } else {
         if (refusal == 0 && (session->settings.flags & PROF_STATS_WHOLE_CGROUP) &&
             reads_cgroup(session)) {
@@ -168,7 +179,7 @@ void prof_stats_stop(prof_session *session)
 {
     prof_stats_state *state = session->state;
 
-    if (is_sched(session)) {
+    if (has_histograms(session)) {
         prof_handlers_stop(session);
     }
     /* A worker that was frozen until long after the end keeps what it had reported. */

@@ -16,6 +16,7 @@
 enum {
     PROF_STATS_WHOLE_CGROUP = 1,     /* counters: count the cgroup besides each worker */
     PROF_STATS_ALLOCATOR_REPORT = 2, /* memory: add the allocator's own report */
+    PROF_STATS_TOTALS_ONLY = 4,      /* sched: time neither handlers nor preemptions */
 };
 
 /* In the order of opening. Those with no other source come first, in case descriptors run out. */
@@ -90,7 +91,7 @@ typedef enum {
 
 /*
  * Completes the `settings` of sched or counters with what this host allows, or refuses them. Call
- * it after prof_perf_warm_up, in the thread that will wait for the capture.
+ * it in the thread that will wait for the capture; for more than totals, after prof_perf_warm_up.
  */
 bool prof_stats_check(prof_settings *settings, prof_error *error);
 

@@ -47,11 +47,22 @@ static void it_follows_the_rate_both_ways_within_bounds(void **state)
     assert_int_equal(after_a_second_of(0), PROF_INTERVAL_SHORTEST);
 }
 
+static void a_sparing_one_shortens_only_for_a_worker_that_allocates_little(void **state)
+{
+    (void)state;
+    pace = (prof_adaptive_interval){.interval = PROF_INTERVAL_LONGEST, .is_sparing = true};
+    assert_int_equal(after_a_second_of(60 * MIB), 256 * 1024);
+    assert_int_equal(after_a_second_of(60 * MIB), 256 * 1024);
+    assert_int_equal(after_a_second_of(2 * MIB), PROF_INTERVAL_SHORTEST);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(the_first_samples_come_at_most_a_burst_a_second, begin),
         cmocka_unit_test_setup(it_follows_the_rate_both_ways_within_bounds, begin),
+        cmocka_unit_test_setup(a_sparing_one_shortens_only_for_a_worker_that_allocates_little,
+                               begin),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

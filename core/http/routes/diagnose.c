@@ -3,7 +3,6 @@
 
 #include "base/memory.h"
 #include "diagnose/diagnosis.h"
-#include "engines/perf/support.h"
 #include "host/host.h"
 #include "http/launch.h"
 #include "http/profile.h"
@@ -12,6 +11,10 @@
 /* A short diagnosis samples the CPU faster, to have about as many samples as one of 10 seconds. */
 #define CPU_SAMPLES 1000
 #define SHORTEST_CPU_PERIOD (4 * PROF_MILLISECOND)
+
+/* Each look at waits or at requests wakes a thread in every worker, and the rules need few. */
+#define LOOKS 100
+#define LONGEST_LOOK_PERIOD (40 * PROF_MILLISECOND)
 
 static prof_diagnosis_writer *const writers[PROF_FORMAT_END] = {
     [PROF_FORMAT_TEXT] = prof_diagnosis_write_text,
@@ -99,20 +102,41 @@ static bool await_captures(prof_exchange *exchange)
            prof_exchange_offload(exchange, write_answer);
 }
 
+static int64_t within(int64_t value, int64_t least, int64_t most)
+{
+    return value < least ? least : value > most ? most : value;
+}
+
+/* `settings` has the engine's default period. */
+static int64_t period_of(prof_source source, const prof_settings *settings)
+{
+    switch (source) {
+    case PROF_SOURCE_CPU:
+        return within(settings->duration_ns / CPU_SAMPLES, SHORTEST_CPU_PERIOD, settings->period);
+    case PROF_SOURCE_LATENCY:
+    case PROF_SOURCE_BLOCK:
+        return within(settings->duration_ns / LOOKS, settings->period, LONGEST_LOOK_PERIOD);
+    default:
+        return settings->period;
+    }
+}
+
 static bool launch_source(prof_exchange *exchange, prof_source source)
 {
     prof_settings *settings = &exchange->settings;
     bool is_stats = source == PROF_SOURCE_SCHED;
 
     if (!prof_launch_settings(exchange, prof_sources[source].event,
-                              is_stats ? PROF_KIND_STATS : PROF_KIND_DIAGNOSIS, NULL) ||
-        (is_stats && !prof_stats_check(settings, &exchange->error))) {
+                              is_stats ? PROF_KIND_STATS : PROF_KIND_DIAGNOSIS, NULL)) {
         return false;
     }
-    int64_t period = settings->duration_ns / CPU_SAMPLES;
-    if (source == PROF_SOURCE_CPU && period < settings->period) {
-        settings->period = period > SHORTEST_CPU_PERIOD ? period : SHORTEST_CPU_PERIOD;
+    if (is_stats) {
+        settings->flags = PROF_STATS_TOTALS_ONLY;
+        if (!prof_stats_check(settings, &exchange->error)) {
+            return false;
+        }
     }
+    settings->period = period_of(source, settings);
     settings->spares_last_entry = true;
     if (!prof_launch(exchange)) {
         return false;
@@ -126,7 +150,7 @@ static bool launch_source(prof_exchange *exchange, prof_source source)
 
 static bool launch_when_warm(prof_exchange *exchange)
 {
-    bool is_warm = prof_perf_warm_up();
+    bool is_warm = true;
 
     for (prof_source source = 0; source < PROF_SOURCE_PROFILES; source++) {
         is_warm &= prof_warm_up_engines(prof_sources[source].event);

@@ -110,6 +110,20 @@ def test_a_client_that_leaves_stops_it(server):
     wait_for(lambda: server.profiler("profiles").json() == [], "the captures to go", timeout=8)
 
 
+def test_it_records_at_the_cheap_rates(server):
+    with emptied(server).connect() as connection:
+        connection.send("GET", "/profiler/diagnose")
+        wait_for(lambda: len(running(server)) == len(EVENTS), "the captures to start")
+        rates = {each["event"]: each.get("hz") or each.get("interval") for each in running(server)}
+    wait_for(lambda: not running(server), "the captures to end")
+    with wrk(server, "/index.html"):
+        page = server.profiler("diagnose", seconds=0.2, format="html").text
+
+    assert rates == {"cpu": 100, "latency": 25, "block": 25, "heap": 512 * 1024, "sched": None}
+    assert "VOLUNTARY" in page and "this has only totals" in page
+    assert "HELD LOOP" not in page and "AFTER A PREEMPTION" not in page
+
+
 def test_a_capture_that_someone_deletes_becomes_a_note(server):
     with emptied(server).connect() as connection:
         connection.send("GET", "/profiler/diagnose?seconds=600&format=json")

@@ -70,8 +70,10 @@ static bool count_sample(unsigned index, prof_capture *capture)
         return false;
     }
     accounts[index].interval = PROF_INTERVAL_LONGEST;
-    prof_capture_report_period(capture, PROF_INTERVAL_LONGEST);
-    prof_record_note(capture, PROF_INTERVAL_NOTE);
+    if (capture->settings.period < PROF_INTERVAL_LONGEST) {
+        prof_capture_report_period(capture, PROF_INTERVAL_LONGEST);
+        prof_record_note(capture, PROF_INTERVAL_NOTE);
+    }
     return true;
 }
 

@@ -6,6 +6,7 @@
 #ifndef PROF_ENGINES_HEAP_BUILTIN_ADAPTIVE_INTERVAL_H
 #define PROF_ENGINES_HEAP_BUILTIN_ADAPTIVE_INTERVAL_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* A leak of 10 MB gives 300 samples, so its standard error is below 6%. */
@@ -29,6 +30,7 @@ typedef struct {
     int64_t interval;
     int64_t since_ns;
     int64_t samples_before;
+    bool is_sparing; /* not even the first samples may come faster */
 } prof_adaptive_interval;
 
 /* Returns the interval to use from `now_ns` on, given the number of `samples` so far. */

@@ -88,6 +88,12 @@ static void note_limits(prof_capture *capture)
     }
 }
 
+/* A diagnosis is asked of a server in trouble, so it begins at the longest interval. */
+static bool is_sparing(const prof_settings *settings)
+{
+    return settings->kind == PROF_KIND_DIAGNOSIS;
+}
+
 static bool start(prof_session *session)
 {
     if (prof_accounting_is_empty()) {
@@ -103,8 +109,11 @@ static bool start(prof_session *session)
     }
     note_limits(session->capture);
     prof_accounting_open(session);
-    ((builtin_session *)session->state)->interval =
-        (prof_adaptive_interval){.interval = session->settings.period, .since_ns = prof_now()};
+    ((builtin_session *)session->state)->interval = (prof_adaptive_interval){
+        .interval = session->settings.period,
+        .since_ns = prof_now(),
+        .is_sparing = is_sparing(&session->settings),
+    };
     if (session->settings.flags & IS_ADAPTIVE) {
         prof_accounting_set_interval(session, session->settings.period);
     }
@@ -221,7 +230,7 @@ static bool check(prof_settings *settings, prof_error *error)
         return check_snapshot(settings, error);
     }
     if (settings->period == 0) {
-        settings->period = PROF_INTERVAL_SHORTEST;
+        settings->period = is_sparing(settings) ? PROF_INTERVAL_LONGEST : PROF_INTERVAL_SHORTEST;
         settings->flags |= IS_ADAPTIVE;
     }
     return true;
