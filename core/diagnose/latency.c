@@ -62,8 +62,7 @@ static const char *name_at(const prof_profile *profile, const prof_sample *sampl
     if (depth < 0) {
         return "";
     }
-    const prof_function *function =
-        prof_profile_function(profile, prof_profile_site(profile, sample->sites[depth])->function);
+    const prof_function *function = prof_sample_function(profile, sample, depth);
     return function->naming == PROF_NAMED_BY_MARKER ? function->name : "";
 }
 
@@ -336,9 +335,7 @@ void prof_check_slow_upstream(prof_diagnosis *diagnosis, const prof_rule *rule)
 static bool calls_connect(const prof_profile *profile, const prof_sample *sample)
 {
     for (uint32_t i = 0; i < sample->depth; i++) {
-        const char *name =
-            prof_profile_function(profile, prof_profile_site(profile, sample->sites[i])->function)
-                ->name;
+        const char *name = prof_sample_function(profile, sample, i)->name;
 
         if (strcmp(name, "ngx_event_connect_peer") == 0 || strcmp(name, "apr_socket_create") == 0 ||
             strcmp(name, "apr_socket_connect") == 0) {

@@ -35,24 +35,17 @@ typedef struct {
     const prof_sample *largest;
 } kept;
 
-static const prof_function *function_at(const prof_profile *profile, const prof_sample *sample,
-                                        uint32_t depth)
-{
-    return prof_profile_function(profile,
-                                 prof_profile_site(profile, sample->sites[depth])->function);
-}
-
 /* Open connections hold pools and TLS state until they close, so those grow as clients arrive. */
 static bool is_of_a_connection(const prof_profile *profile, const prof_sample *sample)
 {
     for (uint32_t i = 0; i + 1 < sample->depth && i < POOL_DEPTH; i++) {
-        const prof_function *function = function_at(profile, sample, i);
+        const prof_function *function = prof_sample_function(profile, sample, i);
 
         /* nginx's pools reach these by tail calls, and a stripped binary has no name for the rest.
          */
         if (((strcmp(function->name, "ngx_alloc") == 0 ||
               strcmp(function->name, "ngx_memalign") == 0) &&
-             function_at(profile, sample, i + 1)->object_name == function->object_name) ||
+             prof_sample_function(profile, sample, i + 1)->object_name == function->object_name) ||
             strncmp(function->object_name, "libapr", strlen("libapr")) == 0 ||
             strncmp(function->object_name, "libnghttp", strlen("libnghttp")) == 0) {
             return true;
@@ -68,7 +61,7 @@ static const char *allocator_of(const prof_profile *profile, const prof_sample *
     const char *native = NULL;
 
     for (uint32_t i = 0; i < sample->depth; i++) {
-        const prof_function *function = function_at(profile, sample, i);
+        const prof_function *function = prof_sample_function(profile, sample, i);
 
         if (function->naming == PROF_NAMED_BY_SCRIPT && function->file[0] != '\0') {
             return function->name;

@@ -13,25 +13,18 @@ typedef struct {
     const char *texts[2];
 } culprit;
 
-static const prof_function *function_at(const prof_profile *profile, const prof_sample *sample,
-                                        uint32_t depth)
-{
-    return prof_profile_function(profile,
-                                 prof_profile_site(profile, sample->sites[depth])->function);
-}
-
 /* The innermost function of a script, or else the innermost native one that says something. */
 static const char *code_of(prof_profile *profile, const prof_sample *sample)
 {
     const char *library = NULL;
 
     for (uint32_t i = 0; i < sample->depth; i++) {
-        if (function_at(profile, sample, i)->file[0] != '\0') {
-            return function_at(profile, sample, i)->name;
+        if (prof_sample_function(profile, sample, i)->file[0] != '\0') {
+            return prof_sample_function(profile, sample, i)->name;
         }
     }
     for (uint32_t i = 0; i < sample->depth; i++) {
-        const prof_function *function = function_at(profile, sample, i);
+        const prof_function *function = prof_sample_function(profile, sample, i);
 
         if (function->naming == PROF_NAMED_BY_MARKER || prof_function_is_wrapper(function)) {
             continue;
@@ -43,7 +36,7 @@ static const char *code_of(prof_profile *profile, const prof_sample *sample)
         }
         library = library != NULL ? library : function->object_name;
     }
-    return library != NULL ? library : function_at(profile, sample, 0)->name;
+    return library != NULL ? library : prof_sample_function(profile, sample, 0)->name;
 }
 
 static const char *wait_of(prof_profile *profile, const prof_sample *sample)

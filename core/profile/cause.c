@@ -7,11 +7,6 @@
 
 #define WAIT_PREFIX "[wait: "
 
-static const prof_function *function_at(const prof_profile *profile, uint32_t site)
-{
-    return prof_profile_function(profile, prof_profile_site(profile, site)->function);
-}
-
 static void add_step(prof_buffer *name, const char *step)
 {
     prof_buffer_printf(name, "%s%s", name->length > 0 ? ", " : "", step);
@@ -36,7 +31,7 @@ static void add_script_line(prof_buffer *name, const prof_profile *profile, cons
                             uint32_t depth)
 {
     for (uint32_t i = 0; i < depth; i++) {
-        const prof_function *function = function_at(profile, sites[i]);
+        const prof_function *function = prof_site_function(profile, sites[i]);
         uint32_t line = prof_profile_site(profile, sites[i])->line;
 
         if (function->naming == PROF_NAMED_BY_SCRIPT && function->file[0] != '\0') {
@@ -56,7 +51,7 @@ const char *prof_cause_name(prof_profile *profile, const uint32_t *sites, uint32
     bool is_on_cpu = false;
 
     for (uint32_t i = depth; i-- > 0 && !is_on_cpu;) {
-        const prof_function *function = function_at(profile, sites[i]);
+        const prof_function *function = prof_site_function(profile, sites[i]);
         bool is_gap = function->naming == PROF_NAMED_BY_MARKER && function->name[0] == '[';
 
         if (is_gap && name.length == 0) {
@@ -66,7 +61,7 @@ const char *prof_cause_name(prof_profile *profile, const uint32_t *sites, uint32
             break;
         }
         if (strcmp(function->name, PROF_STATE_BLOCKED) == 0) {
-            add_wait(&name, function_at(profile, sites[0])->name);
+            add_wait(&name, prof_site_function(profile, sites[0])->name);
             break;
         }
         add_step(&name, function->name);

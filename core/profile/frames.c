@@ -71,8 +71,7 @@ bool prof_view_keep_frames(prof_profile *profile, prof_frames_shown shown)
     bool is_ready = kinds != NULL && stand_in != PROF_NO_INDEX;
 
     for (uint32_t i = 0; is_ready && i < profile->sites.count; i++) {
-        kinds[i] = prof_frames_kind_of(
-            prof_profile_function(profile, prof_profile_site(profile, i)->function));
+        kinds[i] = prof_frames_kind_of(prof_site_function(profile, i));
     }
     for (size_t i = 0; is_ready && i < prof_profile_sample_count(profile); i++) {
         shorten(profile, prof_profile_sample(profile, i), kinds, shown, stand_in);

@@ -322,6 +322,19 @@ static inline prof_sample *prof_profile_sample(const prof_profile *profile, size
     return &PROF_ITEMS(&profile->samples, prof_sample)[index];
 }
 
+/* Returns the function of the site at `index`, which must be named. */
+static inline prof_function *prof_site_function(const prof_profile *profile, uint32_t index)
+{
+    return prof_profile_function(profile, prof_profile_site(profile, index)->function);
+}
+
+/* Returns the function `depth` frames from the leaf of `sample`, whose sites must be named. */
+static inline prof_function *prof_sample_function(const prof_profile *profile,
+                                                  const prof_sample *sample, uint32_t depth)
+{
+    return prof_site_function(profile, sample->sites[depth]);
+}
+
 static inline size_t prof_profile_sample_count(const prof_profile *profile)
 {
     return PROF_ITEM_COUNT(&profile->samples, prof_sample);

@@ -9,13 +9,6 @@ bool prof_is_own_script(const char *file)
     return file[0] != '\0' && strstr(file, "/resty/core/") == NULL;
 }
 
-static const prof_function *function_at(const prof_profile *profile, const prof_sample *sample,
-                                        uint32_t depth)
-{
-    return prof_profile_function(profile,
-                                 prof_profile_site(profile, sample->sites[depth])->function);
-}
-
 /* Tells whether `function` is in the interpreter of `language`, such as libluajit or libphp. */
 static bool is_in_interpreter(const prof_function *function, const char *language)
 {
@@ -26,11 +19,11 @@ static bool is_in_interpreter(const prof_function *function, const char *languag
 /* The first builtin below the frame at `owner`; else the first code outside the interpreter. */
 static const char *callee_of(const prof_profile *profile, const prof_sample *sample, uint32_t owner)
 {
-    const char *language = function_at(profile, sample, owner)->object_name;
+    const char *language = prof_sample_function(profile, sample, owner)->object_name;
     const char *outside = NULL;
 
     for (uint32_t depth = owner; depth-- > 0;) {
-        const prof_function *function = function_at(profile, sample, depth);
+        const prof_function *function = prof_sample_function(profile, sample, depth);
 
         if (function->naming == PROF_NAMED_BY_SCRIPT) {
             return function->linker_name[0] != '\0' ? function->linker_name : function->name;
@@ -53,7 +46,7 @@ static const char *callee_of(const prof_profile *profile, const prof_sample *sam
 static bool find_line(const prof_profile *profile, const prof_sample *sample, prof_script_line *at)
 {
     for (uint32_t depth = 0; depth < sample->depth; depth++) {
-        if (prof_is_own_script(function_at(profile, sample, depth)->file)) {
+        if (prof_is_own_script(prof_sample_function(profile, sample, depth)->file)) {
             const prof_site *site = prof_profile_site(profile, sample->sites[depth]);
 
             *at = (prof_script_line){callee_of(profile, sample, depth), site->function, site->line};

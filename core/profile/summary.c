@@ -69,8 +69,7 @@ static bool assign_sites(const prof_profile *profile, bool by_library, prof_map 
                          uint32_t *tally_of_site)
 {
     for (uint32_t i = 0; i < profile->sites.count; i++) {
-        const prof_function *function =
-            prof_profile_function(profile, prof_profile_site(profile, i)->function);
+        const prof_function *function = prof_site_function(profile, i);
         bool is_marker = function->naming == PROF_NAMED_BY_MARKER;
         const char *name = by_library && !is_marker ? function->object_name : function->name;
         const void *key[] = {name, by_library ? NULL : function};

@@ -93,7 +93,7 @@ static inline bool prof_view_is_partial(const prof_view *view)
 static inline const prof_function *prof_sample_leaf(const prof_profile *profile,
                                                     const prof_sample *sample)
 {
-    return prof_profile_function(profile, prof_profile_site(profile, sample->sites[0])->function);
+    return prof_sample_function(profile, sample, 0);
 }
 
 static inline int64_t prof_view_weigh(const prof_view *view, prof_amount amount)

@@ -23,8 +23,7 @@ prof_waiter prof_waiter_of(const prof_profile *profile, const prof_sample *sampl
     prof_waiter waiter = {.kind = prof_sample_leaf(profile, sample)->name};
 
     for (uint32_t depth = 1; depth < sample->depth; depth++) {
-        const prof_function *function = prof_profile_function(
-            profile, prof_profile_site(profile, sample->sites[depth])->function);
+        const prof_function *function = prof_sample_function(profile, sample, depth);
 
         waiter.function = function->name;
         if (!prof_function_is_wrapper(function)) {

@@ -61,8 +61,7 @@ static bool weigh_libraries(prof_flame *flame, const prof_profile *profile, cons
     }
     weigh_sites(flame, profile, view, sites);
     for (uint32_t i = 0; i < profile->sites.count; i++) {
-        const prof_function *function =
-            prof_profile_function(profile, prof_profile_site(profile, i)->function);
+        const prof_function *function = prof_site_function(profile, i);
         prof_flame_library *library =
             sites[i].is_used && is_in_library(function)
                 ? prof_map_slot(&flame->libraries, &function->object_name, sizeof(char *), NULL)
