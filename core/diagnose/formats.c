@@ -14,11 +14,6 @@
 
 #define MOST_ACTIVITIES 4
 
-static prof_quantity time_of(int64_t ns)
-{
-    return prof_quantity_of(ns, PROF_UNIT_NANOSECONDS);
-}
-
 static void write_load(const prof_evidence *evidence, prof_buffer *out)
 {
     const prof_summary *cpu = &evidence->summaries[PROF_SOURCE_CPU];
@@ -27,7 +22,7 @@ static void write_load(const prof_evidence *evidence, prof_buffer *out)
     prof_buffer line = {0};
 
     prof_buffer_printf(&line, "%" PRId64 " request%s, %s of CPU", evidence->requests,
-                       evidence->requests == 1 ? "" : "s", time_of(cpu->total).text);
+                       evidence->requests == 1 ? "" : "s", prof_time_of(cpu->total).text);
     for (size_t i = 0; i < count && i < MOST_ACTIVITIES && rows[i].total > cpu->total / 100; i++) {
         prof_buffer_printf(&line, "%s %s %.0f%%", i == 0 ? ":" : ",",
                            prof_activity_names[rows[i].labels.activity],
@@ -57,7 +52,7 @@ bool prof_diagnosis_write_text(prof_diagnosis *diagnosis, prof_buffer *out)
     const prof_evidence *evidence = &diagnosis->evidence;
 
     prof_buffer_printf(out, "Diagnosis of %s over %s, from %zu worker%s\n",
-                       prof_process.host.software, time_of(evidence->duration_ns).text,
+                       prof_process.host.software, prof_time_of(evidence->duration_ns).text,
                        evidence->workers, evidence->workers == 1 ? "" : "s");
     if (evidence->sources & PROF_SOURCE_BIT(CPU)) {
         write_load(evidence, out);

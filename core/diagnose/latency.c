@@ -181,11 +181,6 @@ static prof_finding finding_of(const site *at, int64_t ns)
     };
 }
 
-static prof_quantity time_of(int64_t ns)
-{
-    return prof_quantity_of(ns, PROF_UNIT_NANOSECONDS);
-}
-
 static const char *peers_of(const site *at, const tally *sum)
 {
     return prof_diagnosis_printf(at->diagnosis, "%s%s", sum->state,
@@ -285,7 +280,7 @@ static bool may_be_long_polls(const site *at, choice slow)
                           " request%s waited %s on average for an answer from %s. "
                           "If that location has no long polls, the upstream hangs.",
                           at->row->location, held.count, held.count == 1 ? "" : "s",
-                          time_of(held.total_ns / held.count).text, peers_of(at, &waited));
+                          prof_time_of(held.total_ns / held.count).text, peers_of(at, &waited));
     }
     return true;
 }
@@ -312,7 +307,7 @@ static void check_step(const site *at, const struct upstream_step *step)
     finding.amount = prof_diagnosis_printf(
         at->diagnosis, "takes %.0f%% of the time of %" PRId64 " slow requests, %s each%s",
         100 * finding.share, slow.count,
-        time_of(llround(finding.share * (double)slow.total_ns / (double)slow.count)).text,
+        prof_time_of(llround(finding.share * (double)slow.total_ns / (double)slow.count)).text,
         times_out(at) ? ", and some fail" : "");
     finding.advice = at->diagnosis->evidence.is_nginx ? step->nginx : step->httpd;
     prof_add_finding(at->diagnosis, at->rule, finding);
@@ -394,14 +389,14 @@ static void check_new_connections(const site *at)
     if (tcp.samples + tls.samples >= LEAST_SAMPLES && finding.share >= SETUP_SHARE) {
         finding.amount = prof_diagnosis_printf(
             at->diagnosis, "takes %.0f%% of the requests' time, %s a request", 100 * finding.share,
-            time_of(finding.value / at->row->times.requests).text);
+            prof_time_of(finding.value / at->row->times.requests).text);
     } else if (2 * cpu.count >= LEAST_SAMPLES && cpu_share >= CONNECT_CPU_SHARE) {
         finding.source = PROF_SOURCE_CPU;
         finding.value = cpu.value;
         finding.share = cpu_share;
         finding.amount = prof_diagnosis_printf(
             at->diagnosis, "takes %.0f%% of the CPU, %s a request", 100 * cpu_share,
-            time_of(cpu.value / at->row->times.requests).text);
+            prof_time_of(cpu.value / at->row->times.requests).text);
     } else if (fresh.samples >= LEAST_SAMPLES && rate >= NEW_A_SECOND) {
         finding.value = llround(fresh.requests);
         finding.unit = PROF_UNIT_COUNT;
@@ -436,7 +431,7 @@ static const char *queue_amount(prof_diagnosis *diagnosis, const prof_finding *f
                                 int64_t count)
 {
     return prof_diagnosis_printf(diagnosis, "takes %.0f%% of the requests' time, %s a request",
-                                 100 * finding->share, time_of(finding->value / count).text);
+                                 100 * finding->share, prof_time_of(finding->value / count).text);
 }
 
 static void check_queue(const site *at, choice chosen)

@@ -185,7 +185,7 @@ static bool open_side(prof_stall *stall, int side)
         return false;
     }
     snprintf(note, sizeof(note), "One thread in a stall, which had lasted %s when this began.",
-             prof_quantity_of(prof_now() - stall->since_ns, PROF_UNIT_NANOSECONDS).text);
+             prof_time_of(prof_now() - stall->since_ns).text);
     prof_record_note(stall->captures[side], note);
     prof_participant_add(stall->captures[side], prof_self.pid, PROF_PARTICIPANT_FINISHED);
     if (side == SPINNING && prof_signal_number() != 0) {

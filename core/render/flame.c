@@ -133,8 +133,7 @@ static void describe_totals(prof_buffer *out, const prof_flame *flame, const pro
         prof_buffer_putc(out, ')');
     }
     if (profile->duration_ns > 0) {
-        prof_buffer_printf(out, " over %s%s",
-                           prof_quantity_of(profile->duration_ns, PROF_UNIT_NANOSECONDS).text,
+        prof_buffer_printf(out, " over %s%s", prof_time_of(profile->duration_ns).text,
                            profile->running ? " so far" : "");
     }
 }

@@ -32,12 +32,10 @@ static void describe_capture(prof_buffer *line, const prof_profile *profile,
     }
     prof_heading_name_base(line, profile);
     prof_buffer_printf(line, ": %s%s", profile->software, profile->software[0] != '\0' ? ", " : "");
-    prof_buffer_puts(line, profile->duration_ns > 0
-                               ? prof_quantity_of(profile->duration_ns, PROF_UNIT_NANOSECONDS).text
-                               : "snapshot");
+    prof_buffer_puts(line, profile->duration_ns > 0 ? prof_time_of(profile->duration_ns).text
+                                                    : "snapshot");
     if (profile->span_ns - profile->duration_ns >= PROF_SECOND) {
-        prof_buffer_printf(line, " recorded in %s",
-                           prof_quantity_of(profile->span_ns, PROF_UNIT_NANOSECONDS).text);
+        prof_buffer_printf(line, " recorded in %s", prof_time_of(profile->span_ns).text);
     }
     prof_buffer_printf(
         line, "%s, %zu/%zu workers", profile->running ? " so far (still running)" : "",

@@ -20,8 +20,7 @@ void prof_incident_write(prof_buffer *out, const prof_incident *incident, const 
 
     prof_buffer_printf(out, "%-6s", prof_incident_kind_names[incident->kind]);
     if (incident->duration_ns > 0) {
-        prof_buffer_printf(out, "  %s%s",
-                           prof_quantity_of(incident->duration_ns, PROF_UNIT_NANOSECONDS).text,
+        prof_buffer_printf(out, "  %s%s", prof_time_of(incident->duration_ns).text,
                            incident->is_open ? " so far" : "");
     }
     if (incident->pid != 0) {

@@ -65,8 +65,7 @@ static void describe_process(prof_buffer *line, prof_profile *profile,
 
     prof_buffer_puts(line, prof_process_title(profile, process));
     if (is_busy) {
-        prof_buffer_printf(line, " used %s of CPU (%.2f cores)",
-                           prof_quantity_of(process->cpu_ns, PROF_UNIT_NANOSECONDS).text,
+        prof_buffer_printf(line, " used %s of CPU (%.2f cores)", prof_time_of(process->cpu_ns).text,
                            (double)process->cpu_ns / (double)profile->processes.span_ns);
     }
     if (prof_process_has_grown(process)) {

@@ -17,6 +17,11 @@ typedef struct {
 /* Formats `amount` to three digits, in ASCII: "1.25 s", "310 us", "-48.0 MiB", "950", "12.4 k". */
 prof_quantity prof_quantity_of(int64_t amount, prof_unit unit);
 
+static inline prof_quantity prof_time_of(int64_t ns)
+{
+    return prof_quantity_of(ns, PROF_UNIT_NANOSECONDS);
+}
+
 /* Formats `part` as a share of `whole`: "12.5%", or "-" if there is no whole. */
 prof_quantity prof_share_of(int64_t part, int64_t whole);
 

@@ -46,7 +46,7 @@ static const char *name_of(const page *to, const char *server, const char *locat
 
 static prof_quantity time_of(const prof_percentiles *times, int64_t ns)
 {
-    return times->requests > 0 ? prof_quantity_of(ns, PROF_UNIT_NANOSECONDS) : PROF_NO_QUANTITY;
+    return times->requests > 0 ? prof_time_of(ns) : PROF_NO_QUANTITY;
 }
 
 /* Writes a line: `name` unless it is NULL, `count` `figures`, and `text` as far as it fits. */
@@ -180,14 +180,13 @@ static void write_causes(page *to, size_t lines)
                 figures, "CAUSE");
     for (size_t i = 0; i < shown; i++) {
         const prof_latency_cause *cause = prof_cause_at(&to->summary, all, i);
-        prof_quantity time = prof_quantity_of(cause->ns, PROF_UNIT_NANOSECONDS);
+        prof_quantity time = prof_time_of(cause->ns);
         prof_quantity alone[] = {prof_share_of(cause->ns, all.total_ns), time,
                                  prof_quantity_of(cause->samples, PROF_UNIT_COUNT)};
         prof_change change = prof_compare(to->profile->noise, cause->ns, cause->base_ns);
         prof_quantity compared[] = {
             prof_change_of(cause->ns - cause->base_ns, PROF_UNIT_NANOSECONDS),
-            prof_quantity_of(llround(change.margin), PROF_UNIT_NANOSECONDS),
-            prof_quantity_of(cause->base_ns, PROF_UNIT_NANOSECONDS), time};
+            prof_time_of(llround(change.margin)), prof_time_of(cause->base_ns), time};
 
         snprintf(strchr(compared[0].text, '\0'), 2, "%s", change.is_chance ? PROF_CHANCE_MARK : "");
         write_row(to, NULL, to->is_difference ? compared : alone, figures, cause->name);
@@ -223,7 +222,7 @@ static void write_slowest(page *to, size_t count)
                                        ? prof_quantity_of(request->status, PROF_UNIT_COUNT)
                                    : request->status == 0 ? (prof_quantity){"not yet"}
                                                           : PROF_NO_QUANTITY,
-                                   prof_quantity_of(request->duration_ns, PROF_UNIT_NANOSECONDS)};
+                                   prof_time_of(request->duration_ns)};
 
         write_row(to, name_of(to, request->labels.server, request->labels.location), figures, 2,
                   list_causes(to, row->causes, 2));

@@ -66,9 +66,8 @@ static void explain(prof_profile *profile, const prof_verdict *verdict)
         profile,
         "Verdict: %s. CPU per request went from %s to %s: %s. For max=%g%%, this much "
         "recording passes up to %s and fails from %s.",
-        prof_outcome_name(verdict->outcome),
-        prof_quantity_of(llround(verdict->before), PROF_UNIT_NANOSECONDS).text,
-        prof_quantity_of(llround(verdict->after), PROF_UNIT_NANOSECONDS).text,
+        prof_outcome_name(verdict->outcome), prof_time_of(llround(verdict->before)).text,
+        prof_time_of(llround(verdict->after)).text,
         percent(profile, verdict->after / verdict->before - 1), 100 * verdict->max,
         percent(profile, verdict->passes_up_to), percent(profile, verdict->fails_from));
 }

@@ -186,8 +186,8 @@ void prof_stats_heading(const prof_stats_report *report)
 
     prof_buffer_printf(report->out, "%s of %s over %s, from %zu of %zu workers\n",
                        prof_events[description->event].title, description->software,
-                       prof_quantity_of(description->duration_ns, PROF_UNIT_NANOSECONDS).text,
-                       report->delivered, report->worker_count);
+                       prof_time_of(description->duration_ns).text, report->delivered,
+                       report->worker_count);
 }
 
 void prof_stats_end_row(prof_buffer *out, const prof_worker_stats *worker)

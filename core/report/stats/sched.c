@@ -142,11 +142,6 @@ static void note_missing_stats(const scheduling *sched)
     }
 }
 
-static prof_quantity time_of(int64_t ns)
-{
-    return prof_quantity_of(ns, PROF_UNIT_NANOSECONDS);
-}
-
 /* The share of its time ready to run that `worker` waited; 0 if the wait is too short to matter. */
 static double waiting_share(const prof_worker_stats *worker, double duration)
 {
@@ -177,7 +172,7 @@ static const char *judge(scheduling *sched)
                                    " of %" PRId64 " periods and was held for %s.",
                                    (double)cgroup[PROF_STAT_LIMIT_MILLICPUS] / 1000,
                                    cgroup[PROF_STAT_THROTTLED_PERIODS], cgroup[PROF_STAT_PERIODS],
-                                   time_of(cgroup[PROF_STAT_THROTTLED_NS]).text);
+                                   prof_time_of(cgroup[PROF_STAT_THROTTLED_NS]).text);
     }
 
     const prof_worker_stats *starved = waiting_share(total, duration) >= STARVED
@@ -189,7 +184,7 @@ static const char *judge(scheduling *sched)
             texts, "Starved: %s waited %s for a CPU, %.0f%% of the time spent ready to run.",
             starved == total ? "workers"
                              : prof_profile_printf(texts, "worker %" PRId32, starved->is->pid),
-            time_of(starved->of[PROF_STAT_RUNQUEUE_WAIT_NS]).text,
+            prof_time_of(starved->of[PROF_STAT_RUNQUEUE_WAIT_NS]).text,
             100 * waiting_share(starved, duration));
     }
 
@@ -199,7 +194,7 @@ static const char *judge(scheduling *sched)
         bool is_outside = strcmp(longest->location, PROF_NO_LABEL) == 0;
         sched->finding = "stalled";
         return prof_profile_printf(texts, "Stalled: one handler held the event loop for %s, %s%s.",
-                                   time_of(longest->runs.max_ns).text,
+                                   prof_time_of(longest->runs.max_ns).text,
                                    is_outside ? "outside any location" : "in location ",
                                    is_outside ? "" : longest->location);
     }
@@ -218,8 +213,8 @@ static const char *judge(scheduling *sched)
     }
     sched->finding = "fine";
     return prof_profile_printf(texts, "Not starved: workers ran for %s and waited %s for a CPU.",
-                               time_of(total->of[PROF_STAT_CPU_NS]).text,
-                               time_of(total->of[PROF_STAT_RUNQUEUE_WAIT_NS]).text);
+                               prof_time_of(total->of[PROF_STAT_CPU_NS]).text,
+                               prof_time_of(total->of[PROF_STAT_RUNQUEUE_WAIT_NS]).text);
 }
 
 static void add_summary(prof_json object, const prof_histogram *histogram)
@@ -369,7 +364,7 @@ static void write_throttling(prof_buffer *out, const scheduling *sched)
         prof_buffer_printf(
             out, "cgroup limit: %g CPUs, throttled in %" PRId64 " of %" PRId64 " periods for %s\n",
             (double)stats[PROF_STAT_LIMIT_MILLICPUS] / 1000, stats[PROF_STAT_THROTTLED_PERIODS],
-            stats[PROF_STAT_PERIODS], time_of(stats[PROF_STAT_THROTTLED_NS]).text);
+            stats[PROF_STAT_PERIODS], prof_time_of(stats[PROF_STAT_THROTTLED_NS]).text);
     } else if (stats[PROF_STAT_CGROUP_VERSION] != PROF_UNKNOWN) {
         prof_buffer_puts(out, "cgroup limit: none in sight\n");
     }
