@@ -66,7 +66,7 @@ static bool merge(uint64_t connection, const prof_pending_sample *sample)
     return is_merged;
 }
 
-void prof_pending_add(uint64_t connection, const prof_pending_sample *sample)
+static void add(uint64_t connection, const prof_pending_sample *sample)
 {
     if (merge(connection, sample)) {
         return;
@@ -90,7 +90,7 @@ void prof_pending_keep(const prof_work *work, prof_pending_sample *sample)
 {
     sample->serial = work->serial;
     if (sample->sample != 0 && (work->connection != 0 || work->serial != 0)) {
-        prof_pending_add(work->connection != 0 ? work->connection : work->serial, sample);
+        add(work->connection != 0 ? work->connection : work->serial, sample);
     }
 }
 
@@ -161,9 +161,9 @@ static void take_all(uint64_t from, uint64_t to, prof_label label, const prof_ta
                 move(&pending, label, tags);
             }
             if (to != 0) {
-                prof_pending_add(to, &pending);
+                add(to, &pending);
             } else if (tags == NULL && pending.serial > TAGGED) {
-                prof_pending_add(pending.serial, &pending);
+                add(pending.serial, &pending);
             }
         } else if (newest_left == 0 && each->connection != 0) {
             newest_left = each->number;

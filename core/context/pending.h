@@ -26,10 +26,10 @@ typedef struct prof_pending_sample {
     uint64_t token;
 } prof_pending_sample;
 
-/* Keeps `sample` for `connection`. A few thousand are kept; older ones stay where they are. */
-void prof_pending_add(uint64_t connection, const prof_pending_sample *sample);
-
-/* Keeps `sample` if the location or the tags of `work` are still to come. */
+/*
+ * Keeps `sample` if the location or the tags of `work` are still to come. A few thousand are kept;
+ * older ones stay where they were recorded.
+ */
 void prof_pending_keep(const prof_work *work, prof_pending_sample *sample);
 
 /* Makes the samples of `connection` that are of no request wait for the tags of `serial` too. */

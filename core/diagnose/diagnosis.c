@@ -182,7 +182,6 @@ static void conclude(prof_diagnosis *diagnosis)
         diagnosis->verdict = "No findings, but not everything could be checked: see the notes.";
     } else if (evidence->latency.times.requests + evidence->latency.upgraded.requests == 0 &&
                cpu_ns < IDLE * (double)evidence->duration_ns) {
-        diagnosis->is_idle = true;
         diagnosis->status = "idle";
         diagnosis->verdict = "No findings: the server was idle. Ask again while it has traffic.";
     } else {

@@ -62,12 +62,10 @@ struct prof_diagnosis {
     prof_buffer findings; /* of prof_finding, highest score first */
     const char *verdict;  /* "2 findings.", or why there are none */
     const char *status;   /* for programs: "findings", "healthy", "idle" or "partial" */
-    bool is_idle;
-    bool is_partial; /* a rule sets this, with a note, if it could not tell */
-    unsigned cited;  /* a bit for each source whose profile a finding links to */
+    bool is_partial;      /* a rule sets this, with a note, if it could not tell */
+    unsigned cited;       /* a bit for each source whose profile a finding links to */
 
-    /* Owns the strings. Its `notes` say what the answer could not see: add with prof_profile_note.
-     */
+    /* Owns the strings. Its `notes` say what the answer could not see. */
     prof_profile texts;
     prof_buffer places; /* of prof_place, in `texts` */
 };
@@ -77,7 +75,7 @@ bool prof_diagnose(prof_diagnosis *diagnosis, const prof_recordings *recordings,
                    const char *base_url, prof_error *error);
 void prof_diagnosis_free(prof_diagnosis *diagnosis);
 
-/* The part of that which follows the loading. False when out of memory. */
+/* Runs the rules on loaded evidence, and ranks the findings. False when out of memory. */
 bool prof_diagnosis_judge(prof_diagnosis *diagnosis);
 
 /* For rules. Running out of memory is sticky, in `texts`. */

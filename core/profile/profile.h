@@ -296,6 +296,11 @@ const char *prof_marker_name(prof_frame marker);
 const char *prof_worker_state_name(prof_worker_state state);
 const char *prof_outcome_name(prof_outcome outcome);
 
+static inline bool prof_profile_is_of_waits(const prof_profile *profile)
+{
+    return profile->event == PROF_EVENT_BLOCK || profile->event == PROF_EVENT_LOCK;
+}
+
 /* Returns the end of `span_ns` in Unix time, for a format that cuts it to whole seconds. */
 static inline int64_t prof_profile_end(const prof_profile *profile)
 {

@@ -27,18 +27,13 @@ static bool is_memory(const prof_profile *profile)
     return prof_events[profile->event].unit == PROF_UNIT_BYTES;
 }
 
-static bool is_waiting(const prof_profile *profile)
-{
-    return profile->event == PROF_EVENT_BLOCK || profile->event == PROF_EVENT_LOCK;
-}
-
 static void write_heading(prof_buffer *out, const prof_profile *profile, const prof_map *samples)
 {
     int64_t total = 0;
 
     if (is_memory(profile)) {
         prof_legacy_heap_heading(out, profile);
-    } else if (is_waiting(profile)) {
+    } else if (prof_profile_is_of_waits(profile)) {
         /* A cycle is a nanosecond. With no sampling period, clients scale nothing. */
         prof_buffer_printf(out, "--- %s:\ncycles/second=1000000000\n",
                            profile->event == PROF_EVENT_LOCK ? "mutex" : "contention");
@@ -70,7 +65,7 @@ static void write_sample(prof_buffer *out, const prof_profile *profile, const pr
 {
     if (is_memory(profile)) {
         prof_legacy_heap_amounts(out, profile, sample);
-    } else if (is_waiting(profile)) {
+    } else if (prof_profile_is_of_waits(profile)) {
         prof_buffer_printf(out, "%" PRId64 " %" PRId64 " ", sample->amount.value,
                            sample->amount.count);
     } else {

@@ -98,11 +98,6 @@ static void add_groups(prof_screen *page)
     prof_screen_end_table(page, "groups");
 }
 
-static bool is_of_waits(const prof_profile *profile)
-{
-    return profile->event == PROF_EVENT_BLOCK || profile->event == PROF_EVENT_LOCK;
-}
-
 /* "sleep in usleep", from "[wait: sleep]". */
 static const char *waited_for(prof_screen *page, const prof_waiter *waiter)
 {
@@ -233,7 +228,7 @@ bool prof_text_sum(prof_screen *page, prof_profile *profile, const prof_view *vi
     };
     if (!prof_summary_build(&page->summary, profile, view) || !prof_text_sum_scripts(page) ||
         !prof_text_sum_locations(page) ||
-        (is_of_waits(profile) && !prof_waiters_sum(&page->waiters, profile, view))) {
+        (prof_profile_is_of_waits(profile) && !prof_waiters_sum(&page->waiters, profile, view))) {
         return false;
     }
     drop_trunk(profile, &page->summary.functions);
@@ -243,7 +238,7 @@ bool prof_text_sum(prof_screen *page, prof_profile *profile, const prof_view *vi
     page->counts[PROF_TEXT_LIBRARIES] = count_changed(&summary->libraries);
     /* Among waits no function has self time, so that table would only list main and its like. */
     page->counts[PROF_TEXT_FUNCTIONS] =
-        is_of_waits(page->profile) ? 0 : count_changed(&summary->functions);
+        prof_profile_is_of_waits(page->profile) ? 0 : count_changed(&summary->functions);
     page->counts[PROF_TEXT_SCRIPTS] = count_changed(&page->scripts);
     if (view->frames == PROF_FRAMES_SCRIPT && page->scripts.length > 0) {
         page->counts[PROF_TEXT_LIBRARIES] = page->counts[PROF_TEXT_FUNCTIONS] = 0;
