@@ -317,6 +317,11 @@ class Server(Requests):
             assert connection.work() == pid
         return connection
 
+    def work_in_each_worker(self, **workloads):
+        for pid in self.worker_pids():
+            with self.connect_to(pid) as connection:
+                connection.work(**workloads)
+
     def request(self, method, path, headers=None, body=None, **how):
         """One request on a new connection; `how` is passed to `connect`."""
         with self.connect(**how) as connection:

@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import HTTPD_KINDS, KINDS, make_server  # noqa: E402
+from harness.latency import open_peers  # noqa: E402
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -52,3 +53,10 @@ def serve_shared():
 def server(kind, serve_shared):
     """A server with the default settings, shared by the module's tests."""
     return serve_shared(kind)
+
+
+@pytest.fixture(scope="module")
+def peers():
+    """The addresses of `open_peers`, shared by the module's tests."""
+    with open_peers() as addresses:
+        yield addresses

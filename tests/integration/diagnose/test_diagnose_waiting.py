@@ -10,7 +10,7 @@ import pytest
 from harness import Clients, wrk
 from harness.client import LOOPBACK
 from harness.diagnosis import Diagnosis, seconds_to_use
-from harness.latency import Backend, Backends, await_state, open_peers
+from harness.latency import Backend, Backends, await_state
 
 BOTH = pytest.mark.parametrize("name", ["nginx", "event"])
 PROXY = {"httpd": ["proxy", "proxy_http"]}
@@ -29,12 +29,6 @@ def backend():
         threading.Thread(target=started.serve_forever, args=[0.02]).start()
         yield started
         started.shutdown()
-
-
-@pytest.fixture(scope="module")
-def peers():
-    with open_peers() as addresses:
-        yield addresses
 
 
 def proxied(address, nginx="", httpd=""):

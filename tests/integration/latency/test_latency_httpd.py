@@ -24,7 +24,6 @@ from harness.latency import (
     in_flight,
     latency,
     never_read,
-    open_peers,
     post_much,
     timed,
 )
@@ -160,12 +159,6 @@ THREADED_CAUSES = {
     "/h2-relayed": Cause("ProxyPass http://BACKEND/large", SENDING, None, NO_WINDOW),
     "/h2-upload": Cause(TO_FPM, "reading the request body", None, NO_BODY),
 }
-
-
-@pytest.fixture(scope="module")
-def peers():
-    with open_peers() as addresses:
-        yield addresses
 
 
 def causes_of(kind):

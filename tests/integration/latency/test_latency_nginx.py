@@ -24,7 +24,6 @@ from harness.latency import (
     in_flight,
     latency,
     never_read,
-    open_peers,
     post_much,
 )
 
@@ -247,12 +246,6 @@ def start(serve, peers, causes, http="", server="", **settings):
     with started.write("htdocs/large", "").open("wb") as large:
         large.truncate(1 << 28)
     return started
-
-
-@pytest.fixture(scope="module")
-def peers():
-    with open_peers() as addresses:
-        yield addresses
 
 
 @pytest.fixture(scope="module")

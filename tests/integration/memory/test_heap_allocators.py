@@ -18,12 +18,6 @@ def about(amount):
     return pytest.approx(amount, rel=0.15)
 
 
-def in_each_worker(server, **workloads):
-    for pid in server.worker_pids():
-        with server.connect_to(pid) as connection:
-            connection.work(**workloads)
-
-
 def is_sampling(server):
     return server.profiler("memory/state").json()["settings"]["prof.active"]
 
@@ -42,7 +36,7 @@ def test_a_leak_is_found_and_churn_is_not(kind, engine, serve):
         cpu = stack.enter_context(Capture(server))
         if engine == "jemalloc":
             alloc = stack.enter_context(Capture(server, event="alloc", engine=engine))
-        in_each_worker(server, leak=LEAK, churn=4 * LEAK, burn=50)
+        server.work_in_each_worker(leak=LEAK, churn=4 * LEAK, burn=50)
 
     stacks = heap.stacks()
     assert stacks.under("workload_leak") == about(2 * LEAK)
@@ -115,7 +109,7 @@ def test_jemalloc_is_unbiased_exactly_once(unbias, serve):
 def test_the_heap_since_start_counts_the_master_once(kind, engine, serve):
     environment = {**FROM_START[engine], "WORKLOAD_MASTER_BYTES": str(LEAK)}
     server = serve(kind, workers=3, environment=environment)
-    in_each_worker(server, leak=LEAK)
+    server.work_in_each_worker(leak=LEAK)
     stacks = since_start(server)
     assert stacks.under("workload_hold") == about(LEAK)
     assert stacks.under("workload_leak") == about(3 * LEAK)
@@ -226,7 +220,7 @@ def test_a_worker_that_is_killed_is_reported_as_missing(kind, engine, serve):
     server = serve(kind, environment=ON_DEMAND[engine])
     victim, survivor = server.worker_pids()
     with Capture(server, event="heap", engine=engine) as capture:
-        in_each_worker(server, leak=LEAK)
+        server.work_in_each_worker(leak=LEAK)
         server.kill_worker(victim)
     workers = capture.workers()
     assert (workers[victim]["state"], workers[victim]["total"]) == ("exited", 0)
@@ -255,7 +249,7 @@ def allocated_by_churn(server):
 @two_kinds
 def test_jemallocs_totals_never_fall_as_workers_come_and_go(kind, serve):
     server = serve(kind, environment=FROM_START["jemalloc"])
-    in_each_worker(server, churn=LEAK)
+    server.work_in_each_worker(churn=LEAK)
     first = allocated_by_churn(server)
     assert first == about(2 * LEAK)
     assert allocated_by_churn(server) == first

@@ -22,9 +22,7 @@ def kind(request):
 def capture(server):
     """Both workers' share of the fixture, and functions that are hard to name."""
     with Capture(server) as capture:
-        for pid in server.worker_pids():
-            with server.connect_to(pid) as connection:
-                connection.work(split=250, hostile=80)
+        server.work_in_each_worker(split=250, hostile=80)
     return capture
 
 

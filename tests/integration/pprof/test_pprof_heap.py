@@ -19,12 +19,6 @@ def about(size):
     return pytest.approx(size, rel=0.2)
 
 
-def in_every_worker(server, **workloads):
-    for pid in server.worker_pids():
-        with server.connect_to(pid) as connection:
-            connection.work(**workloads)
-
-
 @pytest.fixture(scope="module", params=("nginx", "event"))
 def kind(request):
     return request.param
@@ -33,7 +27,7 @@ def kind(request):
 @pytest.fixture(scope="module")
 def server(kind, serve_shared):
     server = serve_shared(kind, http=CONTINUOUS)
-    in_every_worker(server, leak=LEAKED, churn=CHURNED)
+    server.work_in_each_worker(leak=LEAKED, churn=CHURNED)
     return server
 
 
@@ -86,7 +80,7 @@ def test_seconds_makes_it_a_delta(server):
         waiting(server, "debug/pprof/heap?seconds=2") as (heap, _),
         waiting(server, "debug/pprof/allocs?seconds=2") as (allocs, _),
     ):
-        in_every_worker(server, churn=LEAKED)
+        server.work_in_each_worker(churn=LEAKED)
         live, allocated = (parse_pprof(each.receive().body) for each in (heap, allocs))
     assert live.duration_nanos == allocated.duration_nanos == 2e9
     assert live.stacks().under("workload_leak") == live.stacks().under("workload_churn") == 0
@@ -124,7 +118,7 @@ def test_what_was_allocated_never_falls_for_any_stack(serve, kind):
             last = now
 
     for change in (lambda: server.kill_worker(server.worker_pids()[0]), server.reload):
-        in_every_worker(server, churn=LEAKED)
+        server.work_in_each_worker(churn=LEAKED)
         check()
         change()
         server.wait_for_workers()

@@ -5,13 +5,10 @@ import select
 import socket
 
 from harness import Capture, Clients, wait_for, wrk
+from harness.contract import running
 from harness.processes import read_proc, threads
 
 FORMATS = ("pprof", "text", "json", "collapsed", "svg", "html", "dot")
-
-
-def running(server):
-    return server.profiler("status").json()["running"]
 
 
 def has_answer(connection):
