@@ -28,13 +28,13 @@ def sampling_totals(server: Server) -> tuple[float, float]:
     return float(samples), float(seconds)
 
 
-def microseconds(server: Server, query: str, rounds: int) -> list[float]:
+def microseconds(server: Server, path: str, rounds: int) -> list[float]:
     """A sample's mean time in each round. Rounds are short, so that few have a preemption."""
     times: list[float] = []
     with Capture(server, hz=100) as capture:
         while len(times) < rounds:
             before = sampling_totals(server)
-            assert server.get(f"/run?name=deep&{query}").status == 200
+            assert server.get(path).status == 200
             after = sampling_totals(server)
             if after[0] > before[0]:
                 times.append(1e6 * (after[1] - before[1]) / (after[0] - before[0]))
@@ -53,7 +53,8 @@ def run(options: Options) -> None:
         for how, query in ("timer", "n=40"), ("repeated", "n=20&every=200"):
             for jit in "on", "off":
                 server.get(f"/mode?jit={jit}")
-                times = microseconds(server, query, 5 if options.quick else 50)
+                path = f"/run?name=deep&{query}"
+                times = microseconds(server, path, 5 if options.quick else 50)
                 verdict = report.verdict(statistics.median(times), SAMPLE_TARGET, " µs")
                 report.row(how, jit, report.figure(times, " µs"), verdict)
 

@@ -3,11 +3,11 @@
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import Capture, Server, make_server, php
+from harness import Server, make_server, php
 
 from . import dokuwiki, overhead, report
 from .loads import cores_apart
-from .lua import FRAMES, SAMPLE_TARGET, sampling_totals
+from .lua import FRAMES, SAMPLE_TARGET, microseconds
 from .options import Options
 from .profilers import CPU, NO_MODULE
 
@@ -22,21 +22,6 @@ LAST = """<?php class Level{0} {{ static function run() {{
 FIRST = """<?php spl_autoload_register(fn ($name) => require "$name.php");
 getrusage(); // starts the command line's driver
 echo Level1::run();"""
-
-
-def microseconds(server: Server, rounds: int) -> list[float]:
-    """A sample's mean time in each round. Rounds are short, so that few have a preemption."""
-    times: list[float] = []
-    with Capture(server, hz=100) as capture:
-        while len(times) < rounds:
-            before = sampling_totals(server)
-            assert server.get("/deep.php").status == 200
-            after = sampling_totals(server)
-            if after[0] > before[0]:
-                times.append(1e6 * (after[1] - before[1]) / (after[0] - before[0]))
-    stacks = capture.stacks(frames="script", value="count")
-    assert stacks.where(lambda stack: len(stack) >= FRAMES).total() > 0.7 * stacks.total(), stacks
-    return times
 
 
 def repeated(server: Server, jit: str, rounds: int) -> list[float]:
@@ -80,7 +65,7 @@ def run(options: Options) -> None:
         settings["files"] |= files
         with make_server("prefork", workers=1, **settings) as server:
             rows = {
-                "timer": microseconds(server, 5 if options.quick else 50),
+                "timer": microseconds(server, "/deep.php", 5 if options.quick else 50),
                 "repeated": repeated(server, jit, 2 if options.quick else 9),
             }
         for how, times in rows.items():
