@@ -151,7 +151,9 @@ static int32_t read_thread(size_t index, prof_request_info *request, prof_reques
     }
     const request_rec *r = thread.label != 0 ? thread.handled[0].request : thread.request;
 
-    /* httpd starts a request's clock when its first line is in. The rest rules out reused memory.
+    /*
+     * httpd sets request_time once the first line is in. The comparisons with the thread's record
+     * rule out reused memory.
      */
     if (!profiler_copy_request(r, &latest) || latest.request_time == 0 ||
         (thread.started != 0 ? latest.request_time != thread.started

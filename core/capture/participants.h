@@ -7,7 +7,9 @@
 #include "base/clock.h"
 #include "capture/records.h"
 
-/* Enters worker `pid` with a final `state`, or the graver of two, and without the kernel's counts.
+/*
+ * Adds worker `pid` with the final `state`, and without the kernel's counts. If it is listed
+ * already, it gets the graver of the two states.
  */
 void prof_participant_add(prof_capture *capture, pid_t pid, prof_participant_state state);
 

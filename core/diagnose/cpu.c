@@ -27,7 +27,7 @@
 #define LEAST_HANDSHAKE_PER_REQUEST (50 * MICROSECOND)
 #define LEAST_SCRIPT_PER_REQUEST (200 * MICROSECOND)
 
-/* Zeroed but for `activity`, it selects all of that. */
+/* A choice of samples. With only `activity` set, it selects every sample of that activity. */
 typedef struct {
     prof_activity activity;
     const char *const *frames;   /* patterns, one of which a function or its object must match */

@@ -69,7 +69,7 @@ static void begin_call(void)
     }
 }
 
-/* Returns `result`. */
+/* Notes that the call on the disk has ended, and returns `result`. */
 static bool end_call(bool result)
 {
     if (call_began_ns != NULL) {
@@ -111,7 +111,7 @@ prof_file_name prof_file_name_of(const prof_file *file)
     return name;
 }
 
-/* Takes the numbers out of `name`, and accepts it only if they spell it again. */
+/* Parses `name` into `file`. Accepts it only if formatting `file` gives the same name. */
 static bool parse_name(const char *name, prof_file_kind kind, prof_file *file)
 {
     uint64_t numbers[9] = {0};

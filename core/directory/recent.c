@@ -78,7 +78,10 @@ static bool holds(const prof_file *file, prof_handle handle)
            prof_handle_id(handle) <= file->last_id;
 }
 
-/* Returns whether `file` is needed. A segment stands for its own file, but not for a merged one. */
+/*
+ * Returns false if `file` holds a single segment that is still in `segments`. If it is a merged
+ * file, clears the handles of the segments that it covers.
+ */
 static bool settle_with_segments(const prof_file *file, prof_buffer *segments)
 {
     prof_recent_segment *all = PROF_ITEMS(segments, prof_recent_segment);

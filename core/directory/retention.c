@@ -75,7 +75,7 @@ static void survey_file(survey *found, const prof_file *file, bool is_covered)
     found->count++;
 }
 
-/* The sort that takes the most gives up its oldest, so that no sort can crowd out another. */
+/* Deletes the oldest file of the kind that takes the most space, so no kind crowds out another. */
 static bool evict(survey *found)
 {
     share *largest = found->shares;

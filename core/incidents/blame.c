@@ -13,7 +13,7 @@ typedef struct {
     const char *texts[2];
 } culprit;
 
-/* The innermost function of a script, or else the innermost native one that says something. */
+/* Names the innermost function of a script, or else the innermost informative native one. */
 static const char *code_of(prof_profile *profile, const prof_sample *sample)
 {
     const char *library = NULL;

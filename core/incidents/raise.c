@@ -6,7 +6,7 @@
 #include "host/host.h"
 #include "render/incident.h"
 
-/* So many of one kind within the time are a storm, which lasts until that time is quiet. */
+/* STORM_SIZE incidents of one kind in STORM_TIME are a storm, until STORM_TIME has none. */
 #define STORM_SIZE 3
 #define STORM_TIME (60 * PROF_SECOND)
 

@@ -32,7 +32,10 @@ static _Atomic int64_t due_ns;
 static _Atomic int64_t late_due_ns; /* the last promise that it broke by the limit */
 static _Atomic int64_t late_until_ns;
 
-/* Moves `held` on to what began at `since_ns`. Returns when to look again. */
+/*
+ * Updates `held` to the request or turn that began at `since_ns`, which ends the stall of an
+ * earlier one. Returns when to look again.
+ */
 static int64_t follow(hold *held, int64_t since_ns, size_t index)
 {
     int64_t limit = limit_ns;

@@ -249,7 +249,10 @@ static void look(prof_stall *stall, int64_t elapsed_ns)
     }
 }
 
-/* Spinning has the location as its cause. A wait also has its stack, up to the first script. */
+/*
+ * Hashes the stack of a wait, up to the first script frame. With the location, that tells whether a
+ * stall is a repeat; a stall on the CPU has only the location.
+ */
 static uint64_t hash_wait(const prof_frame *frames, size_t depth)
 {
     prof_record script;

@@ -42,7 +42,9 @@ static prof_change compare(prof_noise noise, double after, double before)
     double a = fabs(after);
     double b = fabs(before);
 
-    /* The second is the variance if nothing changed. It is larger when the coarser side saw less.
+    /*
+     * The second term is the variance if nothing changed. It is the larger one when the side with
+     * the heavier samples has the smaller total.
      */
     double variance = fmax(a * noise.after + b * noise.before, a * noise.before + b * noise.after);
     double margin = PROF_MARGIN_ERRORS * sqrt(variance);

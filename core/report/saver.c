@@ -33,7 +33,7 @@ typedef struct {
     bool has_turn_to_leave;
 } orders;
 
-/* Whoever sets `is_busy` owns the rest until it clears it, or hands it to the thread. */
+/* Whoever sets `is_busy` owns the variables below, until it clears it or starts the thread. */
 static _Atomic bool is_busy;
 static orders todo;
 static prof_error last_failure;
@@ -59,7 +59,7 @@ static void report_failure(const char *what, uint64_t id, const prof_error *why)
     state->failures++;
 }
 
-/* Not from the thread, which can outlive the server's log. */
+/* Never call it from the saver's thread, which can outlive the server's log. */
 static void log_failures(void)
 {
     if (unlogged_failures > 0) {
@@ -96,7 +96,10 @@ static const char *what_is(const prof_capture *capture)
     return is_segment(capture) ? "step" : "capture";
 }
 
-/* Segments are audited, and advised on, once they have been added up. Lines cost too much. */
+/*
+ * Names a segment without source lines, which cost too much, and drops the notes from that: a span
+ * of segments gets its own when it is loaded.
+ */
 static bool finish_segment(prof_profile *profile, prof_file *file, prof_error *error)
 {
     size_t notes = profile->notes.length;
@@ -227,7 +230,10 @@ static void save_unsettled(void)
     }
 }
 
-/* Changes when `incident` is to be saved again: while it lasts, each second, and then each ten. */
+/*
+ * Returns a mark that changes when `incident` is due to be saved again. While it is open, that is
+ * each second for ten seconds, and then every ten.
+ */
 static uint64_t mark_of(const prof_incident *incident)
 {
     int64_t seconds = incident->duration_ns / PROF_SECOND;
@@ -350,7 +356,7 @@ static void start_thread(void)
     is_busy = false;
 }
 
-/* While it lasts, no worker begins to read or write there. */
+/* Logs a call on the disk that hangs. While it does, no worker begins to read or write there. */
 static void report_slowness(void)
 {
     bool is_writing = prof_files_call_hangs(disk_since_ns);

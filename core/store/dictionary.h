@@ -22,7 +22,9 @@ typedef struct {
 uint32_t prof_dictionary_add_object(const prof_object_identity *identity, const char *path);
 uint32_t prof_dictionary_add_role(const prof_role_key *role);
 
-/* The name of a label of the operator's, which a capture may have after it is configured no more.
+/*
+ * Stores the name of an operator's label, which a capture may still have after a reload has removed
+ * the label.
  */
 uint32_t prof_dictionary_add_label(const char *name);
 bool prof_dictionary_has_label(const char *name);

@@ -32,7 +32,7 @@
 #define STOP_PATIENCE (200 * PROF_MILLISECOND)
 #define STOP_POLL (2 * PROF_MILLISECOND)
 
-/* A job only ever moves on to a later one. */
+/* The phases of a job. It never goes back to an earlier one. */
 enum {
     RUNNING,
     OVER,    /* the watcher is to count the requests in flight */

@@ -122,7 +122,10 @@ static prof_flight *add(prof_tracker *tracker, const void *id, int64_t started_u
     return flight;
 }
 
-/* Charges the time of `flight` before `until` that is no state's, and returns the rest. */
+/*
+ * Charges the time before `until` that `flight` spent queued or ready behind a held-up loop.
+ * Returns what is left for its states.
+ */
 static int64_t divide(prof_tracker *tracker, prof_flight *flight, const prof_request_info *request,
                       int64_t until, bool ends)
 {

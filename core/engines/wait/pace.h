@@ -6,7 +6,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Returns half a `period` to one and a half, so as to keep step with nothing that a server does. */
+/*
+ * Returns a random pause of 0.5 to 1.5 `period`s, so that sampling cannot fall into step with
+ * periodic work.
+ */
 int64_t prof_wait_pause(int64_t period, int64_t seed);
 
 /* Sleeps until `due_ns`. False if `word` no longer has `value`, which prof_wait_wake announces. */
