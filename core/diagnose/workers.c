@@ -38,21 +38,9 @@
 #define BACKEND_TIMES 2
 #define LEAST_BACKEND_CPU (200 * PROF_MILLISECOND)
 
-static prof_quantity time_of(int64_t ns)
-{
-    return prof_quantity_of(ns, PROF_UNIT_NANOSECONDS);
-}
-
 static double cores_of(const prof_evidence *evidence, int64_t ns)
 {
     return (double)ns / (double)evidence->duration_ns;
-}
-
-static const prof_function *function_at(const prof_profile *profile, const prof_sample *sample,
-                                        uint32_t depth)
-{
-    return prof_profile_function(profile,
-                                 prof_profile_site(profile, sample->sites[depth])->function);
 }
 
 /* A blocking call in the event loop */
@@ -100,7 +88,7 @@ static const char *advice_for_wait(const prof_profile *profile, const prof_sampl
 static const char *script_of(const prof_profile *profile, const prof_sample *sample)
 {
     for (uint32_t i = 0; i < sample->depth; i++) {
-        const prof_function *function = function_at(profile, sample, i);
+        const prof_function *function = prof_sample_function(profile, sample, i);
 
         if (function->naming == PROF_NAMED_BY_SCRIPT && function->file[0] != '\0') {
             return function->name;
@@ -224,7 +212,7 @@ void prof_check_throttling(prof_diagnosis *diagnosis, const prof_rule *rule)
             .amount = prof_diagnosis_printf(
                 diagnosis, "stops the workers in %" PRId64 " of %" PRId64 " periods, for %s in all",
                 stats[PROF_STAT_THROTTLED_PERIODS], stats[PROF_STAT_PERIODS],
-                time_of(stats[PROF_STAT_THROTTLED_NS]).text),
+                prof_time_of(stats[PROF_STAT_THROTTLED_NS]).text),
             .score = fmin(share, cores_of(&diagnosis->evidence, stats[PROF_STAT_THROTTLED_NS])),
             .value = stats[PROF_STAT_THROTTLED_NS],
             .unit = PROF_UNIT_NANOSECONDS,
@@ -442,7 +430,7 @@ void prof_check_draining(prof_diagnosis *diagnosis, const prof_rule *rule)
                                                              : "Unfinished work",
             .amount = prof_diagnosis_printf(
                 diagnosis, "has kept the old worker %" PRId32 " from exiting for %s%s",
-                oldest->drain.pid, time_of(age_ns).text,
+                oldest->drain.pid, prof_time_of(age_ns).text,
                 count > 1 ? prof_diagnosis_printf(diagnosis, "; %" PRId64 " workers linger", count)
                           : ""),
             /* They take memory and slots, and delay no request. */
