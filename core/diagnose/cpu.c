@@ -254,12 +254,13 @@ void prof_check_handshakes(prof_diagnosis *diagnosis, const prof_rule *rule)
     }
     if (part_in(diagnosis, &sum, activity, PROF_PATTERNS("*mod_proxy*")) > 0.5 ||
         (signing < 0.01 && (verifying >= 0.1 || awaits_handshakes(diagnosis, &sum.labels)))) {
-        finding.advice = pick(diagnosis,
-                              "Keep the connections to the upstream: keepalive in its upstream "
-                              "block, proxy_http_version 1.1 and proxy_set_header Connection \"\". "
-                              "Leave proxy_ssl_session_reuse on.",
-                              "Keep the connections to the backend: name it in ProxyPass, without "
-                              "disablereuse=On or proxy-nokeepalive.");
+        finding.advice =
+            pick(diagnosis,
+                 "Keep the connections to the upstream: keepalive in its upstream "
+                 "block, proxy_http_version 1.1 and proxy_set_header Connection \"\", "
+                 "beside the other proxy_set_header lines. Leave proxy_ssl_session_reuse on.",
+                 "Keep the connections to the backend: name it in ProxyPass, without "
+                 "disablereuse=On or proxy-nokeepalive.");
     } else if (part_in(diagnosis, &sum, activity, PROF_PATTERNS("ECDH_compute_key")) >= 0.25) {
         finding.advice = prof_diagnosis_printf(
             diagnosis, "%s Much of it is the key exchange: put X25519 first in %s.", finding.advice,
@@ -329,11 +330,12 @@ void prof_check_regex(prof_diagnosis *diagnosis, const prof_rule *rule)
         {PROF_PATTERNS("ngx_http_core_find_config_phase", "ngx_http_core_find_location"),
          "Regex locations tried for requests",
          "Give the busy paths a location = or ^~, which skips the regex locations, and put the "
-         "most used of those first.",
+         "most used of those first. It also skips those that deny access or run scripts, so nest "
+         "any that the path needs.",
          true},
         {PROF_PATTERNS("mod_rewrite*"), "Rewrite rules",
          "Replace long lists of RewriteRule with a RewriteMap, let the busy paths leave first with "
-         "RewriteRule ^/path - [L], and anchor the rest with ^.",
+         "RewriteRule ^/path - [L] (after any rule that forbids), and anchor the rest with ^.",
          false},
     };
     const prof_activity activity = PROF_ACTIVITY_REGEX;
@@ -463,9 +465,10 @@ void prof_note_cpu_limits(prof_diagnosis *diagnosis)
     const prof_summary *totals = totals_of(diagnosis);
     const prof_code_total *libraries = PROF_ITEMS(&totals->libraries, prof_code_total);
     double total = (double)totals->total;
+    int64_t recording_ns = prof_evidence_recording_ns(&diagnosis->evidence);
+    int64_t work_ns = totals->total - recording_ns;
 
-    /* Starting the captures costs a little too. */
-    if (cores_of(diagnosis, totals->total) < LEAST_CORES || totals->total < LEAST_BUSY) {
+    if (cores_of(diagnosis, work_ns) < LEAST_CORES || work_ns < LEAST_BUSY) {
         return;
     }
     if (totals->samples < LEAST_SAMPLES) {
@@ -476,7 +479,7 @@ void prof_note_cpu_limits(prof_diagnosis *diagnosis)
                           totals->samples);
         return;
     }
-    if (totals->unsampled_total > totals->total / 2) {
+    if (totals->unsampled_total - recording_ns > work_ns / 2) {
         diagnosis->is_partial = true;
         prof_profile_note(&diagnosis->texts,
                           "%.0f%% of the CPU could not be sampled, so no rule saw it.",

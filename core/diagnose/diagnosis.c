@@ -4,11 +4,9 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "diagnose/caveats.h"
 #include "diagnose/cpu.h"
 #include "profile/places.h"
-
-/* The share of one CPU below which workers that serve no request are idle. */
-#define IDLE 0.05
 
 static const char *take_text(prof_diagnosis *diagnosis, prof_buffer *buffer)
 {
@@ -171,7 +169,6 @@ static void conclude(prof_diagnosis *diagnosis)
 {
     const prof_evidence *evidence = &diagnosis->evidence;
     size_t count = PROF_ITEM_COUNT(&diagnosis->findings, prof_finding);
-    double cpu_ns = (double)evidence->summaries[PROF_SOURCE_CPU].total;
 
     if (count > 0) {
         diagnosis->status = "findings";
@@ -180,8 +177,10 @@ static void conclude(prof_diagnosis *diagnosis)
     } else if (diagnosis->is_partial || !has_seen_all(evidence)) {
         diagnosis->status = "partial";
         diagnosis->verdict = "No findings, but not everything could be checked: see the notes.";
-    } else if (evidence->latency.times.requests + evidence->latency.upgraded.requests == 0 &&
-               cpu_ns < IDLE * (double)evidence->duration_ns) {
+    } else if (diagnosis->is_saturated) {
+        diagnosis->status = "busy";
+        diagnosis->verdict = "No findings, but the workers have no CPU to spare: see the notes.";
+    } else if (prof_evidence_is_idle(evidence)) {
         diagnosis->status = "idle";
         diagnosis->verdict = "No findings: the server was idle. Ask again while it has traffic.";
     } else {
@@ -214,6 +213,7 @@ bool prof_diagnosis_judge(prof_diagnosis *diagnosis)
             rule->check(diagnosis, rule);
         }
     }
+    prof_note_caveats(diagnosis);
     prof_note_cpu_limits(diagnosis);
     note_gaps(diagnosis);
     conclude(diagnosis);

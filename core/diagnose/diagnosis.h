@@ -61,9 +61,10 @@ struct prof_diagnosis {
 
     prof_buffer findings; /* of prof_finding, highest score first */
     const char *verdict;  /* "2 findings.", or why there are none */
-    const char *status;   /* for programs: "findings", "healthy", "idle" or "partial" */
+    const char *status;   /* for programs: "findings", "partial", "busy", "idle", "healthy" */
     bool is_partial;      /* a rule sets this, with a note, if it could not tell */
-    unsigned cited;       /* a bit for each source whose profile a finding links to */
+    bool is_saturated;    /* the workers have no CPU to spare */
+    unsigned cited;       /* a bit for each source whose profile the answer links to */
 
     /* Owns the strings. Its `notes` say what the answer could not see. */
     prof_profile texts;

@@ -1,11 +1,20 @@
 #include "diagnose/evidence.h"
 
+#include <sched.h>
+#include <string.h>
+
 #include "base/memory.h"
 #include "capture/captures.h"
 #include "host/host.h"
 #include "profile/audit.h"
 #include "profile/load.h"
 #include "report/report.h"
+
+/* The most CPU that recording takes of an idle worker: to start, and as a part of the time. */
+#define STARTING_COST (20 * PROF_MILLISECOND)
+#define RECORDING_PART 50
+
+#define IDLE_PART 20 /* of one CPU */
 
 const struct prof_source_info prof_sources[PROF_SOURCE_END] = {
     [PROF_SOURCE_CPU] = {PROF_EVENT_CPU, "CPU"},
@@ -123,4 +132,43 @@ void prof_evidence_free(prof_evidence *evidence)
         prof_summary_free(&evidence->summaries[source]);
         prof_profile_free(&evidence->profiles[source]);
     }
+}
+
+int64_t prof_evidence_recording_ns(const prof_evidence *evidence)
+{
+    const prof_buffer *rows = &evidence->summaries[PROF_SOURCE_CPU].locations;
+    int64_t unlabelled_ns = 0;
+
+    for (size_t i = 0; i < PROF_ITEM_COUNT(rows, prof_label_total); i++) {
+        const prof_label_total *row = &PROF_ITEMS(rows, prof_label_total)[i];
+
+        unlabelled_ns += strcmp(row->labels.location, PROF_NO_LABEL) == 0 &&
+                                 strcmp(row->labels.server, PROF_NO_LABEL) == 0
+                             ? row->total
+                             : 0;
+    }
+    return prof_earlier(unlabelled_ns,
+                        (int64_t)evidence->workers *
+                            (STARTING_COST + evidence->duration_ns / RECORDING_PART));
+}
+
+bool prof_evidence_is_idle(const prof_evidence *evidence)
+{
+    return evidence->latency.times.requests + evidence->latency.upgraded.requests == 0 &&
+           evidence->summaries[PROF_SOURCE_CPU].total - prof_evidence_recording_ns(evidence) <
+               evidence->duration_ns / IDLE_PART;
+}
+
+int prof_evidence_cpus(const prof_evidence *evidence)
+{
+    cpu_set_t all;
+    cpu_set_t own;
+
+    CPU_ZERO(&all);
+    for (size_t i = 0; i < evidence->sched.worker_count; i++) {
+        if (sched_getaffinity(evidence->sched.workers[i].is->pid, sizeof(own), &own) == 0) {
+            CPU_OR(&all, &all, &own);
+        }
+    }
+    return CPU_COUNT(&all);
 }

@@ -66,6 +66,15 @@ bool prof_evidence_load(prof_evidence *evidence, const prof_recordings *recordin
                         prof_error *error);
 void prof_evidence_free(prof_evidence *evidence);
 
+/* Returns how much of the workers' CPU may be the recording's own, which has no label. */
+int64_t prof_evidence_recording_ns(const prof_evidence *evidence);
+
+/* Tells whether there was no request, and next to no CPU besides the recording's. */
+bool prof_evidence_is_idle(const prof_evidence *evidence);
+
+/* Returns how many CPUs the workers may run on, or 0 if that is unknown. */
+int prof_evidence_cpus(const prof_evidence *evidence);
+
 /* Returns the profile of `source`; for scheduling, one that has no samples. */
 static inline prof_profile *prof_evidence_profile(prof_evidence *evidence, prof_source source)
 {

@@ -120,7 +120,7 @@ static void add_leak(prof_diagnosis *diagnosis, const prof_rule *rule, const kep
         (prof_finding){
             .what = prof_diagnosis_printf(diagnosis, "Memory allocated by %s", function),
             .amount = prof_diagnosis_printf(
-                diagnosis, "is not freed: %s a minute, and the workers grow steadily",
+                diagnosis, "is not freed: about %s a minute, and the workers grow steadily",
                 bytes_of(llround((double)bytes / minutes)).text),
             .score = fmin(1, (double)bytes / (double)growth),
             .value = bytes,

@@ -21,10 +21,9 @@ const prof_rule prof_rules[] = {
         .needs = PROF_SOURCE_BIT(CPU),
         .check = prof_check_compression,
         .nginx = "Lower gzip_comp_level, or compress ahead of time with gzip_static.",
-        .httpd =
-            "Lower DeflateCompressionLevel, or compress ahead of time and send the .gz files with "
-            "a "
-            "RewriteRule: see \"Serving pre-compressed content\" in the manual of mod_deflate.",
+        .httpd = "Lower DeflateCompressionLevel, or compress ahead of time and send the .gz files "
+                 "with a RewriteRule: see \"Serving pre-compressed content\" in the manual of "
+                 "mod_deflate.",
     },
     {
         .name = "regex",
@@ -41,8 +40,7 @@ const prof_rule prof_rules[] = {
         .check = prof_check_password_hashing,
         .nginx = "auth_basic hashes the password for every request. Give files that need no login "
                  "auth_basic off, or check a session with auth_request. Only for long random "
-                 "passwords, a "
-                 "fast hash ({SSHA}) in auth_basic_user_file will do.",
+                 "passwords, a fast hash ({SSHA}) in auth_basic_user_file will do.",
         .httpd = "AuthType Basic hashes the password for every request. Give files that need no "
                  "login Require all granted. Only for long random passwords, a fast hash "
                  "(htpasswd -s) in AuthUserFile will do.",
@@ -82,10 +80,11 @@ const prof_rule prof_rules[] = {
         .needs = PROF_SOURCE_BIT(LATENCY),
         .check = prof_check_slow_upstream,
         .nginx = "Unless these are long polls, the upstream is slow, not nginx. Speed it up, add "
-                 "servers to its upstream block, or cache its answers with proxy_cache or "
-                 "fastcgi_cache.",
+                 "servers to its upstream block, or cache the answers that are the same for all "
+                 "users with proxy_cache or fastcgi_cache.",
         .httpd = "Unless these are long polls, the upstream is slow, not httpd. Speed it up, add a "
-                 "BalancerMember, or cache its answers with CacheEnable.",
+                 "BalancerMember, or cache the answers that are the same for all users with "
+                 "CacheEnable.",
     },
     {
         .name = "upstream-connections",
@@ -93,8 +92,9 @@ const prof_rule prof_rules[] = {
         .check = prof_check_new_connections,
         .nginx = "Name it in an upstream block with keepalive, or raise that. Before nginx 1.29.7, "
                  "proxy_pass also needs proxy_http_version 1.1 and proxy_set_header Connection "
-                 "\"\". FastCGI needs fastcgi_keep_conn on; uwsgi and SCGI a Unix socket. The "
-                 "upstream must allow keep-alive too.",
+                 "\"\", beside its other proxy_set_header lines. FastCGI needs fastcgi_keep_conn "
+                 "on, and in PHP-FPM each kept connection holds a process; uwsgi and SCGI need a "
+                 "Unix socket. The upstream must allow keep-alive too.",
         .httpd = "Remove disablereuse=On and proxy-nokeepalive. A RewriteRule with [P] needs a "
                  "<Proxy> with ProxySet to reuse connections. FastCGI needs a Unix socket, or "
                  "enablereuse=On and a process for each of httpd's threads. The upstream must "
@@ -138,8 +138,9 @@ const prof_rule prof_rules[] = {
         .name = "one-worker",
         .needs = PROF_SOURCE_BIT(CPU) | PROF_SOURCE_BIT(SCHED),
         .check = prof_check_one_worker,
-        .nginx = "Add reuseport to listen, and set multi_accept off. A connection stays with its "
-                 "worker, so if a balancer keeps only a few, have it open more.",
+        .nginx = "Add reuseport to one listen of each address, and set multi_accept off. A "
+                 "connection stays with its worker, so if a balancer keeps only a few, have it "
+                 "open more.",
     },
     {
         .name = "leak",
@@ -171,10 +172,10 @@ const prof_rule prof_rules[] = {
         .name = "backend",
         .needs = PROF_SOURCE_BIT(CPU) | PROF_SOURCE_BIT(LATENCY),
         .check = prof_check_backend,
-        .nginx = "Tuning nginx will not help. Profile the application, or cache its answers with "
-                 "fastcgi_cache, uwsgi_cache or proxy_cache.",
-        .httpd = "Tuning httpd will not help. Profile the application, or cache its answers with "
-                 "CacheEnable.",
+        .nginx = "Tuning nginx will not help. Profile the application, or cache the answers that "
+                 "are the same for all users with fastcgi_cache, uwsgi_cache or proxy_cache.",
+        .httpd = "Tuning httpd will not help. Profile the application, or cache the answers that "
+                 "are the same for all users with CacheEnable.",
     },
     {0},
 };

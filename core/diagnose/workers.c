@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <sched.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -11,6 +10,7 @@
 #include "profile/processes.h"
 #include "profile/waiters.h"
 #include "render/quantity.h"
+#include "store/workers.h"
 
 #define SCHED_ROUTE "/sched?format=text"
 
@@ -221,21 +221,6 @@ void prof_check_throttling(prof_diagnosis *diagnosis, const prof_rule *rule)
         });
 }
 
-/* Returns how many CPUs the workers may run on, or 0 if that is unknown. */
-static int count_cpus(const prof_stats_report *sched)
-{
-    cpu_set_t all;
-    cpu_set_t own;
-
-    CPU_ZERO(&all);
-    for (size_t i = 0; i < sched->worker_count; i++) {
-        if (sched_getaffinity(sched->workers[i].is->pid, sizeof(own), &own) == 0) {
-            CPU_OR(&all, &all, &own);
-        }
-    }
-    return CPU_COUNT(&all);
-}
-
 static const char *busiest_process(prof_diagnosis *diagnosis)
 {
     const prof_profile *cpu = &diagnosis->evidence.profiles[PROF_SOURCE_CPU];
@@ -260,14 +245,10 @@ void prof_check_starvation(prof_diagnosis *diagnosis, const prof_rule *rule)
     const int64_t *total = evidence->sched.total.of;
     int64_t waited_ns = total[PROF_STAT_RUNQUEUE_WAIT_NS];
     double used = cores_of(evidence, total[PROF_STAT_CPU_NS]);
-    double wanted = fmin(used + cores_of(evidence, waited_ns), count_cpus(&evidence->sched));
+    double wanted = fmin(used + cores_of(evidence, waited_ns), prof_evidence_cpus(evidence));
     int64_t turns = total[PROF_STAT_VOLUNTARY_SWITCHES] + total[PROF_STAT_INVOLUNTARY_SWITCHES];
 
-    if (waited_ns == PROF_UNKNOWN) {
-        prof_profile_note(&diagnosis->texts, "Starvation was not checked: see /sched for why.");
-        return;
-    }
-    if (throttling_of(evidence) != NULL || used <= 0 || turns <= 0 ||
+    if (waited_ns == PROF_UNKNOWN || throttling_of(evidence) != NULL || used <= 0 || turns <= 0 ||
         wanted - used < fmax(WAITED_SHARE, STARVED_SHARE * wanted) ||
         waited_ns / turns < (1 - used / wanted >= MUCH_STARVED ? TURN_WAIT / 2 : TURN_WAIT)) {
         return;
@@ -344,7 +325,6 @@ void prof_check_one_worker(prof_diagnosis *diagnosis, const prof_rule *rule)
         }
     }
     if (count < 2 || all_ns <= 0 || !is_serving(evidence, busiest) || cpu->has_split_requests ||
-
         cores_of(evidence, used_ns + busiest->of[PROF_STAT_RUNQUEUE_WAIT_NS]) < SATURATED_SHARE) {
         return;
     }
@@ -410,6 +390,10 @@ void prof_check_draining(prof_diagnosis *diagnosis, const prof_rule *rule)
         int64_t since_ns = each->drain.since_unix_ns;
         int64_t own = tunnels_of(evidence, &each->drain);
 
+        /* After a reload, this very request keeps the worker that answers it. */
+        if (each->drain.pid == prof_self.pid) {
+            continue;
+        }
         /* A tunnel has no end of its own, so there is no need to wait and see. */
         if (end_ns - since_ns >= limit_ns + LONG_DRAIN ||
             (limit_ns == 0 && own > 0 && since_ns <= evidence->started_unix_ns)) {
@@ -531,7 +515,8 @@ void prof_check_backend(prof_diagnosis *diagnosis, const prof_rule *rule)
     check_backend(diagnosis, rule, is_descendant, latency->causes.total_ns,
                   diagnosis->evidence.is_nginx
                       ? "nginx starts these processes itself: profile them, or start fewer."
-                      : "Tuning httpd will not help. Profile those programs, or cache their "
-                        "answers with CacheEnable. CGI starts one for each request: move it to "
+                      : "Tuning httpd will not help. Profile those programs, or cache the answers "
+                        "that are the same for all users "
+                        "with CacheEnable. CGI starts one for each request: move it to "
                         "FastCGI with mod_proxy_fcgi.");
 }

@@ -10,6 +10,7 @@
 #include "diagnose/diagnosis.h"
 #include "host/host.h"
 #include "profile/processes.h"
+#include "store/workers.h"
 #include "support/sketch.h"
 
 #define MS PROF_MILLISECOND
@@ -285,6 +286,10 @@ TEST(a_worker_may_drain_for_a_minute_or_for_its_timeout)
     assert_null(draining(50, 0, 0));
     assert_null(draining(5, 1, 0));
     assert_null(draining(200, 1, 300));
+
+    prof_self.pid = 99; /* the worker that answers */
+    assert_null(draining(90, 0, 0));
+    prof_self.pid = 0;
 }
 
 static const char *backend(const char *name, int64_t used_ms, const char *stack)
@@ -324,7 +329,7 @@ TEST(a_leak_is_steady_and_not_of_connections_or_threads)
     static const int steady[] = {10, 12, 14, 16, 18};
 
     says(leak("main;remember", 1000, 0, steady),
-         "allocated by remember in / is not freed: 48.0 MiB a minute");
+         "allocated by remember in / is not freed: about 48.0 MiB a minute");
     says(leak("main;my_module.so!remember;ngx_alloc", 1000, 0, steady), "by remember in /");
     assert_null(leak("main;remember", 1000, 0, (int[]){10, 13, 16, 18, 18}));
     assert_null(leak("main;remember", 1000, 0, (int[]){10, 10, 10, 10, 18}));
@@ -356,6 +361,84 @@ TEST(a_zone_is_found_if_it_is_soon_full_or_has_no_room_now)
     assert_null(zone(100, 0, 0));
 }
 
+/* Begins with a worker that has served requests, and whose memory can be read. */
+static void begin_sound(int64_t requests)
+{
+    begin();
+    prof_map_slot(&recordings.trend.workers, "pid", 4, NULL);
+    if (requests > 0) {
+        add_requests("[on the CPU]", requests, 1, 0);
+        evidence->summaries[PROF_SOURCE_LATENCY].workers_delivered = 1;
+    }
+}
+
+static void concludes(const char *status, const char *note)
+{
+    assert_null(found(""));
+    assert_string_equal(diagnosis.status, status);
+    assert_int_equal(PROF_ITEM_COUNT(&diagnosis.texts.notes, const char *), note != NULL);
+    if (note != NULL) {
+        says(PROF_ITEMS(&diagnosis.texts.notes, const char *)[0], note);
+    }
+}
+
+TEST(a_server_is_not_healthy_if_it_is_full_fails_or_was_not_seen)
+{
+    begin_sound(1000);
+    schedule(5000, 0, 100);
+    concludes("healthy", NULL);
+
+    begin_sound(1000);
+    schedule(9800, 0, 100);
+    evidence->sched.worker_count = 1;
+    concludes("busy", "0.98 ");
+    assert_int_equal(diagnosis.cited, PROF_SOURCE_BIT(CPU));
+
+    begin_sound(1000);
+    for (int i = 0; i < 4; i++) {
+        *PROF_PUSH(&latency->latency.slowest, prof_slow_request) = (prof_slow_request){
+            .labels = prof_profile_sample(latency, 0)->labels, .status = i == 0 ? 404 : 502};
+    }
+    concludes("partial", "3 of the 4 slowest requests failed, the slowest of them with status 502");
+
+    begin_sound(1000);
+    evidence->sched.total.of[PROF_STAT_RUNQUEUE_WAIT_NS] = PROF_UNKNOWN;
+    concludes("partial", "Starvation was not checked");
+
+    begin_sound(1000);
+    evidence->sched.workers[0].of[PROF_STAT_CGROUP_VERSION] = PROF_UNKNOWN;
+    evidence->sched.workers[1].of[PROF_STAT_CGROUP_VERSION] = PROF_UNKNOWN;
+    evidence->sched.total.of[PROF_STAT_CGROUP_VERSION] = PROF_UNKNOWN;
+    concludes("partial", "Throttling was not checked");
+
+    begin_sound(1000);
+    evidence->summaries[PROF_SOURCE_LATENCY].total = 100;
+    evidence->summaries[PROF_SOURCE_LATENCY].lost_total = 60;
+    concludes("partial", NULL);
+}
+
+static void use_cpu(size_t worker_count, const char *label, int64_t ms)
+{
+    begin_sound(0);
+    evidence->workers = worker_count;
+    sketch_add_labelled(cpu, "main;work", ms * MS / SKETCH_PERIOD,
+                        sketch_labels(cpu, label, label, 101));
+    assert_true(prof_summary_build(&evidence->summaries[PROF_SOURCE_CPU], cpu, &(prof_view){0}));
+}
+
+TEST(what_recording_costs_many_workers_leaves_them_idle)
+{
+    use_cpu(32, PROF_NO_LABEL, 3000);
+    evidence->summaries[PROF_SOURCE_CPU].unsampled_total = 2500 * MS;
+    concludes("idle", NULL);
+
+    use_cpu(2, PROF_NO_LABEL, 3000);
+    concludes("healthy", NULL);
+
+    use_cpu(32, "stream", 3000);
+    concludes("healthy", NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -371,6 +454,8 @@ int main(void)
         cmocka_unit_test(a_backend_is_an_application_server_that_requests_wait_for),
         cmocka_unit_test(a_leak_is_steady_and_not_of_connections_or_threads),
         cmocka_unit_test(a_zone_is_found_if_it_is_soon_full_or_has_no_room_now),
+        cmocka_unit_test(a_server_is_not_healthy_if_it_is_full_fails_or_was_not_seen),
+        cmocka_unit_test(what_recording_costs_many_workers_leaves_them_idle),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

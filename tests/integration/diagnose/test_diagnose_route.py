@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import select
 
 import pytest
 
@@ -27,11 +28,16 @@ def server(kind, serve_shared):
         kind,
         workers=1,
         gzip=True,
+        modules={"httpd": ["alias"]},
         http={
             "nginx": "profiler_directory @DIR@/saved;",
             "httpd": "ProfilerDirectory @DIR@/saved",
         },
-        server={"nginx": f"location {ODD} {{ }}", "httpd": f'<Location "{ODD}">\n</Location>'},
+        server={
+            "nginx": f"location {ODD} {{ }} location /down {{ return 503; }}",
+            "httpd": f'<Location "{ODD}">\n</Location>\n'
+            "<Location /down>\nRedirect 503\n</Location>",
+        },
         files={f"htdocs{ODD}words.txt": words(2_000_000)},
     )
 
@@ -64,6 +70,18 @@ def test_a_busy_server_of_static_files_has_no_finding(server):
 
     assert diagnosis.rules() == [] and diagnosis.json["status"] != "idle", diagnosis
     assert diagnosis.json["requests"] > 0
+
+
+def test_a_server_whose_requests_all_fail_is_not_healthy(server):
+    with server.connect() as connection:
+        connection.send("GET", "/profiler/diagnose?seconds=1&format=json")
+        while not select.select([connection.socket], [], [], 0.005)[0]:
+            assert server.get("/down").status == 503
+        answer = connection.receive().json()
+
+    assert answer["status"] in ("partial", "findings"), answer
+    told = server.pick("with status 503 in /down.", "with status 503")
+    assert any(told in note for note in answer["notes"]), answer["notes"]
 
 
 def test_only_the_evidence_is_kept_and_saved(server):

@@ -139,6 +139,11 @@ def test_workers_that_never_finish_draining(name, serve):
         }
         server = serve(name, **settings)
         old = drain(server, clients)
+        # The master tells the old worker a moment after the new ones have started.
+        wait_for(
+            lambda: any(each["draining"] for each in server.profiler("status").json()["workers"]),
+            "the old worker to drain",
+        )
         finding = Diagnosis(server).first("draining")
         assert "tunnel in /upgrade (" in finding["summary"] and str(old) in finding["summary"]
         assert server.pick("worker_shutdown_timeout", "ProxyTimeout") in finding["advice"]
