@@ -56,3 +56,8 @@ def wait_until_asleep(server):
 def sees_calls(server):
     """A threaded child that has changed its user may not see its threads' calls."""
     return server.kind in ("nginx", "prefork") or "User #" not in server.config_text()
+
+
+def has_wchan(server):
+    """Some kernels give 0 for every thread, such as Linux 5.10 without frame pointers."""
+    return set(thread_files(server, "wchan")) != {"0"}

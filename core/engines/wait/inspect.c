@@ -14,6 +14,7 @@
 #include "engines/wait/kind.h"
 #include "host/host.h"
 #include "store/workers.h"
+#include "unwind/machine.h"
 #include "unwind/search.h"
 
 /* For a stack whose top is unknown, such as a fiber's. */
@@ -163,6 +164,9 @@ static bool search_stack(prof_inspector *inspector, prof_frame kind, prof_wait *
     prof_list_blocking_calls(kind, &job.calls);
     job.thread.copy = copy_below(wait->thread.stack_top, inspector->stack);
     prof_loader_each(search_copy, &job);
+
+    /* Where a call pushes nothing, the next call need not overwrite its return address. */
+    inspector->doubts_stacks |= PROF_CALL_PUSHES == 0 && wait->trace.depth > 1;
     return wait->trace.depth > 1;
 }
 

@@ -150,8 +150,9 @@ static void check_channels(prof_wait_sampler *sampler, prof_capture *capture)
 
 static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
 {
+    const char *remedy = prof_process.host.dumpable_directive;
+
     if (sampler->inspector.lost_stacks && !sampler->noted_no_stacks) {
-        const char *remedy = prof_process.host.dumpable_directive;
         char note[192] = "Some waits have no stack or location: the kernel does not let a "
                          "worker read /proc/self/task/*/syscall.";
 
@@ -162,6 +163,16 @@ static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
                      remedy);
         }
         sampler->noted_no_stacks = true;
+        prof_record_note(capture, note);
+    }
+    if (sampler->inspector.doubts_stacks && remedy != NULL) {
+        char note[192];
+
+        snprintf(note, sizeof(note),
+                 "Some stacks come from a search, which on arm64 can take a finished call for "
+                 "the one that waits. %s avoids the search.",
+                 remedy);
+        sampler->inspector.doubts_stacks = false;
         prof_record_note(capture, note);
     }
     if (sampler->inspector.missed_some) {

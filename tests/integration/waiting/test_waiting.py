@@ -1,6 +1,7 @@
 """event=block and event=lock find each wait under its kind, location and function."""
 
 import http.server
+import os
 import re
 import threading
 import time
@@ -12,6 +13,7 @@ from harness import Capture, Clients
 from harness.waits import (
     MS,
     about,
+    has_wchan,
     of_kind,
     sees_calls,
     wait_for_samplers,
@@ -71,11 +73,20 @@ def polled(server, stacks, kind):
 def test_a_wait_is_found(run, name):
     kind, function, _, _ = WAITS[name]
     stacks = run.block.stacks(location=f"/{name}")
+    if function == "read_to_end" and not sees_calls(run.server) and not has_wchan(run.server):
+        assert of_kind(stacks, "other").total() == about(run.measured[name]), stacks
+        assert "wchan" in " ".join(run.block.json()["notes"])
+        return
     found = polled(run.server, stacks, kind) if "poll" in name else of_kind(stacks, kind).total()
     assert found == about(run.measured[name]), stacks
     assert stacks.total() == about(run.measured[name]), stacks
     assert stacks.under(function) == about(run.measured[name]), stacks
     assert "[unwind stopped]" not in max(stacks, key=stacks.get)
+
+
+def test_a_search_is_doubted_only_on_arm64(run):
+    is_doubted = any("finished call" in note for note in run.block.json()["notes"])
+    assert is_doubted == (os.uname().machine == "aarch64" and not sees_calls(run.server))
 
 
 def test_lock_holds_only_locks(run):
