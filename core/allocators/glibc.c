@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/proc.h"
+#include "base/seccomp.h"
 #include "profiler_request.h"
 #include "unwind/stack.h"
 
@@ -122,6 +123,7 @@ static int64_t estimate_free_blocks(void)
     uint32_t looked = 0;
 
     if (heap.start == 0 || end < heap.start + MOST_PAGES_READ * PROF_PAGE_SIZE ||
+        prof_seccomp_try(SYS_pipe2) != PROF_SECCOMP_RETURNS ||
         pipe2(heap.pipe, O_CLOEXEC | O_NONBLOCK) != 0) {
         return 0;
     }
