@@ -72,7 +72,7 @@ def counts(capture):
 
 @pytest.fixture(scope="module")
 def split(server):
-    """Gives a load's stacks by location: 4,000 samples, so a share deviates by under 0.8 points."""
+    """Gives a load's stacks by location: 4,000 samples of parts that are timed by the CPU clock."""
 
     @functools.cache
     def stacks_of(load, jit):
