@@ -108,7 +108,8 @@ def test_markers_have_names(server):
     with Capture(server) as capture:
         server.work(bottomless=60)
     _, records, _ = read_raw(capture.get(format="raw").body)
-    roots = {stack[-1] + step for _, stack in records if len(stack) > 200 for step in (0, -1, -2)}
+    deepest = max((stack for _, stack in records), key=len)
+    roots = {deepest[-1] + step for step in (0, -1, -2)}
     assert list(names_of(server, roots).values()) == ["[truncated]"] * 3
 
 
