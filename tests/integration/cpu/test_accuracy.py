@@ -17,6 +17,12 @@ CLOCK_MONOTONIC_COARSE = 6  # its resolution is the kernel's tick
 SPLIT = {"split_fifty": 0.5, "split_thirty": 0.3, "split_twenty": 0.2}
 
 
+@pytest.fixture(scope="module", params=["nginx", "prefork", "event"])
+def kind(request):
+    """The worker MPM's threads are sampled as event's are."""
+    return request.param
+
+
 def totals(capture):
     stacks = capture.stacks()
     return {

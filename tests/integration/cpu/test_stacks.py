@@ -15,6 +15,12 @@ GZIP = {"Accept-Encoding": "gzip"}
 binary = functools.cache(Binary)
 
 
+@pytest.fixture(scope="module", params=["nginx", "prefork", "event"])
+def kind(request):
+    """The worker MPM's threads are sampled as event's are."""
+    return request.param
+
+
 @pytest.fixture(scope="module")
 def loaded(kind, serve_shared):
     backend = serve_shared("nginx", load_profiler=False, workers=1)

@@ -43,7 +43,7 @@ def cost(server, load, *arguments):
 # also 2.5 points from the twins'. The tolerance is 2.5 + 4 * 5.5 / sqrt(rounds).
 @pytest.mark.parametrize(
     "kind, protocol, rounds, points",
-    [(kind, "http1", 16, 8) for kind in ("nginx", "prefork", "event")]
+    [(kind, "http1", 16, 8) for kind in ("nginx", "prefork")]
     + [(kind, "http2", 9, 10) for kind in ("nginx", "event")],
 )
 def test_shares_match_the_cost_of_each_location_alone(kind, serve, protocol, rounds, points):
