@@ -14,6 +14,7 @@ LEFT_OUT = {
     r"scripts/test_php\.py": "PHP opens opcache with RTLD_DEEPBIND, which ASan refuses",
     r"test_diagnose_cpu\.py": "ASan changes every cost, and refuses PHP; a unit test has the rules",
     r"test_diagnose_workers.*_outweighs_": "ASan adds to the workers' CPU and not to the backend's",
+    r"test_lua\.py::test_split_": "a sample under ASan can outlast the interval of its signal",
     r"test_lua\.py::test_perf_events": "ASan's shadow memory takes page faults of its own",
     r"test_demo\.py": "it builds and starts servers of its own",
     r"test_a_crash_fails_the_test": "ASan reports the crash that it causes",
