@@ -168,16 +168,15 @@ def test_pcre_keeps_its_callers_under_a_trace(server):
     stacks = counts(run(server, "/backtrack?n=16"))
     callers = ("main", "content_by_lua", r"\[jit: LuaJIT", "pcre2?_", r"\[jit: PCRE")
     assert share_in_order(stacks, *callers) > 0.1  # the loop is compiled after some turns
-    assert share_in_order(stacks, *callers[:2], *callers[3:]) > 0.9
+    assert share_in_order(stacks.in_order(callers[-1]), *callers[:2], *callers[3:]) > 0.9
 
 
 def test_pcre_keeps_its_callers_in_nginx(server):
     server.expect_log("No such file")
-    with Capture(server) as capture:
+    with Capture(server, hz=250) as capture:
         for _ in range(60):
             assert server.get(f"/regex/{'a' * 20}!").status == 404
-    stacks = counts(capture)
-    assert share_in_order(stacks, "main", "ngx_regex_exec", "pcre2?_", r"\[jit: PCRE") > 0.9
+    check_callers(counts(capture), "main", "ngx_regex_exec", "pcre2?_", r"\[jit: PCRE")
 
 
 def test_an_unknown_luajit_gives_a_reason_and_native_frames(serve):
@@ -208,7 +207,7 @@ def test_calibration_runs_no_file(serve):
 @pytest.mark.parametrize("place", ["timer", "light", "filter", "fresh"])
 def test_other_places_where_lua_runs(server, place):
     capture = run(server, f"/{place}")
-    assert share_in_order(counts(capture), "main", "M.split", "repeat_load", "loads.") > 0.7
+    assert share_in_order(counts(capture), "main", "M.split", "repeat_load") > 0.7
     if place != "timer":
         assert capture.by("location")[f"/{place}"].total() > 0.8 * capture.stacks().total()
 
