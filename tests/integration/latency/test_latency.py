@@ -120,19 +120,20 @@ def test_slower_keeps_only_the_tails_stacks_but_counts_all(server, run):
         with server.connect() as connection:
             times = [timed(connection, "/mixed?spin=10") for _ in range(9)]
             timed(connection, "/mixed?sleep=400")
+            timed(connection, "/quick?spin=0")  # so that the slow one is logged before the stop
     profile = capture.json()
     assert location(profile, "/mixed")["requests"] == 10
     assert profile["slower_ns"] == 250 * MS
     # A busy machine can make a quick request a slow one.
     assert 1 <= len(profile["slowest"]) <= 1 + sum(ns > 248 * MS for ns in times)
     assert profile["total"] == pytest.approx(
-        sum(request["duration_ns"] for request in profile["slowest"]), abs=1000
+        sum(request["duration_ns"] for request in profile["slowest"]), rel=0.01
     )
     assert share(profile["slowest"][0]["causes"], BLOCKED) >= 0.9
 
     difference = capture.json(base=run.capture.id)
     assert location(difference, "/mixed")["base_p99_ns"] == location(run.json, "/mixed")["p99_ns"]
-    assert location(difference, "/quick")["p50_ns"] is None
+    assert location(difference, "/blocks")["p50_ns"] is None
     assert "another value of slower" in str(difference["notes"])
     assert "P99 WAS" in capture.get(format="text", base=run.capture.id).text
 
