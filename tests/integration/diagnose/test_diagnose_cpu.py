@@ -111,7 +111,6 @@ RewriteRule (.*) /good/compression/$1.gz [E=no-gzip:1]
 </Location>
 <Location /good/modsecurity/>
 SecRuleEngine Off
-Include @DIR@/waf.conf
 </Location>
 <Directory @DIR@/htdocs/good/htaccess>
 AllowOverride None
