@@ -9,6 +9,8 @@
 `Settings` lists what `serve` takes. The modules come from $BUILD, or else from build/.
 """
 
+import pytest
+
 from .capture import Capture
 from .client import Connection, Response
 from .collapsed import Stacks, parse_collapsed
@@ -24,6 +26,17 @@ from .statistics import check_pooled
 
 HTTPD_KINDS = ("prefork", "worker", "event")
 KINDS = ("nginx", *HTTPD_KINDS)
+
+
+def each_of(*kinds):
+    """A fixture that runs each test once for each kind of server. `kind = each_of("nginx")`
+    in a test module replaces the default of all four."""
+
+    @pytest.fixture(scope="module", params=kinds)
+    def kind(request):
+        return request.param
+
+    return kind
 
 
 def make_server(kind, **settings):
@@ -56,6 +69,7 @@ __all__ = [
     "check_config",
     "check_pooled",
     "cpu_ns",
+    "each_of",
     "h2load",
     "make_server",
     "parse_collapsed",

@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import HTTPD_KINDS, KINDS, make_server  # noqa: E402
+from harness import HTTPD_KINDS, KINDS, each_of, make_server  # noqa: E402
 from harness.latency import open_peers  # noqa: E402
 
 
@@ -20,16 +20,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{kind}"))
 
 
-@pytest.fixture(scope="module", params=KINDS)
-def kind(request):
-    """Runs the test once for each of the four servers."""
-    return request.param
-
-
-@pytest.fixture(scope="module", params=HTTPD_KINDS)
-def httpd_kind(request):
-    """Runs the test once for each MPM."""
-    return request.param
+kind = each_of(*KINDS)
+httpd_kind = each_of(*HTTPD_KINDS)
 
 
 def server_factory():

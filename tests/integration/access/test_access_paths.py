@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import each_of
 from harness.contract import complaint, emptied, listed_ids
 
 REMOTE = "192.0.2.1"  # a documentation address, which is only ever text in a header
@@ -37,10 +38,7 @@ HTACCESS = {
     "htdocs/closed/.htaccess": "Require all granted\n",
 }
 
-
-@pytest.fixture(scope="module", params=["nginx", "event"])
-def kind(request):
-    return request.param
+kind = each_of("nginx", "event")
 
 
 @pytest.fixture(scope="module")

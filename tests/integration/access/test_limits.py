@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 import pytest
-from harness import Capture, parse_collapsed, wait_for
+from harness import Capture, each_of, parse_collapsed, wait_for
 from harness.contract import FORM, complaint, emptied, running
 from harness.processes import read_proc, threads
 from harness.server import SANITIZER
@@ -23,10 +23,7 @@ IMPATIENT = {
     "httpd": "Timeout 1\nRequestReadTimeout body=1\nSendBufferSize 4096",
 }
 
-
-@pytest.fixture(scope="module", params=["nginx", "event"])
-def kind(request):
-    return request.param
+kind = each_of("nginx", "event")
 
 
 @pytest.fixture(scope="module")

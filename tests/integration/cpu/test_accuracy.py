@@ -10,17 +10,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import Capture, check_pooled, wait_for
+from harness import Capture, check_pooled, each_of, wait_for
 from pytest import approx
 
 CLOCK_MONOTONIC_COARSE = 6  # its resolution is the kernel's tick
 SPLIT = {"split_fifty": 0.5, "split_thirty": 0.3, "split_twenty": 0.2}
 
-
-@pytest.fixture(scope="module", params=["nginx", "prefork", "event"])
-def kind(request):
-    """The worker MPM's threads are sampled as event's are."""
-    return request.param
+# The worker MPM's threads are sampled as event's are.
+kind = each_of("nginx", "prefork", "event")
 
 
 def totals(capture):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import Capture, wrk
+from harness import Capture, each_of, wrk
 from harness.server import words
 
 HEADERS = {
@@ -78,10 +78,7 @@ LOADS = {
     "tls-handshake": ("/index.html", {"tls": True, "keep_alive": False}),
 }
 
-
-@pytest.fixture(scope="module", params=["nginx", "event"])
-def kind(request):
-    return request.param
+kind = each_of("nginx", "event")
 
 
 @pytest.fixture(scope="module")

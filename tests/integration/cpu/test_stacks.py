@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from harness import Capture, Clients, wrk
+from harness import Capture, Clients, each_of, wrk
 from harness.binaries import Binary
 
 BARE_OFFSET = re.compile(r"(.+)\+0x([0-9a-f]+)")
@@ -14,11 +14,8 @@ GZIP = {"Accept-Encoding": "gzip"}
 
 binary = functools.cache(Binary)
 
-
-@pytest.fixture(scope="module", params=["nginx", "prefork", "event"])
-def kind(request):
-    """The worker MPM's threads are sampled as event's are."""
-    return request.param
+# The worker MPM's threads are sampled as event's are.
+kind = each_of("nginx", "prefork", "event")
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import Diagnosis, wrk
+from harness import Diagnosis, each_of, wrk
 from harness.diagnosis import seconds_to_use
 from harness.server import words
 
@@ -136,10 +136,7 @@ FAULTS = {
     "location": ("regex", "", "^~", None),
 }
 
-
-@pytest.fixture(scope="module", params=["nginx", "prefork"])
-def kind(request):
-    return request.param
+kind = each_of("nginx", "prefork")
 
 
 @pytest.fixture(scope="module")

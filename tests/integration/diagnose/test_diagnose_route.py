@@ -6,7 +6,7 @@ import select
 
 import pytest
 
-from harness import Diagnosis, wait_for, wrk
+from harness import Diagnosis, each_of, wait_for, wrk
 from harness.contract import emptied, running
 from harness.diagnosis import seconds_to_use
 from harness.server import words
@@ -16,10 +16,7 @@ GZIP = {"Accept-Encoding": "gzip"}
 # It needs escaping in a URL and in JSON.
 ODD = "/a&b=<c>+d/"
 
-
-@pytest.fixture(scope="module", params=["nginx", "event"])
-def kind(request):
-    return request.param
+kind = each_of("nginx", "event")
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from xml.etree import ElementTree
 
 import pytest
-from harness import Capture, check_config, h2load, parse_pprof, perf, wait_for
+from harness import Capture, check_config, each_of, h2load, parse_pprof, perf, wait_for
 from harness.server import words
 
 MS = 1_000_000
@@ -33,9 +33,7 @@ def directive(kind, name, nginx="$uri", httpd="%{REQUEST_URI}"):
     return f"ProfilerLabel {name} {httpd}\n"
 
 
-@pytest.fixture(scope="module", params=["nginx", "event"])
-def kind(request):
-    return request.param
+kind = each_of("nginx", "event")
 
 
 @pytest.fixture(scope="module")

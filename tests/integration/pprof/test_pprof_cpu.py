@@ -6,16 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import Capture, Clients, parse_pprof
+from harness import Capture, Clients, each_of, parse_pprof
 from harness.contract import BROWSER, FORM, complaint, content_type, listed_ids, running
 from harness.pprof_clients import CLIENTS, PERL_CLIENTS, run, top
 
 SPLIT = ("split_fifty", "split_thirty", "split_twenty")
 
-
-@pytest.fixture(scope="module", params=("nginx", "event"))
-def kind(request):
-    return request.param
+kind = each_of("nginx", "event")
 
 
 @pytest.fixture(scope="module")

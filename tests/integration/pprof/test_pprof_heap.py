@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import Capture, parse_pprof
+from harness import Capture, each_of, parse_pprof
 from harness.contract import complaint, waiting
 from harness.pprof_clients import CLIENTS, top
 
@@ -19,9 +19,7 @@ def about(size):
     return pytest.approx(size, rel=0.2)
 
 
-@pytest.fixture(scope="module", params=("nginx", "event"))
-def kind(request):
-    return request.param
+kind = each_of("nginx", "event")
 
 
 @pytest.fixture(scope="module")

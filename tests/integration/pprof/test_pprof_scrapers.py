@@ -9,17 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import Capture, Clients, parse_pprof, wait_for
+from harness import Capture, Clients, each_of, parse_pprof, wait_for
 from harness.contract import capture, complaint, emptied, listed_ids, running, waiting
 from harness.pprof_clients import top
 from harness.server import ROOT
 
 HISTORY = {"nginx": "profiler_history 2;", "httpd": "ProfilerHistory 2"}
 
-
-@pytest.fixture(scope="module", params=("nginx", "event"))
-def kind(request):
-    return request.param
+kind = each_of("nginx", "event")
 
 
 @pytest.fixture(scope="module")

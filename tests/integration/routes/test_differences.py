@@ -4,13 +4,10 @@ import gzip
 
 import pytest
 
-from harness import Capture, parse_pprof
+from harness import Capture, each_of, parse_pprof
 from harness.contract import FORM, complaint, listed_ids
 
-
-@pytest.fixture(scope="module", params=["nginx", "event"])
-def kind(request):
-    return request.param
+kind = each_of("nginx", "event")
 
 
 def record(server, requests, burn):
