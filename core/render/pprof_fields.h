@@ -1,6 +1,6 @@
 /*
  * The field numbers of profile.proto, and from 100 on the profiler's own, which other readers skip.
- * docs/saved-format.md describes those. A number is never reused, and never changes its meaning.
+ * docs/formats.md describes those. A number is never reused, and never changes its meaning.
  */
 #ifndef PROF_RENDER_PPROF_FIELDS_H
 #define PROF_RENDER_PPROF_FIELDS_H

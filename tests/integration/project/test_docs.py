@@ -162,7 +162,7 @@ def test_links_lead_to_a_file_and_a_heading():
 
 
 def test_the_index_lists_every_page():
-    listed = re.findall(r"\]\((.+?)\)", PAGES["docs/README.md"])
+    listed = re.findall(r"\]\(([^#)]+)\)", PAGES["docs/README.md"])
     assert sorted(["README.md", *listed]) == sorted(path.name for path in ROOT.glob("docs/*.md"))
 
 
@@ -170,7 +170,8 @@ def test_troubleshooting_quotes_real_messages():
     folders = ("core", "ngx_module", "apache_module")
     code = "".join(path.read_text() for each in folders for path in (ROOT / each).rglob("*.c"))
     code = re.sub(r'"\s+"', "", code).replace('\\"', '"')
-    cells = re.findall(r"(?m)^\| (?:\d+ \| )?(`.*?) \|", PAGES["docs/troubleshooting.md"])
+    messages = PAGES["docs/troubleshooting.md"].partition("\n## Function names")[0]
+    cells = re.findall(r"(?m)^\| (?:\d+ \| )?(`.*?) \|", messages)
     quotes = re.findall("`(.*?)`", "".join(cells))
     assert quotes and [quote for quote in quotes if quote not in code] == []
 
