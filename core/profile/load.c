@@ -402,7 +402,7 @@ static bool visit_role(void *context, const prof_record *record)
     uint32_t index = prof_map_find(&profile->objects, &identity, sizeof(identity));
     if (index != PROF_NO_INDEX) {
         prof_profile_add_role(profile, index, prof_frame_address(function),
-                              record->key + offsetof(prof_role_key, name));
+                              record->key + offsetof(prof_role_key, name), record->ref);
     }
     return true;
 }

@@ -9,6 +9,11 @@ typedef struct {
     uint32_t address;
 } site_key;
 
+typedef struct {
+    const char *name;
+    uint32_t order;
+} role;
+
 void prof_profile_init(prof_profile *profile)
 {
     *profile = (prof_profile){
@@ -20,7 +25,7 @@ void prof_profile_init(prof_profile *profile)
         .functions = PROF_MAP_OF(prof_function),
         .sites = PROF_MAP_OF(prof_site),
         .requests = PROF_MAP_OF(prof_requests),
-        .roles = PROF_MAP_OF(const char *),
+        .roles = PROF_MAP_OF(role),
     };
 }
 
@@ -293,15 +298,14 @@ prof_requests *prof_profile_add_requests(prof_profile *profile, const prof_label
 }
 
 void prof_profile_add_role(prof_profile *profile, uint32_t object, uint32_t address,
-                           const char *name)
+                           const char *name, uint32_t order)
 {
     site_key key = {object, address};
     const char *text = prof_profile_text(profile, name);
-    const char **role = prof_map_slot(&profile->roles, &key, sizeof(key), NULL);
+    role *kept = prof_map_slot(&profile->roles, &key, sizeof(key), NULL);
 
-    /* A function may serve in several roles: show the same one every time. */
-    if (role != NULL && (*role == NULL || strcmp(text, *role) < 0)) {
-        *role = text;
+    if (kept != NULL && (kept->name == NULL || order < kept->order)) {
+        *kept = (role){text, order};
     }
 }
 
@@ -309,7 +313,7 @@ const char *prof_profile_find_role(const prof_profile *profile, uint32_t object,
 {
     site_key key = {object, address};
     uint32_t index = prof_map_find(&profile->roles, &key, sizeof(key));
-    return index != PROF_NO_INDEX ? *(const char **)prof_map_value(&profile->roles, index) : NULL;
+    return index != PROF_NO_INDEX ? ((role *)prof_map_value(&profile->roles, index))->name : NULL;
 }
 
 const char *prof_marker_name(prof_frame marker)

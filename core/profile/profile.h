@@ -281,9 +281,12 @@ prof_sample *prof_profile_add_sample(prof_profile *profile, const uint32_t *site
                                      const prof_labels *labels);
 prof_requests *prof_profile_add_requests(prof_profile *profile, const prof_labels *labels);
 
-/* Set and find the role, `[module: role]`, of the function that starts at `address`. */
+/*
+ * Set and find the role, `[module: role]`, of the function that starts at `address`. Of several,
+ * the lowest `order` counts, so that a role that is learnt later renames nothing.
+ */
 void prof_profile_add_role(prof_profile *profile, uint32_t object, uint32_t address,
-                           const char *name);
+                           const char *name, uint32_t order);
 const char *prof_profile_find_role(const prof_profile *profile, uint32_t object, uint32_t address);
 
 void prof_profile_note(prof_profile *profile, const char *format, ...) PROF_PRINTF(2);

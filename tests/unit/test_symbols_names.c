@@ -59,11 +59,22 @@ TEST(a_symbol_without_a_size_names_nothing)
 TEST(a_role_names_only_what_has_no_symbol)
 {
     begin_stripped();
-    prof_profile_add_role(&naming_profile, 0, naming_address(FULL, "hidden_work"), "[a: filter]");
-    prof_profile_add_role(&naming_profile, 0, naming_address(FULL, "exported_work"), "[a: log]");
+    prof_profile_add_role(&naming_profile, 0, naming_address(FULL, "hidden_work"), "[a: filter]",
+                          1);
+    prof_profile_add_role(&naming_profile, 0, naming_address(FULL, "exported_work"), "[a: log]", 2);
     assert_string_equal(name_inside("hidden_work"), "[a: filter]");
     assert_int_equal(naming_function(0)->naming, PROF_NAMED_BY_ROLE);
     assert_string_equal(name_inside("exported_work"), "exported_work");
+}
+
+TEST(a_function_keeps_the_role_that_was_learnt_first)
+{
+    begin_stripped();
+    uint32_t address = naming_address(FULL, "hidden_work");
+    prof_profile_add_role(&naming_profile, 0, address, "[c: second]", 2);
+    prof_profile_add_role(&naming_profile, 0, address, "[b: first]", 1);
+    prof_profile_add_role(&naming_profile, 0, address, "[a: third]", 3);
+    assert_string_equal(name_inside("hidden_work"), "[b: first]");
 }
 
 TEST(both_tables_give_the_public_alias)
@@ -303,6 +314,7 @@ int main(void)
         NAMING_TEST(a_stripped_function_does_not_borrow_its_neighbours_name),
         NAMING_TEST(a_symbol_without_a_size_names_nothing),
         NAMING_TEST(a_role_names_only_what_has_no_symbol),
+        NAMING_TEST(a_function_keeps_the_role_that_was_learnt_first),
         NAMING_TEST(both_tables_give_the_public_alias),
         NAMING_TEST(a_resolver_is_not_the_function_that_it_resolves),
         NAMING_TEST(only_mangled_names_are_demangled),

@@ -91,7 +91,7 @@ def test_a_capture_and_the_history_survive_reloads(kind, serve):
     server = serve(kind, workers=2)
     with Capture(server) as kept:
         server.work(burn=50)
-    before = kept.stacks()
+    before = kept.stacks(focus="workload_burn")  # a later capture may name other frames
 
     first_generation = server.worker_pids()
     with Capture(server) as capture:
@@ -108,7 +108,7 @@ def test_a_capture_and_the_history_survive_reloads(kind, serve):
         **dict.fromkeys(first_generation + second_generation, "exited"),
         **dict.fromkeys(server.worker_pids(), "joined"),
     }
-    assert kept.stacks() == before
+    assert kept.stacks(focus="workload_burn") == before != {}
 
 
 def test_a_draining_worker_is_still_profiled(kind, serve):
