@@ -25,6 +25,7 @@
 /* Below these there is little to win, however large the share. */
 #define LEAST_PER_REQUEST (20 * MICROSECOND)
 #define LEAST_HANDSHAKE_PER_REQUEST (50 * MICROSECOND)
+#define LEAST_WAF_PER_REQUEST (100 * MICROSECOND) /* httpd's module costs some even when off */
 #define LEAST_SCRIPT_PER_REQUEST (200 * MICROSECOND)
 
 /* A choice of samples. With only `activity` set, it selects every sample of that activity. */
@@ -390,7 +391,7 @@ void prof_check_waf(prof_diagnosis *diagnosis, const prof_rule *rule)
     const char *const *modules = PROF_PATTERNS("*modsecurity*", "*mod_security*");
     cost sum = measure(diagnosis, (selector){PROF_ACTIVITY_WAF, modules, NULL});
 
-    if (matters(diagnosis, &sum, LEAST_PER_REQUEST)) {
+    if (matters(diagnosis, &sum, LEAST_WAF_PER_REQUEST)) {
         report(diagnosis, rule, &sum, "takes", (prof_finding){.what = "ModSecurity"});
     }
 }

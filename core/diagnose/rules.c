@@ -58,8 +58,10 @@ const prof_rule prof_rules[] = {
         .check = prof_check_waf,
         .nginx = "Set modsecurity off in locations of static files. Drop rules that do not apply "
                  "with SecRuleRemoveById, and set SecResponseBodyAccess Off unless rules need it.",
-        .httpd = "Set SecRuleEngine Off in locations of static files. Drop rules that do not apply "
-                 "with SecRuleRemoveById, and set SecResponseBodyAccess Off unless rules need it.",
+        .httpd = "In locations of static files, set SecRuleEngine Off and SecRuleInheritance Off, "
+                 "and include no rules: even with the engine off, they are copied for each "
+                 "request. Elsewhere, drop rules that do not apply with SecRuleRemoveById, and "
+                 "set SecResponseBodyAccess Off unless rules need it.",
     },
     {
         .name = "script-function",

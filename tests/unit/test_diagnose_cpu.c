@@ -109,6 +109,22 @@ TEST(only_a_large_share_beyond_chance_that_matters_is_found)
     }
 }
 
+TEST(modsecurity_is_found_for_its_rules_and_not_for_being_loaded)
+{
+    const char *stack = "main;ap_run_fixups;mod_security2.so!hook_request_late";
+
+    diagnosis.evidence.is_nginx = false;
+    add("/", stack, 400, 80000); /* 50 us a request */
+    assert_int_equal(judge(), 0);
+    teardown(NULL);
+    setup(NULL);
+
+    diagnosis.evidence.is_nginx = false;
+    add("/", stack, 400, 20000);
+    assert_int_equal(judge(), 1);
+    assert_non_null(strstr(finding(0)->advice, "SecRuleInheritance Off"));
+}
+
 TEST(the_larger_share_comes_first)
 {
     add("/a", GZIP, 300, 100);
@@ -219,6 +235,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CASE(a_finding_says_what_where_and_how_much),
         CASE(only_a_large_share_beyond_chance_that_matters_is_found),
+        CASE(modsecurity_is_found_for_its_rules_and_not_for_being_loaded),
         CASE(the_larger_share_comes_first),
         CASE(a_cost_in_many_locations_is_of_none),
         CASE(interpreted_expressions_are_told_of_the_compiler),

@@ -111,6 +111,7 @@ RewriteRule (.*) /good/compression/$1.gz [E=no-gzip:1]
 </Location>
 <Location /good/modsecurity/>
 SecRuleEngine Off
+SecRuleInheritance Off
 </Location>
 <Directory @DIR@/htdocs/good/htaccess>
 AllowOverride None
