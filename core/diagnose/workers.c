@@ -28,6 +28,8 @@
 #define LEAST_PERIODS 5
 
 #define SATURATED_SHARE 0.8
+#define SPINNING_SHARE 0.1
+#define LEAST_SPINNING (100 * PROF_MILLISECOND)
 #define OTHERS_PART 5
 #define REQUESTS_A_TURN 4
 #define REQUESTS_WAITING 2
@@ -336,7 +338,9 @@ void prof_check_one_worker(prof_diagnosis *diagnosis, const prof_rule *rule)
     /* Recording costs even an idle worker some CPU, which counts where there is little. */
     bool are_others_idle = others_ns <= used_ns / OTHERS_PART ||
                            (others_ns <= used_ns / 2 && others_requests <= requests / OTHERS_PART);
-    if (requests > 0 && !(are_others_idle && has_queue(evidence, busiest, requests))) {
+    /* On a full machine, an idle worker can wait most of the time for the CPU to record with. */
+    bool spins = used_ns >= LEAST_SPINNING && cores_of(evidence, used_ns) >= SPINNING_SHARE;
+    if (!(requests > 0 ? are_others_idle && has_queue(evidence, busiest, requests) : spins)) {
         return;
     }
     double share = (double)used_ns / (double)all_ns;
@@ -363,17 +367,42 @@ void prof_check_one_worker(prof_diagnosis *diagnosis, const prof_rule *rule)
 
 /* Workers that never finish draining */
 
+typedef struct {
+    int64_t count;
+    const prof_labels *labels; /* of one of them; NULL if the recording of latency saw none */
+} tunnels;
+
 /* httpd's children do not count their tunnels, but a recording of latency does. */
-static int64_t tunnels_of(const prof_evidence *evidence, const prof_drain *drain)
+static tunnels tunnels_of(const prof_evidence *evidence, const prof_drain *drain)
 {
     const prof_buffer *rows = &evidence->profiles[PROF_SOURCE_LATENCY].latency.durations;
-    int64_t count = 0;
+    tunnels found = {0};
+    int64_t most = 0;
 
     for (size_t i = 0; i < PROF_ITEM_COUNT(rows, prof_durations); i++) {
         const prof_durations *row = &PROF_ITEMS(rows, prof_durations)[i];
-        count += row->is_upgraded && row->labels.pid == drain->pid ? row->in_flight : 0;
+        int64_t count = row->is_upgraded && row->labels.pid == drain->pid ? row->in_flight : 0;
+
+        found.count += count;
+        if (count > most) {
+            most = count;
+            found.labels = &row->labels;
+        }
     }
-    return drain->upgraded >= 0 ? drain->upgraded : count;
+    found.count = drain->upgraded >= 0 ? drain->upgraded : found.count;
+    return found;
+}
+
+/* A worker reports where most of its requests are, which may not be where its tunnels are. */
+static prof_labels place_of_holders(const prof_draining_worker *worker, tunnels open)
+{
+    if (open.count > 0 && open.labels != NULL) {
+        return *open.labels;
+    }
+    return worker->server != NULL && worker->location != NULL &&
+                   (open.count == 0 || open.count == worker->drain.requests)
+               ? (prof_labels){.server = worker->server, .location = worker->location}
+               : (prof_labels){0};
 }
 
 void prof_check_draining(prof_diagnosis *diagnosis, const prof_rule *rule)
@@ -388,10 +417,10 @@ void prof_check_draining(prof_diagnosis *diagnosis, const prof_rule *rule)
     for (size_t i = 0; i < PROF_ITEM_COUNT(rows, prof_draining_worker); i++) {
         const prof_draining_worker *each = &PROF_ITEMS(rows, prof_draining_worker)[i];
         int64_t since_ns = each->drain.since_unix_ns;
-        int64_t own = tunnels_of(evidence, &each->drain);
+        int64_t own = tunnels_of(evidence, &each->drain).count;
 
-        /* After a reload, this very request keeps the worker that answers it. */
-        if (each->drain.pid == prof_self.pid) {
+        /* This very request keeps the worker that answers it, so there only tunnels count. */
+        if (each->drain.pid == prof_self.pid && own == 0) {
             continue;
         }
         /* A tunnel has no end of its own, so there is no need to wait and see. */
@@ -405,13 +434,14 @@ void prof_check_draining(prof_diagnosis *diagnosis, const prof_rule *rule)
         return;
     }
     int64_t age_ns = end_ns - oldest->drain.since_unix_ns;
-    bool is_placed = oldest->server != NULL && oldest->location != NULL;
+    tunnels open = tunnels_of(evidence, &oldest->drain);
+    prof_labels place = place_of_holders(oldest, open);
     prof_add_finding(
         diagnosis, rule,
         (prof_finding){
-            .what = tunnels_of(evidence, &oldest->drain) > 0 ? "A WebSocket or other tunnel"
-                    : oldest->drain.requests > 0             ? "An unfinished request"
-                                                             : "Unfinished work",
+            .what = open.count > 0               ? "A WebSocket or other tunnel"
+                    : oldest->drain.requests > 0 ? "An unfinished request"
+                                                 : "Unfinished work",
             .amount = prof_diagnosis_printf(
                 diagnosis, "has kept the old worker %" PRId32 " from exiting for %s%s",
                 oldest->drain.pid, prof_time_of(age_ns).text,
@@ -422,8 +452,8 @@ void prof_check_draining(prof_diagnosis *diagnosis, const prof_rule *rule)
             .value = age_ns,
             .unit = PROF_UNIT_NANOSECONDS,
             .route = "/status",
-            .server = is_placed ? oldest->server : NULL,
-            .location = is_placed ? oldest->location : NULL,
+            .server = place.server,
+            .location = place.location,
             .advice = limit_ns == 0 ? NULL
                                     : "It has outlasted worker_shutdown_timeout, so it is stuck or "
                                       "is older than that line. Kill it.",

@@ -264,6 +264,10 @@ TEST(one_worker_is_found_only_if_it_is_full_and_has_a_queue_or_spins)
     assert_null(uneven(9900, 100, 400000, 400000)); /* one client */
     assert_null(uneven(3000, 100, 400000, 5000));
     assert_null(uneven(9900, 3000, 400000, 5000));
+
+    begin();
+    schedule(200, 9000, 1000); /* idle, and starved */
+    assert_null(found("one-worker"));
 }
 
 static const char *draining(int64_t seconds, int32_t upgraded, int64_t limit_seconds)
@@ -289,7 +293,34 @@ TEST(a_worker_may_drain_for_a_minute_or_for_its_timeout)
 
     prof_self.pid = 99; /* the worker that answers */
     assert_null(draining(90, 0, 0));
+    says(draining(20, 1, 0), "tunnel has kept the old worker 99");
     prof_self.pid = 0;
+}
+
+/* One tunnel, and two requests in /download. */
+static const char *tunnel(bool is_recorded)
+{
+    prof_draining_worker row = {
+        .drain = {.since_unix_ns = STARTED, .requests = 3, .upgraded = 1, .pid = 99},
+        .server = "example.org",
+        .location = "/download"};
+
+    begin();
+    prof_buffer_append(&cpu->draining, &row, sizeof(row));
+    if (is_recorded) {
+        *PROF_PUSH(&latency->latency.durations, prof_durations) =
+            (prof_durations){.labels = sketch_labels(latency, "example.org", "/chat", 99),
+                             .is_upgraded = true,
+                             .count = 1,
+                             .in_flight = 1};
+    }
+    return found("draining");
+}
+
+TEST(a_tunnel_is_not_placed_where_the_other_requests_are)
+{
+    says(tunnel(true), "tunnel in /chat has kept");
+    says(tunnel(false), "tunnel has kept");
 }
 
 static const char *backend(const char *name, int64_t used_ms, const char *stack)
@@ -451,6 +482,7 @@ int main(void)
         cmocka_unit_test(throttling_is_found_in_place_of_starvation),
         cmocka_unit_test(one_worker_is_found_only_if_it_is_full_and_has_a_queue_or_spins),
         cmocka_unit_test(a_worker_may_drain_for_a_minute_or_for_its_timeout),
+        cmocka_unit_test(a_tunnel_is_not_placed_where_the_other_requests_are),
         cmocka_unit_test(a_backend_is_an_application_server_that_requests_wait_for),
         cmocka_unit_test(a_leak_is_steady_and_not_of_connections_or_threads),
         cmocka_unit_test(a_zone_is_found_if_it_is_soon_full_or_has_no_room_now),

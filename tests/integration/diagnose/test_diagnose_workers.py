@@ -139,7 +139,7 @@ def test_workers_that_never_finish_draining(name, serve):
         }
         server = serve(name, **settings)
         old = drain(server, clients)
-        # The master tells the old worker a moment after the new ones have started.
+        # nginx's old worker accepts for 100 ms more, so it may be the one that answers.
         wait_for(
             lambda: any(each["draining"] for each in server.profiler("status").json()["workers"]),
             "the old worker to drain",
