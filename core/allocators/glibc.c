@@ -3,20 +3,17 @@
 
 #ifdef __GLIBC__
 
-#include <fcntl.h>
 #include <gnu/libc-version.h>
 #include <malloc.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/copier.h"
 #include "base/proc.h"
-#include "base/seccomp.h"
 #include "profiler_request.h"
 #include "unwind/stack.h"
 
-#define START_BRK_FIELD 47
 #define MOST_PAGES_READ 512
 #define MOST_LINKS_CHECKED 2048
 
@@ -37,7 +34,7 @@ typedef struct {
 typedef struct {
     uintptr_t start;
     uintptr_t size;
-    int pipe[2];
+    prof_copier copier;
     int64_t links_checked;
     int64_t found;
 } heap_sample;
@@ -82,12 +79,9 @@ static void write_report(prof_buffer *out)
 static uintptr_t main_heap_start(void)
 {
     char stat[1024];
-    const char *at = prof_proc_read(0, 0, "stat", stat, sizeof(stat)) ? strrchr(stat, ')') : NULL;
 
-    for (int field = 2; field < START_BRK_FIELD && at != NULL; field++) {
-        at = strchr(at + 1, ' ');
-    }
-    return at != NULL ? (uintptr_t)strtoull(at, NULL, 10) : 0;
+    prof_proc_read(0, 0, "stat", stat, sizeof(stat));
+    return (uintptr_t)prof_proc_stat_number(stat, PROF_PROC_START_BRK);
 }
 
 /* Counts the free blocks that begin in `page`: those whose successor links back to them. */
@@ -96,9 +90,8 @@ static void sample_page(heap_sample *heap, uintptr_t page)
     char bytes[PROF_PAGE_SIZE];
     free_chunk chunk;
 
-    /* Through a pipe, the copy cannot fault if another thread shrinks the heap. */
-    if (write(heap->pipe[1], (const void *)page, sizeof(bytes)) != sizeof(bytes) ||
-        read(heap->pipe[0], bytes, sizeof(bytes)) != sizeof(bytes)) {
+    /* Another thread may shrink the heap. */
+    if (!prof_copier_read(&heap->copier, page, bytes, sizeof(bytes))) {
         return;
     }
     for (size_t at = 0; at + sizeof(chunk) <= sizeof(bytes); at += CHUNK_ALIGNMENT) {
@@ -123,8 +116,7 @@ static int64_t estimate_free_blocks(void)
     uint32_t looked = 0;
 
     if (heap.start == 0 || end < heap.start + MOST_PAGES_READ * PROF_PAGE_SIZE ||
-        prof_seccomp_try(SYS_pipe2) != PROF_SECCOMP_RETURNS ||
-        pipe2(heap.pipe, O_CLOEXEC | O_NONBLOCK) != 0) {
+        !prof_copier_open(&heap.copier)) {
         return 0;
     }
     heap.size = end - heap.start;
@@ -134,8 +126,7 @@ static int64_t estimate_free_blocks(void)
         uint32_t fraction = ++looked * GOLDEN_RATIO;
         sample_page(&heap, heap.start + (fraction * pages >> 32) * PROF_PAGE_SIZE);
     } while (looked < MOST_PAGES_READ && heap.links_checked < MOST_LINKS_CHECKED);
-    close(heap.pipe[0]);
-    close(heap.pipe[1]);
+    prof_copier_close(&heap.copier);
     return heap.found * (int64_t)pages / looked;
 }
 

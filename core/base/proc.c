@@ -54,31 +54,49 @@ bool prof_proc_read(pid_t pid, pid_t thread, const char *name, char *text, size_
     return prof_read_and_close(prof_proc_open(pid, thread, name), text, size);
 }
 
-int64_t prof_proc_rss(pid_t pid)
+const char *prof_proc_stat_field(const char *stat, prof_proc_field field)
 {
-    char statm[64];
-    int64_t pages = 0;
+    /* The second field is a name in parentheses, which may hold anything. */
+    const char *at = strrchr(stat, ')');
 
-    if (!prof_proc_read(pid, 0, "statm", statm, sizeof(statm)) || strchr(statm, ' ') == NULL) {
+    for (unsigned passed = 2; passed < field && at != NULL; passed++) {
+        at = strchr(at + 1, ' ');
+    }
+    return at != NULL ? at + 1 : "";
+}
+
+int64_t prof_proc_stat_number(const char *stat, prof_proc_field field)
+{
+    return strtoll(prof_proc_stat_field(stat, field), NULL, 10);
+}
+
+/* Returns the resident bytes of `pid`, of which `*shared` are files or shared; or -1 and 0. */
+static int64_t read_resident(pid_t pid, int64_t *shared)
+{
+    char statm[128];
+    char *next = prof_proc_read(pid, 0, "statm", statm, sizeof(statm)) ? strchr(statm, ' ') : NULL;
+
+    *shared = 0;
+    if (next == NULL) {
         return -1;
     }
-    for (const char *digit = strchr(statm, ' ') + 1; *digit >= '0' && *digit <= '9'; digit++) {
-        pages = pages * 10 + (*digit - '0');
-    }
-    return pages * getpagesize();
+    int64_t resident = strtoll(next, &next, 10);
+    *shared = strtoll(next, NULL, 10) * getpagesize();
+    return resident * getpagesize();
+}
+
+int64_t prof_proc_rss(pid_t pid)
+{
+    int64_t shared;
+
+    return read_resident(pid, &shared);
 }
 
 int64_t prof_proc_private_memory(pid_t pid)
 {
-    char statm[128];
-    char *next = statm;
+    int64_t shared;
 
-    if (!prof_proc_read(pid, 0, "statm", statm, sizeof(statm))) {
-        return -1;
-    }
-    (void)strtoll(next, &next, 10);
-    int64_t resident = strtoll(next, &next, 10);
-    return (resident - strtoll(next, &next, 10)) * getpagesize();
+    return read_resident(pid, &shared) - shared;
 }
 
 bool prof_proc_each_thread(void (*visit)(void *context, pid_t thread), void *context)

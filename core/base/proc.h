@@ -16,6 +16,23 @@ bool prof_proc_read(pid_t pid, pid_t thread, const char *name, char *text, size_
 /* The same for `fd`, the result of opening any file. Closes it. */
 bool prof_read_and_close(int fd, char *text, size_t size);
 
+/* The fields of a `stat` file, with their numbers in proc(5). */
+typedef enum {
+    PROF_PROC_STATE = 3,
+    PROF_PROC_PARENT = 4,
+    PROF_PROC_FLAGS = 9,
+    PROF_PROC_CHILDREN_USER = 16,
+    PROF_PROC_CHILDREN_SYSTEM = 17,
+    PROF_PROC_START_TIME = 22,
+    PROF_PROC_START_BRK = 47,
+} prof_proc_field;
+
+/* Returns the text of a `stat` file from `field` on, or "" if it ends before that field. */
+const char *prof_proc_stat_field(const char *stat, prof_proc_field field);
+
+/* Returns the number in `field`, or 0 if there is none. */
+int64_t prof_proc_stat_number(const char *stat, prof_proc_field field);
+
 /* Returns the resident memory of `pid` in bytes, or -1. */
 int64_t prof_proc_rss(pid_t pid);
 

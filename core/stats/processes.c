@@ -25,15 +25,6 @@
 /* Later than this after a capture's end, a census would describe another time. */
 #define TIMELY (4 * PROF_SECOND)
 
-/* In /proc/PID/stat. */
-enum {
-    PARENT_FIELD = 4,
-    FLAGS_FIELD = 9,
-    CHILDREN_USER_FIELD = 16,
-    CHILDREN_SYSTEM_FIELD = 17,
-    START_TIME_FIELD = 22,
-};
-
 /* PROF_RECORD_CENSUS, with an empty key. The first two values are the ends' last pages. */
 enum {
     AFTER_IS_CLAIMED = PROF_CENSUS_AFTER + 1,
@@ -56,31 +47,24 @@ _Static_assert(sizeof(page) <= PROF_MAX_KEY, "a page is one key");
 static bool read_process(pid_t pid, prof_process_reading *reading)
 {
     char stat[512];
-    int64_t fields[START_TIME_FIELD + 1] = {0};
     char *name = prof_proc_read(pid, 0, "stat", stat, sizeof(stat)) ? strchr(stat, '(') : NULL;
-    char *at = name != NULL ? strrchr(name, ')') : NULL;
+    char *name_end = name != NULL ? strrchr(name, ')') : NULL;
 
-    if (at == NULL || strlen(at) < sizeof(") S")) {
+    if (name_end == NULL || prof_proc_stat_number(stat, PROF_PROC_FLAGS) & KERNEL_THREAD) {
         return false;
     }
-    *at = '\0';
-    at += strlen(") S");
-    for (int i = PARENT_FIELD; i <= START_TIME_FIELD; i++) {
-        fields[i] = strtoll(at, &at, 10);
-    }
-    if (fields[FLAGS_FIELD] & KERNEL_THREAD) {
-        return false;
-    }
+    int64_t children_ticks = prof_proc_stat_number(stat, PROF_PROC_CHILDREN_USER) +
+                             prof_proc_stat_number(stat, PROF_PROC_CHILDREN_SYSTEM);
     *reading = (prof_process_reading){
         .pid = pid,
-        .parent = (int32_t)fields[PARENT_FIELD],
-        .started = (uint32_t)fields[START_TIME_FIELD],
+        .parent = (int32_t)prof_proc_stat_number(stat, PROF_PROC_PARENT),
+        .started = (uint32_t)prof_proc_stat_number(stat, PROF_PROC_START_TIME),
         .role = PROF_ROLE_OTHER,
         .cpu_ns = prof_clock_read(prof_process_cpu_clock(pid)),
-        .children_cpu_ns = (fields[CHILDREN_USER_FIELD] + fields[CHILDREN_SYSTEM_FIELD]) *
-                           (PROF_SECOND / sysconf(_SC_CLK_TCK)),
+        .children_cpu_ns = children_ticks * (PROF_SECOND / sysconf(_SC_CLK_TCK)),
         .rss = prof_proc_rss(pid),
     };
+    *name_end = '\0';
     snprintf(reading->name, sizeof(reading->name), "%s", name + 1);
     return reading->cpu_ns >= 0;
 }

@@ -10,10 +10,6 @@
 
 #define REAP_EVERY 64
 
-/* In /proc/PID/stat. */
-#define NAME_FIELD 2
-#define START_TIME_FIELD 22
-
 prof_worker_self prof_self;
 uint32_t prof_configuration_stamp;
 
@@ -37,15 +33,13 @@ pid_t prof_workers_pid(uint32_t index)
 static uint64_t identify(pid_t pid, bool *is_zombie)
 {
     char stat[512];
-    const char *field =
-        prof_proc_read(pid, 0, "stat", stat, sizeof(stat)) ? strrchr(stat, ')') : NULL;
 
-    *is_zombie = field != NULL && field[1] == ' ' && field[2] == 'Z';
-    for (int i = NAME_FIELD; i < START_TIME_FIELD && field != NULL; i++) {
-        field = strchr(field + 1, ' ');
-    }
-    return field != NULL
-               ? (uint64_t)strtoll(field, NULL, 10) << 32 | (uint32_t)strtoll(stat, NULL, 10)
+    prof_proc_read(pid, 0, "stat", stat, sizeof(stat));
+    const char *started = prof_proc_stat_field(stat, PROF_PROC_START_TIME);
+
+    *is_zombie = *prof_proc_stat_field(stat, PROF_PROC_STATE) == 'Z';
+    return *started != '\0'
+               ? (uint64_t)strtoll(started, NULL, 10) << 32 | (uint32_t)strtoll(stat, NULL, 10)
                : 0;
 }
 

@@ -7,7 +7,6 @@
 #include "base/imports.h"
 #include "base/loader.h"
 #include "base/memory.h"
-#include "symbols/loaded.h"
 
 #define MAX_HEADERS 4096
 #define NATIVE_ORDER (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB)
@@ -113,8 +112,7 @@ void prof_elf_close(prof_elf *elf)
     if (elf->kind == PROF_ELF_FILE) {
         close(elf->descriptor);
     } else if (elf->kind == PROF_ELF_LOADED) {
-        close(elf->channel[0]);
-        close(elf->channel[1]);
+        prof_copier_close(&elf->copier);
     }
     prof_free(elf->segments);
     prof_free(elf->sections);
@@ -211,8 +209,9 @@ bool prof_elf_copy(const prof_elf *elf, uint64_t position, void *out, size_t siz
         memcpy(out, (const char *)elf->contents.data + position, size);
         return true;
     }
-    return elf->kind == PROF_ELF_FILE ? copy_from_file(elf->descriptor, position, out, size)
-                                      : prof_loaded_copy(elf, elf->bias + position, out, size);
+    return elf->kind == PROF_ELF_FILE
+               ? copy_from_file(elf->descriptor, position, out, size)
+               : prof_copier_read(&elf->copier, elf->bias + position, out, size);
 }
 
 prof_bytes prof_elf_read(const prof_elf *elf, uint64_t position, uint64_t size)

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
+#include "base/copier.h"
 #include "unwind/frame.h"
 
 /* No single table is read if it is larger. */
@@ -33,7 +34,7 @@ typedef struct {
     prof_bytes contents; /* PROF_ELF_BYTES; borrowed */
     uintptr_t bias;      /* PROF_ELF_LOADED */
     uint64_t unloads;
-    int channel[2];
+    prof_copier copier; /* since the object may be unloaded at any time */
 
     Elf64_Ehdr header; /* zero when loaded */
     Elf64_Phdr *segments;

@@ -1,11 +1,15 @@
 #include "support/unit.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/copier.h"
 #include "base/json.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "profiler.h"
 
@@ -110,6 +114,37 @@ TEST(unix_offset_is_right_and_steady)
     assert_in_range(changes, 1, 5); /* a first reading that was preempted is corrected */
 }
 
+TEST(stat_fields_are_counted_from_the_end_of_the_name)
+{
+    const char *stat = "7 (a) Z 9 (b) S 41 7 7 0 -1 4194560";
+
+    assert_int_equal(*prof_proc_stat_field(stat, PROF_PROC_STATE), 'S');
+    assert_int_equal(prof_proc_stat_number(stat, PROF_PROC_PARENT), 41);
+    assert_int_equal(prof_proc_stat_number(stat, PROF_PROC_FLAGS), 4194560);
+    assert_string_equal(prof_proc_stat_field(stat, PROF_PROC_START_TIME), "");
+    assert_string_equal(prof_proc_stat_field("7 (cut", PROF_PROC_STATE), "");
+}
+
+TEST(copier_fails_where_a_read_would_fault_and_stays_usable)
+{
+    size_t page = (size_t)getpagesize();
+    char *pages = mmap(NULL, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *copy = prof_alloc(3, page);
+    prof_copier copier;
+
+    for (size_t i = 0; i < 2 * page; i++) {
+        pages[i] = (char)(i % 251);
+    }
+    assert_int_equal(mprotect(pages + 2 * page, page, PROT_NONE), 0);
+    assert_true(prof_copier_open(&copier));
+    assert_false(prof_copier_read(&copier, (uintptr_t)pages + 1, copy, 2 * page));
+    assert_true(prof_copier_read(&copier, (uintptr_t)pages, copy, 2 * page));
+    assert_memory_equal(copy, pages, 2 * page);
+    prof_copier_close(&copier);
+    prof_free(copy);
+    munmap(pages, 3 * page);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -120,6 +155,8 @@ int main(void)
         cmocka_unit_test(map_numbers_keys_in_order_and_never_moves_them),
         cmocka_unit_test(cleaning_spells_out_what_is_not_printable),
         cmocka_unit_test(json_keeps_integers_exact_and_strings_valid),
+        cmocka_unit_test(stat_fields_are_counted_from_the_end_of_the_name),
+        cmocka_unit_test(copier_fails_where_a_read_would_fault_and_stays_usable),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

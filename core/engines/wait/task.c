@@ -63,11 +63,8 @@ static bool is_asleep(pid_t pid, pid_t thread)
 {
     char text[128];
 
-    /* The state follows the thread's name, which may hold anything. */
-    const char *name_end =
-        prof_proc_read(pid, thread, "stat", text, sizeof(text)) ? strrchr(text, ')') : NULL;
-    return name_end != NULL && name_end[1] == ' ' && name_end[2] != '\0' &&
-           strchr("SDI", name_end[2]) != NULL;
+    prof_proc_read(pid, thread, "stat", text, sizeof(text));
+    return strspn(prof_proc_stat_field(text, PROF_PROC_STATE), "SDI") > 0;
 }
 
 bool prof_task_channel(pid_t pid, pid_t thread, prof_channel *channel)
