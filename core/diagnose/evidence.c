@@ -93,7 +93,7 @@ bool prof_evidence_load(prof_evidence *evidence, const prof_recordings *recordin
 {
     *evidence = (prof_evidence){
         .recordings = recordings,
-        .is_nginx = prof_process.host.has_event_loop,
+        .is_nginx = strcmp(prof_process.host.words.program, "nginx") == 0,
         .sched.capture = recordings->captures[PROF_SOURCE_SCHED],
     };
     for (prof_source source = 0; source < PROF_SOURCE_PROFILES; source++) {

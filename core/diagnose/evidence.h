@@ -42,7 +42,7 @@ void prof_recordings_free(prof_recordings *recordings);
 typedef struct {
     const prof_recordings *recordings;
     unsigned sources; /* a PROF_SOURCE_BIT for each that was recorded; the others are empty */
-    bool is_nginx;
+    bool is_nginx; /* or else httpd: whose functions the rules know, and whose advice they give */
 
     /*
      * Named, audited and with activities, but not filtered. Each has its own strings, so compare
