@@ -57,18 +57,6 @@ static const prof_summary *totals_of(const prof_diagnosis *diagnosis)
     return &diagnosis->evidence.summaries[PROF_SOURCE_CPU];
 }
 
-/* Returns the index of the innermost own script function of `sample`, or PROF_NO_INDEX. */
-static uint32_t script_of(const prof_profile *profile, const prof_sample *sample)
-{
-    for (uint32_t i = 0; i < sample->depth; i++) {
-        uint32_t function = prof_profile_site(profile, sample->sites[i])->function;
-        if (prof_is_own_script(prof_profile_function(profile, function)->file)) {
-            return function;
-        }
-    }
-    return PROF_NO_INDEX;
-}
-
 /* `is_wanted` has a flag for each function. */
 static bool selects(const prof_profile *profile, const selector *which, const bool *is_wanted,
                     const prof_sample *sample)
@@ -77,8 +65,7 @@ static bool selects(const prof_profile *profile, const selector *which, const bo
         return false;
     }
     if (which->script != NULL) {
-        uint32_t script = script_of(profile, sample);
-        return script != PROF_NO_INDEX && prof_profile_function(profile, script) == which->script;
+        return prof_sample_script(profile, sample) == which->script;
     }
     for (uint32_t i = 0; which->frames != NULL && i < sample->depth; i++) {
         if (is_wanted[prof_profile_site(profile, sample->sites[i])->function]) {
@@ -406,9 +393,11 @@ static const prof_function *find_hottest(prof_diagnosis *diagnosis)
     diagnosis->texts.scratch.failed |= ns == NULL;
     for (size_t i = 0; ns != NULL && i < prof_profile_sample_count(profile); i++) {
         const prof_sample *sample = prof_profile_sample(profile, i);
-        uint32_t script = script_of(profile, sample);
+        uint32_t place = prof_find_own_script(profile, sample->sites, sample->depth);
 
-        if (script != PROF_NO_INDEX && sample->labels.activity == PROF_ACTIVITY_SCRIPT) {
+        if (place < sample->depth && sample->labels.activity == PROF_ACTIVITY_SCRIPT) {
+            uint32_t script = prof_profile_site(profile, sample->sites[place])->function;
+
             ns[script] += sample->amount.value;
             hottest = hottest == PROF_NO_INDEX || ns[script] > ns[hottest] ? script : hottest;
         }

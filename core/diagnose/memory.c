@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "profile/activity.h"
+#include "profile/script_lines.h"
 #include "profile/waiters.h"
 #include "render/quantity.h"
 
@@ -55,23 +56,23 @@ static bool is_of_a_connection(const prof_profile *profile, const prof_sample *s
            sample->labels.activity == PROF_ACTIVITY_TLS;
 }
 
-/* Returns the innermost function of a script, or else the innermost that is no allocator. */
+/* Returns the innermost own script function, or else the innermost that is no allocator. */
 static const char *allocator_of(const prof_profile *profile, const prof_sample *sample)
 {
-    const char *native = NULL;
+    const prof_function *script = prof_sample_script(profile, sample);
 
+    if (script != NULL) {
+        return script->name;
+    }
     for (uint32_t i = 0; i < sample->depth; i++) {
         const prof_function *function = prof_sample_function(profile, sample, i);
 
-        if (function->naming == PROF_NAMED_BY_SCRIPT && function->file[0] != '\0') {
+        if (!prof_function_is_wrapper(function) && strcmp(function->name, "ngx_alloc") != 0 &&
+            strcmp(function->name, "ngx_calloc") != 0) {
             return function->name;
         }
-        if (native == NULL && !prof_function_is_wrapper(function) &&
-            strcmp(function->name, "ngx_alloc") != 0 && strcmp(function->name, "ngx_calloc") != 0) {
-            native = function->name;
-        }
     }
-    return native != NULL ? native : prof_sample_leaf(profile, sample)->name;
+    return prof_sample_leaf(profile, sample)->name;
 }
 
 /* Returns the steady growth of the workers that lived throughout, or 0. */

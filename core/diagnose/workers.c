@@ -8,6 +8,7 @@
 #include "capture/durations.h"
 #include "host/host.h"
 #include "profile/processes.h"
+#include "profile/script_lines.h"
 #include "profile/waiters.h"
 #include "render/quantity.h"
 #include "store/workers.h"
@@ -86,27 +87,14 @@ static const char *advice_for_wait(const prof_profile *profile, const prof_sampl
            "ngx.fetch. Or run it in a thread pool with ngx.run_worker_thread.";
 }
 
-/* Returns the innermost function of a script that has a file, or else NULL. */
-static const char *script_of(const prof_profile *profile, const prof_sample *sample)
-{
-    for (uint32_t i = 0; i < sample->depth; i++) {
-        const prof_function *function = prof_sample_function(profile, sample, i);
-
-        if (function->naming == PROF_NAMED_BY_SCRIPT && function->file[0] != '\0') {
-            return function->name;
-        }
-    }
-    return NULL;
-}
-
 static void add_blocking_call(prof_diagnosis *diagnosis, const prof_rule *rule,
                               const blocked_sum *sum)
 {
     const prof_profile *profile = &diagnosis->evidence.profiles[PROF_SOURCE_BLOCK];
     prof_waiter waiter = prof_waiter_of(profile, sum->largest);
     const char *kind = waiter.kind + strcspn(waiter.kind, " "); /* "[wait: sleep]" */
-    const char *script = script_of(profile, sum->largest);
-    const char *caller = script != NULL ? script : waiter.function;
+    const prof_function *script = prof_sample_script(profile, sum->largest);
+    const char *caller = script != NULL ? script->name : waiter.function;
     double share = fmin(1, cores_of(&diagnosis->evidence, sum->worst_ns));
     bool is_placed = strcmp(sum->largest->labels.location, "[unknown]") != 0;
 

@@ -5,6 +5,7 @@
 
 #include "capture/captures.h"
 #include "profile/load.h"
+#include "profile/script_lines.h"
 #include "profile/waiters.h"
 #include "report/report.h"
 
@@ -13,15 +14,14 @@ typedef struct {
     const char *texts[2];
 } culprit;
 
-/* Names the innermost function of a script, or else the innermost informative native one. */
+/* Names the innermost own script function, or else the innermost informative native one. */
 static const char *code_of(prof_profile *profile, const prof_sample *sample)
 {
+    const prof_function *script = prof_sample_script(profile, sample);
     const char *library = NULL;
 
-    for (uint32_t i = 0; i < sample->depth; i++) {
-        if (prof_sample_function(profile, sample, i)->file[0] != '\0') {
-            return prof_sample_function(profile, sample, i)->name;
-        }
+    if (script != NULL) {
+        return script->name;
     }
     for (uint32_t i = 0; i < sample->depth; i++) {
         const prof_function *function = prof_sample_function(profile, sample, i);

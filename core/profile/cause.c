@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "capture/durations.h"
 #include "profile/latency.h"
+#include "profile/script_lines.h"
 
 #define WAIT_PREFIX "[wait: "
 
@@ -30,18 +31,15 @@ static void add_wait(prof_buffer *name, const char *leaf)
 static void add_script_line(prof_buffer *name, const prof_profile *profile, const uint32_t *sites,
                             uint32_t depth)
 {
-    for (uint32_t i = 0; i < depth; i++) {
-        const prof_function *function = prof_site_function(profile, sites[i]);
-        uint32_t line = prof_profile_site(profile, sites[i])->line;
+    uint32_t place = prof_find_own_script(profile, sites, depth);
 
-        if (function->naming == PROF_NAMED_BY_SCRIPT && function->file[0] != '\0') {
-            const char *file = strchr(function->file, '(') != NULL
-                                   ? prof_short_path(function->file)
-                                   : prof_text_file_name(function->file);
+    if (place < depth) {
+        const char *path = prof_site_function(profile, sites[place])->file;
+        const char *file =
+            strchr(path, '(') != NULL ? prof_short_path(path) : prof_text_file_name(path);
+        uint32_t line = prof_profile_site(profile, sites[place])->line;
 
-            prof_buffer_printf(name, line != 0 ? " (%s:%u)" : " (%s)", file, line);
-            return;
-        }
+        prof_buffer_printf(name, line != 0 ? " (%s:%u)" : " (%s)", file, line);
     }
 }
 

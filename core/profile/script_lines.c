@@ -9,6 +9,23 @@ bool prof_is_own_script(const char *file)
     return file[0] != '\0' && strstr(file, "/resty/core/") == NULL;
 }
 
+uint32_t prof_find_own_script(const prof_profile *profile, const uint32_t *sites, uint32_t depth)
+{
+    uint32_t place = 0;
+
+    while (place < depth && !prof_is_own_script(prof_site_function(profile, sites[place])->file)) {
+        place++;
+    }
+    return place;
+}
+
+const prof_function *prof_sample_script(const prof_profile *profile, const prof_sample *sample)
+{
+    uint32_t place = prof_find_own_script(profile, sample->sites, sample->depth);
+
+    return place < sample->depth ? prof_sample_function(profile, sample, place) : NULL;
+}
+
 /* Tells whether `function` is in the interpreter of `language`, such as libluajit or libphp. */
 static bool is_in_interpreter(const prof_function *function, const char *language)
 {
@@ -45,15 +62,14 @@ static const char *callee_of(const prof_profile *profile, const prof_sample *sam
 
 static bool find_line(const prof_profile *profile, const prof_sample *sample, prof_script_line *at)
 {
-    for (uint32_t depth = 0; depth < sample->depth; depth++) {
-        if (prof_is_own_script(prof_sample_function(profile, sample, depth)->file)) {
-            const prof_site *site = prof_profile_site(profile, sample->sites[depth]);
+    uint32_t place = prof_find_own_script(profile, sample->sites, sample->depth);
 
-            *at = (prof_script_line){callee_of(profile, sample, depth), site->function, site->line};
-            return true;
-        }
+    if (place == sample->depth) {
+        return false;
     }
-    return false;
+    const prof_site *site = prof_profile_site(profile, sample->sites[place]);
+    *at = (prof_script_line){callee_of(profile, sample, place), site->function, site->line};
+    return true;
 }
 
 static int compare_lines(const void *left, const void *right)

@@ -23,4 +23,10 @@ bool prof_script_lines_sum(prof_buffer *rows, const prof_profile *profile, const
 /* Tells whether a function in `file` is the site's own: no builtin, and no wrapper of one. */
 bool prof_is_own_script(const char *file);
 
+/* Returns the place in `sites`, leaf first, of the innermost own script function, or `depth`. */
+uint32_t prof_find_own_script(const prof_profile *profile, const uint32_t *sites, uint32_t depth);
+
+/* Returns that function of `sample`, or NULL. */
+const prof_function *prof_sample_script(const prof_profile *profile, const prof_sample *sample);
+
 #endif

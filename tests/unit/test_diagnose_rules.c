@@ -192,6 +192,10 @@ TEST(a_blocking_call_gets_the_advice_for_its_kind)
          "for 30% of the time. Read files in a thread pool");
     says(blocked("main;ngx_http_log_handler;libc.so.6!write;[wait: disk]", 3000, 50), "buffer=");
     says(blocked("main;ngx_shmtx_lock;[wait: lock]", 3000, 50), "lua_shared_dict");
+    says(blocked("main;lua|/srv/auth.lua|check|3|5;lua|/lib/resty/core/shdict.lua|get|9|12;"
+                 "ngx_shmtx_lock;[wait: lock]",
+                 3000, 50),
+         "A blocking call (lock) from check (");
     assert_null(blocked("main;ngx_read_file;[wait: disk]", 900, 50));
 }
 
