@@ -39,9 +39,11 @@ def of_processes(pids: list[int]) -> Footprint:
     return Counter({name: min(each[name] for each in readings) for name in readings[0]})
 
 
-def allocated_kilobytes(server: Server) -> int:
-    """By the allocator's own count, which leaves out the free memory that it keeps."""
-    return int(server.profiler("memory/statistics").json()["total"]["allocated_bytes"]) // 1024
+def allocated_kilobytes(server: Server) -> int | None:
+    """By the allocator's own count, which leaves out the free memory that it keeps.
+    None if the workers declined to count, as they do when that would take long."""
+    allocated = server.profiler("memory/statistics").json()["total"]["allocated_bytes"]
+    return None if allocated is None else int(allocated) // 1024
 
 
 def region_kilobytes(server: Server) -> int:

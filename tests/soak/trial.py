@@ -88,7 +88,10 @@ class Trial:
             if any(reading[name] > self.workers[0][name] for name in footprint.EXACT):
                 reading = self._read_at_rest(pids)  # a leak stays, unlike a late request
         if self.is_profiled:
-            reading[footprint.ALLOCATED] = footprint.allocated_kilobytes(self.server)
+            if (allocated := footprint.allocated_kilobytes(self.server)) is None:
+                self.ledger.count("measurements without allocated bytes")
+            else:
+                reading[footprint.ALLOCATED] = allocated
             listed_ids(self.server)  # which also frees what was deleted
             reading[footprint.REGION] = footprint.region_kilobytes(self.server)
         self.workers.append(reading)

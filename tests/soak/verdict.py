@@ -19,8 +19,12 @@ REGION_AT_REST_KB = 512
 
 def growth(readings: list[Footprint], name: str) -> int:
     """What all spells but one add at least, after the first. A leak adds in each, a cache once."""
-    values = [each[name] for each in readings[1:]]
-    return sorted(after - before for before, after in itertools.pairwise(values))[1]
+    added = sorted(
+        after[name] - before[name]
+        for before, after in itertools.pairwise(readings[1:])
+        if name in before and name in after
+    )
+    return added[1] if len(added) > 1 else 0
 
 
 def judge_requests(trial: Trial, control: Trial) -> Iterator[str]:
@@ -76,5 +80,6 @@ def describe(trial: Trial) -> Iterator[str]:
             yield f"  {title}: " + ", ".join(f"{n[len(prefix):]} {counts[n]}" for n in names)
     yield "  lost: " + ", ".join(f"{len(trial.ledger.lost(each))} {each.value}" for each in Cause)
     for who, readings in (("master", trial.master), ("workers", trial.workers)):
-        for name in readings[0] if readings else ():
-            yield f"  {who + ' ' + name:<22}" + "".join(f"{each[name]:>8}" for each in readings)
+        for name in dict.fromkeys(itertools.chain(*readings)):
+            cells = "".join(f"{each.get(name, '-'):>8}" for each in readings)
+            yield f"  {who + ' ' + name:<22}{cells}"
