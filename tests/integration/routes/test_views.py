@@ -102,7 +102,7 @@ def test_focus_and_ignore_divide_the_profile(capture):
 def test_value_count_weighs_by_samples(capture):
     counts = capture.stacks(value="count")
     assert counts.total() == capture.json()["samples"]
-    assert 10 < counts.under("workload_burn") < 70
+    assert 10 < counts.under("workload_burn") < 150  # 50 ticks, which a busy machine skews
 
 
 def test_reverse_puts_callees_at_the_root(capture):

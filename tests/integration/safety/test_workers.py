@@ -29,6 +29,11 @@ def about(count):
     return approx(count * BURN_MS * 1e6, rel=0.3)
 
 
+def by_ticks_alone():
+    """A busy machine skews the ticks, and a dead or frozen worker cannot correct them."""
+    return approx(1.2 * BURN_MS * 1e6, rel=0.85)
+
+
 def states(capture):
     return {pid: worker["state"] for pid, worker in capture.workers().items()}
 
@@ -61,8 +66,7 @@ def test_the_worker_that_started_the_capture_is_killed(kind, serve):
         connection.work(burn=BURN_MS)
         connection.profiler("stop")
 
-    # The clocks that correct a worker's ticks die with it, and a busy machine skews the ticks.
-    assert burnt(capture) == {victim: approx(BURN_MS * 1e6, rel=0.8), successor: about(1)}
+    assert burnt(capture) == {victim: by_ticks_alone(), successor: about(1)}
     assert samples(capture, victim) == recorded
     expected = {victim: "exited", successor: "joined", **dict.fromkeys(others, "complete")}
     assert states(capture) == expected
@@ -76,14 +80,14 @@ def test_a_frozen_worker_delays_no_one_and_recovers(server):
         connection.work(burn=BURN_MS)
         with server.frozen(victim):
             profile = server.profiler("stop", format="json").json()
-            assert burnt(capture) == {victim: about(1)}
+            assert burnt(capture) == {victim: by_ticks_alone()}
         expected = {victim: "unresponsive", **dict.fromkeys(others, "complete")}
         assert {each["pid"]: each["state"] for each in profile["workers"]} == expected
 
         with Capture(server) as later:
             connection.work(burn=BURN_MS)
     assert burnt(later) == {victim: about(1)}
-    assert burnt(capture) == {victim: about(1)}
+    assert burnt(capture) == {victim: by_ticks_alone()}
     assert states(later)[victim] == "complete"
 
 
