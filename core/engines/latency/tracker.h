@@ -83,6 +83,13 @@ void prof_tracker_free(prof_tracker *tracker);
  */
 int64_t prof_tracker_turn(prof_tracker *tracker, bool is_over);
 
+/* Begins a turn: notes whether the event loop was held up until `now`, and reads the news. */
+void prof_tracker_catch_up(prof_tracker *tracker, int64_t now);
+
+/* Charges the time since the last look at `request`. The last pass also counts it as in flight. */
+void prof_tracker_visit(prof_tracker *tracker, const prof_request_info *request,
+                        const prof_request_state *state, int64_t now);
+
 /* Reads the news, and writes out all that has been counted. It lists no requests. */
 void prof_tracker_deliver(prof_tracker *tracker);
 
