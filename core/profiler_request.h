@@ -16,12 +16,13 @@ typedef uint64_t prof_label; /* a server and a location; 0 is neither */
 typedef struct {
     prof_label label;
     uint64_t connection; /* nonzero while the label is pending: see prof_label_set_pending */
-    const void *request; /* its id, or NULL: see prof_request_info */
-    uint64_t serial;     /* of that request, if it has tags; the core fills it in */
+    const void *request; /* the request's id, or NULL: see prof_request_info */
+    uint64_t serial;     /* see prof_request_serial; the core sets it if there are tags */
 } prof_work;
 
 #define PROF_MAX_HELD 96
 
+/* Whose stack was sampled, which decides how safely its pointers can be followed. */
 typedef enum {
     PROF_HELD_BY_LOOP,         /* the event loop, which is the caller */
     PROF_HELD_BY_BLOCKED_LOOP, /* the event loop, which may wake while the caller reads */
@@ -34,9 +35,9 @@ typedef struct {
     uintptr_t pointers[PROF_MAX_HELD]; /* innermost frame first; any of them may be stale */
     prof_holder holder;
 
-    /* What these would be if the sample was taken just as a system call returned. */
+    /* The registers of a system call's result and second argument, in case one just returned. */
     intptr_t call_result;
-    uintptr_t call_argument; /* the second */
+    uintptr_t call_argument;
 } prof_held;
 
 /* Copies `size` bytes from an `address` that may be invalid. False if it is. Signal-safe. */
@@ -78,10 +79,10 @@ typedef struct {
 /* Adds `length` bytes to the value of `tag`, as far as they fit. Signal-safe. */
 void prof_tag_append(prof_tag *tag, const void *bytes, size_t length);
 
-/* The same for `text` that may be invalid. A `length` of SIZE_MAX stands for "up to its NUL". */
+/* Appends `text`, whose address may be invalid. A `length` of SIZE_MAX means up to its NUL. */
 void prof_tag_append_held(prof_tag *tag, const prof_held *held, const void *text, size_t length);
 
-/* Tells whether such `text` is the header `name`, in any case and with either '-' or '_'. */
+/* Tells whether `text`, which may be invalid, is the header `name`. Ignores case; '_' is '-'. */
 bool prof_held_is_header(const prof_held *held, const void *text, size_t length, const char *name,
                          size_t name_length);
 
@@ -109,15 +110,19 @@ static inline uint64_t prof_request_serial(const void *id, uint64_t start)
 /* A main request, across its redirects and subrequests. Never one that the profiler answers. */
 typedef struct {
     /*
-     * `label` is its location now, or the server alone while it has none. `request` is its id: any
-     * pointer that no other request in flight has, which the core never follows. It is the id that
-     * find_work gives, or that prof_request_attach is given.
+     * `work.label` is the request's present location, or the server alone while it has none.
+     * `work.request` is its id: a pointer that no other request in flight has, and that the core
+     * never follows. Give the same id in find_work and to prof_request_attach.
      */
     prof_work work;
-    int64_t started_unix_ns; /* as the server keeps it; it must not change */
-    int64_t entered_unix_ns; /* CLOCK_REALTIME at a hook, if that is rounded or it queued; or 0 */
-    int socket;              /* the client's, or -1; the core may ask it when data last arrived */
-    bool is_upgraded;        /* it became a tunnel, such as a WebSocket */
+    int64_t started_unix_ns; /* the server's own start time, which must not change */
+    /*
+     * CLOCK_REALTIME when the server began to work on the request, or 0 if unknown. The core uses
+     * it to refine a start time that is rounded, and to measure the wait in the server's queue.
+     */
+    int64_t entered_unix_ns;
+    int socket;       /* the client's, or -1; the core may ask it when data last arrived */
+    bool is_upgraded; /* it became a tunnel, such as a WebSocket */
 } prof_request_info;
 
 /*
@@ -150,7 +155,9 @@ typedef struct {
      */
     int32_t thread;
 
-    /* In an event loop: what will make it ready. If the loop is late, the rest is not this state.
+    /*
+     * In an event loop: the descriptor and the timer that the request waits for. Once either is
+     * ready, time in which the loop is held up counts as being ready, and not as this state.
      */
     int awaited_fd;      /* or -1; the core may poll() it, which consumes nothing */
     bool awaits_writing; /* or else reading */
@@ -167,7 +174,7 @@ static inline void prof_state_init(prof_request_state *state)
     state->due_in_ns = 0;
 }
 
-/* Appends `step` to `state`. If that is full, it replaces the innermost. */
+/* Appends `step` to `state`, or replaces the innermost step if `state` is full. */
 static inline void prof_state_add(prof_request_state *state, prof_state_step step)
 {
     state->depth += state->depth < PROF_MAX_STEPS;
@@ -192,13 +199,13 @@ typedef struct {
 size_t prof_call_find(const prof_blocked_call *call, uintptr_t function);
 
 /*
- * Copies `size` bytes, in whole words, of the module's thread-local `variable` as the serving
- * thread at `index` has it. Returns its id; 0 if there is none or it is changing them; -1 past the
- * last.
+ * Copies another thread's instance of the module's thread-local `variable`: `size` bytes, in whole
+ * words, from the serving thread at `index`. Returns that thread's id; 0 if no thread is at `index`
+ * or the bytes changed during the copy; -1 if `index` is past the last thread.
  */
 int32_t prof_thread_peek(size_t index, const void *variable, void *out, size_t size);
 
-/* Returns false when the slice has taken long enough. The request has been visited even so. */
+/* Visits one request. Returns false if the listing should pause after it, to resume later. */
 typedef bool prof_request_visitor(void *context, const prof_request_info *request,
                                   const prof_request_state *state);
 

@@ -6,7 +6,10 @@
 #define MAX_BRANCH_SEARCH 128
 #define JUMP_BIAS 0x8000
 
-/* A snapshot's entry has a slot in its top byte, flags, and an index into the IR. */
+/*
+ * The IR is a trace's intermediate code. A link is the stack slot that says how a frame returns.
+ * A snapshot's entry has a slot in its top byte, flags, and an index into the IR.
+ */
 #define ENTRY_IS_LINK 0x10000
 #define FIRST_VARIABLE 0x8000 /* lower indices are constants, whose value is in the next cell */
 #define IR_CELL ((uintptr_t)8)
@@ -27,7 +30,7 @@ typedef struct {
     uint8_t entry_count; /* a word with the pc follows them */
 } snapshot;
 
-/* Indices into the IR. */
+/* An inlined call. Besides the `slot` of its link, these are indices into the IR, or 0. */
 typedef struct {
     uint16_t continuation_pc;
     uint16_t function;
@@ -37,11 +40,12 @@ typedef struct {
 
 typedef struct {
     size_t depth;
-    inlined_call calls[MAX_INLINED + 1]; /* the first is a tail call from the base, or zero */
+    inlined_call calls[MAX_INLINED + 1]; /* from 1; [0] is set if the trace's base tail-called */
     uintptr_t pc;
     uint16_t first_ir;
 } inlined_stack;
 
+/* Reads trace `number` from the list at `address`. With `is_guess`, that may be no list. */
 static bool read_listed(prof_script_walk *walk, uintptr_t address, int32_t number, bool is_guess,
                         prof_lua_trace *trace)
 {
@@ -58,7 +62,9 @@ static bool read_listed(prof_script_walk *walk, uintptr_t address, int32_t numbe
            trace->type == PROF_LUA_TRACE && trace->number == number;
 }
 
-/* Calibration compiles nothing, since a server may forbid that. So the first trace shows the list.
+/*
+ * Calibration cannot find the list of traces: it compiles nothing, since a server may forbid that.
+ * So the first sample in a trace searches the global state for the list, and notes its offset.
  */
 bool prof_lua_read_trace(prof_script_walk *walk, uintptr_t global, int32_t number,
                          uintptr_t address, prof_lua_trace *trace)
@@ -90,7 +96,7 @@ static bool read_snapshot(prof_script_walk *walk, const prof_lua_trace *trace, s
            PROF_LUA_READ(walk, trace->snapshots + index * sizeof(*out), out);
 }
 
-/* Finds the last snapshot before `address`. Before March 2021 they had no offsets. */
+/* Finds the last snapshot before `address`. Needs `code_offset`, which dates from March 2021. */
 static bool find_snapshot(prof_script_walk *walk, const prof_lua_trace *trace, uintptr_t address,
                           size_t *index)
 {
@@ -112,6 +118,7 @@ static bool find_snapshot(prof_script_walk *walk, const prof_lua_trace *trace, u
     return true;
 }
 
+/* Reads the inlined calls and the pc of snapshot `index`. */
 static bool read_stack(prof_script_walk *walk, const prof_lua_trace *trace, size_t index,
                        inlined_stack *out)
 {
@@ -146,6 +153,7 @@ static bool read_stack(prof_script_walk *walk, const prof_lua_trace *trace, size
     return true;
 }
 
+/* Returns the value of the IR's constant at `index`, or 0 if that is a variable or unreadable. */
 static uint64_t constant(prof_script_walk *walk, const prof_lua_trace *trace, uint16_t index)
 {
     uint64_t value;
@@ -156,7 +164,7 @@ static uint64_t constant(prof_script_walk *walk, const prof_lua_trace *trace, ui
                : 0;
 }
 
-/* A closure that varies is no constant. */
+/* Reads the function of `call`: from its closure if that is a constant, and else by its `pc`. */
 static bool read_callee(prof_script_walk *walk, const prof_lua_trace *trace,
                         const inlined_call *call, uintptr_t pc, prof_lua_function *out)
 {
@@ -167,8 +175,8 @@ static bool read_callee(prof_script_walk *walk, const prof_lua_trace *trace,
 }
 
 /*
- * The snapshot of a branch has the pc of the side that the trace does not take, whose line may
- * never run. Returns the pc of the branch itself.
+ * Returns the pc to show for the snapshot of `stack`. A branch's snapshot holds the pc of the side
+ * that the trace does not take, whose line may never run, so this searches back for the branch.
  */
 static uintptr_t executed_pc(prof_script_walk *walk, const prof_lua_trace *trace,
                              const inlined_stack *stack)
@@ -207,7 +215,7 @@ bool prof_lua_append_inlined(prof_script_walk *walk, const prof_lua_trace *trace
     if (!find_snapshot(walk, trace, address, &index) || !read_stack(walk, trace, index, &before)) {
         return false;
     }
-    /* A call that either snapshot lacks is running for only a part of the code between them. */
+    /* Show only the calls that both snapshots have: the others may not be running at `address`. */
     if (before.depth > 0 && read_stack(walk, trace, index + 1, &after)) {
         while (shared < before.depth && shared < after.depth &&
                before.calls[shared + 1].slot == after.calls[shared + 1].slot &&
