@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -93,6 +94,13 @@ void prof_buffer_truncate(prof_buffer *buffer, size_t length)
     if (length < buffer->length) {
         buffer->length = length;
         buffer->data[length] = '\0';
+    }
+}
+
+void prof_buffer_sort(prof_buffer *buffer, size_t size, int (*compare)(const void *, const void *))
+{
+    if (buffer->length > 0) {
+        qsort(buffer->data, buffer->length / size, size, compare);
     }
 }
 

@@ -33,6 +33,9 @@ void prof_buffer_vprintf(prof_buffer *buffer, const char *format, va_list argume
 /* Shortens the contents to `length` and keeps the memory. */
 void prof_buffer_truncate(prof_buffer *buffer, size_t length);
 
+/* Sorts the contents, which may be empty, as an array of items of `size` bytes. */
+void prof_buffer_sort(prof_buffer *buffer, size_t size, int (*compare)(const void *, const void *));
+
 /* Returns the contents as a C string, never NULL. */
 const char *prof_buffer_text(const prof_buffer *buffer);
 

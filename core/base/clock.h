@@ -8,6 +8,7 @@
 
 #define PROF_MILLISECOND INT64_C(1000000)
 #define PROF_SECOND INT64_C(1000000000)
+#define PROF_MINUTE (60 * PROF_SECOND)
 #define PROF_NEVER INT64_MAX
 
 /* Returns the time of `clock`, or -1 if its thread or process has exited. */

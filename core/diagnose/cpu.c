@@ -136,11 +136,6 @@ static double part_in(prof_diagnosis *diagnosis, const cost *whole, prof_activit
     return (double)measure(diagnosis, (selector){activity, frames, NULL}).ns / (double)whole->ns;
 }
 
-static double cores_of(const prof_diagnosis *diagnosis, int64_t ns)
-{
-    return (double)ns / fmax((double)diagnosis->evidence.duration_ns, 1);
-}
-
 static bool matters(const prof_diagnosis *diagnosis, const cost *sum, int64_t least_per_request)
 {
     const prof_summary *totals = totals_of(diagnosis);
@@ -156,7 +151,8 @@ static bool matters(const prof_diagnosis *diagnosis, const cost *sum, int64_t le
         each = sum->location_ns / sum->location_requests;
     }
     return share - margin >= LEAST_SHARE && (each == 0 || each >= least_per_request) &&
-           (cores_of(diagnosis, sum->ns) >= LEAST_CORES || each >= FELT_PER_REQUEST);
+           (prof_evidence_cores(&diagnosis->evidence, sum->ns) >= LEAST_CORES ||
+            each >= FELT_PER_REQUEST);
 }
 
 /* Completes `finding`, which has `what` and perhaps `advice`. `verb` agrees with its subject. */
@@ -173,8 +169,8 @@ static void report(prof_diagnosis *diagnosis, const prof_rule *rule, const cost 
     finding.share = (double)finding.value / total;
     finding.source = PROF_SOURCE_CPU;
     /* The same share is worth half as much on a server that has CPU to spare. */
-    finding.score =
-        (double)sum->ns / total * (1 + fmin(cores_of(diagnosis, (int64_t)total), 1)) / 2;
+    finding.score = (double)sum->ns / total *
+                    (1 + fmin(prof_evidence_cores(&diagnosis->evidence, (int64_t)total), 1)) / 2;
 
     prof_buffer_printf(&amount, "%s %.0f%% of the CPU", verb, 100 * finding.share);
     if (requests > 0) {
@@ -458,7 +454,7 @@ void prof_note_cpu_limits(prof_diagnosis *diagnosis)
     int64_t recording_ns = prof_evidence_recording_ns(&diagnosis->evidence);
     int64_t work_ns = totals->total - recording_ns;
 
-    if (cores_of(diagnosis, work_ns) < LEAST_CORES || work_ns < LEAST_BUSY) {
+    if (prof_evidence_cores(&diagnosis->evidence, work_ns) < LEAST_CORES || work_ns < LEAST_BUSY) {
         return;
     }
     if (totals->samples < LEAST_SAMPLES) {

@@ -75,6 +75,12 @@ bool prof_evidence_is_idle(const prof_evidence *evidence);
 /* Returns how many CPUs the workers may run on, or 0 if that is unknown. */
 int prof_evidence_cpus(const prof_evidence *evidence);
 
+/* Returns `ns` of CPU or of waiting as a multiple of the recording's length. */
+static inline double prof_evidence_cores(const prof_evidence *evidence, int64_t ns)
+{
+    return (double)ns / (double)(evidence->duration_ns > 0 ? evidence->duration_ns : 1);
+}
+
 /* Returns the profile of `source`; for scheduling, one that has no samples. */
 static inline prof_profile *prof_evidence_profile(prof_evidence *evidence, prof_source source)
 {

@@ -162,9 +162,7 @@ static void add_incidents(page *file, prof_json root)
     }
     size_t count = PROF_ITEM_COUNT(&list, prof_incident);
     size_t listed = count < MOST_INCIDENTS ? count : MOST_INCIDENTS;
-    if (count > 0) {
-        qsort(list.data, count, sizeof(each), newest_first);
-    }
+    prof_buffer_sort(&list, sizeof(each), newest_first);
     for (size_t i = 0; i < listed; i++) {
         add_incident(file, prof_json_object(array, NULL), &PROF_ITEMS(&list, prof_incident)[i]);
     }

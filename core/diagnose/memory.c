@@ -11,15 +11,14 @@
 #include "render/quantity.h"
 
 #define LAST (PROF_TREND_READINGS - 1)
-#define MINUTE (60 * PROF_SECOND)
 
 #define LEAST_LEAK (INT64_C(2) << 20)
 #define BLOCKS_A_THREAD 8
 #define POOL_DEPTH 3
 #define ENDED_PER_OPEN 20 /* requests that ended, for each that is in flight */
 
-#define FULL_SOON (10 * MINUTE) /* for a zone that is half full */
-#define FULL_AT_ONCE MINUTE     /* for any */
+#define FULL_SOON (10 * PROF_MINUTE) /* for a zone that is half full */
+#define FULL_AT_ONCE PROF_MINUTE     /* for any */
 #define LEAST_ZONE_GROWTH (32 * 1024)
 #define LEAST_FAILURES 10
 
@@ -114,7 +113,7 @@ static void add_leak(prof_diagnosis *diagnosis, const prof_rule *rule, const kep
                      const char *function, int64_t growth)
 {
     int64_t bytes = sum->amount.value;
-    double minutes = (double)diagnosis->evidence.duration_ns / MINUTE;
+    double minutes = (double)diagnosis->evidence.duration_ns / PROF_MINUTE;
 
     prof_add_finding(
         diagnosis, rule,

@@ -41,11 +41,6 @@
 #define BACKEND_TIMES 2
 #define LEAST_BACKEND_CPU (200 * PROF_MILLISECOND)
 
-static double cores_of(const prof_evidence *evidence, int64_t ns)
-{
-    return (double)ns / (double)evidence->duration_ns;
-}
-
 /* A blocking call in the event loop */
 
 /* No padding: it is a key. */
@@ -95,7 +90,7 @@ static void add_blocking_call(prof_diagnosis *diagnosis, const prof_rule *rule,
     const char *kind = waiter.kind + strcspn(waiter.kind, " "); /* "[wait: sleep]" */
     const prof_function *script = prof_sample_script(profile, sum->largest);
     const char *caller = script != NULL ? script->name : waiter.function;
-    double share = fmin(1, cores_of(&diagnosis->evidence, sum->worst_ns));
+    double share = fmin(1, prof_evidence_cores(&diagnosis->evidence, sum->worst_ns));
     bool is_placed = strcmp(sum->largest->labels.location, "[unknown]") != 0;
 
     kind = *kind == ' ' ? kind + 1 : "unknown";
@@ -157,7 +152,7 @@ void prof_check_blocking_call(prof_diagnosis *diagnosis, const prof_rule *rule)
         const blocked_sum *sum = prof_map_value(&sums, i);
 
         if (sum->worst_ns >= LEAST_BLOCKED &&
-            cores_of(&diagnosis->evidence, sum->worst_ns) >= BLOCKED_SHARE &&
+            prof_evidence_cores(&diagnosis->evidence, sum->worst_ns) >= BLOCKED_SHARE &&
             (sum->amount.count >= LEAST_WAITS || sum->worst_ns >= PROF_SECOND)) {
             add_blocking_call(diagnosis, rule, sum);
         }
@@ -176,7 +171,7 @@ static const int64_t *throttling_of(const prof_evidence *evidence)
                    stats[PROF_STAT_THROTTLED_PERIODS] >= LEAST_PERIODS &&
                    stats[PROF_STAT_THROTTLED_PERIODS] * THROTTLED_PART >=
                        stats[PROF_STAT_PERIODS] &&
-                   cores_of(evidence, stats[PROF_STAT_THROTTLED_NS]) >= THROTTLED_SHARE
+                   prof_evidence_cores(evidence, stats[PROF_STAT_THROTTLED_NS]) >= THROTTLED_SHARE
                ? stats
                : NULL;
 }
@@ -188,8 +183,9 @@ void prof_check_throttling(prof_diagnosis *diagnosis, const prof_rule *rule)
 
     /* Other processes may share the cgroup with an idle server. */
     if (stats == NULL ||
-        cores_of(&diagnosis->evidence,
-                 total[PROF_STAT_CPU_NS] + total[PROF_STAT_RUNQUEUE_WAIT_NS]) < THROTTLED_SHARE) {
+        prof_evidence_cores(&diagnosis->evidence,
+                            total[PROF_STAT_CPU_NS] + total[PROF_STAT_RUNQUEUE_WAIT_NS]) <
+            THROTTLED_SHARE) {
         return;
     }
     double share =
@@ -203,7 +199,8 @@ void prof_check_throttling(prof_diagnosis *diagnosis, const prof_rule *rule)
                 diagnosis, "stops the workers in %" PRId64 " of %" PRId64 " periods, for %s in all",
                 stats[PROF_STAT_THROTTLED_PERIODS], stats[PROF_STAT_PERIODS],
                 prof_time_of(stats[PROF_STAT_THROTTLED_NS]).text),
-            .score = fmin(share, cores_of(&diagnosis->evidence, stats[PROF_STAT_THROTTLED_NS])),
+            .score = fmin(share,
+                          prof_evidence_cores(&diagnosis->evidence, stats[PROF_STAT_THROTTLED_NS])),
             .value = stats[PROF_STAT_THROTTLED_NS],
             .unit = PROF_UNIT_NANOSECONDS,
             .share = share,
@@ -234,8 +231,9 @@ void prof_check_starvation(prof_diagnosis *diagnosis, const prof_rule *rule)
     const prof_evidence *evidence = &diagnosis->evidence;
     const int64_t *total = evidence->sched.total.of;
     int64_t waited_ns = total[PROF_STAT_RUNQUEUE_WAIT_NS];
-    double used = cores_of(evidence, total[PROF_STAT_CPU_NS]);
-    double wanted = fmin(used + cores_of(evidence, waited_ns), prof_evidence_cpus(evidence));
+    double used = prof_evidence_cores(evidence, total[PROF_STAT_CPU_NS]);
+    double wanted =
+        fmin(used + prof_evidence_cores(evidence, waited_ns), prof_evidence_cpus(evidence));
     int64_t turns = total[PROF_STAT_VOLUNTARY_SWITCHES] + total[PROF_STAT_INVOLUNTARY_SWITCHES];
 
     if (waited_ns == PROF_UNKNOWN || throttling_of(evidence) != NULL || used <= 0 || turns <= 0 ||
@@ -290,7 +288,7 @@ static bool has_queue(const prof_evidence *evidence, const prof_worker_stats *wo
         }
     }
     return (turns > 0 && requests / REQUESTS_A_TURN >= turns) ||
-           cores_of(evidence, ready_ns) >= REQUESTS_WAITING;
+           prof_evidence_cores(evidence, ready_ns) >= REQUESTS_WAITING;
 }
 
 static bool is_serving(const prof_evidence *evidence, const prof_worker_stats *worker)
@@ -315,7 +313,8 @@ void prof_check_one_worker(prof_diagnosis *diagnosis, const prof_rule *rule)
         }
     }
     if (count < 2 || all_ns <= 0 || !is_serving(evidence, busiest) || cpu->has_split_requests ||
-        cores_of(evidence, used_ns + busiest->of[PROF_STAT_RUNQUEUE_WAIT_NS]) < SATURATED_SHARE) {
+        prof_evidence_cores(evidence, used_ns + busiest->of[PROF_STAT_RUNQUEUE_WAIT_NS]) <
+            SATURATED_SHARE) {
         return;
     }
     int32_t pid = busiest->is->pid;
@@ -327,7 +326,8 @@ void prof_check_one_worker(prof_diagnosis *diagnosis, const prof_rule *rule)
     bool are_others_idle = others_ns <= used_ns / OTHERS_PART ||
                            (others_ns <= used_ns / 2 && others_requests <= requests / OTHERS_PART);
     /* On a full machine, an idle worker can wait most of the time for the CPU to record with. */
-    bool spins = used_ns >= LEAST_SPINNING && cores_of(evidence, used_ns) >= SPINNING_SHARE;
+    bool spins =
+        used_ns >= LEAST_SPINNING && prof_evidence_cores(evidence, used_ns) >= SPINNING_SHARE;
     if (!(requests > 0 ? are_others_idle && has_queue(evidence, busiest, requests) : spins)) {
         return;
     }
@@ -338,7 +338,7 @@ void prof_check_one_worker(prof_diagnosis *diagnosis, const prof_rule *rule)
             .what = prof_diagnosis_printf(diagnosis, "Worker %" PRId32, pid),
             .amount = prof_diagnosis_printf(
                 diagnosis, "uses %.0f%% of the CPU of all %" PRId64 " workers, %.2f cores, %s",
-                100 * share, count, cores_of(evidence, used_ns),
+                100 * share, count, prof_evidence_cores(evidence, used_ns),
                 requests > 0 ? "and its requests queue" : "and takes no new request"),
             .score = 0.5, /* what a second worker would win back */
             .value = used_ns,
@@ -511,7 +511,7 @@ static void check_backend(prof_diagnosis *diagnosis, const prof_rule *rule,
                                           busiest->cpu_ns < used_ns ? "led by " : "",
                                           prof_process_title(&diagnosis->texts, busiest)),
             .amount = prof_diagnosis_printf(diagnosis, "uses %.2f cores, and the workers %.2f",
-                                            cores, cores_of(evidence, workers_ns)),
+                                            cores, prof_evidence_cores(evidence, workers_ns)),
             .score = fmin(share, (double)used_ns / (double)evidence->latency.causes.total_ns),
             .value = used_ns,
             .unit = PROF_UNIT_NANOSECONDS,

@@ -1,7 +1,6 @@
 #include "directory/captures.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "capture/captures.h"
 #include "host/host.h"
@@ -53,9 +52,7 @@ bool prof_saved_each(prof_saved_search search, prof_error *error)
     bool goes_on = true;
     bool has_read_all = true;
 
-    if (files.length > 0) {
-        qsort(files.data, PROF_ITEM_COUNT(&files, prof_file), sizeof(prof_file), by_id);
-    }
+    prof_buffer_sort(&files, sizeof(prof_file), by_id);
     for (size_t i = PROF_ITEM_COUNT(&files, prof_file); succeeded && goes_on && i-- > 0;) {
         const prof_file *file = &PROF_ITEMS(&files, prof_file)[i];
         prof_profile heading;

@@ -240,9 +240,7 @@ bool prof_files_list(prof_buffer *files, prof_error *error)
     }
     closedir(listing);
     end_call(true);
-    if (files->length > 0) {
-        qsort(files->data, PROF_ITEM_COUNT(files, prof_file), sizeof(prof_file), by_kind_and_time);
-    }
+    prof_buffer_sort(files, sizeof(prof_file), by_kind_and_time);
     return !files->failed || prof_fail_no_memory(error);
 }
 

@@ -132,10 +132,7 @@ bool prof_steps_find(prof_buffer *steps, int64_t from_unix_ns, int64_t until_uni
                      from_unix_ns, until_unix_ns);
         }
     }
-    if (steps->length > 0) {
-        qsort(steps->data, PROF_ITEM_COUNT(steps, prof_recent_step), sizeof(prof_recent_step),
-              oldest_first);
-    }
+    prof_buffer_sort(steps, sizeof(prof_recent_step), oldest_first);
     steps->failed |= files.failed || segments.failed;
     prof_buffer_free(&files);
     prof_buffer_free(&segments);

@@ -10,8 +10,7 @@
 #include "host/host.h"
 #include "render/saved.h"
 
-#define MINUTE (60 * PROF_SECOND)
-#define LONGEST_WRITE (10 * MINUTE)
+#define LONGEST_WRITE (10 * PROF_MINUTE)
 #define LONGEST_GAP PROF_SECOND
 #define MOST_MERGES 12
 
@@ -21,8 +20,8 @@ static const struct tier {
     int64_t step_ns;
     size_t most_samples;
 } tiers[] = {
-    {720 * MINUTE, 10 * MINUTE, 15000},
-    {PROF_RECENT_WINDOW + MINUTE, MINUTE, 2500},
+    {720 * PROF_MINUTE, 10 * PROF_MINUTE, 15000},
+    {PROF_RECENT_WINDOW + PROF_MINUTE, PROF_MINUTE, 2500},
 };
 
 /* The files of one sort, oldest first. */

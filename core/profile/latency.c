@@ -77,13 +77,6 @@ static int compare_slow(const void *left, const void *right)
     return order ? order : larger_first(b->started_unix_ns, a->started_unix_ns);
 }
 
-static void sort(prof_buffer *rows, size_t size, int (*compare)(const void *, const void *))
-{
-    if (rows->length > 0) {
-        qsort(rows->data, rows->length / size, size, compare);
-    }
-}
-
 static void add_cause(builder *build, const uint32_t *sites, uint32_t depth,
                       prof_latency_cause amount)
 {
@@ -277,7 +270,7 @@ static bool sum_whole(builder *build)
     tail slowest;
 
     list_durations(build, &entries, false);
-    sort(&entries, sizeof(entry), compare_entries);
+    prof_buffer_sort(&entries, sizeof(entry), compare_entries);
     if (entries.length > 0) {
         const entry *first = PROF_ITEMS(&entries, entry);
 
@@ -311,13 +304,13 @@ static bool sum_locations(builder *build)
         const entry *each = PROF_ITEMS(&entries, entry);
         const entry *end = each + PROF_ITEM_COUNT(&entries, entry);
 
-        sort(&entries, sizeof(entry), compare_entries);
+        prof_buffer_sort(&entries, sizeof(entry), compare_entries);
         while (each < end) {
             each = sum_location(build, each, end);
         }
     }
     prof_buffer_free(&entries);
-    sort(&summary->locations, sizeof(prof_location_latency), compare_locations);
+    prof_buffer_sort(&summary->locations, sizeof(prof_location_latency), compare_locations);
     for (uint32_t i = 0; i < PROF_ITEM_COUNT(&summary->locations, prof_location_latency); i++) {
         const prof_location_latency *row =
             &PROF_ITEMS(&summary->locations, prof_location_latency)[i];
@@ -339,7 +332,7 @@ static bool sum_slowest(builder *build)
 
         prof_buffer_append(rows, &row, sizeof(row));
     }
-    sort(rows, sizeof(prof_slow_breakdown), compare_slow);
+    prof_buffer_sort(rows, sizeof(prof_slow_breakdown), compare_slow);
     if (PROF_ITEM_COUNT(rows, prof_slow_breakdown) > PROF_SLOWEST) {
         prof_buffer_truncate(rows, PROF_SLOWEST * sizeof(prof_slow_breakdown));
     }

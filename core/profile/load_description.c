@@ -1,7 +1,6 @@
 /* What a profile says about its capture: when it ran, and how each worker fared. */
 #include "profile/load.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -88,10 +87,7 @@ static int by_pid(const void *left, const void *right)
 
 void prof_sort_workers(prof_profile *profile)
 {
-    if (profile->workers.length > 0) {
-        qsort(profile->workers.data, PROF_ITEM_COUNT(&profile->workers, prof_worker),
-              sizeof(prof_worker), by_pid);
-    }
+    prof_buffer_sort(&profile->workers, sizeof(prof_worker), by_pid);
 }
 
 /* A snapshot of the heap shows what the continuous heap has seen. */

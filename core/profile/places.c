@@ -41,10 +41,7 @@ bool prof_places_load(prof_buffer *places, prof_profile *profile)
     }
     places->failed |= strings.failed;
     prof_buffer_free(&strings);
-    if (places->length > 0) {
-        qsort(places->data, PROF_ITEM_COUNT(places, prof_place), sizeof(prof_place),
-              compare_places);
-    }
+    prof_buffer_sort(places, sizeof(prof_place), compare_places);
     return !places->failed;
 }
 

@@ -109,10 +109,7 @@ bool prof_script_lines_sum(prof_buffer *rows, const prof_profile *profile, const
             prof_buffer_append(rows, row, sizeof(*row));
         }
     }
-    if (rows->length > 0) {
-        qsort(rows->data, PROF_ITEM_COUNT(rows, prof_script_line_total),
-              sizeof(prof_script_line_total), compare_lines);
-    }
+    prof_buffer_sort(rows, sizeof(prof_script_line_total), compare_lines);
     bool failed = totals.failed || rows->failed;
     prof_map_free(&totals);
     return !failed;

@@ -56,14 +56,6 @@ static int compare_labels(const void *left, const void *right)
     return order ? order : larger_first(b->labels.thread, a->labels.thread);
 }
 
-static bool sort_rows(prof_buffer *rows, size_t size, int (*compare)(const void *, const void *))
-{
-    if (rows->length > 0) {
-        qsort(rows->data, rows->length / size, size, compare);
-    }
-    return !rows->failed;
-}
-
 /* Gives each site the index of its function's or its library's tally. */
 static bool assign_sites(const prof_profile *profile, bool by_library, prof_map *tallies,
                          uint32_t *tally_of_site)
@@ -170,7 +162,8 @@ static bool sum_code(prof_buffer *rows, const prof_profile *profile, const prof_
     }
     prof_free(tally_of_site);
     prof_map_free(&tallies);
-    return summed && sort_rows(rows, sizeof(prof_code_total), compare_code);
+    prof_buffer_sort(rows, sizeof(prof_code_total), compare_code);
+    return summed && !rows->failed;
 }
 
 static prof_label_total *label_row(prof_map *totals, const prof_labels *labels,
@@ -252,7 +245,8 @@ static bool sum_labels(prof_buffer *rows, const prof_profile *profile, const pro
         }
     }
     prof_map_free(&totals);
-    return summed && sort_rows(rows, sizeof(prof_label_total), compare_labels);
+    prof_buffer_sort(rows, sizeof(prof_label_total), compare_labels);
+    return summed && !rows->failed;
 }
 
 static bool sum_activities(prof_summary *summary, const prof_profile *profile,

@@ -76,10 +76,7 @@ bool prof_waiters_sum(prof_buffer *rows, const prof_profile *profile, const prof
             prof_buffer_append(rows, row, sizeof(*row));
         }
     }
-    if (rows->length > 0) {
-        qsort(rows->data, PROF_ITEM_COUNT(rows, prof_waiter_total), sizeof(prof_waiter_total),
-              compare_waiters);
-    }
+    prof_buffer_sort(rows, sizeof(prof_waiter_total), compare_waiters);
     bool failed = totals.failed || rows->failed;
     prof_map_free(&totals);
     return !failed;

@@ -105,9 +105,7 @@ static size_t size_of(const prof_census *census)
 
 static void sort(prof_census *census)
 {
-    if (size_of(census) > 0) {
-        qsort(census->readings.data, size_of(census), sizeof(prof_process_reading), by_pid);
-    }
+    prof_buffer_sort(&census->readings, sizeof(prof_process_reading), by_pid);
 }
 
 static prof_process_reading *find(const prof_census *census, int32_t pid)

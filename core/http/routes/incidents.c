@@ -1,6 +1,5 @@
 /* /incidents, as text or JSON. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -79,9 +78,7 @@ static bool list_incidents(prof_buffer *list, const prof_params *params, prof_er
                              prof_format_time(find.oldest_unix_ns + PROF_SECOND).text);
     }
     prof_map_free(&find.listed);
-    if (list->length > 0) {
-        qsort(list->data, PROF_ITEM_COUNT(list, prof_incident), sizeof(each), oldest_first);
-    }
+    prof_buffer_sort(list, sizeof(each), oldest_first);
     return is_whole;
 }
 
