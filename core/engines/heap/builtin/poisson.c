@@ -18,15 +18,21 @@ static double uniform(void)
     return ((double)(bits >> 12) + 0.5) * 0x1p-52;
 }
 
+/* The distance between two points. Unlike log, log1p reads no table, which would be cold here. */
+static double exponential(void)
+{
+    return -log1p(-uniform());
+}
+
 bool prof_poisson_confirm(void)
 {
     if (random_state == 0) {
         random_state = prof_hash_word(prof_hash_word(0, prof_now()), prof_thread_id()) | 1;
-        if ((prof_poisson_distance -= log(uniform())) >= 0) {
+        if ((prof_poisson_distance += exponential()) >= 0) {
             return false;
         }
     }
-    prof_poisson_distance = -log(uniform());
+    prof_poisson_distance = exponential();
     return true;
 }
 
