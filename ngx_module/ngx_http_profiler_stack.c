@@ -96,18 +96,24 @@ ngx_http_profiler_connection_at(uintptr_t pointer)
 }
 
 
+/* The index at which `held` first has `pointer`, or its count. */
+static size_t
+ngx_http_profiler_first_held(const prof_held *held, uintptr_t pointer)
+{
+    size_t i = 0;
+
+    while (i < held->count && held->pointers[i] != pointer) {
+        i++;
+    }
+
+    return i;
+}
+
+
 static ngx_flag_t
 ngx_http_profiler_holds(const prof_held *held, const void *pointer)
 {
-    size_t i;
-
-    for (i = 0; i < held->count; i++) {
-        if (held->pointers[i] == (uintptr_t) pointer) {
-            return 1;
-        }
-    }
-
-    return 0;
+    return ngx_http_profiler_first_held(held, (uintptr_t) pointer) < held->count;
 }
 
 
@@ -271,6 +277,13 @@ ngx_http_profiler_find_request(const prof_held *held, prof_work *work)
     size_t i;
 
     for (i = 0; i < held->count; i++) {
+
+        /* each try is a system call */
+        if (ngx_http_profiler_first_held(held, held->pointers[i]) < i ||
+            ngx_http_profiler_connection_at(held->pointers[i]) != NULL) {
+            continue;
+        }
+
         if (ngx_http_profiler_read_request(held, (void *) held->pointers[i], work, &ctx)) {
 
             if (held->pointers[i] != (uintptr_t) ctx.current_request &&
@@ -362,8 +375,7 @@ bool
 ngx_http_profiler_find_work(const prof_held *held, prof_work *work)
 {
     ngx_http_profiler_found_t found, best = ngx_http_profiler_unknown;
-    ngx_flag_t holds_connection = 0;
-    ngx_connection_t *c;
+    ngx_connection_t *c, *followed = NULL;
     prof_work each;
     size_t i;
 
@@ -374,8 +386,8 @@ ngx_http_profiler_find_work(const prof_held *held, prof_work *work)
     for (i = 0; i < held->count && best < ngx_http_profiler_unheld; i++) {
         c = ngx_http_profiler_connection_at(held->pointers[i]);
 
-        if (c != NULL) {
-            holds_connection = 1;
+        if (c != NULL && c != followed) {
+            followed = c;
             each = (prof_work){0};
             found = ngx_http_profiler_follow_connection(held, c, &each);
 
@@ -391,7 +403,7 @@ ngx_http_profiler_find_work(const prof_held *held, prof_work *work)
         return true;
     }
 
-    c = holds_connection ? NULL : ngx_http_profiler_waker(held);
+    c = followed != NULL ? NULL : ngx_http_profiler_waker(held);
 
     if (c != NULL) {
         best = ngx_http_profiler_follow_connection(held, c, work);
@@ -401,7 +413,7 @@ ngx_http_profiler_find_work(const prof_held *held, prof_work *work)
         work->connection = ngx_http_profiler_begin_accept(held);
     }
 
-    return holds_connection;
+    return followed != NULL;
 }
 
 

@@ -201,6 +201,7 @@ PROF_OWN_WORK void prof_worker_start(const prof_memory *memory, const prof_confi
     prof_reserve_take();
     pthread_atfork(NULL, NULL, after_fork_in_child);
     prof_unwind_init(prof_dictionary_add_object);
+    prof_unwind_hold_up_to(prof_process.host.event_function);
     prof_runtimes_detect();
     prof_signal_install(on_signal, on_overflow);
     prof_shield_poll();

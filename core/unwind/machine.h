@@ -30,10 +30,17 @@ typedef struct {
 #define PROF_CALLEE_SAVED                                                                          \
     (PROF_CAPTURED_REGISTERS & ~(PROF_REGISTER_BIT(PROF_SP) | PROF_REGISTER_BIT(PROF_RA)))
 
-/* Declares `number`, and runs the next statement for each register in `set`. */
+#if __GNUC__ >= 8 || (defined(__clang__) && __clang_major__ >= 13)
+#define PROF_UNROLLED _Pragma("GCC unroll 32")
+#else
+#define PROF_UNROLLED
+#endif
+
+/* Declares `number`, and runs the next statement for each register in the constant `set`. */
 #define PROF_FOR_EACH_REGISTER(number, set)                                                        \
-    for (uint64_t left = (set), number; left != 0 && ((number) = __builtin_ctzll(left), true);     \
-         left &= left - 1)
+    PROF_UNROLLED                                                                                  \
+    for (uint64_t number = 0; (number) < PROF_REGISTER_COUNT; (number)++)                          \
+        if (((set)&PROF_REGISTER_BIT(number)) != 0)
 
 typedef struct {
     uintptr_t pc;

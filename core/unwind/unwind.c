@@ -13,7 +13,10 @@ typedef struct {
     size_t skip;
     prof_held *held;      /* may be NULL */
     prof_walk_hook *hook; /* likewise */
+    bool is_holding;      /* `held` gets the pointers of the next frame */
 } output;
+
+static prof_code_range last_holder;
 
 /* The linker defines these if an adapter has PROF_TRANSPARENT functions. */
 extern const char __start_prof_transparent[] __attribute__((weak, visibility("hidden")));
@@ -29,6 +32,14 @@ void prof_unwind_init(prof_object_registrar registrar)
 {
     prof_stack_init();
     prof_objects_init(registrar, true);
+}
+
+void prof_unwind_hold_up_to(uintptr_t function)
+{
+    prof_loaded_object object;
+
+    last_holder = prof_objects_find(function, &object) ? prof_function_at(&object, function)
+                                                       : (prof_code_range){0};
 }
 
 void prof_unwind_refresh(void)
@@ -95,14 +106,21 @@ __attribute__((always_inline)) static inline prof_step_result step(prof_walker *
 }
 
 /* Notes the registers that the frame of `callee` had set itself: its caller's differ. */
-static inline void hold_changed(prof_held *held, const prof_registers *callee,
-                                const prof_walker *walker, prof_step_result result)
+__attribute__((always_inline)) static inline void hold_changed(prof_held *held,
+                                                               const prof_registers *callee,
+                                                               const prof_walker *walker,
+                                                               prof_step_result result)
 {
-    PROF_FOR_EACH_REGISTER(number, callee->known & PROF_CALLEE_SAVED)
+    if (result != PROF_STEP_DONE && result != PROF_STEP_FAILED) {
+        return;
+    }
+    uint64_t comparable = result == PROF_STEP_DONE ? walker->registers.known : 0;
+
+    PROF_FOR_EACH_REGISTER(number, PROF_CALLEE_SAVED)
     {
-        if (result == PROF_STEP_DONE ? !prof_register_is_known(&walker->registers, number) ||
-                                           walker->registers.value[number] != callee->value[number]
-                                     : result == PROF_STEP_FAILED) {
+        if (prof_register_is_known(callee, number) &&
+            ((comparable & PROF_REGISTER_BIT(number)) == 0 ||
+             walker->registers.value[number] != callee->value[number])) {
             hold(held, &walker->stack, callee->value[number]);
         }
     }
@@ -130,7 +148,7 @@ __attribute__((noinline)) static prof_step_result step_with_hook(prof_native_fra
     if (result == PROF_STEP_NOT_A_CALLER) {
         out->list.depth = depth;
     }
-    if (out->held != NULL) {
+    if (out->is_holding) {
         hold_changed(out->held, &callee, walker, result);
     }
     return result;
@@ -166,7 +184,7 @@ __attribute__((always_inline)) static inline bool walk_once(prof_walker *walker,
             native.frame = frame_in(&walker->object, prof_walker_address(walker));
         }
         prof_step_result result = has_hook ? step_with_hook(&native, out)
-                                  : out->held != NULL
+                                  : out->is_holding
                                       ? step_and_hold(walker, native.is_located, out->held)
                                       : step(walker, native.is_located);
 
@@ -181,6 +199,10 @@ __attribute__((always_inline)) static inline bool walk_once(prof_walker *walker,
             callee_interrupted = interrupted;
         }
         if (result == PROF_STEP_DONE) {
+            if (out->is_holding && prof_code_holds(last_holder, pc - !interrupted)) {
+                out->is_holding = false;
+                walker->restores_all = has_hook;
+            }
             continue;
         }
         if (result == PROF_STEP_NEEDS_REGISTER && !walker->thorough) {
@@ -234,9 +256,10 @@ static size_t walk(const prof_registers *leaf, prof_stack stack, output out)
 
     walker.stack = stack;
     walker.object = (prof_loaded_object){0};
-    walker.restores_all = out.held != NULL || out.hook != NULL;
     for (bool thorough = false;; thorough = true) {
         out.skip = skip;
+        out.is_holding = out.held != NULL;
+        walker.restores_all = out.held != NULL || out.hook != NULL;
         begin(&out, &stack);
         walker.registers = *leaf;
         walker.interrupted = true;

@@ -24,6 +24,12 @@ typedef uint32_t (*prof_object_registrar)(const prof_object_identity *identity, 
  */
 void prof_unwind_init(prof_object_registrar registrar);
 
+/*
+ * Makes `held` get no pointers from the frames outside `function`, which dispatches the server's
+ * events: they hold no event's work. 0 undoes it. Call it while no walk runs.
+ */
+void prof_unwind_hold_up_to(uintptr_t function);
+
 /* Notices loaded and unloaded objects where libc lacks _dl_find_object; otherwise does nothing. */
 void prof_unwind_refresh(void);
 

@@ -319,6 +319,21 @@ TEST(held_pointers_come_innermost_first)
     }
 }
 
+TEST(frames_outside_the_event_function_hold_nothing)
+{
+    prof_unwind_hold_up_to((uintptr_t)keep_middle);
+    for (int walk = 0; walk < 2; walk++) {
+        bool is_held[3] = {false};
+
+        keep_outer();
+        for (size_t i = 0; i < 3 * held.count; i++) {
+            is_held[i % 3] |= held.pointers[i / 3] == (uintptr_t)&kept[i % 3];
+        }
+        assert_true(is_held[0] && is_held[1] && !is_held[2]);
+    }
+    prof_unwind_hold_up_to(0);
+}
+
 TEST(stray_addresses_are_read_without_a_fault)
 {
     const uint32_t word = 7;
@@ -346,6 +361,7 @@ int main(void)
         cmocka_unit_test_setup(skips_frames_and_keeps_errno, reset),
         cmocka_unit_test_setup(walks_a_copy_of_a_stack, reset),
         cmocka_unit_test_setup(held_pointers_come_innermost_first, reset),
+        cmocka_unit_test_setup(frames_outside_the_event_function_hold_nothing, reset),
         cmocka_unit_test_setup(stray_addresses_are_read_without_a_fault, reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
