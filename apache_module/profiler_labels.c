@@ -435,8 +435,10 @@ static prof_label early_label(const request_rec *r)
     /* Another thread may log it, so `asked_location` is of no use. */
     prof_name *asked = r->prev != NULL ? profiler_dir_conf_of(r->prev)->location : NULL;
 
-    return r->filename != NULL ? label_of(r, asked)
-                               : prof_label_of(&profiler_server_conf_of(r->server)->name, NULL);
+    /* A Redirect answers after the locations are matched, but before a file is chosen. */
+    return r->filename != NULL || profiler_dir_conf_of(r)->location != NULL
+               ? label_of(r, asked)
+               : prof_label_of(&profiler_server_conf_of(r->server)->name, NULL);
 }
 
 /* Latency counts a request that failed under its own location, and not its ErrorDocument's. */

@@ -19,6 +19,9 @@ FRONT_CONTROLLER = """
 <Location /denied>
     Require all denied
 </Location>
+<Location /moved>
+    Redirect /elsewhere
+</Location>
 """
 
 
@@ -31,14 +34,16 @@ def test_a_parent_resumes_under_its_own_location(serve, location):
 
 
 def test_a_per_directory_rewrite_is_one_request_of_its_target(serve):
-    server = serve("event", workers=1, modules=["rewrite"], server=FRONT_CONTROLLER)
+    server = serve("event", workers=1, modules=["alias", "rewrite"], server=FRONT_CONTROLLER)
     with Capture(server) as capture, server.connect() as connection:
         connection.work("/pretty", burn=60)
         assert connection.get("/secret").status == 403
+        assert connection.get("/moved").status == 302
         connection.profiler("status")  # by now the last one is logged
     counts = {each["location"]: each["requests"] for each in capture.json()["locations"]}
     del counts["/profiler"]
-    assert {name: count for name, count in counts.items() if count} == {"/work": 1, "/denied": 1}
+    counts = {name: count for name, count in counts.items() if count}
+    assert counts == {"/work": 1, "/denied": 1, "/moved": 1}
     assert set(capture.by("location", focus="workload_burn")) == {"/work"}
 
 
