@@ -84,6 +84,14 @@ def test_leak_and_churn_beside_a_cpu_capture(server):
     assert second.stacks().total() < MB and second.stacks().under("workload_leak") == 0
 
 
+def test_freed_samples_lengthen_the_default_interval_and_live_ones_do_not(tls_server):
+    """Either has 1,024 samples at 32k: half a burst, but three churns."""
+    for workload, is_lengthened in ("churn", True), ("leak", False):
+        with heap(tls_server) as capture:
+            run(tls_server, **{workload: 32 * MB})
+        assert (capture.json()["period"] > 32768) == is_lengthened
+
+
 def test_only_the_default_interval_grows_and_amounts_hold(server):
     with alloc(server) as paced, heap(server, interval="32k") as fixed:
         run(server, churn=1600 * MB)
@@ -268,7 +276,7 @@ def test_php(serve):
     with server.connect() as connection:
         for _ in range(10):
             assert connection.get("/a.php").text.endswith("20000")
-        with heap(server) as live, alloc(server) as allocated:
+        with heap(server, interval="32k") as live, alloc(server) as allocated:
             for _ in range(50):
                 connection.get("/a.php")
             connection.work()  # PHP has cleaned up by then

@@ -2,7 +2,6 @@
 
 #include "capture/captures.h"
 #include "capture/record.h"
-#include "engines/heap/builtin/adaptive_interval.h"
 #include "sampling/trace.h"
 
 #define TABLE_FULL                                                                                 \
@@ -12,8 +11,11 @@
 static struct {
     _Atomic prof_handle handle; /* 0 if closed */
     _Atomic int64_t interval;
-    _Atomic int64_t samples;
-    _Atomic int64_t burst_end; /* the count of samples that lengthens the interval, or 0 */
+    _Atomic int64_t taken; /* as in prof_sample_counts */
+    _Atomic int64_t freed;
+    _Atomic int64_t bytes;
+    _Atomic int64_t burst_end; /* the value of `taken` that lengthens the interval, or 0 */
+    _Atomic int64_t churn_end; /* the same for `freed` */
     _Atomic bool is_heap;
 } accounts[PROF_SESSIONS];
 
@@ -44,37 +46,72 @@ static void set_rate(void)
 void prof_accounting_open(const prof_session *session)
 {
     accounts[session->index].interval = session->settings.period;
-    accounts[session->index].samples = 0;
+    accounts[session->index].taken = 0;
+    accounts[session->index].freed = 0;
+    accounts[session->index].bytes = 0;
     accounts[session->index].burst_end = 0;
+    accounts[session->index].churn_end = 0;
     accounts[session->index].is_heap = session->settings.event == PROF_EVENT_HEAP;
     accounts[session->index].handle = session->handle;
     set_rate();
 }
 
-int64_t prof_accounting_samples(const prof_session *session)
+prof_sample_counts prof_accounting_counts(const prof_session *session)
 {
-    return accounts[session->index].samples;
+    unsigned index = session->index;
+
+    return (prof_sample_counts){accounts[index].taken, accounts[index].freed,
+                                accounts[index].bytes};
 }
 
 void prof_accounting_set_interval(const prof_session *session, int64_t interval)
 {
     accounts[session->index].interval = interval;
-    accounts[session->index].burst_end = accounts[session->index].samples + PROF_INTERVAL_BURST;
+    accounts[session->index].burst_end = accounts[session->index].taken + PROF_INTERVAL_BURST;
+    accounts[session->index].churn_end = accounts[session->index].freed + PROF_INTERVAL_CHURN;
     set_rate();
 }
 
-/* Counts a sample of the account at `index`. True if that ends a burst: then call set_rate. */
+/* True for one caller, once the account at `index` has had a churn of freed samples. */
+static bool ends_churn(unsigned index)
+{
+    int64_t end = accounts[index].churn_end;
+    int64_t freed = accounts[index].freed;
+
+    return end != 0 && freed >= end &&
+           atomic_compare_exchange_strong(&accounts[index].churn_end, &end,
+                                          freed + PROF_INTERVAL_CHURN);
+}
+
+/* Counts a sample of the account at `index`. True if its interval grows: then call set_rate. */
 static bool count_sample(unsigned index, prof_capture *capture)
 {
-    if (++accounts[index].samples != accounts[index].burst_end) {
+    int64_t interval = accounts[index].interval;
+    bool ends_burst = ++accounts[index].taken == accounts[index].burst_end;
+
+    accounts[index].bytes += interval;
+    if (!ends_burst && !ends_churn(index)) {
         return false;
     }
-    accounts[index].interval = PROF_INTERVAL_LONGEST;
-    if (capture->settings.period < PROF_INTERVAL_LONGEST) {
-        prof_capture_report_period(capture, PROF_INTERVAL_LONGEST);
+    interval *= PROF_INTERVAL_CHURN_FACTOR;
+    if (ends_burst || interval > PROF_INTERVAL_LONGEST) {
+        interval = PROF_INTERVAL_LONGEST;
+    }
+    accounts[index].interval = interval;
+    if (capture->settings.period < interval) {
+        prof_capture_report_period(capture, interval);
         prof_record_note(capture, PROF_INTERVAL_NOTE);
     }
     return true;
+}
+
+static void count_freed(prof_handle handle)
+{
+    for (size_t i = 0; i < PROF_SESSIONS; i++) {
+        if (accounts[i].handle == handle) {
+            accounts[i].freed++;
+        }
+    }
 }
 
 /* Also drops what a slow thread added to an earlier capture after that had closed. */
@@ -144,6 +181,7 @@ void prof_accounting_credit(const prof_live_item *item)
     if (capture != NULL) {
         prof_record_free(capture, item->sample, item->count, item->value);
         prof_capture_unpin(capture);
+        count_freed(item->capture);
     }
 }
 
@@ -239,7 +277,7 @@ void prof_accounting_charge(const prof_allocation *allocation)
 {
     /* On a stack that may be nearly full, such as a fiber's, the trace is one marker. */
     bool walks = prof_trace_has_room();
-    bool ends_burst = false;
+    bool is_lengthened = false;
     traced_allocation *traced = __builtin_alloca(
         walks ? sizeof(*traced) : offsetof(traced_allocation, trace.frames) + sizeof(prof_frame));
 
@@ -261,7 +299,7 @@ void prof_accounting_charge(const prof_allocation *allocation)
         if (traced->trace.depth == 0 || traced->trace.is_for_one_capture) {
             take_trace(&traced->trace, capture, allocation, walks);
         }
-        ends_burst |= count_sample(i, capture);
+        is_lengthened |= count_sample(i, capture);
         traced->trace.follow = accounts[i].is_heap ? follow : NULL;
         prof_ref sample = prof_trace_record(capture, &traced->trace, count, value);
         if (accounts[i].is_heap && allocation->wait != 0) {
@@ -270,7 +308,7 @@ void prof_accounting_charge(const prof_allocation *allocation)
         prof_capture_unpin(capture);
     }
     /* Only now, since every account weighs this allocation by the rate that chose it. */
-    if (ends_burst) {
+    if (is_lengthened) {
         set_rate();
     }
 }

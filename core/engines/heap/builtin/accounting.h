@@ -6,6 +6,7 @@
 #ifndef PROF_ENGINES_HEAP_BUILTIN_ACCOUNTING_H
 #define PROF_ENGINES_HEAP_BUILTIN_ACCOUNTING_H
 
+#include "engines/heap/builtin/adaptive_interval.h"
 #include "engines/heap/builtin/live.h"
 #include "engines/heap/builtin/poisson.h"
 #include "sampling/engine.h"
@@ -31,10 +32,9 @@ static inline bool prof_accounting_is_empty(void)
     return atomic_load_explicit(&prof_poisson_rate, memory_order_relaxed) == 0;
 }
 
-/* Returns how many samples `session` has taken. */
-int64_t prof_accounting_samples(const prof_session *session);
+prof_sample_counts prof_accounting_counts(const prof_session *session);
 
-/* Sets the `interval` of `session` for its next PROF_INTERVAL_BURST samples. */
+/* Sets the `interval` of `session`, until a burst or a churn lengthens it. */
 void prof_accounting_set_interval(const prof_session *session, int64_t interval);
 
 /* Records the live samples of the continuous heap in `capture`. */

@@ -18,7 +18,11 @@
 /* After so many samples in one tick, the rest of that tick has the longest interval. */
 #define PROF_INTERVAL_BURST 2048
 
-/* So many have the shortest interval, at up to a burst a tick. Otherwise, so many a second. */
+/* Freed samples show no leak. After each so many in one tick, the interval grows by this factor. */
+#define PROF_INTERVAL_CHURN 320
+#define PROF_INTERVAL_CHURN_FACTOR 4
+
+/* So many have the shortest interval, below a burst and a churn a tick. Else so many a second. */
 #define PROF_INTERVAL_FIRST_SAMPLES 16384
 #define PROF_INTERVAL_SAMPLES_A_SECOND 250
 
@@ -26,14 +30,21 @@
     "A worker allocated so fast that it took fewer samples, to spare its CPU. The amounts allow "  \
     "for that. To keep one rate, give an interval, such as interval=32k."
 
+/* What a session has sampled so far. */
 typedef struct {
-    int64_t interval;
+    int64_t taken;
+    int64_t freed;
+    int64_t bytes; /* the sum of the intervals that they were taken at */
+} prof_sample_counts;
+
+typedef struct {
     int64_t since_ns;
-    int64_t samples_before;
+    prof_sample_counts before;
     bool is_sparing; /* not even the first samples may come faster */
 } prof_adaptive_interval;
 
-/* Returns the interval to use from `now_ns` on, given the number of `samples` so far. */
-int64_t prof_adaptive_interval_next(prof_adaptive_interval *state, int64_t samples, int64_t now_ns);
+/* Returns the interval to use from `now_ns` on, given the `counts` so far. */
+int64_t prof_adaptive_interval_next(prof_adaptive_interval *state, prof_sample_counts counts,
+                                    int64_t now_ns);
 
 #endif

@@ -110,7 +110,6 @@ static bool start(prof_session *session)
     note_limits(session->capture);
     prof_accounting_open(session);
     ((builtin_session *)session->state)->interval = (prof_adaptive_interval){
-        .interval = session->settings.period,
         .since_ns = prof_now(),
         .is_sparing = is_sparing(&session->settings),
     };
@@ -124,7 +123,7 @@ static void adapt_interval(prof_session *session)
 {
     builtin_session *state = session->state;
     int64_t interval =
-        prof_adaptive_interval_next(&state->interval, prof_accounting_samples(session), prof_now());
+        prof_adaptive_interval_next(&state->interval, prof_accounting_counts(session), prof_now());
 
     if (interval > session->settings.period) {
         prof_capture_report_period(session->capture, interval);
