@@ -6,11 +6,16 @@
  * So a word is taken only if it returns from or into a sought function, the tables lead from there
  * to the start of the thread, and each call on the way can have entered the function below it. A
  * call through a pointer can have entered anything. If that leaves two chains, neither is taken.
+ *
+ * On arm64 that is not enough: see evidence_aarch64.h. A witness there decides the search. Without
+ * one, calls that would have left one are finished, and the one chain that remains is taken only if
+ * it shows that its function went on to wait.
  */
 #include "unwind/search.h"
 
 #include <stdatomic.h>
 
+#include "unwind/evidence_aarch64.h"
 #include "unwind/guess_aarch64.h"
 #include "unwind/recover.h"
 
@@ -19,6 +24,7 @@
 #define MAX_RECOVERIES 16
 
 #define MAX_TAIL_CALLS 3
+#define MAX_WRAPPERS 6
 #define KNOWN_LINKS 1024
 #define LOWEST_CODE 0x10000
 #define HIGHEST_CODE ((uintptr_t)1 << 48)
@@ -134,6 +140,13 @@ static bool is_in_frame(const prof_registers *registers, outer_frame frame)
                : registers->pc == frame.pc && registers->value[PROF_FP] == frame.fp;
 }
 
+static void place_in_call(prof_walker *walker, const prof_found_call *call)
+{
+    prof_walker_place(walker, call->pc, call->sp, true);
+    walker->registers.value[PROF_FP] = call->fp;
+    walker->registers.known |= call->fp != 0 ? PROF_REGISTER_BIT(PROF_FP) : 0;
+}
+
 /* Whether the chain above `call` is whole. If it passes `outer`, `met_sp` gets its sp there. */
 static bool is_whole(search *s, const prof_stack *copy, prof_found_call *call, outer_frame outer,
                      uintptr_t *met_sp)
@@ -141,9 +154,7 @@ static bool is_whole(search *s, const prof_stack *copy, prof_found_call *call, o
     prof_walker walker = {.stack = *copy, .restores_all = true};
     prof_step_result result = PROF_STEP_DONE;
 
-    prof_walker_place(&walker, call->pc, call->sp, true);
-    walker.registers.value[PROF_FP] = call->fp;
-    walker.registers.known |= call->fp != 0 ? PROF_REGISTER_BIT(PROF_FP) : 0;
+    place_in_call(&walker, call);
     *met_sp = 0;
     while (result == PROF_STEP_DONE && !s->gave_up) {
         result = step_to_caller(s, &walker);
@@ -188,7 +199,11 @@ static bool shows_call(const search *s, const prof_stack *copy, const prof_loade
             if (PROF_CALL_PUSHES == 0) {
                 call->sp = fp != 0 ? prof_sp_by_record(pc, fp, call->sp) : 0;
                 call->caller_sp = is_inside ? 0 : call->sp;
-            } else if (!is_inside) {
+                call->is_by_elimination = true;
+                return call->sp != 0 && !prof_function_leaves_witness(s->sought[i].start) &&
+                       !prof_function_leaves_witness(callee);
+            }
+            if (!is_inside) {
                 call->pc = callee;
                 call->sp = slot;
             }
@@ -206,27 +221,83 @@ static bool locate(const prof_stack *copy, uintptr_t pc, prof_loaded_object *obj
             (prof_objects_may_hold(pc - 1) && prof_objects_find(pc - 1, object)));
 }
 
-bool prof_search_call(const prof_stack *copy, const uintptr_t *functions, size_t count,
-                      prof_found_call *found)
+/* Sets the `index` and `caller_sp` of a witness's `call`. False if it is in no sought function. */
+static bool name_call(search *s, const prof_stack *copy, prof_found_call *call)
 {
-    search s = {.count = count};
+    prof_walker walker = {.stack = *copy, .restores_all = true};
+
+    place_in_call(&walker, call);
+    call->caller_sp = 0;
+    for (unsigned depth = 0; depth < MAX_WRAPPERS; depth++) {
+        uintptr_t address = prof_walker_address(&walker);
+
+        if (step_to_caller(s, &walker) != PROF_STEP_DONE) {
+            break;
+        }
+        for (size_t i = 0; i < s->count; i++) {
+            if (prof_code_holds(s->sought[i], address)) {
+                call->index = call->caller_sp == 0 ? i : call->index;
+                call->caller_sp = walker.registers.value[PROF_SP];
+            }
+        }
+    }
+    return call->caller_sp != 0;
+}
+
+/* Counts the witnesses with a whole chain, and stores the last. Any witness sets `any`. */
+static unsigned find_witnesses(search *s, const prof_stack *copy, prof_found_call *found, bool *any)
+{
+    prof_loaded_object object = {0};
+    uintptr_t slot = (copy->address + copy->size) & -sizeof(slot);
+    unsigned whole = 0;
+    uint64_t word;
+
+    while (!s->gave_up && prof_stack_read(copy, slot -= sizeof(slot), &word)) {
+        prof_found_call call = {.pc = prof_strip_signature(word)};
+        uintptr_t met_sp;
+
+        if (!locate(copy, call.pc, &object) || !prof_leaves_witness(&object, call.pc)) {
+            continue;
+        }
+        call.fp = saved_frame_pointer(copy, slot);
+        call.sp = prof_sp_by_record(call.pc, call.fp, slot + sizeof(slot));
+        if (prof_saves_return_at(prof_callee_of(&object, call.pc), call.sp, slot)) {
+            *any = true;
+            if (is_whole(s, copy, &call, (outer_frame){0}, &met_sp)) {
+                *found = call;
+                whole++;
+            }
+        }
+    }
+    return whole;
+}
+
+/* Whether `call`, at `slot`, shows more than a lock that was free: a slow path was entered. */
+static bool went_on_to_wait(const search *s, const prof_loaded_object *object, uintptr_t slot,
+                            const prof_found_call *call)
+{
+    uintptr_t callee = prof_callee_of(object, call->pc);
+
+    return prof_saves_return_at(callee, call->sp, slot) &&
+           (prof_code_holds(s->sought[call->index], call->pc - 1) ||
+            prof_function_enters_kernel(callee));
+}
+
+static bool find_only_chain(search *s, const prof_stack *copy, prof_found_call *found)
+{
     prof_loaded_object object = {0};
     uintptr_t slot = (copy->address + copy->size) & -sizeof(slot);
     outer_frame outer = {0};
+    bool has_waited = PROF_CALL_PUSHES != 0;
     uint64_t word;
 
-    for (size_t i = 0; i < count; i++) {
-        if (prof_object_holds(&object, functions[i]) || prof_objects_find(functions[i], &object)) {
-            s.sought[i] = prof_function_at(&object, functions[i]);
-        }
-    }
-    while (!s.gave_up && prof_stack_read(copy, slot -= sizeof(slot), &word)) {
+    while (!s->gave_up && prof_stack_read(copy, slot -= sizeof(slot), &word)) {
         uintptr_t pc = prof_strip_signature(word);
         prof_found_call call;
         uintptr_t met_sp;
 
-        if (!locate(copy, pc, &object) || !shows_call(&s, copy, &object, slot, pc, &call) ||
-            !is_whole(&s, copy, &call, outer, &met_sp)) {
+        if (!locate(copy, pc, &object) || !shows_call(s, copy, &object, slot, pc, &call) ||
+            !is_whole(s, copy, &call, outer, &met_sp)) {
             continue;
         }
         if (outer.sp != 0 && met_sp == 0) {
@@ -236,7 +307,26 @@ bool prof_search_call(const prof_stack *copy, const uintptr_t *functions, size_t
             call.caller_sp = found->caller_sp == outer.sp ? met_sp : found->caller_sp;
         }
         *found = call;
+        has_waited = has_waited || went_on_to_wait(s, &object, slot, &call);
         outer = (outer_frame){pc, PROF_CALL_PUSHES == 0 ? call.sp : slot + sizeof(slot), call.fp};
     }
-    return outer.sp != 0 && !s.gave_up;
+    return outer.sp != 0 && has_waited && !s->gave_up;
+}
+
+bool prof_search_call(const prof_stack *copy, const uintptr_t *functions, size_t count,
+                      prof_found_call *found)
+{
+    search s = {.count = count};
+    prof_loaded_object object = {0};
+    bool has_witness = false;
+
+    for (size_t i = 0; i < count; i++) {
+        if (prof_object_holds(&object, functions[i]) || prof_objects_find(functions[i], &object)) {
+            s.sought[i] = prof_function_at(&object, functions[i]);
+        }
+    }
+    if (PROF_CALL_PUSHES == 0 && find_witnesses(&s, copy, found, &has_witness) == 1) {
+        return name_call(&s, copy, found) && !s.gave_up;
+    }
+    return !has_witness && find_only_chain(&s, copy, found);
 }

@@ -12,8 +12,9 @@ typedef struct {
     uintptr_t pc;
     uintptr_t sp;
     uintptr_t fp;
-    size_t index;        /* of the function */
-    uintptr_t caller_sp; /* of the frame that called the outermost sought function */
+    size_t index;           /* of the function */
+    uintptr_t caller_sp;    /* of the frame that called the outermost sought function */
+    bool is_by_elimination; /* on arm64: it may have finished, if the live call has left no frame */
 } prof_found_call;
 
 /*

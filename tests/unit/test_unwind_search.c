@@ -1,11 +1,14 @@
 /* A search tells the call that a thread is blocked in from those that it has finished. */
 #include <dlfcn.h>
+#include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-#include "engines/wait/task.h"
+#include "engines/wait/kind.h"
 #include "support/stacks.h"
 #include "support/unit.h"
 #include "unwind/search.h"
@@ -15,7 +18,17 @@
 /* A sanitizer would move the arrays off the stack. */
 #define FRAME NOT_INLINED __attribute__((no_sanitize("address", "thread")))
 
+#ifdef __aarch64__
+#define IS_ARM64 true
+#else
+#define IS_ARM64 false
+#endif
+
 static int gate[2];
+static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER; /* while the stack is copied */
+static _Atomic uint32_t is_copied;
+static uintptr_t sought;
+static prof_found_call found;
 static _Atomic pid_t thread_id;
 static uintptr_t top;
 static uint64_t copy[COPY_SIZE / sizeof(uint64_t)];
@@ -32,6 +45,44 @@ FRAME static void finished(void)
     KEEP_FRAME();
 }
 
+static void ignore(int number)
+{
+    (void)number;
+}
+
+/* The signal's frame keeps the registers that the call had while it waited. */
+FRAME static void interrupted(void)
+{
+    char room[16384];
+    sigset_t all;
+    sigset_t mask;
+
+    __asm__ volatile("" : : "r"(room) : "memory");
+    signal(SIGUSR1, ignore);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &mask);
+    raise(SIGUSR1);
+    assert_int_equal(ppoll(NULL, 0, NULL, &mask), -1);
+    KEEP_FRAME();
+}
+
+FRAME static void locked_at_once(void)
+{
+    char room[16384];
+
+    __asm__ volatile("" : : "r"(room) : "memory");
+    pthread_mutex_lock(&(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER);
+    KEEP_FRAME();
+}
+
+/* The call is to libc's own function, past any sanitizer's. */
+FRAME static void blocked_on_a_mutex(void)
+{
+    ((int (*)(pthread_mutex_t *))sought)(&held);
+    pthread_mutex_unlock(&held);
+    KEEP_FRAME();
+}
+
 FRAME static void blocked(void)
 {
     libc_poll(&(struct pollfd){.fd = gate[0], .events = POLLIN}, 1, -1);
@@ -43,6 +94,13 @@ FRAME static void blocked_elsewhere(void)
     char byte;
 
     assert_int_equal(read(gate[0], &byte, 1), 0);
+    KEEP_FRAME();
+}
+
+/* On arm64 `syscall`, like `flock`, writes nothing to the stack. */
+FRAME static void blocked_in_a_leaf(void)
+{
+    syscall(SYS_futex, &is_copied, FUTEX_WAIT_PRIVATE, 0, NULL);
     KEEP_FRAME();
 }
 
@@ -72,6 +130,27 @@ FRAME static void in_another_function(void)
     KEEP_FRAME();
 }
 
+FRAME static void after_an_interrupted_call(void)
+{
+    interrupted();
+    blocked_in_a_leaf();
+    KEEP_FRAME();
+}
+
+FRAME static void after_a_free_lock(void)
+{
+    locked_at_once();
+    blocked_in_a_leaf();
+    KEEP_FRAME();
+}
+
+FRAME static void in_a_leaf(void)
+{
+    finished();
+    blocked_in_a_leaf();
+    KEEP_FRAME();
+}
+
 FRAME static void both_through_pointers(void)
 {
     static void (*volatile calls[])(void) = {finished, blocked};
@@ -91,34 +170,39 @@ FRAME static void *run(void *scenario)
     return NULL;
 }
 
-static bool search_copy(uintptr_t address, prof_found_call *found)
+static bool search_copy(uintptr_t address)
 {
     prof_stack whole = {address, (const uint8_t *)copy, COPY_SIZE};
 
-    return prof_search_call(&whole, &(uintptr_t){(uintptr_t)libc_poll}, 1, found);
+    return prof_search_call(&whole, &sought, 1, &found);
 }
 
-/* Searches a thread that blocks in `scenario` for a poll. If one is found, walks from there. */
-static bool search(void (*scenario)(void))
+/* Searches a thread that blocks in `scenario` for libc's `name`, and walks from what it finds. */
+static bool search_for(const char *name, void (*scenario)(void))
 {
+    void *libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
     pthread_t thread;
     prof_channel channel;
-    prof_found_call found;
 
-    libc_poll = (int (*)(struct pollfd *, nfds_t, int))dlsym(
-        dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), "poll");
+    libc_poll = (int (*)(struct pollfd *, nfds_t, int))dlsym(libc, "poll");
+    sought = (uintptr_t)dlsym(libc, name);
+    is_copied = 0;
+    pthread_mutex_lock(&held);
     thread_id = 0;
     assert_int_equal(pipe(gate), 0);
     assert_int_equal(pthread_create(&thread, NULL, run, &scenario), 0);
     while (thread_id == 0 || !prof_task_channel(0, thread_id, &channel)) {
         usleep(1000);
     }
-    assert_int_equal(prof_copy_memory(top - COPY_SIZE, copy, COPY_SIZE), COPY_SIZE);
+    prof_copy_unchecked(top - COPY_SIZE, copy, COPY_SIZE);
+    is_copied = 1;
+    syscall(SYS_futex, &is_copied, FUTEX_WAKE_PRIVATE, 1);
+    pthread_mutex_unlock(&held);
     close(gate[1]);
     pthread_join(thread, NULL);
     close(gate[0]);
 
-    if (!search_copy(top - COPY_SIZE, &found)) {
+    if (!search_copy(top - COPY_SIZE)) {
         return false;
     }
     size_t size = top - found.sp;
@@ -128,11 +212,17 @@ static bool search(void (*scenario)(void))
     return true;
 }
 
+static bool search(void (*scenario)(void))
+{
+    return search_for("poll", scenario);
+}
+
 TEST(passes_over_a_finished_call)
 {
     assert_true(search(after_a_finished_call));
     assert_true(stacks_frame_is_in(stack.frames[1], blocked));
     assert_true(stacks_frame_is_in(stack.frames[2], after_a_finished_call));
+    assert_false(found.is_by_elimination);
 }
 
 TEST(follows_a_tail_call)
@@ -144,22 +234,42 @@ TEST(follows_a_tail_call)
 TEST(takes_no_finished_call_for_want_of_another)
 {
     assert_false(search(in_another_function));
+    assert_false(search(in_a_leaf));
+    assert_false(search_for("ppoll", after_an_interrupted_call));
+    assert_false(search_for("pthread_mutex_lock", after_a_free_lock));
 }
 
-TEST(takes_neither_of_two_that_could_be_it)
+TEST(finds_a_wait_for_a_mutex)
 {
-    assert_false(search(both_through_pointers));
+    assert_true(search_for("pthread_mutex_lock", blocked_on_a_mutex));
+    assert_true(stacks_frame_is_in(stack.frames[1], blocked_on_a_mutex));
+    assert_int_equal(found.is_by_elimination, IS_ARM64);
+}
+
+TEST(eliminates_only_where_the_live_call_leaves_a_frame)
+{
+    assert_true(prof_channel_leaves_frame(&(prof_channel){"futex_wait_queue"}));
+    assert_true(prof_channel_leaves_frame(&(prof_channel){"do_sys_poll"}));
+    assert_false(prof_channel_leaves_frame(&(prof_channel){"locks_lock_inode_wait"}));
+    assert_false(prof_channel_leaves_frame(&(prof_channel){"do_semtimedop"}));
+    assert_false(prof_channel_leaves_frame(&(prof_channel){"folio_wait_bit_common"}));
+    assert_false(prof_channel_leaves_frame(&(prof_channel){""}));
+}
+
+TEST(takes_one_of_two_only_on_a_witness)
+{
+    assert_int_equal(search(both_through_pointers), IS_ARM64);
+    assert_true(!IS_ARM64 || stacks_frame_is_in(stack.frames[1], blocked));
 }
 
 TEST(ends_on_a_stack_of_shuffled_words)
 {
     const size_t words = COPY_SIZE / sizeof(copy[0]);
-    prof_found_call found;
 
     assert_true(search(after_a_finished_call));
     for (uint64_t i = 0; i < 50 * words; i++) {
         copy[i % words] = copy[prof_hash_bytes(0, &i, sizeof(i)) % words];
-        if (i % words == 0 && search_copy(top - COPY_SIZE, &found)) {
+        if (i % words == 0 && search_copy(top - COPY_SIZE)) {
             assert_in_range(found.sp, top - COPY_SIZE, top);
         }
     }
@@ -171,7 +281,9 @@ int main(void)
         cmocka_unit_test(passes_over_a_finished_call),
         cmocka_unit_test(follows_a_tail_call),
         cmocka_unit_test(takes_no_finished_call_for_want_of_another),
-        cmocka_unit_test(takes_neither_of_two_that_could_be_it),
+        cmocka_unit_test(finds_a_wait_for_a_mutex),
+        cmocka_unit_test(eliminates_only_where_the_live_call_leaves_a_frame),
+        cmocka_unit_test(takes_one_of_two_only_on_a_witness),
         cmocka_unit_test(ends_on_a_stack_of_shuffled_words),
     };
     return cmocka_run_group_tests(tests, stacks_setup, NULL);

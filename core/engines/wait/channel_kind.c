@@ -60,6 +60,16 @@ prof_frame prof_kind_of_channel(const prof_channel *channel)
 
 #define KIND(name) (1U << (PROF_FRAME_WAIT_##name - PROF_FRAME_WAIT_DISK))
 
+/* flock, semop, stat, mmap and the like save nothing, and a page fault is no call. */
+bool prof_channel_leaves_frame(const prof_channel *channel)
+{
+    prof_frame kind = prof_kind_of_channel(channel);
+
+    return kind == PROF_FRAME_WAIT_LOCK
+               ? has_part(channel->name, "futex")
+               : kind != PROF_FRAME_WAIT_DISK && kind != PROF_FRAME_WAIT_OTHER;
+}
+
 /* The functions of libc that make a call that blocks, and the kinds of channel that it may have. */
 static const struct {
     unsigned channels;

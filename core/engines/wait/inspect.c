@@ -14,7 +14,6 @@
 #include "engines/wait/kind.h"
 #include "host/host.h"
 #include "store/workers.h"
-#include "unwind/machine.h"
 #include "unwind/search.h"
 
 /* For a stack whose top is unknown, such as a fiber's. */
@@ -29,6 +28,8 @@ typedef struct {
     prof_blocked_thread thread;
     prof_frame kind;
     prof_blocking_calls calls; /* what a search looks for */
+    bool may_eliminate;        /* whether it may find it by elimination */
+    bool has_eliminated;
 } walk;
 
 static int64_t cpu_of(pid_t thread)
@@ -108,9 +109,10 @@ static int search_copy(struct dl_phdr_info *object, size_t size, void *data)
 
     if (cpu_of(job->thread.id) != job->wait->id.cpu_ns ||
         !prof_search_call(copy, job->calls.functions, job->calls.count, &found) ||
-        job->calls.kinds[found.index] == 0) {
+        job->calls.kinds[found.index] == 0 || (found.is_by_elimination && !job->may_eliminate)) {
         return 1;
     }
+    job->has_eliminated = found.is_by_elimination;
     size_t unused = found.sp - copy->address;
     *copy = (prof_stack){found.sp, copy->bytes + unused, copy->size - unused};
     job->thread.pc = found.pc;
@@ -154,19 +156,19 @@ static prof_stack copy_below(uintptr_t top, uint8_t *out)
 }
 
 /* Gives `wait` the stack that a search finds. False if it has only `kind`, which may be 0. */
-static bool search_stack(prof_inspector *inspector, prof_frame kind, prof_wait *wait)
+static bool search_stack(prof_inspector *inspector, const prof_channel *channel, prof_frame kind,
+                         prof_wait *wait)
 {
     walk job = {.wait = wait,
                 .capture = inspector->capture,
-                .thread = {.id = wait->id.thread, .work = wait->thread.work}};
+                .thread = {.id = wait->id.thread, .work = wait->thread.work},
+                .may_eliminate = prof_channel_leaves_frame(channel)};
 
     prof_wait_without_stack(&wait->trace, &wait->thread, kind);
     prof_list_blocking_calls(kind, &job.calls);
     job.thread.copy = copy_below(wait->thread.stack_top, inspector->stack);
     prof_loader_each(search_copy, &job);
-
-    /* Where a call pushes nothing, the next call need not overwrite its return address. */
-    inspector->doubts_stacks |= PROF_CALL_PUSHES == 0 && wait->trace.depth > 1;
+    inspector->doubts_stacks |= job.has_eliminated && wait->trace.depth > 1;
     return wait->trace.depth > 1;
 }
 
@@ -234,7 +236,7 @@ static prof_inspect_result look_at_channel(prof_inspector *inspector, size_t ind
     if (!is_unnamed && inspector->only_locks && kind != PROF_FRAME_WAIT_LOCK) {
         return PROF_INSPECT_NOTHING;
     }
-    if (!search_stack(inspector, is_unnamed ? 0 : kind, wait)) {
+    if (!search_stack(inspector, &channel, is_unnamed ? 0 : kind, wait)) {
         if (is_unnamed) {
             return PROF_INSPECT_UNNAMED;
         }

@@ -15,7 +15,7 @@ typedef struct {
     prof_capture *capture;    /* pinned, for which a look is made */
     bool calls_are_forbidden; /* so stacks are searched for */
     bool lost_stacks;         /* a search found none, or several */
-    bool doubts_stacks;       /* a search found one, on arm64 */
+    bool doubts_stacks;       /* a search found one by elimination */
     bool missed_some;         /* /proc could not be read */
     int64_t idle_cpu_ns;      /* an event loop's CPU time when it was last seen waiting for work */
     _Alignas(16) uint8_t stack[PROF_STACK_COPY_SIZE];

@@ -18,6 +18,9 @@ void prof_call_polled(const prof_call *call, struct pollfd *polled);
 
 prof_frame prof_kind_of_channel(const prof_channel *channel);
 
+/* Whether libc's functions that sleep in `channel` all save their return address on arm64. */
+bool prof_channel_leaves_frame(const prof_channel *channel);
+
 typedef struct {
     size_t count;
     uintptr_t functions[PROF_MAX_SOUGHT];

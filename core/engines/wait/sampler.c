@@ -169,8 +169,8 @@ static void note_limits(prof_wait_sampler *sampler, prof_capture *capture)
         char note[192];
 
         snprintf(note, sizeof(note),
-                 "Some stacks come from a search, which on arm64 can take a finished call for "
-                 "the one that waits. %s avoids the search.",
+                 "Some stacks were found by elimination. On arm64, a wait in a raw system call "
+                 "can then be shown as a finished call. %s avoids the search.",
                  remedy);
         sampler->inspector.doubts_stacks = false;
         prof_record_note(capture, note);
