@@ -32,7 +32,7 @@ static uintptr_t first_call(const prof_loaded_object *object, prof_code_range co
 /* Returns where the function at `entry` saves its return address, from its caller's sp; or 0. */
 static intptr_t return_offset(uintptr_t entry)
 {
-    prof_loaded_object object;
+    prof_loaded_object object = {0};
     prof_code_range function = find_function(entry, &object);
     uintptr_t pc = first_call(&object, function);
     prof_frame_entry rules;

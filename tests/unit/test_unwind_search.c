@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -160,11 +161,20 @@ FRAME static void both_through_pointers(void)
     KEEP_FRAME();
 }
 
+/* libc gives a new thread the stack of the last one, with its finished calls. */
+FRAME static void wipe_stack(void)
+{
+    char room[COPY_SIZE];
+
+    explicit_bzero(room, sizeof(room));
+}
+
 FRAME static void *run(void *scenario)
 {
     prof_stack own = prof_stack_above((uintptr_t)&scenario);
 
     top = own.address + own.size;
+    wipe_stack();
     thread_id = gettid();
     (*(void (**)(void))scenario)();
     return NULL;

@@ -32,6 +32,10 @@ WAITS = {
     "child": ("child process", "workload_child", 300, 1),
 }
 
+# flock saves no return address on arm64, so its callers cannot be known.
+IS_ARM64 = os.uname().machine == "aarch64"
+WITH_CALLERS = [name for name in WAITS if not (IS_ARM64 and name == "file_lock")]
+
 LUA = """
 location /lua_%s {
     content_by_lua_block {
@@ -72,7 +76,8 @@ def polled(server, stacks, kind):
 @pytest.mark.parametrize("name", WAITS)
 def test_a_wait_is_found(run, name):
     kind, function, _, _ = WAITS[name]
-    stacks = run.block.stacks(location=f"/{name}")
+    has_location = name in WITH_CALLERS or run.server.kind != "nginx"  # which reads it from callers
+    stacks = run.block.stacks(location=f"/{name}" if has_location else "[none]")
     if function == "read_to_end" and not sees_calls(run.server) and not has_wchan(run.server):
         assert of_kind(stacks, "other").total() == about(run.measured[name]), stacks
         assert "wchan" in " ".join(run.block.json()["notes"])
@@ -80,13 +85,16 @@ def test_a_wait_is_found(run, name):
     found = polled(run.server, stacks, kind) if "poll" in name else of_kind(stacks, kind).total()
     assert found == about(run.measured[name]), stacks
     assert stacks.total() == about(run.measured[name]), stacks
+    if name not in WITH_CALLERS:
+        assert max(stacks, key=stacks.get)[:-1] in ((), ("[unwind stopped]", "flock")), stacks
+        return
     assert stacks.under(function) == about(run.measured[name]), stacks
     assert "[unwind stopped]" not in max(stacks, key=stacks.get)
 
 
 def test_a_search_is_doubted_only_on_arm64(run):
     is_doubted = any("finished call" in note for note in run.block.json()["notes"])
-    assert is_doubted == (os.uname().machine == "aarch64" and not sees_calls(run.server))
+    assert is_doubted == (IS_ARM64 and not sees_calls(run.server))
 
 
 def test_lock_holds_only_locks(run):
@@ -108,7 +116,8 @@ def test_computing_is_not_waiting(run):
 
 def test_text_says_which_function_waits_and_for_what(run):
     text = run.block.get(format="text").text
-    for name, (kind, function, _, _) in WAITS.items():
+    for name in WITH_CALLERS:
+        kind, function, _, _ = WAITS[name]
         kind = kind if sees_calls(run.server) or "poll" not in name else "socket or pipe"
         assert re.search(rf"s +{function} +{kind} in ", text), text
     assert len(text.splitlines()) <= 40
@@ -185,7 +194,8 @@ def test_a_search_finds_the_callers_that_the_kernel_gives(serve):
             for stack, _ in [stacks.where(lambda s: f"workload_{name}" in s).most_common()[0]]
         }
 
-    assert callers("CoreDumpDirectory @DIR@", ["sleep"]) == callers("ThreadStackSize 200000", WAITS)
+    given = callers("CoreDumpDirectory @DIR@", ["sleep"])
+    assert callers("ThreadStackSize 200000", WITH_CALLERS) == given
 
 
 def test_short_waits_keep_their_own_stack_and_label(serve):
