@@ -7,9 +7,6 @@
 #include "base/memory.h"
 #include "profile/processes.h"
 
-/* With more, adding the amounts up could overflow. */
-#define LARGEST_TOTAL (32 * PROF_MAX_AMOUNT)
-
 typedef struct {
     prof_profile *profile;
     const prof_profile *from;
@@ -154,7 +151,7 @@ static bool weigh(combiner *with, int64_t *amount, double *remainder)
 {
     double scaled = (double)*amount * with->scale;
 
-    if (!(fabs(scaled) <= (double)PROF_MAX_AMOUNT) || with->profile->combined > LARGEST_TOTAL) {
+    if (!(fabs(scaled) <= (double)PROF_MAX_AMOUNT) || with->profile->combined > PROF_MAX_TOTAL) {
         return false;
     }
     if (with->scale != 1 && *amount > 0) {
@@ -258,7 +255,7 @@ bool prof_combine_count(prof_profile *profile, size_t first, prof_error *error)
     for (size_t i = first; i < prof_profile_sample_count(profile); i++) {
         prof_amount amount = prof_profile_sample(profile, i)->amount;
 
-        if (profile->combined > LARGEST_TOTAL) {
+        if (profile->combined > PROF_MAX_TOTAL) {
             return fail_too_large(error);
         }
         profile->combined += amount.count + amount.value;

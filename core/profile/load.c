@@ -16,9 +16,6 @@
 
 _Static_assert(PROF_MAX_NAME <= PROF_MAX_KEY, "names are read into a record's key");
 
-/* Larger amounts are garbage, and adding them up could overflow. */
-#define LARGEST_TOTAL (32 * PROF_MAX_AMOUNT)
-
 #define RECENT_SITES 8192
 
 /* Which of a sample's amounts is being filled. */
@@ -203,7 +200,7 @@ static bool weigh(loader *load, int64_t *amount, double *remainder)
 {
     double scaled = (double)*amount * load->scale;
 
-    if (fabs(scaled) > (double)PROF_MAX_AMOUNT || load->total > LARGEST_TOTAL) {
+    if (fabs(scaled) > (double)PROF_MAX_AMOUNT || load->total > PROF_MAX_TOTAL) {
         return false;
     }
     if (load->scale != 1 && *amount > 0) {

@@ -47,7 +47,7 @@ static bool is_amount(reader *read, int64_t amount)
 {
     return amount >= 0 && (double)amount * read->scale <= (double)PROF_MAX_AMOUNT &&
            amount <= PROF_MAX_AMOUNT &&
-           (read->total += amount + (int64_t)((double)amount * read->scale)) < 32 * PROF_MAX_AMOUNT;
+           (read->total += amount + (int64_t)((double)amount * read->scale)) < PROF_MAX_TOTAL;
 }
 
 static bool visit_durations(void *context, const prof_record *record)

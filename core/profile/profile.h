@@ -69,6 +69,9 @@ typedef struct {
     const char *file;  /* empty if unknown */
 } prof_site;
 
+/* The most that a profile's amounts may add up to. More is garbage, and sums could overflow. */
+#define PROF_MAX_TOTAL (32 * PROF_MAX_AMOUNT)
+
 /* `count` is samples or objects; `value` is in the event's unit. */
 typedef struct {
     int64_t count;
