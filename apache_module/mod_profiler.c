@@ -323,13 +323,21 @@ static bool is_mapped_to_own_path(const request_rec *r)
  * A RewriteRule that sends every path to an application cannot take the request from the profiler,
  * but it changes the query. One in the virtual host has run by now; one in a directory runs next.
  */
-static int save_query(request_rec *r)
+PROF_SELDOM static int claim_request(request_rec *r)
 {
-    if (profiler_dir_conf_of(r)->enabled == 1) {
-        const char *query = is_mapped_to_own_path(r) ? r->args : r->parsed_uri.query;
-        apr_table_set(r->notes, QUERY_NOTE, query != NULL ? query : "");
-    }
+    const char *query = is_mapped_to_own_path(r) ? r->args : r->parsed_uri.query;
+
+    apr_table_set(r->notes, QUERY_NOTE, query != NULL ? query : "");
+
+    /* Keeps DirectoryIndex and FallbackResource from turning a route into a file. */
+    r->handler = PROFILER_HANDLER;
+    r->finfo.filetype = APR_NOFILE;
     return DECLINED;
+}
+
+static int fixups(request_rec *r)
+{
+    return profiler_dir_conf_of(r)->enabled == 1 ? claim_request(r) : DECLINED;
 }
 
 static void undo_rewriting(request_rec *r)
@@ -340,16 +348,6 @@ static void undo_rewriting(request_rec *r)
         r->args = query[0] != '\0' ? apr_pstrdup(r->pool, query) : NULL;
     }
     r->handler = PROFILER_HANDLER;
-}
-
-/* Keeps DirectoryIndex and FallbackResource from turning a route into a file. */
-static int fixups(request_rec *r)
-{
-    if (profiler_dir_conf_of(r)->enabled == 1) {
-        r->handler = PROFILER_HANDLER;
-        r->finfo.filetype = APR_NOFILE;
-    }
-    return DECLINED;
 }
 
 /* Only the directive turns it on: SetHandler, which .htaccess may use, does not. */
@@ -375,6 +373,8 @@ static int handler(request_rec *r)
 
 static void register_hooks(apr_pool_t *p)
 {
+    static const char *const after_core[] = {"core.c", NULL};
+
     (void)p;
     ap_hook_post_config(post_config, NULL, NULL, APR_HOOK_MIDDLE);
 
@@ -386,8 +386,9 @@ static void register_hooks(apr_pool_t *p)
 
     /* First, so that it labels every request, and works below "ProxyPass /". */
     ap_hook_handler(handler, NULL, NULL, APR_HOOK_REALLY_FIRST);
-    ap_hook_fixups(save_query, NULL, NULL, APR_HOOK_REALLY_FIRST);
-    ap_hook_fixups(fixups, NULL, NULL, APR_HOOK_FIRST);
+
+    /* Before mod_rewrite, but after the core has applied SetHandler. */
+    ap_hook_fixups(fixups, after_core, NULL, APR_HOOK_REALLY_FIRST);
     profiler_register_label_hooks();
 }
 
