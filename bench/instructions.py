@@ -4,6 +4,7 @@ A count leaves out the kernel and cache misses. It includes what a worker does e
 weighs more when callgrind or a busy machine slows the requests down.
 """
 
+import time
 from typing import Any
 
 from harness import Connection, Server
@@ -21,6 +22,9 @@ CAPTURES: dict[str, dict[str, Any]] = {
     "heap-32k": {"event": "heap", "interval": "32k"},
 }
 REQUESTS = {"minimal": 2000, "tls": 50, "proxy": 300}
+
+# A heap capture patches the libraries once more after a second, which is no request's cost.
+SETTLING_SECONDS = 1.5
 
 
 def count(server: Server, client: Connection, load: Load, requests: int) -> float:
@@ -43,6 +47,7 @@ def measure(host: str, load: Load, names: list[str], requests: int) -> dict[str,
         counts = {"idle": count(server, client, load, requests)}
         for name in names:
             client.profiler("start", **CAPTURES[name])
+            time.sleep(SETTLING_SECONDS)
             counts[name] = count(server, client, load, requests)
             client.profiler("stop", event=CAPTURES[name].get("event", "cpu"), format="collapsed")
     return counts
