@@ -297,6 +297,16 @@ static bool is_serving(const prof_evidence *evidence, const prof_worker_stats *w
            !prof_find_draining(&evidence->profiles[PROF_SOURCE_CPU], worker->is->pid);
 }
 
+/* A busy event loop joins late, so its share is of the time that it measured, if that is most. */
+static bool is_saturated(const prof_evidence *evidence, const prof_worker_stats *worker)
+{
+    int64_t measured_ns = worker->of[PROF_STAT_ELAPSED_NS];
+    int64_t span_ns = measured_ns > evidence->duration_ns / 2 ? measured_ns : evidence->duration_ns;
+
+    return (double)(worker->of[PROF_STAT_CPU_NS] + worker->of[PROF_STAT_RUNQUEUE_WAIT_NS]) >=
+           SATURATED_SHARE * (double)span_ns;
+}
+
 void prof_check_one_worker(prof_diagnosis *diagnosis, const prof_rule *rule)
 {
     const prof_evidence *evidence = &diagnosis->evidence;
@@ -305,16 +315,17 @@ void prof_check_one_worker(prof_diagnosis *diagnosis, const prof_rule *rule)
     int64_t used_ns = busiest->of[PROF_STAT_CPU_NS];
     int64_t all_ns = 0;
     int64_t count = 0;
+    int64_t saturated = 0;
 
     for (size_t i = 0; i < evidence->sched.worker_count; i++) {
         if (is_serving(evidence, &evidence->sched.workers[i])) {
             all_ns += evidence->sched.workers[i].of[PROF_STAT_CPU_NS];
+            saturated += is_saturated(evidence, &evidence->sched.workers[i]);
             count++;
         }
     }
     if (count < 2 || all_ns <= 0 || !is_serving(evidence, busiest) || cpu->has_split_requests ||
-        prof_evidence_cores(evidence, used_ns + busiest->of[PROF_STAT_RUNQUEUE_WAIT_NS]) <
-            SATURATED_SHARE) {
+        !is_saturated(evidence, busiest)) {
         return;
     }
     int32_t pid = busiest->is->pid;
@@ -328,7 +339,9 @@ void prof_check_one_worker(prof_diagnosis *diagnosis, const prof_rule *rule)
     /* On a full machine, an idle worker can wait most of the time for the CPU to record with. */
     bool spins =
         used_ns >= LEAST_SPINNING && prof_evidence_cores(evidence, used_ns) >= SPINNING_SHARE;
-    if (!(requests > 0 ? are_others_idle && has_queue(evidence, busiest, requests) : spins)) {
+    /* Workers that get little CPU although they want it are starved, and have no room to help. */
+    bool is_uneven = are_others_idle && saturated < count && has_queue(evidence, busiest, requests);
+    if (!(requests > 0 ? is_uneven : spins)) {
         return;
     }
     double share = (double)used_ns / (double)all_ns;

@@ -140,6 +140,16 @@ TEST(long_polls_and_streams_are_not_slow_but_a_connection_that_hangs_is)
     add_requests(ANSWER, 40, 25000, 30);
     assert_null(found("slow-upstream"));
 
+    begin();
+    add_requests(ANSWER, 100, 25000, 60);
+    for (int i = 0; i < 3; i++) {
+        *PROF_PUSH(&latency->latency.slowest, prof_slow_request) =
+            (prof_slow_request){.labels = prof_profile_sample(latency, 0)->labels,
+                                .duration_ns = 25000 * MS,
+                                .status = 504};
+    }
+    says(found("slow-upstream"), "and some fail.");
+
     says(upstream("[upstream 10.0.0.1:80];[connecting]", 100, 25000, 100), "proxy_connect_timeout");
 }
 
@@ -158,6 +168,23 @@ TEST(new_connections_count_if_they_are_many_and_over_tcp)
     assert_null(connections("[upstream 10.0.0.1:80];[first byte];[new connection]", 200));
     assert_null(connections("[upstream unix:/a];[first byte];[new connection]", 2000));
     assert_null(connections(ANSWER, 2000));
+}
+
+static const char *connecting(int64_t samples, int64_t others)
+{
+    begin();
+    evidence->is_nginx = false;
+    add_requests("[upstream 10.0.0.1:80];[first byte]", 2000, 1, 0);
+    sketch_add(cpu, "main;ap_proxy_connect_backend;apr_socket_connect", samples);
+    evidence->summaries[PROF_SOURCE_CPU].total = (samples + others) * SKETCH_PERIOD;
+    return found("upstream-connections");
+}
+
+TEST(in_httpd_new_connections_show_by_their_cpu)
+{
+    says(connecting(50, 450), "takes 10% of the CPU");
+    assert_null(connecting(20, 980));
+    assert_null(connecting(5, 45));
 }
 
 static const char *threads(const char *served, int64_t ms, int64_t queued_ms)
@@ -272,6 +299,25 @@ TEST(one_worker_is_found_only_if_it_is_full_and_has_a_queue_or_spins)
     begin();
     schedule(200, 9000, 1000); /* idle, and starved */
     assert_null(found("one-worker"));
+}
+
+static const char *full(int64_t used_ms, int64_t measured_ms, int64_t other_waited_ms)
+{
+    begin();
+    schedule(used_ms, 0, 100)[PROF_STAT_ELAPSED_NS] = measured_ms * MS;
+    evidence->sched.workers[1].of[PROF_STAT_CPU_NS] = 500 * MS;
+    evidence->sched.workers[1].of[PROF_STAT_RUNQUEUE_WAIT_NS] = other_waited_ms * MS;
+    prof_labels labels = sketch_labels(cpu, "example.org", "/", getpid());
+    evidence->requests = prof_profile_add_requests(cpu, &labels)->count = 1000;
+    return found("one-worker");
+}
+
+TEST(one_worker_may_join_late_and_the_others_must_have_room)
+{
+    says(full(7000, 7000, 0), "its requests queue");
+    assert_null(full(7000, 10000, 0));
+    assert_null(full(1000, 1000, 0));
+    assert_null(full(10000, 10000, 9000));
 }
 
 static const char *draining(int64_t seconds, int32_t upgraded, int64_t limit_seconds)
@@ -480,11 +526,13 @@ int main(void)
         cmocka_unit_test(an_upstream_is_slow_from_half_a_second_and_ten_requests),
         cmocka_unit_test(long_polls_and_streams_are_not_slow_but_a_connection_that_hangs_is),
         cmocka_unit_test(new_connections_count_if_they_are_many_and_over_tcp),
+        cmocka_unit_test(in_httpd_new_connections_show_by_their_cpu),
         cmocka_unit_test(more_threads_are_advised_only_if_they_are_not_on_the_cpu),
         cmocka_unit_test(a_blocking_call_gets_the_advice_for_its_kind),
         cmocka_unit_test(starvation_is_losing_whole_slices_to_others),
         cmocka_unit_test(throttling_is_found_in_place_of_starvation),
         cmocka_unit_test(one_worker_is_found_only_if_it_is_full_and_has_a_queue_or_spins),
+        cmocka_unit_test(one_worker_may_join_late_and_the_others_must_have_room),
         cmocka_unit_test(a_worker_may_drain_for_a_minute_or_for_its_timeout),
         cmocka_unit_test(a_tunnel_is_not_placed_where_the_other_requests_are),
         cmocka_unit_test(a_backend_is_an_application_server_that_requests_wait_for),
