@@ -8,12 +8,19 @@ from urllib.parse import urlsplit
 AMBIENT = ("starv", "throttl", "backend")
 
 
+# Without it httpd looks for .htaccess files, which is a good part of a cheap request's cost.
+NO_OVERRIDES = "<Directory />\nAllowOverride None\n</Directory>\n"
+
+
 def seconds_to_use(server, cpu_seconds):
-    """How long the loaded workers need, at their present pace, to use that much CPU."""
+    """Waits for a load to arrive, and returns how long the workers need to use that much CPU.
+
+    That is at their present pace, but at 0.6 cores at most: other work may begin at any moment.
+    """
     meter, start = server.cpu_meter(), time.monotonic()
     meter.wait(0.1)
     pace = meter.total() / 1e9 / (time.monotonic() - start)
-    return round(cpu_seconds / min(pace, 1), 3)
+    return round(cpu_seconds / min(pace, 0.6), 3)
 
 
 class Diagnosis:
@@ -41,9 +48,12 @@ class Diagnosis:
         names = [each["rule"] for each in self.findings]
         return [name for name in names if name == planted or not any(a in name for a in AMBIENT)]
 
-    def first(self, rule):
-        """Asserts that `rule` comes first and is complete, and returns its finding."""
-        assert self.rules(rule)[:1] == [rule], self
+    def first(self, rule, beside=None):
+        """Asserts that `rule` comes first and is complete, and returns its finding.
+
+        `beside` is another rule that the same fault makes true, and that may outrank it.
+        """
+        assert [name for name in self.rules(rule) if name != beside][:1] == [rule], self
         finding = next(each for each in self.findings if each["rule"] == rule)
         assert finding["what"] and finding["amount"]["text"] and finding["advice"], self
         assert finding["evidence"].startswith(self.server.url(self.server.mount)), self

@@ -76,12 +76,17 @@ def settings(jit="off", main=""):
     }
 
 
+def fpm_name(server):
+    """Processes are summed by name, and the host or another test may run a pool too."""
+    return f"php-fpm-{server.port}"
+
+
 @contextlib.contextmanager
 def fpm(server, children):
     """Runs PHP-FPM on fpm.sock in the directory of `server`, and yields the pids of all of it."""
     pool = f"listen=fpm.sock\nlisten.mode=0666\npm=static\npm.max_children={children}\n"
     config = server.write("fpm.conf", f"[global]\nerror_log=fpm.log\n[www]\n{pool}")
-    program = server.directory / "own-php-fpm"  # rows are by name, and the host may run one too
+    program = server.directory / fpm_name(server)
     program.unlink(missing_ok=True)
     program.symlink_to(max(Path("/usr/sbin").glob("php-fpm*")))
     # A session of its own, like the server's: with autogroups, sessions share the cores equally.

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness import Diagnosis, each_of, wrk
-from harness.diagnosis import seconds_to_use
+from harness.diagnosis import NO_OVERRIDES, seconds_to_use
 from harness.server import words
 
 HEADERS = {
@@ -172,7 +172,7 @@ def server(kind, serve_shared):
         modules={"nginx": ["ngx_http_modsecurity_module"], "httpd": HTTPD_MODULES.split()},
         http={
             "nginx": NGINX_HTTP + "ssl_session_tickets off; ssl_ecdh_curve prime256v1;",
-            "httpd": "SSLSessionTickets Off\nSSLOpenSSLConfCmd Curves prime256v1",
+            "httpd": NO_OVERRIDES + "SSLSessionTickets Off\nSSLOpenSSLConfCmd Curves prime256v1",
         },
         server={"nginx": NGINX, "httpd": HTTPD},
         files=files,
@@ -180,12 +180,12 @@ def server(kind, serve_shared):
 
 
 def diagnose(server, path, cpu_seconds=0.6, **how):
-    with wrk(server, path, connections=2, headers=HEADERS, **how):
-        return Diagnosis(server, seconds_to_use(server, cpu_seconds))
-
-
-def cpu_per_request(diagnosis):
-    return diagnosis.json["cpu_ns"] / diagnosis.json["requests"]
+    """Adds `cpu_per_request`, as the kernel and the client counted."""
+    meter = server.cpu_meter()
+    with wrk(server, path, connections=2, headers=HEADERS, **how) as load:
+        diagnosis = Diagnosis(server, seconds_to_use(server, cpu_seconds))
+    diagnosis.cpu_per_request = meter.total() / load.requests
+    return diagnosis
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -205,9 +205,9 @@ def test_a_planted_fault_comes_first_and_goes_with_its_advice(server, fault):
     assert amount["share"] == pytest.approx(amount["value"] / diagnosis.json["cpu_ns"], abs=0.001)
     assert f"/bad/{fault}/" in diagnosis.evidence(finding)
 
-    after = diagnose(server, f"/good/{fault}/{name}", cpu_seconds=0.3)
+    after = diagnose(server, f"/good/{fault}/{name}", cpu_seconds=0.2)
     after.assert_gone(rule)
-    assert cpu_per_request(after) < cpu_per_request(diagnosis) / 2
+    assert after.cpu_per_request < diagnosis.cpu_per_request / 2
 
 
 def test_handshakes_come_first_and_go_with_keepalive(server):
@@ -218,5 +218,5 @@ def test_handshakes_come_first_and_go_with_keepalive(server):
     assert server.pick("keepalive_timeout", "KeepAlive On") in finding["advice"]
     assert "tls-handshake" in diagnosis.evidence(finding)
 
-    after = diagnose(server, "/index.html", tls=True)
+    after = diagnose(server, "/index.html", cpu_seconds=0.2, tls=True)
     assert after.rules() == [], after

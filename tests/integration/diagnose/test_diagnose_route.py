@@ -6,9 +6,9 @@ import select
 
 import pytest
 
-from harness import Diagnosis, each_of, wait_for, wrk
+from harness import Clients, Diagnosis, each_of, wait_for, wrk
 from harness.contract import emptied, running
-from harness.diagnosis import seconds_to_use
+from harness.diagnosis import NO_OVERRIDES, seconds_to_use
 from harness.server import words
 
 EVENTS = ["cpu", "latency", "block", "heap", "sched"]
@@ -28,7 +28,7 @@ def server(kind, serve_shared):
         modules={"httpd": ["alias"]},
         http={
             "nginx": "profiler_directory @DIR@/saved;",
-            "httpd": "ProfilerDirectory @DIR@/saved",
+            "httpd": NO_OVERRIDES + "ProfilerDirectory @DIR@/saved",
         },
         server={
             "nginx": f"location {ODD} {{ }} location /down {{ return 503; }}",
@@ -51,6 +51,7 @@ def occupied(server, places):
 
 def test_an_idle_server_is_told_so_and_nothing_is_kept(server):
     diagnosis = Diagnosis(emptied(server), 1)
+    kept = server.profiler("profiles").json()
     text = server.profiler("diagnose", seconds=0.05).text
 
     assert diagnosis.json["recorded"] == EVENTS and diagnosis.json["requests"] == 0
@@ -58,12 +59,12 @@ def test_an_idle_server_is_told_so_and_nothing_is_kept(server):
     assert text.startswith(f"Diagnosis of {diagnosis.json['server']} over ")
     if not diagnosis.findings and diagnosis.json["cpu_ns"] < 40e6:
         assert diagnosis.json["status"] == "idle" and "was idle" in diagnosis.json["verdict"]
-        assert server.profiler("profiles").json() == []
+        assert kept == []
 
 
 def test_a_busy_server_of_static_files_has_no_finding(server):
     with wrk(server, "/index.html", connections=8):
-        diagnosis = Diagnosis(server, 0.7)
+        diagnosis = Diagnosis(server, seconds_to_use(server, 0.6))
 
     assert diagnosis.rules() == [] and diagnosis.json["status"] != "idle", diagnosis
     assert diagnosis.json["requests"] > 0
@@ -111,7 +112,7 @@ def test_it_leaves_the_last_capture_and_says_what_it_could_not_see(server):
     assert [note.split()[3] for note in missing] == ["waits:", "heap:", "scheduling:"]
     assert all("too many captures" in note for note in missing)
 
-    with occupied(server, 7):
+    with occupied(emptied(server), 7):
         refusal = server.profiler("diagnose", expect=429, seconds=0.05)
         assert int(refusal.headers["Retry-After"]) > 0
         server.profiler("top", seconds=0.01)
@@ -131,8 +132,8 @@ def test_it_records_at_the_cheap_rates(server):
         wait_for(lambda: len(running(server)) == len(EVENTS), "the captures to start")
         rates = {each["event"]: each.get("hz") or each.get("interval") for each in running(server)}
     wait_for(lambda: not running(server), "the captures to end")
-    with wrk(server, "/index.html"):
-        page = server.profiler("diagnose", seconds=0.2, format="html").text
+    with Clients(emptied(server), "/index.html", count=1, pause=0.01):
+        page = server.profiler("diagnose", seconds=1.2, format="html").text
 
     assert rates == {"cpu": 100, "latency": 25, "block": 25, "heap": 512 * 1024, "sched": None}
     assert "VOLUNTARY" in page and "this has only totals" in page

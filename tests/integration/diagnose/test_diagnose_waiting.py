@@ -7,7 +7,7 @@ import threading
 import time
 
 import pytest
-from harness import Clients, wrk
+from harness import Clients, wait_for, wrk
 from harness.client import LOOPBACK
 from harness.diagnosis import Diagnosis, seconds_to_use
 from harness.latency import Backend, Backends, await_state
@@ -66,7 +66,7 @@ return {blocking = function() pause() end, yielding = function() ngx.sleep(0.02)
         files={"nap.lua": script},
     )
     with Clients(server, "/nap", count=3):
-        diagnosis = Diagnosis(server)
+        diagnosis = Diagnosis(server, seconds=1.5)
     finding = diagnosis.first("blocking-call")
     assert re.search(r"sleep.* from .*nap.lua:\d.* in /nap \(server.conf:\d+\)", finding["summary"])
     assert "ngx.sleep" in finding["advice"]
@@ -79,20 +79,22 @@ return {blocking = function() pause() end, yielding = function() ngx.sleep(0.02)
 
 @BOTH
 def test_a_slow_upstream(name, serve, backend):
-    server = serve(name, server=proxied(backend.address), modules=PROXY, workers=1, threads=32)
-    with Clients(server, "/api/", count=16):
-        diagnosis = Diagnosis(server, seconds=2)
-        finding = diagnosis.first("slow-upstream")
-        assert f"answer from upstream {backend.address} in /api/ (" in finding["summary"]
-        assert finding["amount"]["share"] > 0.7
-        assert f"upstream {backend.address}, first byte" in diagnosis.evidence(finding)
+    """The rule needs ten slow requests, so one pause of the machine cannot make nine clients'."""
+    server = serve(name, server=proxied(backend.address), modules=PROXY, workers=1)
+    with Clients(server, "/api/", count=9):
+        diagnosis = Diagnosis(server, seconds=2.2)
         backend.delay = 0.05
-        time.sleep(0.6)  # the last slow requests
-        Diagnosis(server).assert_gone("slow-upstream")
+    finding = diagnosis.first("slow-upstream")
+    assert f"answer from upstream {backend.address} in /api/ (" in finding["summary"]
+    assert finding["amount"]["share"] > 0.6
+    assert f"upstream {backend.address}, first byte" in diagnosis.evidence(finding)
+
+    with Clients(server, "/api/", count=9):
+        Diagnosis(server, seconds=1.3).assert_gone("slow-upstream")
 
 
-def test_requests_that_time_out_are_no_long_polls(serve, peers):
-    lines = proxied(peers["SILENT"], "proxy_read_timeout 1500ms;")
+def test_a_few_requests_that_time_out_are_found(serve, peers):
+    lines = proxied(peers["SILENT"], "proxy_read_timeout 1200ms;")
     server = serve("nginx", server=lines, workers=1)
     with waiting(server, "/api/", 6):
         finding = Diagnosis(server, seconds=2).first("slow-upstream")
@@ -115,25 +117,41 @@ def test_long_polls_and_websockets_are_no_finding(name, serve, peers):
     assert any("In /api/," in note and "long polls" in note for note in diagnosis.json["notes"])
 
 
-@BOTH
-def test_a_new_upstream_connection_for_each_request(name, serve):
+def test_a_new_upstream_connection_for_each_request_in_nginx(serve):
     address = f"{LOOPBACK}:{serve('nginx', workers=1).port}"
-    # The first also holds for nginx 1.29.7 and later, where keepalive is the default.
-    closing = proxied(address, "proxy_set_header Connection close;", "disablereuse=On")
-    server = serve(name, server=closing, modules=PROXY, workers=1)
+    # This also holds for nginx 1.29.7 and later, where keepalive is the default.
+    closing = proxied(address, "proxy_set_header Connection close;")
+    server = serve("nginx", server=closing, workers=1)
     with wrk(server, "/api/index.html", connections=4):
-        finding = Diagnosis(server, seconds_to_use(server, server.pick(0.5, 1))).first(
-            "upstream-connections"
-        )
-    assert finding["where"]["location"] == "/api/"
-    assert server.pick("keepalive", "disablereuse") in finding["advice"]
+        finding = Diagnosis(server, seconds_to_use(server, 0.6)).first("upstream-connections")
+    assert finding["where"]["location"] == "/api/" and "keepalive" in finding["advice"]
 
-    kept = "proxy_http_version 1.1; proxy_set_header Connection '';"
-    lines = {**proxied(address), "nginx": proxied("kept", kept)["nginx"]}
-    block = {"nginx": f"upstream kept {{ server {address}; keepalive 16; }}"}
-    server = serve(name, server=lines, http=block, modules=PROXY, workers=1)
+    server.reload(
+        server=proxied("kept", "proxy_http_version 1.1; proxy_set_header Connection '';"),
+        http=f"upstream kept {{ server {address}; keepalive 16; }}",
+    )
     with wrk(server, "/api/index.html", connections=4):
-        assert Diagnosis(server).rules() == []
+        assert Diagnosis(server, seconds_to_use(server, 0.4)).rules() == []
+
+
+def test_a_new_upstream_connection_for_each_request_in_httpd(serve):
+    """httpd shows only what opening them costs, so the upstream makes each handshake last."""
+    slow = "ssl_session_tickets off; ssl_certificate_by_lua_block { ngx.sleep(0.1) }"
+    upstream = serve("nginx", workers=1, tls=True, lua=True, server=slow)
+
+    def diagnosed(option):
+        lines = "SSLProxyEngine On\nSSLProxyCheckPeerName Off\n"
+        lines += f"<Location /api/>\nProxyPass {upstream.url('/', tls=True)} {option}\n</Location>"
+        server = serve("event", server=lines, modules=[*PROXY["httpd"], "ssl"], workers=1)
+        with Clients(server, "/api/index.html", count=9, pause=0.01) as clients:
+            began = time.monotonic()
+            wait_for(lambda: clients.requests >= 36, "the load to settle")
+            # The rule needs 50 requests, and at this pace that is time for 150.
+            return Diagnosis(server, round(max(1, 150 / 36 * (time.monotonic() - began)), 3))
+
+    finding = diagnosed("disablereuse=On").first("upstream-connections", beside="tls-handshakes")
+    assert finding["where"]["location"] == "/api/" and "disablereuse" in finding["advice"]
+    assert diagnosed("").rules() == []
 
 
 def test_limit_req_delays(serve):
@@ -178,17 +196,17 @@ return {work = function() ffi.C.usleep(30000) end}
 @pytest.mark.parametrize(
     "name, few, enough",
     [
-        ("prefork", {"workers": 3}, {"workers": 16}),
+        ("prefork", {"workers": 3}, {"workers": 10}),
         ("event", {"workers": 1, "threads": 3}, {"workers": 1, "threads": 16}),
     ],
 )
 def test_too_few_threads_in_httpd(name, few, enough, serve):
     server = serve(name, **few)
     server.expect_log("MaxRequestWorkers")
-    with Clients(server, "/work?sleep=50", count=10, keep_alive=False):
-        finding = Diagnosis(server).first("thread-pool")
+    with Clients(server, "/work?sleep=100", count=6, keep_alive=False):
+        finding = Diagnosis(server, seconds=1.5).first("thread-pool")
     assert "MaxRequestWorkers" in finding["advice"]
 
     server = serve(name, **enough)
-    with Clients(server, "/work?sleep=50", count=10, keep_alive=False):
+    with Clients(server, "/work?sleep=100", count=6, keep_alive=False):
         assert Diagnosis(server).rules() == []

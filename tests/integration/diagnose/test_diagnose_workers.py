@@ -8,11 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import Clients, php, processes, wait_for, wrk
-from harness.diagnosis import Diagnosis
+from harness.diagnosis import Diagnosis, seconds_to_use
 from harness.latency import open_peers
 
 BOTH = pytest.mark.parametrize("name", ["nginx", "event"])
 PINNED = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
+# Memory must still rise in the last quarter of this if the client stands still for half a second.
+TREND_SECONDS = 3
 
 
 @contextlib.contextmanager
@@ -30,8 +32,8 @@ def hogs(count):
 def test_starvation(name, serve):
     """Other tests may starve it too, so only the unit test can show that it goes."""
     server = serve(name, wrapper=PINNED, workers=1)
-    with Clients(server, "/work?burn=50"), hogs(3):
-        diagnosis = Diagnosis(server)
+    with Clients(server, "/work?burn=30", count=1), hogs(3):
+        diagnosis = Diagnosis(server, seconds=1.5)
     if "throttling" in diagnosis.rules("throttling"):
         pytest.skip("the tests run in a cgroup that is throttled")
     finding = diagnosis.first("starvation")
@@ -51,7 +53,7 @@ def test_one_worker_does_all_the_work(serve):
     with ThreadPoolExecutor(12) as pool:
         clients = pool.map(repeat, [server.connect_to(busy) for _ in range(12)])
         try:
-            diagnosis = Diagnosis(server, seconds=2)
+            diagnosis = Diagnosis(server, seconds=3)
         finally:
             done.set()
     list(clients)  # raises their failures
@@ -61,15 +63,15 @@ def test_one_worker_does_all_the_work(serve):
 
     server.reload(server="listen 127.0.0.1:@SPARE_PORT@ reuseport;")
     server.port = server.spare_port
-    with wrk(server, "/work?burn=2", connections=64):
-        assert Diagnosis(server).rules() == []
+    with wrk(server, "/work?burn=1", connections=32):
+        assert Diagnosis(server, seconds_to_use(server, 0.6)).rules() == []
 
 
 @BOTH
 def test_a_leak(name, serve):
     server = serve(name, workers=1)
-    with Clients(server, "/work?leak=200000", count=1, pause=0.005):
-        diagnosis = Diagnosis(server, seconds=2)
+    with Clients(server, "/work?leak=500000", count=1, pause=0.03):
+        diagnosis = Diagnosis(server, TREND_SECONDS)
     finding = diagnosis.first("leak")
     assert "by workload_leak in /work (" in finding["summary"]
     assert "workload_leak" in diagnosis.evidence(finding)
@@ -87,7 +89,7 @@ def test_a_cache_that_fills_once_is_no_leak(serve):
 
     filler = threading.Thread(target=fill)
     filler.start()
-    with Clients(server, "/index.html", count=1, pause=0.005):
+    with Clients(server, "/index.html", count=1, pause=0.02):
         diagnosis = Diagnosis(server)
     filler.join()
     assert diagnosis.rules() == [], diagnosis
@@ -102,18 +104,18 @@ def test_a_shared_zone_that_fills_and_is_full(serve):
         with Clients(server, "/add?n=100", count=1, pause=0.02):
             return Diagnosis(server, seconds)
 
-    finding = diagnosed(2).first("shared-zone")
+    finding = diagnosed(TREND_SECONDS).first("shared-zone")
     assert "zone sessions, of 4.00 MiB, is" in finding["summary"]
     assert "at this rate is full in" in finding["summary"]
 
     assert server.get("/add?n=40000").status == 200
-    finding = diagnosed(0.5).first("shared-zone")
+    finding = diagnosed(1).first("shared-zone")
     assert "is full: it had no room" in finding["summary"]
     [zone] = server.profiler("memory/statistics").json()["shared_zones"]
     assert zone["failed_allocations"] > 100
 
     server.reload(http="lua_shared_dict sessions 128m;")
-    assert diagnosed(1).rules() == []
+    assert diagnosed(0.5).rules() == []
 
 
 @BOTH
@@ -156,7 +158,7 @@ def test_workers_that_never_finish_draining(name, serve):
 
 
 def test_php_fpm_outweighs_nginx(serve):
-    files = {"htdocs/a.php": "<?php for ($i = 0; $i < 3000000; $i++); echo 'done';"}
+    files = {"htdocs/a.php": "<?php for ($i = 0; $i < 2000000; $i++); echo 'done';"}
     lines = """location /a.php { fastcgi_pass unix:@DIR@/fpm.sock; fastcgi_param REQUEST_METHOD GET;
         fastcgi_param SCRIPT_FILENAME @DIR@/htdocs/a.php; %s }"""
     cache = "fastcgi_cache_path @DIR@/cache keys_zone=pages:1m;"
@@ -164,7 +166,7 @@ def test_php_fpm_outweighs_nginx(serve):
     with php.fpm(server, children=4):
         with Clients(server, "/a.php", count=4):
             finding = Diagnosis(server, seconds=2).first("backend")
-        assert "own-php-fpm" in finding["what"] and "fastcgi_cache" in finding["advice"]
+        assert php.fpm_name(server) in finding["what"] and "fastcgi_cache" in finding["advice"]
 
         server.reload(
             server=lines % "fastcgi_cache pages; fastcgi_cache_key a; fastcgi_cache_valid 1h;"

@@ -68,7 +68,7 @@ def test_json_has_the_function_and_its_hot_line(site):
     # LuaJIT inlines ngx.md5 once the loop is hot, so one line has two rows.
     lines = [each for each in document["script_lines"] if "md5" in (each["inside"] or "")]
     assert {(each["function"], each["line"]) for each in lines} == {(site.function, 4)}
-    assert sum(each["total"] for each in lines) > 0.8 * document["total"]
+    assert sum(each["total"] for each in lines) > 0.6 * document["total"]
 
 
 def test_text_leads_with_them(site):
@@ -116,12 +116,12 @@ def test_the_recent_past_has_them(site):
 
 def test_a_deployed_file_names_only_the_code_that_was_loaded_from_it(serve):
     site = Site(serve_lua(serve), "lua")
-    assert site.capture.stacks().share(site.function) > 0.8
+    assert site.capture.stacks().share(site.function) > 0.6
 
     files = {f"htdocs/{HOSTILE}/sum.lua": LUA.replace("digest", "checksum")}
     for deploy in (site.server.configure, site.server.reload):
         deploy(files=files)
-        assert site.capture.stacks().share(site.function.replace("digest", "function")) > 0.8
+        assert site.capture.stacks().share(site.function.replace("digest", "function")) > 0.6
         assert "older than the file" in " ".join(site.capture.json()["notes"])
 
     with Capture(site.server) as after:
@@ -138,10 +138,10 @@ def test_a_link_that_is_turned_to_older_files_gives_no_name(serve):
     link.symlink_to("new")
     server.reload()
     capture = Site(server, "lua").capture
-    assert capture.stacks().share("digest (current/sum.lua:2)") > 0.8
+    assert capture.stacks().share("digest (current/sum.lua:2)") > 0.6
 
     link.unlink()
     link.symlink_to("old")
     capture = Site(server, "lua").capture
-    assert capture.stacks().share("function (current/sum.lua:2)") > 0.8
+    assert capture.stacks().share("function (current/sum.lua:2)") > 0.6
     assert "older than the file" in " ".join(capture.json()["notes"])

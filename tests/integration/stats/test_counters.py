@@ -2,9 +2,11 @@
 
 import os
 import subprocess
+import time
+from types import SimpleNamespace
 
 import pytest
-from harness import cpu_ns, make_server
+from harness import cpu_ns, make_server, wait_for
 from harness.perf import (
     HARDWARE,
     PARANOIA,
@@ -18,6 +20,7 @@ from harness.perf import (
     new_cgroup,
     perf_resources,
 )
+from harness.processes import stat_fields
 from pytest import approx
 
 pytestmark = needs_perf
@@ -34,24 +37,34 @@ for _ in range(80):
 """
 
 
+def kernel_faults(pid):
+    fields = stat_fields(pid)
+    return int(fields[7]) + int(fields[9])
+
+
 @pytest.fixture(scope="module")
 def counted(server):
-    """The answer, the worker that did the work, and the CPU that the kernel says it took."""
+    """The answer, the worker that did the work, and what the kernel says of it."""
+    faults = {pid: kernel_faults(pid) for pid in server.worker_pids()}
+    began = time.monotonic_ns()
     with measuring(server, "counters") as answer, server.connect() as connection:
         pid = connection.work()
         before = cpu_ns(pid)
         connection.work(fresh_pages=10000, fresh_pages_in_thread=10000, naps=300, burn=200)
         used = cpu_ns(pid) - before
-    return answer[0].json(), by_pid(answer[0].json())[pid], used
+    kernel = SimpleNamespace(
+        cpu_ns=used, wall_ns=time.monotonic_ns() - began, faults=kernel_faults(pid) - faults[pid]
+    )
+    return answer[0].json(), by_pid(answer[0].json())[pid], kernel
 
 
 def test_software_counters(counted):
-    answer, worker, used = counted
+    answer, worker, kernel = counted
     counters, details = worker["counters"], worker["details"]
-    assert counters["page-faults"] == approx(20300, rel=0.1)
+    assert 20300 <= counters["page-faults"] < 1.05 * kernel.faults
     # perf's clock also runs while a hypervisor has taken the CPU away.
-    assert 0.9 * used < counters["task-clock"] < 2 * used
-    assert 150 <= counters["context-switches"] < 3000
+    assert 0.9 * kernel.cpu_ns < counters["task-clock"] < 0.5 * kernel.cpu_ns + kernel.wall_ns
+    assert 150 <= counters["context-switches"] < 10000  # other work preempts it
     assert details["page-faults"]["source"] == details["task-clock"]["source"] == "perf"
     assert details["page-faults"]["user_space_only"] == (PARANOIA == 2)
     assert not details["task-clock"]["user_space_only"]
@@ -77,9 +90,9 @@ def test_what_the_host_lacks_is_never_zero(counted):
 
 @pytest.mark.skipif(not host_counts("cycles"), reason="this machine has no hardware counters")
 def test_hardware_counters(counted):
-    _, worker, used = counted
+    _, worker, kernel = counted
     counters = worker["counters"]
-    assert 0.2 < counters["cycles"] / used < 7
+    assert 0.2 < counters["cycles"] / kernel.cpu_ns < 7
     assert counters["ipc"] == approx(counters["instructions"] / counters["cycles"], abs=0.001)
 
 
@@ -95,11 +108,13 @@ def test_text(serve):
 def test_the_server_keeps_its_descriptors(serve):
     server = serve("event", workers=1, threads=40, wrapper=["prlimit", "--nofile=200"])
     (pid,) = server.worker_pids()
+    before = kernel_faults(pid)
     with measuring(server, "counters") as answer:
-        assert 40 < perf_resources(pid)[0] <= 50
+        wait_for(lambda: perf_resources(pid)[0] > 40, "the counters")
+        assert perf_resources(pid)[0] <= 50
         server.work(fresh_pages=5000)
     total = answer[0].json()["total"]
-    assert total["counters"]["page-faults"] == approx(5000, rel=0.3)
+    assert 5000 <= total["counters"]["page-faults"] <= kernel_faults(pid) - before
     assert total["details"]["page-faults"]["source"] == "getrusage"
     assert "file descriptors" in total["details"]["page-faults"]["reason"]
 
@@ -120,16 +135,20 @@ def test_cgroup_scope_counts_every_process_in_it_and_no_other():
             pytest.skip("this machine lets not even root count a cgroup")
         wrapper = inside(cgroup) + KEEP_CAPABILITIES
         with make_server("nginx", wrapper=wrapper, workers=1) as server:
+            (pid,) = server.worker_pids()
+            before = kernel_faults(pid)
             with measuring(server, "counters", scope="cgroup") as answer:
-                pid = server.work(fresh_pages=10000, burn=100)
+                server.work(fresh_pages=10000, burn=100)
                 subprocess.run(inside(cgroup) + touch, check=True)
                 subprocess.run(touch, check=True)
             assert perf_resources(pid) == (0, 0)
+            faults = kernel_faults(pid) - before
     answer = answer[0].json()
     total, worker = answer["total"], answer["workers"][0]
     assert answer["scope"] == "cgroup"
-    assert worker["counters"]["page-faults"] == approx(10000, rel=0.1)
-    assert total["counters"]["page-faults"] == approx(31000, rel=0.1)
+    assert 10000 <= worker["counters"]["page-faults"] < 1.05 * faults
+    # Each run of TOUCH makes 20,480, and Python about 1,000 to start.
+    assert 30480 <= total["counters"]["page-faults"] < faults + 25000
     assert 1 < total["counters"]["task-clock"] / worker["counters"]["task-clock"] < 5
     for counts in (total, worker):
         assert counts["counters"]["context-switches"] > 0

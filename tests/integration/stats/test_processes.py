@@ -26,6 +26,22 @@ SPIN = """spin() {
 """
 
 
+def wait_for_census(server, capture_id):
+    """On a busy machine /start answers before the processes have been read for the first time."""
+
+    def scope():
+        return server.profiler(f"profiles/{capture_id}", format="json").json()["processes_scope"]
+
+    wait_for(lambda: scope() != "none", "the first census")
+
+
+@contextlib.contextmanager
+def counting(server):
+    with Capture(server) as capture:
+        wait_for_census(server, capture.id)
+        yield capture
+
+
 def rows(document, role):
     return {each["name"]: each for each in document["processes"] if each["role"] == role}
 
@@ -56,8 +72,10 @@ def test_status_and_every_kind_of_profile_list_the_master(kind, serve):
     assert row["rss_before_bytes"] == pytest.approx(rss(master), rel=0.2)
     assert [worker["draining"] for worker in status["workers"]] == [None, None]
 
+    with counting(server) as capture:
+        pass
     for route, scope, parameters in (
-        ("profile", "all", {"seconds": 0.2}),
+        (f"profiles/{capture.id}", "all", {}),
         ("profile", "all", {"seconds": 0, "event": "heap"}),
         ("recent", "master", {}),
     ):
@@ -74,7 +92,8 @@ def test_a_slow_reload_and_a_growing_master_are_shown(serve):
     location += " proxy_ssl_trusted_certificate @DIR@/ca.pem;}"
     master = server.process.pid
     small = rss(master)
-    with Capture(server) as capture:
+    with counting(server) as capture:
+        server.work(burn=200)
         before = cpu_ns(master)
         server.reload(server="\n".join(location % i for i in range(70)))
         used = cpu_ns(master) - before
@@ -83,7 +102,8 @@ def test_a_slow_reload_and_a_growing_master_are_shown(serve):
     assert row["kernel_cpu_ns"] == pytest.approx(used, rel=0.05)
     assert row["rss_before_bytes"] == pytest.approx(small, rel=0.05)
     assert row["rss_after_bytes"] == pytest.approx(rss(master), rel=0.05)
-    assert not rows(capture.json(), "descendant"), "the old workers are counted twice"
+    exiting = sum(each["kernel_cpu_ns"] for each in rows(capture.json(), "descendant").values())
+    assert exiting < 150 * MS, "the old workers are counted twice"
     line = rf"Not sampled: the master \(pid {master}\) used .* of CPU .* and grew from"
     assert re.search(line, unwrapped(capture.get(format="text")))
     now = only(server.profiler("status").json(), "master")
@@ -96,7 +116,7 @@ def test_the_cache_manager_and_loader_have_their_roles(serve):
     pids = {role: wait_for(lambda: server.pids_titled(role), role)[0] for role in roles}
     before = cpu_ns(pids["cache manager"])
     status = server.profiler("status").json()
-    profile = server.profiler("profile", seconds=0.2, format="json").json()
+    profile = server.profiler("profile", seconds=1, format="json").json()
     for document in (status, profile):
         assert {role: only(document, role)["pid"] for role in roles} == pids
     used = only(profile, "cache manager")["kernel_cpu_ns"]
@@ -113,7 +133,7 @@ def test_a_busy_cache_manager_is_counted(serve):
         for _ in range(1000):
             assert connection.get("/c").status == 200
     (old,) = server.pids_titled("cache manager")
-    with Capture(server) as capture:
+    with counting(server) as capture:
         server.reload(http=f"{path} max_size=1;")
         wait_for(lambda: not os.listdir(server.directory / "cache"), "the eviction")
         wait_for(lambda: processes.state(old) == "X", "the old manager to exit")
@@ -131,7 +151,7 @@ def test_a_busy_cache_manager_is_counted(serve):
 def test_cgi_is_counted_whether_it_lives_on_or_exits(serve):
     head = f"#!/bin/sh\n{SPIN}printf 'Content-Type: text/plain\\n\\n'\n"
     files = {
-        "htdocs/exits.cgi": head + "spin 10\n",
+        "htdocs/exits.cgi": head + "spin 10\necho $$\n",
         "htdocs/stays.cgi": head + "spin 20\necho $$ >pid\nread -r _\n",
     }
     lines = "Options +ExecCGI\nAddHandler cgi-script .cgi"
@@ -139,16 +159,18 @@ def test_cgi_is_counted_whether_it_lives_on_or_exits(serve):
     pid_file = server.write("htdocs/pid", "")
     pid_file.chmod(0o666)
     with server.connect() as connection:
-        with Capture(server) as capture:
-            for _ in range(3):
-                assert server.get("/exits.cgi").status == 200
+        with counting(server) as capture:
+            exited = [int(server.get("/exits.cgi").text) for _ in range(3)]
             connection.send("POST", "/stays.cgi", {"Content-Length": "1"})
             pid = int(wait_for(pid_file.read_text, "the script to finish spinning"))
+            wait_for(lambda: {*map(processes.state, exited)} == {"X"}, "the others to be reaped")
         used = cpu_ns(pid)
+        ticks = [each for pid in server.worker_pids() for each in processes.stat_fields(pid)[13:15]]
+        reaped_ns = sum(map(int, ticks)) * 10 * MS
     found = rows(capture.json(), "descendant")
     assert found["stays.cgi"]["pid"] == pid
     assert found["stays.cgi"]["kernel_cpu_ns"] == pytest.approx(used, abs=5 * MS)
-    assert 240 * MS <= found["[exited]"]["kernel_cpu_ns"] <= 400 * MS
+    assert 240 * MS <= found["[exited]"]["kernel_cpu_ns"] == reaped_ns
     text = unwrapped(capture.get(format="text"))
     assert f"Not sampled: stays.cgi (pid {pid}, the server's) used" in text
     assert "Not sampled: the server's exited descendants used" in text
@@ -159,10 +181,11 @@ def test_a_pool_that_outweighs_the_workers_is_named(serve, tmp_path):
     server = serve("nginx")
     program = shutil.copy("/bin/sh", tmp_path / "pool) \x1b[1m")
     # Other tests' processes compete for the list, so the pool has many members.
-    command = [program, "-c", SPIN + "read -r _; spin 100", "a-secret-argument"]
+    command = [program, "-c", SPIN + "read -r _; spin 10; kill -STOP $$", "a-secret-argument"]
     pool = [subprocess.Popen(command, stdin=subprocess.PIPE) for _ in range(8)]
     try:
-        capture = server.profiler("start", seconds=0.6).json()["id"]
+        capture = server.profiler("start", seconds=1.2).json()["id"]
+        wait_for_census(server, capture)
         for member in pool:
             member.stdin.close()
         wait_for(lambda: not server.profiler("status").json()["running"], "the capture's end")
@@ -189,12 +212,12 @@ def test_php_fpm_is_named_when_it_outweighs_the_workers(serve):
     server = serve("nginx", server=lines, files=files)
     with php.fpm(server, children=2) as pids:
         meter = CpuMeter(pids)
-        with Capture(server) as capture:
+        with counting(server) as capture:
             before = meter.total()
             while meter.total() - before < 500 * MS:
                 assert server.get("/a.php").text == "done"
             used = meter.total() - before
-    row = rows(capture.json(), "other")["own-php-fpm"]
+    row = rows(capture.json(), "other")[php.fpm_name(server)]
     assert (row["count"], row["kernel_cpu_ns"]) == (3, pytest.approx(used, rel=0.05))
 
 
@@ -211,7 +234,7 @@ def application(environ, start_response):
     server = serve("event", modules=["wsgi"], main=lines, files={"app.py": application})
     daemon = int(server.get("/app?0").text)
     before = cpu_ns(daemon)
-    server.profiler("start")
+    wait_for_census(server, server.profiler("start").json()["id"])
     server.get("/app?0.3")
     profile = server.profiler("stop", format="json").json()
     row = only(profile, "descendant")
@@ -228,7 +251,7 @@ def test_the_master_is_listed_where_proc_hides_it(mount, scope, serve):
         pytest.skip("it takes root to give the server a /proc of its own")
     wrapper = ["unshare", "--mount", "sh", "-c", f'mount {mount} /proc && exec "$@"', "sh"]
     server = serve("nginx", wrapper=wrapper)
-    with Capture(server) as capture:
+    with counting(server) as capture:
         before = cpu_ns(server.process.pid)
         server.reload()
     profile = capture.json()
@@ -265,6 +288,11 @@ def draining(document):
     return {each["pid"]: each["draining"] for each in document["workers"] if each["draining"]}
 
 
+def wait_until_deaf(pid):
+    """nginx's old worker accepts for 100 ms more, and would count the test's own requests."""
+    wait_for(lambda: "shutting down" in processes.read_proc(pid, "cmdline"), "it to stop accepting")
+
+
 def test_old_workers_say_since_when_they_drain_and_what_holds_them(kind, serve):
     with websocket_backend() as backend, contextlib.ExitStack() as clients:
         lines = {
@@ -289,6 +317,8 @@ def test_old_workers_say_since_when_they_drain_and_what_holds_them(kind, serve):
             return found if all(counts) and sum(counts) == 2 and is_quiet else None
 
         wait_for(lambda: set(server.worker_pids()) - set(old), "a new worker")
+        if kind == "nginx":
+            wait_until_deaf(*old)
         wait_for(lambda: len(list(filter(processes.is_alive, old))) <= 2, "idle children to exit")
         found = wait_for(held, "the old workers to report")
         assert set(found) == set(filter(processes.is_alive, old))
@@ -325,6 +355,7 @@ def test_an_old_worker_names_the_stream_server_that_holds_it(serve):
             sockets.enter_context(backend.accept()[0])
         server.reload(wait=False)
         server.wait_for_workers(other_than=[old])
+        wait_until_deaf(old)
 
         def held():
             found = draining(server.profiler("status").json()).get(old, {})

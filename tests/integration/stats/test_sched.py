@@ -8,20 +8,20 @@ import time
 from collections import Counter
 
 import pytest
-from harness import Clients, make_server, wait_for
+from harness import make_server, wait_for
 from harness.contract import complaint, running
 from harness.perf import (
     HAS_PERF,
     by_pid,
     cgroup_mounts,
     inside,
+    is_asleep,
     measuring,
     needs_perf,
     new_cgroup,
     perf_resources,
 )
 from harness.processes import read_proc, threads
-from pytest import approx
 
 MS = 1_000_000
 PINNED = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
@@ -81,12 +81,13 @@ def test_wait_behind_a_hog_agrees_with_schedstat(server):
             pids.append(server.work(burn=400))
 
     pids = []
+    meter = server.cpu_meter()
     answer, bounds = measure_work(server, work)
     worker = by_pid(answer)[pids[0]]
     least, most = bounds[pids[0]]
     assert least > 200 * MS
     assert least <= worker["runqueue_wait_ns"] <= most
-    assert worker["cpu_ns"] == approx(420 * MS, abs=40 * MS)
+    assert 400 * MS <= worker["cpu_ns"] <= meter.by_pid()[pids[0]]
     assert worker["involuntary_switches"] > 10 and worker["migrations"] == 0
     assert answer["finding"] == "starved" and answer["verdict"].startswith("Starved: ")
     for name in ("runqueue_wait_ns", "cpu_ns", "voluntary_switches"):
@@ -116,6 +117,8 @@ def test_sleeping_is_not_waiting_for_a_cpu(server):
 
 def test_waking_many_idle_children_is_not_starvation(serve):
     server = serve("prefork", wrapper=PINNED, workers=40)
+    for _ in range(2):  # a thread that is still starting would really wait
+        wait_for(lambda: all(map(is_asleep, server.worker_pids())), "the children to be idle")
     answer = server.profiler("sched", seconds=0.2).json()
     assert len(answer["workers"]) == 40 and answer["finding"] != "starved", answer["verdict"]
 
@@ -140,15 +143,15 @@ def test_handlers_that_hold_the_loop_are_found_by_location(serve):
         began = time.monotonic_ns()
         for _ in range(3):
             connection.work("/slow", sleep=200)
-        took = time.monotonic_ns() - began
         for _ in range(20):
             connection.work()
-    slow, *others = answer[0].json()["handlers"]
-    assert (slow["server"], slow["location"], slow["count"]) == ("example.test", "/slow", 3)
-    assert (
-        200 * MS <= slow["p50_ns"] <= slow["max_ns"] and 600 * MS <= slow["total_ns"] < 1.2 * took
-    )
-    quick = next(each for each in others if each["location"] == "/work")
+        took = time.monotonic_ns() - began  # a handler outlasts its answer, but not the next one
+    longest = [each["max_ns"] for each in answer[0].json()["handlers"]]
+    handlers = {each["location"]: each for each in answer[0].json()["handlers"]}
+    slow, quick = handlers["/slow"], handlers["/work"]
+    assert longest == sorted(longest, reverse=True)
+    assert (slow["server"], slow["count"]) == ("example.test", 3)
+    assert 200 * MS <= slow["p50_ns"] <= slow["max_ns"] and 600 * MS <= slow["total_ns"] < took
     assert quick["count"] >= 20 and quick["p50_ns"] < 50 * MS
     # Other tests may load the machine enough to starve it.
     assert answer[0].json()["finding"] in ("stalled", "starved")
@@ -199,11 +202,9 @@ def test_switch_records_hold_no_descriptor(serve):
 def test_workers_that_freeze_or_die_are_shown(serve, route):
     server = serve("nginx", workers=3)
     living, frozen, killed = server.worker_pids()
-    with server.connect_to(living) as connection, server.frozen(frozen, killed):
-        connection.send("GET", f"/profiler/{route}?seconds=1")
-        wait_for(lambda: server.profiler("status").json()["running"], "the capture")
+    with server.frozen(frozen, killed), measuring(server, route) as answer:
         server.kill_worker(killed)
-        response = connection.receive()
+    [response] = answer
     workers = by_pid(response.json())
     states = [workers[pid]["state"] for pid in (living, frozen, killed)]
     assert states == ["complete", "unresponsive", "exited"]
@@ -229,11 +230,13 @@ def test_a_worker_that_exits_delivers_first(serve):
     server = serve("nginx")
     leaving, staying = server.worker_pids()
     with server.connect_to(leaving) as working, server.connect_to(staying) as asking:
-        asking.send("GET", "/profiler/sched?seconds=2")
-        wait_for(lambda: server.profiler("status").json()["running"], "the capture")
+        asking.send("GET", "/profiler/sched?seconds=100")
+        [capture] = wait_for(lambda: running(server), "the capture")
         working.work()
         working.work(burn=50)
         server.signal_worker(leaving, signal.SIGTERM)
+        server.wait_for_workers(other_than=[leaving])
+        assert server.request("DELETE", f"/profiler/profiles/{capture['id']}").status < 300
         workers = by_pid(asking.receive().json())
     assert workers[leaving]["state"] == "exited" and workers[leaving]["cpu_ns"] >= 50 * MS
     assert sorted(each["state"] for each in workers.values()) == ["complete", "exited", "joined"]
@@ -249,14 +252,21 @@ def test_throttling_by_an_ancestor_of_the_cgroup():
         if not limit.exists():
             pytest.skip("the cpu controller is not enabled")
         with make_server("nginx", wrapper=inside(leaf), workers=1) as server:
-            unlimited = server.profiler("sched", seconds=0.1).json()["throttling"]
-            limit.write_text("3000")
-            with Clients(server, "/work?burn=2"):
-                answer = server.profiler("sched", seconds=1).json()
+            with measuring(server, "sched") as answer:
+                pass
+            unlimited = answer[0].json()["throttling"]
+            limit.write_text("5000")
+            began = time.monotonic_ns()
+            with measuring(server, "sched") as answer:
+                server.work(burn=40)
+            took = time.monotonic_ns() - began
+            kernel = dict(map(str.split, (limited / "cpu.stat").read_text().splitlines()))
             limit.write_text("-1" if version == 1 else "max")
-    assert unlimited["throttled_ns"] == 0 and unlimited["limit_cpus"] != 0.03
+    assert unlimited["throttled_ns"] == 0 and unlimited["limit_cpus"] != 0.05
+    answer = answer[0].json()
     throttling = answer["throttling"]
-    assert (throttling["cgroup_version"], throttling["limit_cpus"]) == (version, 0.03)
-    assert 1 < throttling["throttled_periods"] <= throttling["periods"] + 1 < 25
-    assert 100 * MS < throttling["throttled_ns"] < 2500 * MS * os.cpu_count()
+    assert (throttling["cgroup_version"], throttling["limit_cpus"]) == (version, 0.05)
+    assert 1 < throttling["throttled_periods"] <= int(kernel["nr_throttled"])
+    assert throttling["throttled_periods"] - 1 <= throttling["periods"] <= int(kernel["nr_periods"])
+    assert 100 * MS < throttling["throttled_ns"] < took * os.cpu_count()
     assert answer["verdict"].startswith("Throttled: ")
