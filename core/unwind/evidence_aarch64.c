@@ -108,3 +108,17 @@ bool prof_function_enters_kernel(uintptr_t address)
     }
     return false;
 }
+
+prof_code_range prof_function_behind(uintptr_t entry)
+{
+    prof_loaded_object object;
+    prof_code_range function = find_function(entry, &object);
+
+    if (function.end == 0 || first_call(&object, function) != 0) {
+        return (prof_code_range){0};
+    }
+    prof_branch jump =
+        prof_decode_jump(prof_image_bytes(&object.image, function.end - INSTRUCTION));
+    return prof_code_holds(function, jump.address) ? (prof_code_range){0}
+                                                   : find_function(jump.address, &object);
+}

@@ -20,6 +20,10 @@ bool prof_function_leaves_witness(uintptr_t address);
 /* Whether the function that holds `address` makes a system call itself. */
 bool prof_function_enters_kernel(uintptr_t address);
 
+/* Returns the function that the one at `entry` jumps to, if that is all it does; or an empty one.
+ */
+prof_code_range prof_function_behind(uintptr_t entry);
+
 /*
  * Whether `slot` is where the function at `entry` saves its return address if it is called at `sp`.
  * A signal leaves copies elsewhere.

@@ -31,6 +31,7 @@
 
 typedef struct {
     prof_code_range sought[PROF_MAX_SOUGHT];
+    prof_code_range behind[PROF_MAX_SOUGHT]; /* on arm64, what each one only jumps to */
     size_t count;
     unsigned steps;
     unsigned recoveries;
@@ -283,6 +284,23 @@ static bool went_on_to_wait(const search *s, const prof_loaded_object *object, u
             prof_function_enters_kernel(callee));
 }
 
+/*
+ * Tells whether `pc`, at `slot`, shows a call in a function that a sought one jumps to, as `read`
+ * does from glibc 2.41 on. Nothing else shows that `read` if a jump or a pointer led to it.
+ */
+static bool shows_call_behind(const search *s, const prof_stack *copy, uintptr_t slot, uintptr_t pc,
+                              prof_found_call *call)
+{
+    for (size_t i = 0; PROF_CALL_PUSHES == 0 && i < s->count; i++) {
+        if (prof_code_holds(s->behind[i], pc - 1)) {
+            *call = (prof_found_call){.pc = pc, .fp = saved_frame_pointer(copy, slot)};
+            call->sp = prof_sp_by_record(pc, call->fp, slot + sizeof(slot));
+            return call->sp != 0 && !prof_function_leaves_witness(s->behind[i].start);
+        }
+    }
+    return false;
+}
+
 static bool find_only_chain(search *s, const prof_stack *copy, prof_found_call *found)
 {
     prof_loaded_object object = {0};
@@ -296,12 +314,20 @@ static bool find_only_chain(search *s, const prof_stack *copy, prof_found_call *
         prof_found_call call;
         uintptr_t met_sp;
 
-        if (!locate(copy, pc, &object) || !shows_call(s, copy, &object, slot, pc, &call) ||
+        if (!locate(copy, pc, &object)) {
+            continue;
+        }
+        bool is_sought = shows_call(s, copy, &object, slot, pc, &call);
+        if ((!is_sought && !shows_call_behind(s, copy, slot, pc, &call)) ||
             !is_whole(s, copy, &call, outer, &met_sp)) {
             continue;
         }
-        if (outer.sp != 0 && met_sp == 0) {
+        if (outer.sp != 0 ? met_sp == 0 : !is_sought) {
             return false;
+        }
+        if (!is_sought) {
+            has_waited = true;
+            continue;
         }
         if (outer.sp != 0) {
             call.caller_sp = found->caller_sp == outer.sp ? met_sp : found->caller_sp;
@@ -323,6 +349,9 @@ bool prof_search_call(const prof_stack *copy, const uintptr_t *functions, size_t
     for (size_t i = 0; i < count; i++) {
         if (prof_object_holds(&object, functions[i]) || prof_objects_find(functions[i], &object)) {
             s.sought[i] = prof_function_at(&object, functions[i]);
+        }
+        if (PROF_CALL_PUSHES == 0) {
+            s.behind[i] = prof_function_behind(functions[i]);
         }
     }
     if (PROF_CALL_PUSHES == 0 && find_witnesses(&s, copy, found, &has_witness) == 1) {

@@ -21,8 +21,11 @@
 
 #ifdef __aarch64__
 #define IS_ARM64 true
+/* Gives the function a frame pointer, as distributions' code has there. */
+#define KEEP_RECORD() __asm__ volatile("" : : "r"(__builtin_frame_address(0)) : "memory")
 #else
 #define IS_ARM64 false
+#define KEEP_RECORD() KEEP_FRAME()
 #endif
 
 static int gate[2];
@@ -73,7 +76,7 @@ FRAME static void locked_at_once(void)
 
     __asm__ volatile("" : : "r"(room) : "memory");
     pthread_mutex_lock(&(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER);
-    KEEP_FRAME();
+    KEEP_RECORD();
 }
 
 /* The call is to libc's own function, past any sanitizer's. */
@@ -95,6 +98,29 @@ FRAME static void blocked_elsewhere(void)
     char byte;
 
     assert_int_equal(read(gate[0], &byte, 1), 0);
+    KEEP_RECORD();
+}
+
+FRAME static void finished_reading(void)
+{
+    char room[16384];
+
+    assert_int_equal(read(gate[0], room, 0), 0);
+    KEEP_RECORD();
+}
+
+FRAME static void reading_through_a_pointer(void)
+{
+    char byte;
+
+    ((ssize_t(*)(int, void *, size_t))sought)(gate[0], &byte, 1);
+    KEEP_FRAME();
+}
+
+FRAME static void after_a_finished_read(void)
+{
+    finished_reading();
+    reading_through_a_pointer();
     KEEP_FRAME();
 }
 
@@ -249,6 +275,15 @@ TEST(takes_no_finished_call_for_want_of_another)
     assert_false(search_for("pthread_mutex_lock", after_a_free_lock));
 }
 
+/* From glibc 2.41 on, `read` has no frame, and this call is not found. */
+TEST(takes_no_finished_read_for_one_through_a_pointer)
+{
+    assert_true(search_for("read", blocked_elsewhere));
+    if (search_for("read", after_a_finished_read)) {
+        assert_true(stacks_frame_is_in(stack.frames[1], reading_through_a_pointer));
+    }
+}
+
 TEST(finds_a_wait_for_a_mutex)
 {
     assert_true(search_for("pthread_mutex_lock", blocked_on_a_mutex));
@@ -291,6 +326,7 @@ int main(void)
         cmocka_unit_test(passes_over_a_finished_call),
         cmocka_unit_test(follows_a_tail_call),
         cmocka_unit_test(takes_no_finished_call_for_want_of_another),
+        cmocka_unit_test(takes_no_finished_read_for_one_through_a_pointer),
         cmocka_unit_test(finds_a_wait_for_a_mutex),
         cmocka_unit_test(eliminates_only_where_the_live_call_leaves_a_frame),
         cmocka_unit_test(takes_one_of_two_only_on_a_witness),
