@@ -173,7 +173,8 @@ static void add_code(prof_screen *page, prof_text_table table, const prof_buffer
 /* The server itself, or what starts its processes and threads: every stack passes through them. */
 static bool is_framework(const prof_profile *profile, const char *object_name)
 {
-    static const char *const prefixes[] = {"libc.", "libc-", "libpthread", "libapr-", "mod_mpm_"};
+    static const char *const prefixes[] = {"libc.",      "libc-",   "ld-musl-",
+                                           "libpthread", "libapr-", "mod_mpm_"};
 
     for (size_t i = 0; i < PROF_COUNT_OF(prefixes); i++) {
         if (strncmp(object_name, prefixes[i], strlen(prefixes[i])) == 0) {

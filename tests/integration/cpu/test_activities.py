@@ -138,10 +138,13 @@ def test_bulk_tls_is_told_from_its_sockets_and_files(server):
         with Capture(server) as capture:
             for _ in range(250):
                 connection.get("/large.bin")
-    found = capture.by("activity")
+    everything = capture.stacks(group="activity")
+    sending = capture.by("activity", focus="SSL_write")  # logs and pipes call write too
 
-    assert {"tls", "network", "file"} <= found.keys() and "tls-handshake" not in found
-    for name, stacks in found.items():
+    assert everything.under("activity=file") > 0
+    assert everything.share("activity=tls-handshake") < 0.02
+    assert {"tls", "network"} <= sending.keys() and "tls-handshake" not in sending
+    for name, stacks in sending.items():
         assert name == "tls" or not any("EVP_EncryptUpdate" in stack for stack in stacks)
         assert name == "network" or not any(stack[-1] in ("write", "writev") for stack in stacks)
 

@@ -62,7 +62,9 @@ def test_both_engines_agree_side_by_side(nginx):
         for engine, each in (("gperftools", capture), ("timer", timer)):
             stacks = each.stacks()
             sums |= {(engine, name): stacks.under(name) for name in (*SHARES, "workload_split")}
-            assert not any("Handler" in name or "libprofiler" in name for name in stacks.names())
+            # Elsewhere the timer may truly find the library, as it starts or stops.
+            names = each.stacks(focus="workload_split").names()
+            assert not any("Handler" in name or "libprofiler" in name for name in names)
         assert all(worker["total"] > 0 for worker in capture.workers().values())
         return sums | {"asked": 2 * 700e6}
 
