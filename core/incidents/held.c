@@ -80,21 +80,25 @@ static bool find_place(int64_t memory, holder *own)
     holder all[2 * MOST_HOLDERS];
     size_t count = list_holders(all);
     const holder *smallest = NULL;
+    int64_t least = 0;
     uint64_t chunks = 0;
 
     *own = (holder){0};
     for (const holder *each = all; each < all + count; each++) {
+        int64_t size = each->pid == prof_self.pid ? memory : memory_of(each->pid);
+
         *own = each->pid == prof_self.pid ? *each : *own;
         chunks += each->chunks;
-        if (smallest == NULL || memory_of(each->pid) < memory_of(smallest->pid)) {
+        if (smallest == NULL || size < least) {
             smallest = each;
+            least = size;
         }
     }
     if (smallest == NULL ||
         (chunks <= prof_region.budget.incidents / 2 && (own->pid != 0 || count < MOST_HOLDERS))) {
         return true;
     }
-    if (own->pid == 0 && memory_of(smallest->pid) >= memory - memory / 4) {
+    if (own->pid == 0 && least >= memory - memory / 4) {
         return false;
     }
     drop_snapshots(smallest);

@@ -337,11 +337,12 @@ static void measure_self(void)
     int64_t memory = prof_proc_private_memory(0);
 
     if (memory > 0) {
+        /* The snapshot comes first: another worker that sees a rise keeps it at once. */
+        prof_held_update(memory);
         prof_self.slot->memory = memory;
         if (prof_self.slot->first_memory == 0) {
             prof_self.slot->first_memory = memory;
         }
-        prof_held_update(memory);
     }
 }
 
