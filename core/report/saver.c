@@ -301,9 +301,16 @@ static void save_incidents(void)
     uint64_t mark;
 
     for (uint32_t at = 0; (mark = next_changed_incident(&at, &incident)) != 0;) {
-        if (atomic_exchange(&prof_region.incidents[at - 1].saved, mark) != mark) {
+        _Atomic uint64_t *saved = &prof_region.incidents[at - 1].saved;
+
+        if (atomic_exchange(saved, mark) != mark) {
             save_incident(&incident);
             save_profiles_of(&incident);
+
+            /* Another worker has saved a later state meanwhile, which this may have replaced. */
+            if (*saved != mark) {
+                *saved = 0;
+            }
         }
     }
 }
