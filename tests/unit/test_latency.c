@@ -14,6 +14,7 @@
 
 #define MS PROF_MILLISECOND
 #define MANY 20000
+#define PATH_SIZE 64
 
 static prof_label label;
 
@@ -78,6 +79,26 @@ TEST(buckets_are_in_order_and_narrow)
     }
 }
 
+/* Returns the results of a new capture, and writes that capture's route to `path`. */
+static prof_latency_results *begin_results(char path[PATH_SIZE])
+{
+    prof_settings settings = {.event = PROF_EVENT_LATENCY,
+                              .engine = PROF_ENGINE_REQUESTS,
+                              .period = MS,
+                              .duration_ns = PROF_SECOND};
+    prof_latency_results *results = prof_alloc(1, sizeof(*results));
+
+    results->capture = prof_capture_create(&settings, 16);
+    snprintf(path, PATH_SIZE, "/profiles/%" PRIu64, prof_handle_id(results->capture->handle));
+    return results;
+}
+
+static void end_results(prof_latency_results *results)
+{
+    prof_capture_unpin(results->capture);
+    prof_free(results);
+}
+
 static int plain_count;
 
 /* A `cause` of NULL is a request that no look has seen. */
@@ -103,14 +124,10 @@ static void add(prof_latency_results *results, int64_t ns, const char *cause, bo
 
 TEST(known_requests_give_known_figures)
 {
-    prof_settings settings = {
-        .event = PROF_EVENT_LATENCY, .engine = PROF_ENGINE_REQUESTS, .period = MS};
-    prof_latency_results *results = prof_alloc(1, sizeof(*results));
-    char path[64];
+    char path[PATH_SIZE];
+    prof_latency_results *results = begin_results(path);
 
     /* The first ten are never seen, and of the rest but the last twenty, only every tenth. */
-    settings.duration_ns = PROF_SECOND;
-    results->capture = prof_capture_create(&settings, 16);
     for (int64_t i = 1000; i >= 1; i--) {
         int64_t ns = i <= 10 ? 1000 : i <= 980 ? 100 * MS + i * MS / 10 : i * 5 * MS;
         add(results, ns, i > 980 ? "rare" : i > 10 && i % 10 == 0 ? "usual" : NULL, false);
@@ -118,7 +135,6 @@ TEST(known_requests_give_known_figures)
     add(results, 3600 * PROF_SECOND, "tunnel", true);
     prof_results_write_counts(results);
     prof_results_write_slowest(results);
-    snprintf(path, sizeof(path), "/profiles/%" PRIu64, prof_handle_id(results->capture->handle));
     cJSON *profile = ask(path, "format=json");
     const cJSON *row = first(profile, "locations");
 
@@ -137,22 +153,16 @@ TEST(known_requests_give_known_figures)
     assert_int_equal(total_of(first(profile, "slowest"), "causes", "rare"), 5000 * MS);
     assert_int_equal(number(first(profile, "upgraded"), "connections"), 1);
     cJSON_Delete(profile);
-    prof_capture_unpin(results->capture);
-    prof_free(results);
+    end_results(results);
 }
 
 TEST(a_long_cause_keeps_its_peer_in_the_table)
 {
-    prof_settings settings = {
-        .event = PROF_EVENT_LATENCY, .engine = PROF_ENGINE_REQUESTS, .period = MS};
-    prof_latency_results *results = prof_alloc(1, sizeof(*results));
-    char path[64];
+    char path[PATH_SIZE];
+    prof_latency_results *results = begin_results(path);
 
-    settings.duration_ns = PROF_SECOND;
-    results->capture = prof_capture_create(&settings, 16);
     add(results, MS, "upstream unix:/run/php/php8.2-fpm.sock, first byte, new connection", false);
     prof_results_write_counts(results);
-    snprintf(path, sizeof(path), "/profiles/%" PRIu64, prof_handle_id(results->capture->handle));
     prof_exchange *exchange = loop_begin("GET", path, "format=text", "", 0);
     loop_answer(exchange);
     const prof_response *response = prof_exchange_response(exchange);
@@ -160,8 +170,7 @@ TEST(a_long_cause_keeps_its_peer_in_the_table)
 
     assert_non_null(memmem(response->body, response->body_length, wanted, strlen(wanted)));
     prof_exchange_end(exchange);
-    prof_capture_unpin(results->capture);
-    prof_free(results);
+    end_results(results);
 }
 
 static bool has_ended[MANY];
