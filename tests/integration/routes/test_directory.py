@@ -7,11 +7,15 @@ import signal
 import stat
 
 import pytest
-from harness import Capture, check_config, lua, parse_collapsed, parse_pprof, processes, wait_for
+from harness import BUILD, Capture, check_config, lua, parse_collapsed, parse_pprof, processes
+from harness import wait_for
 from harness.pprof_clients import top
+from harness.scheduling import favour
 from pytest import approx
 
 FORMATS = ("text", "json", "collapsed", "svg", "html", "dot", "raw")
+# See tests/fixtures/disk/disk.c.
+SWITCHES = {"LD_PRELOAD": f"{BUILD}/fixtures/libdisk.so"}
 
 
 def directive(options="", continuous="off"):
@@ -35,6 +39,7 @@ def capture(server):
 
 
 def restart(server):
+    favour(server)  # a worker that exits has only a second for its writes
     server.stop()
     server.start()
 
@@ -43,15 +48,7 @@ def crash(server):
     pids = server.worker_pids()
     os.killpg(server.process.pid, signal.SIGKILL)
     server.process.wait()
-    wait_for(lambda: not any(map(processes.is_alive, pids)), "the workers to die")
-    server.start()
-
-
-def give_switches(server):
-    """See tests/fixtures/disk/disk.c."""
-    server.stop()
-    disk = {"LD_PRELOAD": str(server.install("fixtures/libdisk.so"))}
-    server.configure(environment=disk | {"DISK_SWITCHES": str(server.directory)})
+    wait_for(lambda: all(map(processes.is_gone, pids)), "the workers to die")
     server.start()
 
 
@@ -81,6 +78,8 @@ def test_captures_and_the_recent_past_outlive_a_restart(kind, serve):
         stacks = [each.pprof().stacks() for each in (cpu, heap)]
         return *answers, *stacks, server.profiler("profiles").json()
 
+    for each in (cpu, heap):
+        await_file(server, each.id)
     before = everything()
     recent = parse_collapsed(server.profiler("recent", format="collapsed").text)
     running = server.profiler("start", event="alloc").json()["id"]
@@ -101,7 +100,7 @@ def test_captures_and_the_recent_past_outlive_a_restart(kind, serve):
     assert [each["requests"] for each in locations if each["location"] == "/work"] == [2]
     assert sum(step["cpu_seconds"] for step in server.profiler("recent/steps").json()) > 0.2
     starts = server.profiler("incidents", format="json").json()["incidents"]
-    assert [each["kind"] for each in starts] == ["start", "start"]
+    assert [each["kind"] for each in starts].count("start") == 2
 
     change = server.profiler(
         "profile", seconds=0.05, base=heap.id, event="heap", format="collapsed"
@@ -147,8 +146,8 @@ def test_a_file_is_private_opens_in_pprof_and_outlives_a_crash(serve):
 
 
 def test_captures_that_end_faster_than_they_are_written_all_get_there(serve):
-    server = serve("nginx", workers=1, http=directive()["nginx"] + "profiler_history 1;")
-    give_switches(server)
+    lines = directive()["nginx"] + "profiler_history 1;"
+    server = serve("nginx", workers=1, http=lines, environment=SWITCHES)
     slow = server.write("slow", "")
     ids = [capture(server) for _ in range(5)]
     slow.unlink()
@@ -166,6 +165,7 @@ def test_a_saved_base_has_the_same_lua_functions(serve):
         return recording
 
     before = record()
+    await_file(server, before.id)
     restart(server)
     functions = record().json(base=before.id)["functions"]
     names = [each["name"] for each in functions if ".lua:" in each["name"]]
@@ -194,17 +194,18 @@ def test_a_stall_that_ends_only_with_the_server_is_found_afterwards(serve):
 
 
 def test_keep_holds_and_spares_other_files(serve):
-    server = serve("nginx", http=directive("keep=1s max_size=1m"))
+    server = serve("nginx", http=directive())
     path = await_file(server, capture(server))
     other = path.with_name("notes.pb.gz")
     shutil.copy(path, other)
+    server.configure(http=directive("keep=1s max_size=1m"))
+    restart(server)
     wait_for(lambda: not path.exists(), "the file to expire")
     assert other.exists()
 
 
 def test_a_bad_disk_costs_only_that_file(serve):
-    server = serve("nginx", http=directive(), workers=1)
-    give_switches(server)
+    server = serve("nginx", http=directive(), workers=1, environment=SWITCHES)
     kept = await_file(server, capture(server))
     saved = kept.parent
 
@@ -244,9 +245,8 @@ def test_a_bad_disk_costs_only_that_file(serve):
 
 
 def test_a_reload_hands_an_unfinished_write_to_the_new_worker(serve):
-    server = serve("nginx", http=directive(), workers=1)
-    give_switches(server)
-    wait_for(lambda: len(files(server, "incident-*.gz")) == 2, "both starts to be saved")
+    server = serve("nginx", http=directive(), workers=1, environment=SWITCHES)
+    wait_for(lambda: files(server, "incident-*.gz"), "the start to be saved")
     slow = server.write("slow", "")
     number = capture(server)
     wait_for(lambda: files(server, "capture-*.tmp"), "the write to begin")

@@ -49,16 +49,21 @@ def metrics(server):
 def test_the_figures_are_right(servers, kind):
     server = servers[kind]
     work = '{server="example.test",location="/work"}'
-    wait_for(
-        lambda: metrics(server).get("location_cpu_seconds_total" + work, 0) > 0.7, "a step to end"
-    )
+
+    def is_counted():
+        found = metrics(server)
+        seconds = found.get("location_cpu_seconds_total" + work, 0)
+        return seconds > 0.7 and found.get("location_requests_total" + work)
+
+    wait_for(is_counted, "the burn's steps to end")
+    before = {pid: cpu_ns(pid) / 1e9 for pid in server.worker_pids()}
     found = metrics(server)
     assert found["location_cpu_seconds_total" + work] < 1.3
     assert found["location_requests_total" + work] == 1
     assert found["workers"] == 2
     for pid in server.worker_pids():
         cpu = found[f'worker_cpu_seconds_total{{pid="{pid}"}}']
-        assert cpu == approx(cpu_ns(pid) / 1e9, abs=0.1)
+        assert before[pid] - 0.05 < cpu < cpu_ns(pid) / 1e9 + 0.05
         assert 1e6 < found[f'worker_resident_memory_bytes{{pid="{pid}"}}'] < 1e9
     assert (found['captures_total{event="cpu"}'], found["captures_kept"]) == (1, 1)
     assert found["lost_samples_total"] == 0

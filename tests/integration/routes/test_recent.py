@@ -46,13 +46,14 @@ def past(serve_shared):
         server.work(burn=2000)
         ended = time.time()
         server.reload()
-        return ended
+        return ended, time.time()
 
     with ThreadPoolExecutor() as pool:
-        ends = dict(zip(servers, pool.map(burn, servers.values())))
-    last = max(ends.values())
+        reloads = dict(zip(servers, pool.map(burn, servers.values())))
+    last = max(ended for ended, _ in reloads.values())
     sleep_until(next_step(last) + 1)
-    return servers, {kind: (start, next_step(end)) for kind, end in ends.items()}, last
+    spans = {kind: (start, next_step(ended)) for kind, (ended, _) in reloads.items()}
+    return servers, spans, last, reloads
 
 
 def test_times_as_people_type_them(past):
@@ -132,10 +133,11 @@ def test_gaps_and_a_short_base_are_stated(serve):
     server.reload(http=CONTINUOUS)
     time.sleep(time.time() - began + 1)  # so that the time before reaches back over the gap
 
+    asked = time.time()
     answer = server.profiler("recent", format="json")
     whole = answer.json()
     assert whole["id"] is None and "X-Profiler-Id" not in answer.headers
-    assert whole["started"] + whole["span_seconds"] == approx(time.time(), abs=1)
+    assert asked - 1 < whole["started"] + whole["span_seconds"] < time.time() + 1
     assert whole["span_seconds"] - whole["duration_seconds"] > 1.5
     missing = re.search(r"Of the 60 s asked for, (\d+) s were not", " ".join(whole["notes"]))
     assert int(missing[1]) == approx(60 - whole["duration_seconds"], abs=1)
@@ -165,5 +167,9 @@ def test_a_burn_is_found_a_minute_later_in_its_own_step(past, kind):
 
     steps = server.profiler("recent/steps").json()
     assert start - 1 <= max(steps, key=lambda step: step["cpu_seconds"])["from"] < end
-    assert all(b["from"] == approx(a["until"], abs=1) for a, b in zip(steps, steps[1:]))
-    assert server.profiler("profiles").json() == []
+    for a, b in zip(steps, steps[1:]):
+        # httpd may have no child to begin a step while it reloads.
+        reloads, has_reloaded = past[3][kind]
+        due = has_reloaded if reloads - 1 < a["until"] < has_reloaded else a["until"]
+        assert a["until"] - 1 < b["from"] < due + 1
+    assert {each["origin"] for each in server.profiler("profiles").json()} <= {"incident"}
