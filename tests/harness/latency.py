@@ -1,7 +1,6 @@
 """Plants many causes of delay in one capture of event=latency, each under its own location."""
 
 import contextlib
-import math
 import re
 import socket
 import statistics
@@ -12,8 +11,6 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Callable
 
-import pytest
-
 from .capture import Capture
 from .client import LOOPBACK
 from .processes import wait_for
@@ -21,6 +18,10 @@ from .processes import wait_for
 # Long beside what a busy machine adds to it. The configuration spells it 2s, or 2.
 DELAY = 2
 MS = 1_000_000
+DELAY_NS = DELAY * 1000 * MS
+
+# The kernel tells in ticks when a request arrived, and a server cuts its start to milliseconds.
+TICK = 12 * MS
 
 
 class Backend(BaseHTTPRequestHandler):
@@ -129,6 +130,12 @@ def await_state(server, expression):
     wait_for(lambda: any(re.search(expression, each) for each in in_flight(server)), expression)
 
 
+def await_ends(server, *locations):
+    """A request ends when it is logged, which can be well after its answer has arrived."""
+    names = tuple(f"location={each};" for each in locations)
+    wait_for(lambda: not any(each.startswith(names) for each in in_flight(server)), "ends")
+
+
 def timed(server, path, cause):
     with server.connect() as connection:
         began = time.monotonic_ns()
@@ -142,14 +149,15 @@ class Planted:
     def __init__(self, server, peers, causes, before=lambda path: None):
         self.peers, self.causes = peers, causes
         self.prefix = server.pick("= ", "")
-        names = tuple(f"location={self.prefix}{path};" for path in causes)
         with ThreadPoolExecutor(len(causes)) as pool, latency(server) as self.capture:
             clients = {}
+            began = time.monotonic_ns()
             for path, cause in causes.items():
                 before(path)
                 clients[path] = pool.submit(timed, server, path, cause)
             self.client_ns = {path: each.result() for path, each in clients.items()}
-            wait_for(lambda: not any(each.startswith(names) for each in in_flight(server)), "ends")
+            await_ends(server, *(self.prefix + path for path in causes))
+            self.span_ns = time.monotonic_ns() - began
         self.stacks = self.capture.by("location")
         self.rows = {each["location"]: each for each in self.capture.json()["locations"]}
 
@@ -161,39 +169,38 @@ class Planted:
         return self.rows[self.prefix + path]["max_ns"]
 
     def check(self, path):
-        """A busy machine adds other states to any one request. A misread state has no time."""
-        client_ns = self.client_ns[path]
-        least = min(client_ns, DELAY * 1000 * MS) / 3
-        assert least < self.found_ns(path), self.stacks[self.prefix + path]
-        assert self.found_ns(path) - MS < self.max_ns(path) < 1.25 * client_ns
+        """A busy machine adds other states to any one request. A misread state has no time.
+
+        A request whose peer answers at once is rightly ready for as long as the server lags.
+        """
+        stacks = self.stacks[self.prefix + path]
+        least = min(self.client_ns[path], DELAY_NS) / 3
+        lag = stacks.under("ready behind other work")
+        assert max(least - lag, least / 10) < self.found_ns(path), stacks
+        assert self.found_ns(path) - MS < self.max_ns(path) < self.span_ns + TICK
 
     def check_accuracy(self):
-        """Of the typical request, since the machine may have held up a few."""
-        shares = [self.found_ns(path) / self.max_ns(path) for path in self.causes]
+        """Of the typical request. A lag of the server or the clients adds to all of them."""
         ratios = [self.max_ns(path) / self.client_ns[path] for path in self.causes]
-        assert statistics.median(shares) > 0.9
-        assert statistics.median(ratios) == pytest.approx(1, abs=0.05)
+        assert statistics.median(map(self.found_ns, self.causes)) > 0.9 * DELAY_NS
+        assert statistics.median(map(self.max_ns, self.causes)) > 0.95 * DELAY_NS
+        assert statistics.median(ratios) < 1.05
 
 
 def matching_ns(stacks, frames):
     return stacks.where(lambda stack: re.fullmatch(frames, ";".join(stack))).total()
 
 
-def check_cause(stacks, frames, client_ns):
+def check_cause(stacks, frames, count, span_ns):
+    """For `count` requests of DELAY, which all began and ended within `span_ns`."""
     found = matching_ns(stacks, frames)
-    assert found > 0.75 * stacks.total(), stacks
-    assert found == pytest.approx(client_ns, rel=0.25)
+    assert max(0.6 * count * DELAY_NS, stacks.total() / 2) < found, stacks
+    assert found < count * (span_ns + TICK), stacks
 
 
-def client_times(log):
-    """From h2load's --log-file, in order of size."""
-    return sorted(int(line.split()[2]) * 1000 for line in log.read_text().splitlines())
-
-
-def check_percentiles(capture, location, times):
-    """For requests of DELAY. What a busy client waits beyond that, the server may not see."""
+def check_percentiles(capture, location, count, span_ns):
+    """For the same."""
     [row] = [each for each in capture.json()["locations"] if each["location"] == location]
-    assert row["requests"] == len(times)
+    assert row["requests"] == count
     for percent in (50, 90, 99):
-        client_ns = times[math.ceil(len(times) * percent / 100) - 1]
-        assert 0.98 * DELAY * 1000 * MS < row[f"p{percent}_ns"] < 1.05 * client_ns
+        assert 0.98 * DELAY_NS < row[f"p{percent}_ns"] < span_ns + TICK

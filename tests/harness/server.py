@@ -154,7 +154,8 @@ class Server(Requests):
             self.remove()
             pytest.skip("ASan is the allocator, so no other can be preloaded")
         variables["LD_PRELOAD"] = f"{SANITIZER} {others}".strip()
-        variables["ASAN_OPTIONS"] = os.environ["ASAN_OPTIONS"]
+        common = os.environ["ASAN_OPTIONS"] + ":"
+        variables["ASAN_OPTIONS"] = common + variables.get("ASAN_OPTIONS", "").removeprefix(common)
         self.settings = replace(self.settings, environment=variables)
 
     def _full_command(self):

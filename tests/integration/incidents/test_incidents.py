@@ -3,14 +3,17 @@
 A rise needs half a minute of calm before it, which passes while the tests of stalls run.
 """
 
+import contextlib
 import fcntl
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import parse_collapsed, wait_for
-from harness.waits import thread_files, waited, workload_locations
+from harness import make_server, parse_collapsed, wait_for
+from harness.scheduling import favour
+from harness.server import SANITIZER
+from harness.waits import holding, thread_files, waited, workload_locations
 
 pytestmark = [pytest.mark.xdist_group("incidents"), pytest.mark.usefixtures("calm")]
 
@@ -20,10 +23,18 @@ STALL = {
 }
 CONTINUOUS = {
     "nginx": "profiler_continuous cpu heap; profiler_directory @DIR@/saved;",
-    "httpd": "ProfilerContinuous cpu heap\nProfilerDirectory @DIR@/saved",
+    "httpd": "ProfilerContinuous cpu heap\nProfilerDirectory @DIR@/saved\nProfilerMemory 512m",
 }
 STEP = 10
 MIB = 1 << 20
+
+# A rise is 64 MiB. httpd can see one halfway through the leak, and the rest must not be another.
+# Under ASan a block takes half as much again.
+LEAK = (72 if SANITIZER else 96) * MIB
+
+# Twice what a rise needs, in rounds of 100 ms for each burner.
+BURNERS = 4
+ROUNDS = 10
 
 METRICS_LUA = """\
 local M = {}
@@ -51,6 +62,10 @@ def incidents(server, kind=None, **span):
     return [each for each in listed if kind in (None, each["kind"])]
 
 
+def listed_ids(server, **span):
+    return [each["id"] for each in incidents(server, **span)]
+
+
 def found(server, kind, summary, **fields):
     """Waits for an incident with these fields, whose summary matches."""
 
@@ -62,7 +77,8 @@ def found(server, kind, summary, **fields):
     try:
         return wait_for(match, f"a {kind} with {summary} and {fields}")
     except AssertionError as error:
-        pytest.fail(f"{error}:\n{server.profiler('incidents').text}")
+        steps = server.profiler("recent/steps", expect=None).text
+        pytest.fail(f"{error}:\n{server.profiler('incidents').text}{steps}")
 
 
 def capture_id(url):
@@ -74,22 +90,37 @@ def stacks(server, url, **view):
     return parse_collapsed(text)
 
 
+def read_back(server, planted):
+    """The fields and profiles of the incidents in `planted`, as far as `server` has them."""
+    fields = ("id", "kind", "from", "duration_seconds", "pid", "server", "location")
+    ids = [each["id"] for each in planted]
+    for each in (each for each in incidents(server) if each["id"] in ids):
+        yield [each[name] for name in fields]
+        yield each["summary"].partition(", for ")[0]  # a stall's share may still be written
+        for url in filter(None, (each[name] for name in each if name.endswith("profile"))):
+            route = f"profiles/{capture_id(url)}"
+            answer = server.profiler(route, None, format="collapsed", group="location")
+            yield route, answer.status, sorted(answer.text.splitlines())
+
+
+def await_saved(server, *planted):
+    """Waits until another server reads the finished incidents in `planted` from their files.
+
+    A worker that exits waits only a second for its writes, and one that is killed not at all.
+    """
+    expected = list(read_back(server, planted))
+    assert {each[1] for each in expected if isinstance(each, tuple)} == {200}
+    lines = f"profiler_directory {server.directory}/saved;"
+    with make_server("nginx", workers=1, http=lines) as reader:
+        wait_for(lambda: list(read_back(reader, planted)) == expected, f"the files of {planted}")
+    return expected
+
+
 def check_after_restart(server, *planted):
-    """The finished incidents in `planted` keep their fields and their profiles."""
-
-    def read():
-        fields = ("id", "kind", "from", "duration_seconds", "pid", "server", "location")
-        listed = {each["id"]: each for each in incidents(server)}
-        for each in (listed[each["id"]] for each in planted):
-            yield [each[name] for name in fields]
-            yield each["summary"].partition(", for ")[0]  # a stall's share may still be written
-            for url in filter(None, (each[name] for name in each if name.endswith("profile"))):
-                yield url, stacks(server, url, group="location")
-
-    before = list(read())
+    expected = await_saved(server, *planted)
     server.stop()
     server.start()
-    assert list(read()) == before
+    assert list(read_back(server, planted)) == expected
 
 
 def logged(server, kind):
@@ -104,8 +135,16 @@ def counted(server, kind):
 @pytest.fixture(scope="module")
 def calm(serve_shared):
     """Idle servers that record, and the time at which they have had three steps."""
-    settings = {"http": CONTINUOUS, "server": workload_locations("search", "cache")}
-    servers = [serve_shared(kind, **settings) for kind in ("nginx", "event")]
+    settings = {
+        "http": CONTINUOUS,
+        "server": workload_locations("search", "cache"),
+        # What ASan keeps of freed memory would be a rise, too.
+        "environment": {"ASAN_OPTIONS": "quarantine_size_mb=1"},
+    }
+    servers = [
+        serve_shared("nginx", workers=BURNERS, **settings),
+        serve_shared("event", workers=2, **settings),
+    ]
     return servers, ((time.time() + 2.2) // STEP + 3) * STEP
 
 
@@ -131,10 +170,12 @@ def test_a_lone_worker_that_reads_a_pipe_from_lua(serve):
 
     path = f"/profiles/{capture_id(stall['profile'])}"
     assert re.search(rf"stall .* /report  pipe in .*{path}", server.profiler("incidents").text)
-    assert len([line for line in logged(server, "stall") if path in line]) == 1
-    assert stall in incidents(server, **{"from": after - 0.5, "until": after})
-    assert stall not in incidents(server, until=before - 1)
-    assert stall not in incidents(server, **{"from": after + 5})
+    lines = wait_for(lambda: [each for each in logged(server, "stall") if path in each], "its line")
+    assert len(lines) == 1
+    within = {"from": stall["from"] + 0.5, "until": stall["from"] + 1}
+    assert stall["id"] in listed_ids(server, **within)
+    assert stall["id"] not in listed_ids(server, until=before - 1)
+    assert stall["id"] not in listed_ids(server, **{"from": after + 5})
     origins = {each["id"]: each["origin"] for each in server.profiler("profiles").json()}
     assert origins[int(capture_id(stall["profile"]))] == "incident"
     server.profiler("profiles/latest", expect=404)
@@ -186,16 +227,33 @@ def test_a_php_script_that_is_stuck_in_flock(serve):
 
 
 def test_only_repeats_of_one_cause_are_folded(serve):
-    server = serve("nginx", workers=1, http=STALL)
-    server.work(sleep=600)
-    server.work(sleep=500)
-    server.work(spin=600)
-    found(server, "stall", "^spinning in workload_spin", location="/work", count=1, ongoing=False)
-    found(server, "stall", "^sleep in nanosleep < workload_sleep", location="/work", count=2)
-
-    with server.frozen(*server.worker_pids()):
+    """Each stall lasts until the other worker lists it."""
+    server = serve("nginx", workers=2, http=STALL)
+    pids = server.worker_pids()
+    with server.frozen(pids[0]):
         time.sleep(0.3)
     found(server, "stall", "^no stack", location=None, profile=None)
+
+    code = "^lock in flock < workload_held"
+    with server.connect_to(pids[0]) as client, server.connect_to(pids[1]) as observer:
+        with holding(server):
+            client.send("GET", "/work?held=0")
+            first = found(observer, "stall", code, location="/work")
+            time.sleep(0.6)  # a repeat may last only twice as long
+        assert waited(client.receive()) > 0
+        found(observer, "stall", code, id=first["id"], count=1, ongoing=False)
+
+        with holding(server):
+            client.send("GET", "/work?held=0")
+            found(observer, "stall", code, id=first["id"], count=2)
+        assert waited(client.receive()) > 0
+        for _ in range(2):
+            client.work()  # a turn of the loop, so that the next stall is another
+
+        client.send("GET", "/work?spin=30000")
+        found(observer, "stall", "^spinning in workload_spin", location="/work", count=1)
+        server.write("release", "")
+        assert client.receive().status == 200
 
 
 def test_a_storm_is_folded(serve):
@@ -204,21 +262,29 @@ def test_a_storm_is_folded(serve):
     server = serve(
         "event",
         workers=1,
-        threads=32,
+        threads=64,
         http="ProfilerStall 50ms",
         server=workload_locations(*places),
     )
-    with ThreadPoolExecutor(24) as pool:
-        for response in pool.map(server.get, [f"{path}?sleep=600" for path in paths] * 12):
-            assert waited(response) > 0
 
-    def stalls():
-        return [each for each in incidents(server, "stall") if each["location"] in paths]
+    def stalls(*locations):
+        return [each for each in incidents(server, "stall") if each["location"] in locations]
 
-    wait_for(lambda: sum(each["count"] for each in stalls()) == 48, "all stalls to be counted")
-    assert {each["location"] for each in stalls()} == set(paths)
-    assert len(stalls()) <= 3 * len(places)
-    assert counted(server, "stall") >= 48
+    def total(listed):
+        return sum(each["count"] for each in listed)
+
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(server.connect()) for _ in range(48)]
+        with holding(server):
+            for client, path in zip(clients, paths * 12):
+                client.send("GET", f"{path}?held=0")
+            # On a busy machine a request can stall before it has a location.
+            wait_for(lambda: total(stalls(*paths, None)) >= 48, "all stalls to be counted")
+            storm = stalls(*paths)
+        assert [client.receive().status for client in clients] == [200] * 48
+    assert {each["location"] for each in storm} == set(paths)
+    assert len(storm) <= 3 * len(places) and total(storm) <= 48
+    wait_for(lambda: counted(server, "stall") == total(incidents(server, "stall")), "the counter")
     wait_for(lambda: len(logged(server, "stall")) == len(incidents(server, "stall")), "the log")
 
 
@@ -253,56 +319,91 @@ def test_a_worker_whose_first_save_is_at_its_exit(serve):
     assert [each["kind"] for each in incidents(server)] == ["start", "reload", "reload"]
 
 
-def check_spike(server, start):
+def await_step(server, start):
+    """Returns when the step that was due at `start` began."""
+    time.sleep(max(0, start - time.time()))
+
+    def begun():
+        steps = server.profiler("recent/steps").json()
+        return [each["from"] for each in steps if each["from"] > start - 0.1]
+
+    return wait_for(begun, "the next step")[0]
+
+
+def burn(connections, start):
+    """Burns in turns, or with all at once where that falls behind, and only within the step."""
+
+    def run(index):
+        for turn in range(ROUNDS):
+            time.sleep(max(0, start + 0.6 * (turn + index / BURNERS) - time.time()))
+            if time.time() < start + STEP - 1.5:
+                connections[index].work("/search", burn=100)
+
+    with ThreadPoolExecutor(BURNERS) as pool:
+        list(pool.map(run, range(BURNERS)))
+
+
+def check_spike(server, began):
     cpu = found(server, "cpu", r"of the rise in workload_burn$", location="/search")
-    assert cpu["from"] == pytest.approx(start, abs=1)
+    assert cpu["from"] == pytest.approx(began, abs=0.01)
     assert stacks(server, cpu["base_profile"]).under("workload_burn") == 0
-    span = {"from": start, "until": start + STEP, "format": "collapsed"}
+    span = {"from": began, "until": cpu["until"], "format": "collapsed"}
     recorded = parse_collapsed(server.profiler("recent", **span).text).under("workload_burn")
     assert stacks(server, cpu["profile"]).under("workload_burn") == pytest.approx(recorded, 0.01)
     wait_for(lambda: len(logged(server, "cpu")) == 1, "one line in the log")
     return cpu
 
 
-def spike_leak_and_kill(server, start):
+def await_snapshot(server, pid, taken):
+    """An incident took the worker's snapshots by the time `taken`. Its next tick makes one."""
+
+    def has_begun_a_round():
+        workers = server.profiler("memory/statistics").json()["workers"]
+        return any(each["pid"] == pid and "rss_bytes" in each for each in workers)
+
+    time.sleep(max(0, taken + 1 - time.time()))
+    for _ in range(2):
+        wait_for(has_begun_a_round, "the worker to answer")
+
+
+def spike_leak_and_kill(server, calm_until):
     assert [each["kind"] for each in incidents(server)] == ["start"]
-    pid = server.work("/cache", leak=200 * MIB)
-    meter = server.cpu_meter()
+    favour(server)
+    pid, *_ = pids = server.worker_pids()
+    with contextlib.ExitStack() as stack:
+        connections = [
+            stack.enter_context(server.connect_to(each)) for each in (pids * 2)[:BURNERS]
+        ]
+        start = max(calm_until, -(-time.time() // STEP) * STEP)
+        began = await_step(server, start)
+        connections[0].work("/cache", leak=LEAK)
+        burn(connections, start)
 
-    def spin():
-        while time.time() < start + STEP:
-            server.work("/search", burn=100)
+        memory = found(server, "memory", r"heap from workload_leak$", location="/cache", pid=pid)
+        taken = time.time()
+        assert start <= memory["from"] <= taken
+        assert stacks(server, memory["base_profile"]).under("workload_leak") == 0
+        wait_for(lambda: logged(server, "memory"), "the line in the log")
 
-    with ThreadPoolExecutor() as pool:
-        for spinner in [pool.submit(spin) for _ in range(3)]:
-            spinner.result()
+        time.sleep(max(0, start + STEP - time.time()))
+        spike = check_spike(server, began)
+        await_saved(server, spike, memory)
+        await_snapshot(server, pid, taken)
+        connections[0].work(burn=200)  # its last CPU, however long all this took
 
-    # A machine that is too busy cannot give the 0.2 cores that a rise needs.
-    spikes = [check_spike(server, start)] if meter.total() >= 0.25 * STEP * 1e9 else []
-
-    memory = found(server, "memory", r"heap from workload_leak$", location="/cache", pid=pid)
-    assert start <= memory["from"] <= time.time()
-    assert stacks(server, memory["base_profile"]).under("workload_leak") == 0
-
-    time.sleep(max(0, memory["from"] + 2 - time.time()))  # for its next snapshot
     before = time.time()
     server.kill_worker(pid)
     death = found(server, "death", r"heap from workload_leak$", location="/cache", pid=pid)
     assert before - 0.01 <= death["from"] <= time.time()
-    assert stacks(server, death["profile"]).under("workload_leak") == pytest.approx(200 * MIB, 0.25)
+    assert stacks(server, death["profile"]).under("workload_leak") == pytest.approx(LEAK, 0.45)
     last_cpu = stacks(server, death["other_profile"], group="pid")
     assert {stack[0] for stack in last_cpu} == {f"pid={pid}"}
     wait_for(lambda: logged(server, "death"), "the line in the log")
     assert [len(logged(server, kind)) for kind in ("memory", "death")] == [1, 1]
-    check_after_restart(server, *spikes, memory, death)
-    return bool(spikes)
+    check_after_restart(server, spike, memory, death)
 
 
 def test_a_spike_and_a_leaking_worker_that_is_killed(calm):
     servers, calm_until = calm
-    start = max(calm_until, -(-time.time() // STEP) * STEP)
-    time.sleep(start + 0.1 - time.time())
     with ThreadPoolExecutor() as pool:
-        spiked = list(pool.map(spike_leak_and_kill, servers, [start] * len(servers)))
-    if not all(spiked):
-        pytest.skip("the leak was found, but the machine had no CPU to spare for a spike")
+        list(pool.map(spike_leak_and_kill, servers, [calm_until] * len(servers)))

@@ -1,5 +1,6 @@
 """event=latency: what the core finds by itself, its figures, and its views."""
 
+import contextlib
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,9 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import Capture, wait_for
+from harness import Capture
 from harness.contract import complaint
-from harness.waits import MS, wait_for_samplers, wait_until_asleep, workload_locations
+from harness.latency import TICK
+from harness.waits import MS, holding, wait_for_samplers, watch, workload_locations
 
 BLOCKED = "blocked in a call: sleep"
 READY = "ready behind other work"
@@ -19,14 +21,25 @@ LABEL = {"nginx": "profiler_label query $args;", "httpd": "ProfilerLabel query %
 # A percentile is the mean of its bucket.
 ROUNDING = 1 + 1 / 32
 
-# A request ends when it is logged, which on a busy machine can be well after its answer arrived.
-LOGGING = 50 * MS
+# Over twice what a busy machine adds to a request.
+SLOW = 1200
 
 
 def timed(connection, path):
+    """Includes a quick request after it, since this one may be logged well after its answer."""
     before = time.monotonic_ns()
-    assert connection.get(path).status == 200
-    return time.monotonic_ns() - before
+    assert connection.get(path).status == connection.get("/quick?spin=0").status == 200
+    return time.monotonic_ns() - before + TICK
+
+
+def sleep_in(server, connection, path, times):
+    """Returns what must be found of the sleeps, and adds their requests' times to `times`."""
+
+    def request():
+        times.append(timed(connection, path))
+        return int(path.rpartition("=")[2]) * MS
+
+    return watch(server, request)
 
 
 def location(profile, name):
@@ -34,10 +47,13 @@ def location(profile, name):
     return row
 
 
+def spent(causes, name=""):
+    """In the causes that end in `name`: httpd puts its handler first."""
+    return sum(cause["total_ns"] for cause in causes if cause["name"].endswith(name))
+
+
 def share(causes, name):
-    """Of the causes that end in `name`: httpd puts its handler first."""
-    named = sum(cause["total_ns"] for cause in causes if cause["name"].endswith(name))
-    return named / sum(cause["total_ns"] for cause in causes)
+    return spent(causes, name) / spent(causes)
 
 
 @pytest.fixture(scope="module")
@@ -47,24 +63,28 @@ def server(kind, serve_shared):
 
 @pytest.fixture(scope="module")
 def run(server):
-    """A tenth of /mixed is slow, and for another reason than the rest."""
-    with Capture(server, event="latency") as capture:
+    """One request of /mixed is slow, and for another reason than the rest."""
+    blocks = []
+    with Capture(server, event="latency") as capture, ThreadPoolExecutor(1) as pool:
         wait_for_samplers(server)
-        with server.connect() as connection:
-            mixed = [timed(connection, f"/mixed?sleep={ms}") for ms in [10] * 18]
-            mixed += [timed(connection, "/mixed?spin=300") for _ in range(2)]
-            blocks = timed(connection, "/blocks?sleep=400")
-            for _ in range(300):
-                timed(connection, "/quick?spin=0")
-    return SimpleNamespace(capture=capture, json=capture.json(), mixed=sorted(mixed), blocks=blocks)
+        one, other = map(server.connect_to, server.worker_pids())
+        with one, other:
+            sleeps = pool.submit(sleep_in, server, other, f"/blocks?sleep={SLOW}", blocks)
+            mixed = [timed(one, "/mixed?sleep=10") for _ in range(19)]
+            mixed.append(timed(one, f"/mixed?spin={SLOW}"))
+            for _ in range(140):
+                timed(one, "/quick?spin=0")
+            sleeps = sleeps.result()
+    return SimpleNamespace(
+        capture=capture, json=capture.json(), mixed=sorted(mixed), blocks=blocks, sleeps=sleeps
+    )
 
 
 def test_a_blocked_request_has_its_call(run):
-    row = location(run.json, "/blocks")
-    assert share(row["causes"], BLOCKED) >= 0.9
+    assert spent(location(run.json, "/blocks")["causes"], BLOCKED) in run.sleeps
     stacks = run.capture.stacks(location="/blocks")
     in_call = stacks.where(lambda stack: "workload_sleep" in stack and stack[-1] == "[wait: sleep]")
-    assert 0.9 * 400 * MS <= sum(in_call.values()) <= run.blocks + LOGGING
+    assert run.sleeps.least <= in_call.total() <= sum(run.blocks)
 
 
 def test_the_tail_has_its_own_cause(run):
@@ -75,27 +95,35 @@ def test_the_tail_has_its_own_cause(run):
 
 def test_percentiles_lie_between_the_planted_and_the_clients(run):
     row = location(run.json, "/mixed")
-    for name, planted, rank in ("p50", 10, 10), ("p90", 10, 18), ("p99", 300, 20), ("max", 300, 20):
-        assert planted * MS <= row[f"{name}_ns"] <= run.mixed[rank - 1] * ROUNDING + LOGGING, name
+    for name, planted, rank in (
+        ("p50", 10, 10),
+        ("p90", 10, 18),
+        ("p99", SLOW, 20),
+        ("max", SLOW, 20),
+    ):
+        assert planted * MS <= row[f"{name}_ns"] <= run.mixed[rank - 1] * ROUNDING, name
 
 
 def test_every_request_counts_once_and_its_time_is_all_there(run):
     counts = {row["location"]: row["requests"] for row in run.json["locations"]}
-    assert counts == {"/mixed": 20, "/blocks": 1, "/quick": 300}
-    row = location(run.json, "/blocks")
-    assert row["total"] == pytest.approx(row["max_ns"], abs=1000)
-    total = location(run.json, "/mixed")["total"]
-    assert (18 * 10 + 600) * MS <= total <= sum(run.mixed) + 4 * LOGGING
+    blocks = len(run.blocks)
+    assert counts == {"/work": 2, "/mixed": 20, "/blocks": blocks, "/quick": 300 + blocks}
+    assert blocks * SLOW * MS <= location(run.json, "/blocks")["total"] <= sum(run.blocks)
+    assert (19 * 10 + SLOW) * MS <= location(run.json, "/mixed")["total"] <= sum(run.mixed)
 
 
 def test_the_slowest_have_their_own_breakdowns(run):
     slowest = run.json["slowest"]
     assert len(slowest) == 20
     assert slowest == sorted(slowest, key=lambda request: -request["duration_ns"])
-    (blocked,) = (request for request in slowest if request["location"] == "/blocks")
+    blocks = [request for request in slowest if request["location"] == "/blocks"]
+    assert len(blocks) == len(run.blocks)
+    assert sum(spent(each["causes"], BLOCKED) for each in blocks) in run.sleeps
+    total = sum(each["duration_ns"] for each in blocks)
+    assert location(run.json, "/blocks")["total"] == pytest.approx(total, abs=TICK)
+    blocked = blocks[0]
     assert blocked["status"] == 200 and not blocked["in_flight"]
-    assert 400 * MS <= blocked["duration_ns"] <= run.blocks + LOGGING
-    assert share(blocked["causes"], BLOCKED) >= 0.9
+    assert SLOW * MS <= blocked["duration_ns"] <= max(run.blocks)
     assert abs(blocked["started"] - time.time()) < 600
     assert {each["location"] for each in run.capture.json(location="/mixed")["slowest"]} == {
         "/mixed"
@@ -105,7 +133,10 @@ def test_the_slowest_have_their_own_breakdowns(run):
 def test_the_text_is_a_table_of_locations(run):
     text = run.capture.get(format="text").text
     assert re.search(r"^LOCATION +REQUESTS +P50 +P99 +THE SLOWEST 1% SPENT$", text, re.M)
-    assert re.search(rf"^/blocks +1( +[\d.]+ m?s){{2}} +(9\d|100)% .*{BLOCKED}", text, re.M)
+    causes = location(run.json, "/blocks")["tail_causes"]
+    row = re.search(rf"^/blocks +{len(run.blocks)}( +[\d.]+ m?s){{2}} +(\d+)% (.*)", text, re.M)
+    assert int(row[2]) == pytest.approx(100 * causes[0]["total_ns"] / spent(causes), abs=1)
+    assert row[3].startswith(causes[0]["name"])
     assert len(text.splitlines()) <= 40 and max(map(len, text.splitlines())) <= 100
 
 
@@ -119,17 +150,17 @@ def test_slower_keeps_only_the_tails_stacks_but_counts_all(server, run):
         wait_for_samplers(server)
         with server.connect() as connection:
             times = [timed(connection, "/mixed?spin=10") for _ in range(9)]
-            timed(connection, "/mixed?sleep=400")
-            timed(connection, "/quick?spin=0")  # so that the slow one is logged before the stop
+            sleeps = sleep_in(server, connection, "/mixed?sleep=400", times)
     profile = capture.json()
-    assert location(profile, "/mixed")["requests"] == 10
+    assert location(profile, "/mixed")["requests"] == len(times)
     assert profile["slower_ns"] == 250 * MS
     # A busy machine can make a quick request a slow one.
-    assert 1 <= len(profile["slowest"]) <= 1 + sum(ns > 248 * MS for ns in times)
-    assert profile["total"] == pytest.approx(
-        sum(request["duration_ns"] for request in profile["slowest"]), rel=0.01
+    slowest = [each for each in profile["slowest"] if each["location"] == "/mixed"]
+    assert sleeps.count <= len(slowest) <= sum(ns > 250 * MS for ns in times)
+    assert location(profile, "/mixed")["total"] == pytest.approx(
+        sum(request["duration_ns"] for request in slowest), abs=TICK
     )
-    assert share(profile["slowest"][0]["causes"], BLOCKED) >= 0.9
+    assert sum(spent(each["causes"], BLOCKED) for each in slowest) >= sleeps.least
 
     difference = capture.json(base=run.capture.id)
     assert location(difference, "/mixed")["base_p99_ns"] == location(run.json, "/mixed")["p99_ns"]
@@ -153,42 +184,58 @@ def test_bad_parameters_name_the_fix(server, query, words):
 
 @pytest.fixture(scope="module")
 def loop(serve_shared):
-    """One event loop, whose /waits takes 200 ms of limit_req for each request ahead of it."""
+    """One event loop, where a request is delayed 200 ms or a second for each one ahead of it."""
     return serve_shared(
         "nginx",
         workers=1,
-        http="limit_req_zone $args zone=slow:32k rate=5r/s;",
-        server=LOCATIONS["nginx"]
-        + "location /waits { limit_req zone=slow burst=99; workload on; }",
+        http="limit_req_zone $args zone=slow:32k rate=5r/s;"
+        "limit_req_zone $args zone=timer:32k rate=1r/s;",
+        server=LOCATIONS["nginx"] + "location /waits { limit_req zone=slow burst=99; workload on; }"
+        "location /timer { limit_req zone=timer burst=9; empty_gif; }",
     )
 
 
-@pytest.mark.parametrize("holder", ["sleep", "spin"])
+@contextlib.contextmanager
+def held_by(holder, loop, connection):
+    """Holds the loop during a `with` block, in the workload "held" or "spin"."""
+    meter = loop.cpu_meter()
+    with holding(loop) as await_blocked:
+        connection.send("GET", f"/blocks?{holder}=60000")
+        await_blocked() if holder == "held" else meter.wait(0.03)
+        yield
+        if holder == "spin":
+            loop.write("release", "")
+    assert connection.receive().status == 200
+    (loop.directory / "release").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("holder", ["held", "spin"])
 def test_requests_behind_a_held_loop_are_ready(loop, holder):
     """One arrives meanwhile on an open connection, one on a new one, and one's timer runs out."""
-    with Capture(loop, event="latency") as capture, loop.connect() as early, loop.connect() as late:
+    with Capture(loop, event="latency") as capture, contextlib.ExitStack() as stack:
+        first, early, late = (stack.enter_context(loop.connect()) for _ in range(3))
         wait_for_samplers(loop)
-        early.get(f"/waits?{holder}=0")
-        early.send("GET", f"/waits?{holder}=0")
-        wait_for(lambda: loop.profiler("top", event="latency", seconds=0.03), "a look")
         late.get("/index.html")
-        with ThreadPoolExecutor(3) as pool:
-            held = pool.submit(loop.get, f"/blocks?{holder}=1500")
-            if holder == "sleep":
-                wait_until_asleep(loop)
-            else:
-                loop.cpu_meter().wait(0.03)
-            new = pool.submit(lambda: timed(loop.connect(), "/spins?spin=0"))
-            behind = {"/quick": timed(late, "/quick?spin=0"), "/spins": new.result()}
-            assert held.result().status == early.receive().status == 200
+        early.get(f"/timer?{holder}")
+        early.send("GET", f"/timer?{holder}")
+        loop.profiler("top", event="latency", seconds=0.03)  # time for a look
+        with held_by(holder, loop, first):
+            began = time.monotonic_ns()
+            new = stack.enter_context(loop.connect())
+            new.send("GET", "/spins?spin=0")
+            late.send("GET", "/quick?spin=0")
+            sent = time.monotonic_ns()
+            hold = watch(loop, lambda: time.sleep(1.4) or 1400 * MS)
+            behind_ns = time.monotonic_ns() - sent
+        assert [each.receive().status for each in (new, late, early)] == [200] * 3
+        first.get("/index.html")  # the others have been logged by now
+        span_ns = time.monotonic_ns() - began
     profile = capture.json()
-    own = BLOCKED if holder == "sleep" else "on the CPU"
-    assert share(location(profile, "/blocks")["causes"], own) >= 0.9
-    for name, client_ns in behind.items():
-        assert share(location(profile, name)["causes"], READY) >= 0.9
-        assert 0.7 * client_ns <= location(profile, name)["max_ns"] <= client_ns + LOGGING
-    causes = {each["name"]: each["total_ns"] for each in location(profile, "/waits")["causes"]}
-    assert causes["limit_req zone=slow"] <= 300 * MS
+    own = "blocked in a call: lock" if holder == "held" else "on the CPU"
+    assert spent(location(profile, "/blocks")["causes"], own) >= hold.least / 2
+    for row in (location(profile, name) for name in ("/quick", "/spins")):
+        assert 0.9 * behind_ns <= spent(row["causes"], READY) <= row["max_ns"] <= span_ns + TICK
+    assert 0 < spent(location(profile, "/timer")["causes"], "limit_req zone=timer") <= 1100 * MS
 
 
 def test_requests_in_flight_count_and_can_be_listed(loop):
@@ -197,7 +244,9 @@ def test_requests_in_flight_count_and_can_be_listed(loop):
         connection.send("GET", "/waits?spin=00")
     # The last ten wait for six seconds or more.
     now = loop.profiler("top", event="latency", seconds=0, format="json").json()
-    profile = loop.profiler("top", event="latency", seconds=0.3, format="json").json()
+    with Capture(loop, event="latency") as capture:
+        time.sleep(0.1)
+    profile = capture.json()
     text = loop.profiler("top", event="latency", seconds=0).text
     for connection in connections:
         connection.close()
@@ -208,7 +257,7 @@ def test_requests_in_flight_count_and_can_be_listed(loop):
     assert re.search(r"^LOCATION +REQUESTS +P50 AGE +OLDEST +NOW$", text, re.M)
 
     assert 10 <= location(profile, "/waits")["in_flight"] <= row["requests"]
-    oldest = profile["slowest"][0]
-    assert oldest["in_flight"] and oldest["status"] is None
-    assert oldest["outside_capture_ns"] > 0
-    assert share(oldest["causes"], "limit_req zone=slow") >= 0.9
+    # Of the twenty oldest, the last one's delay is the furthest from its end.
+    waiting = [each for each in profile["slowest"] if each["in_flight"]][-1]
+    assert waiting["status"] is None and waiting["outside_capture_ns"] > 0
+    assert share(waiting["causes"], "limit_req zone=slow") >= 0.9

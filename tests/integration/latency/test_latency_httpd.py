@@ -14,10 +14,10 @@ from harness.latency import (
     MS,
     Cause,
     Planted,
+    await_ends,
     await_state,
     check_cause,
     check_percentiles,
-    client_times,
     filled,
     halt_in_body,
     halt_in_header,
@@ -25,8 +25,8 @@ from harness.latency import (
     latency,
     never_read,
     post_much,
-    timed,
 )
+from harness.waits import holding, watch
 
 LATE = "upstream BACKEND;first byte"
 SENDING = "sending to the client"
@@ -225,32 +225,42 @@ def test_the_slowest_have_the_status_that_the_client_got(planted):
     assert found == {path: CAUSES[path].status or 200 for path in found}
 
 
-def test_percentiles_are_the_clients_and_slower_shows_only_the_slow_tenth(httpd, peers, tmp_path):
+def test_percentiles_are_the_clients_and_slower_shows_only_the_slow_tenth(httpd, peers):
     def ask(name):
-        return timed(httpd, f"/mixed/{name}", CAUSES["/halting"])
+        assert httpd.get(f"/mixed/{name}").status == 200
 
     http2 = httpd.kind != "prefork"
-    options = [f"--log-file={tmp_path}/log"] + ["-m4"] * http2
     with ThreadPoolExecutor(12) as pool, latency(httpd, slower="1500ms") as capture:
+        began = time.monotonic_ns()
         mixed = pool.map(ask, ["halting"] * 8 + ["now"] * 72)
-        h2load(httpd, "/streams", 12, 3 if http2 else 12, False, http2, options=options)
-        slow_ns = sum(list(mixed)[:8])
-        wait_for(lambda: not in_flight(httpd), "every request to be logged")
+        h2load(httpd, "/streams", 12, 3 if http2 else 12, False, http2, options=["-m4"] * http2)
+        list(mixed)
+        await_ends(httpd, "/streams", "/mixed/")
+        span_ns = time.monotonic_ns() - began
         assert "slower=1" in httpd.profiler("start", 409, event="latency", slower="2s").text
-    times, stacks = client_times(tmp_path / "log"), capture.by("location")
-    check_cause(stacks["/streams"], filled(LATE, peers), sum(times))
-    check_percentiles(capture, "/streams", times)
-    check_cause(stacks["/mixed/"], filled("upstream BACKEND;body", peers), slow_ns)
+    stacks = capture.by("location")
+    check_cause(stacks["/streams"], filled(LATE, peers), 12, span_ns)
+    check_percentiles(capture, "/streams", 12, span_ns)
+    check_cause(stacks["/mixed/"], filled("upstream BACKEND;body", peers), 8, span_ns)
 
 
 def test_a_stream_that_waits_for_a_thread_is_ready(serve):
     lines = "Protocols h2c http/1.1\nH2MinWorkers 1\nH2MaxWorkers 1"
     server = serve("event", workers=1, modules=["http2"], main=lines)
-    with latency(server) as capture:
-        h2load(server, "/work?sleep=500", 2, tls=False, options=["-m2"])
+    with latency(server) as capture, ThreadPoolExecutor(1) as pool:
+        began = time.monotonic_ns()
+        with holding(server) as await_blocked:
+            load = pool.submit(h2load, server, "/work?held=0", 2, tls=False, options=["-m2"])
+            await_blocked()
+            held = watch(server, lambda: time.sleep(0.6) or 600 * MS)
+        load.result()
+        await_ends(server, "/work")
+        span_ns = time.monotonic_ns() - began
     stacks = capture.by("location")["/work"]
-    assert 250 * MS < stacks.under("ready behind other work") < stacks.total() - 700 * MS, stacks
-    assert stacks.under("workload_sleep") > 700 * MS, stacks
+    assert (
+        250 * MS < stacks.under("ready behind other work") < span_ns + held.late + 50 * MS
+    ), stacks
+    assert held.least < stacks.under("workload_held") < span_ns + held.late + 50 * MS, stacks
 
 
 def test_requests_that_began_before_any_capture_are_listed(httpd, peers):

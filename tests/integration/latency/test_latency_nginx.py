@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,14 +11,12 @@ from harness import h2load, php
 from harness.client import LOOPBACK
 from harness.features import has_http3
 from harness.latency import (
-    DELAY,
-    MS,
     Cause,
     Planted,
+    await_ends,
     await_state,
     check_cause,
     check_percentiles,
-    client_times,
     filled,
     halt_in_body,
     halt_in_header,
@@ -39,6 +38,7 @@ limit_req_zone all zone=login:1m rate=30r/m;
 limit_req_zone all zone=never:1m rate=30r/m;
 """
 CACHE = "proxy_cache pages; proxy_cache_key a; proxy_cache_lock on; proxy_cache_lock_timeout 2s;"
+CACHE += " proxy_cache_lock_age 60s;"
 KEPT = "proxy_http_version 1.1; proxy_set_header Connection '';"
 SERVER = f"""
 proxy_connect_timeout 2s; proxy_send_timeout 2s;
@@ -251,7 +251,8 @@ def start(serve, peers, causes, http="", server="", **settings):
 @pytest.fixture(scope="module")
 def plain(serve_shared, peers):
     more = """
-    location /mirrored { mirror /inner; empty_gif; }
+    location /mirrored { mirror /hung; empty_gif; }
+    location /hung { proxy_pass http://SILENT; }
     location /upgrade {
         proxy_http_version 1.1; proxy_set_header Upgrade echo; proxy_pass http://BACKEND;
     }
@@ -333,7 +334,7 @@ def test_the_slowest_have_the_status_that_the_client_got(planted):
     assert statuses == {path: CAUSES[path].status or 200 for path in statuses}
 
 
-def test_streams_of_http2_are_requests_and_slower_shows_only_the_slow_tenth(plain, peers, tmp_path):
+def test_streams_of_http2_are_requests_and_slower_shows_only_the_slow_tenth(plain, peers):
     """There are more streams than nginx has buckets for them, and one with no window."""
 
     def ask(query):
@@ -341,25 +342,31 @@ def test_streams_of_http2_are_requests_and_slower_shows_only_the_slow_tenth(plai
 
     stall = ["nghttp", "--null-out", "--window-bits=0", plain.url("/stalled", tls=True)]
     with ThreadPoolExecutor(12) as pool, latency(plain, slower="1500ms") as capture:
+        began = time.monotonic_ns()
         mixed = pool.map(ask, ["halting"] * 10 + ["now"] * 90)
         with subprocess.Popen(stall, stderr=subprocess.DEVNULL):
-            h2load(plain, "/late", 40, options=["-m40", f"--log-file={tmp_path}/log"])
+            h2load(plain, "/late", 40, options=["-m40"])
         list(mixed)
-    times, stacks = client_times(tmp_path / "log"), capture.by("location")
-    check_cause(stacks["= /late"], filled(LATE, peers), sum(times))
-    check_cause(stacks["/stalled"], "sending to the client", DELAY * 1000 * MS)
-    check_percentiles(capture, "= /late", times)
-    check_cause(stacks["/mixed"], filled("upstream BACKEND;body", peers), 10 * DELAY * 1000 * MS)
+        await_ends(plain, "= /late", "/stalled", "/mixed")
+        span_ns = time.monotonic_ns() - began
+    stacks = capture.by("location")
+    check_cause(stacks["= /late"], filled(LATE, peers), 40, span_ns)
+    check_cause(stacks["/stalled"], "sending to the client", 1, span_ns)
+    check_percentiles(capture, "= /late", 40, span_ns)
+    check_cause(stacks["/mixed"], filled("upstream BACKEND;body", peers), 10, span_ns)
 
 
 def test_each_stream_of_http3_is_a_request(plain, peers):
     if not has_http3():
         pytest.skip("this nginx has no HTTP/3")
     command = ["gtlsclient", "--quiet", "--exit-on-all-streams-close", "--nstreams=5"]
+    began = time.monotonic_ns()
     with latency(plain) as capture:
         target = [LOOPBACK, str(plain.tls_port), "https://localhost/late"]
         subprocess.run([*command, *target], check=True, timeout=60)
-    check_cause(capture.by("location")["= /late"], filled(LATE, peers), 5 * DELAY * 1000 * MS)
+    check_cause(
+        capture.by("location")["= /late"], filled(LATE, peers), 5, time.monotonic_ns() - began
+    )
 
 
 def test_an_error_page_takes_a_request_only_if_it_gives_the_status(plain):
@@ -383,11 +390,13 @@ def test_requests_that_outlast_their_answer_say_why(plain, peers):
         assert mirrored.get("/mirrored").status == 200
         assert upgraded.get("/upgrade", {"Upgrade": "echo"}).status == 101
         assert unread.request("GET", "/now", {"Content-Length": "9"}).status == 200
+        await_state(plain, "/mirrored;.*first byte")
         found = in_flight(plain)
         apart = plain.profiler("profile", event="latency", seconds=0, format="json").json()[
             "upgraded"
         ]
-    assert filled(f"location=/mirrored;subrequest /inner;{LATE}", peers) in found
+    hung = filled("upstream SILENT;first byte;new connection", peers)
+    assert f"location=/mirrored;subrequest /hung;{hung}" in found
     assert "location=/now;lingering close" in found
     assert not any("/upgrade" in each for each in found)
     assert [each["location"] for each in apart] == ["/upgrade"]

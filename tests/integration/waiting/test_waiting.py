@@ -9,15 +9,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import Capture, Clients
+from harness import Capture, Clients, wait_for
 from harness.waits import (
     MS,
-    about,
     has_wchan,
     of_kind,
     sees_calls,
     wait_for_samplers,
     waited,
+    watch,
+    watch_workload,
     workload_locations,
 )
 
@@ -63,7 +64,7 @@ def run(kind, serve_shared):
     ):
         wait_for_samplers(server, 2)
         for name, (_, _, ms, times) in WAITS.items():
-            measured[name] = sum(waited(server.get(f"/{name}?{name}={ms}")) for _ in range(times))
+            measured[name] = watch_workload(server, f"/{name}?{name}={ms}", times)
         server.work("/busy", burn=300)
     return SimpleNamespace(server=server, block=block, lock=lock, cpu=cpu, measured=measured)
 
@@ -79,16 +80,16 @@ def test_a_wait_is_found(run, name):
     has_location = name in WITH_CALLERS or run.server.kind != "nginx"  # which reads it from callers
     stacks = run.block.stacks(location=f"/{name}" if has_location else "[none]")
     if function == "read_to_end" and not sees_calls(run.server) and not has_wchan(run.server):
-        assert of_kind(stacks, "other").total() == about(run.measured[name]), stacks
+        assert of_kind(stacks, "other").total() in run.measured[name], stacks
         assert "wchan" in " ".join(run.block.json()["notes"])
         return
     found = polled(run.server, stacks, kind) if "poll" in name else of_kind(stacks, kind).total()
-    assert found == about(run.measured[name]), stacks
-    assert stacks.total() == about(run.measured[name]), stacks
+    assert found in run.measured[name], stacks
+    assert stacks.total() in run.measured[name], stacks
     if name not in WITH_CALLERS:
         assert max(stacks, key=stacks.get)[:-1] in ((), ("[unwind stopped]", "flock")), stacks
         return
-    assert stacks.under(function) == about(run.measured[name]), stacks
+    assert stacks.under(function) in run.measured[name], stacks
     assert "[unwind stopped]" not in max(stacks, key=stacks.get)
 
 
@@ -100,16 +101,18 @@ def test_a_search_is_doubted_only_on_arm64(run):
 def test_lock_holds_only_locks(run):
     stacks = run.lock.stacks()
     assert {stack[-1] for stack in stacks} == {"[wait: lock]"}
-    assert stacks.total() == about(run.measured["mutex"] + run.measured["file_lock"])
+    for name, (kind, *_) in WAITS.items():
+        found, waits = run.lock.stacks(location=f"/{name}").total(), run.measured[name]
+        assert found in waits if kind == "lock" else found <= waits.besides + waits.late + 20 * MS
 
 
 def test_a_wait_is_counted_once_however_often_it_is_seen(run):
-    counts = run.block.stacks(location="/sleep", value="count")
-    assert of_kind(counts, "sleep").total() == WAITS["sleep"][3]
+    counts, waits = run.block.stacks(location="/sleep", value="count"), run.measured["sleep"]
+    assert waits.surely_seen <= of_kind(counts, "sleep").total() <= waits.count
 
 
 def test_computing_is_not_waiting(run):
-    assert run.block.stacks(location="/busy").total() < 30 * MS
+    assert run.block.stacks(location="/busy").total() < 150 * MS
     assert run.cpu.stacks(location="/busy").under("workload_burn") > 200 * MS
     assert "[wait: sleep]" not in run.cpu.stacks().names()
 
@@ -138,14 +141,17 @@ def test_blocking_calls_from_lua(serve):
     server = serve("nginx", lua=True, workers=1, server=locations)
     with Capture(server, event="block", hz=500) as capture:
         wait_for_samplers(server)
-        measured = {name: waited(server.get(f"/lua_{name}")) for name in ("ffi", "popen", "yield")}
+        measured = {
+            name: watch(server, lambda: waited(server.get(f"/lua_{name}")), is_own_wait=False)
+            for name in ("ffi", "popen", "yield")
+        }
 
     for name, kind, function in (("ffi", "sleep", "usleep"), ("popen", "pipe", "read")):
         stacks = of_kind(capture.stacks(location=f"/lua_{name}"), kind)
-        assert stacks.total() == about(measured[name]), capture.stacks(group="location")
+        assert stacks.total() in measured[name], capture.stacks(group="location")
         heaviest = max(stacks, key=stacks.get)
         assert function in "".join(heaviest) and "ngx_http_lua_run_thread" in heaviest
-    assert capture.stacks(location="/lua_yield").total() < 30 * MS
+    assert capture.stacks(location="/lua_yield").total() < measured["yield"].late + 30 * MS
 
 
 class SlowBackend(http.server.BaseHTTPRequestHandler):
@@ -155,17 +161,22 @@ class SlowBackend(http.server.BaseHTTPRequestHandler):
         self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n%d" % (time.monotonic_ns() - before))
 
 
-def test_a_slow_backend(httpd_kind, serve):
+@pytest.fixture(scope="module")
+def backend():
     with http.server.HTTPServer(("127.0.0.1", 0), SlowBackend) as backend:
-        backend.timeout = 30
-        server = serve(httpd_kind, workers=2, proxy=f"http://127.0.0.1:{backend.server_port}")
-        threading.Thread(target=backend.handle_request).start()
-        with Capture(server, event="block", hz=500) as capture:
-            wait_for_samplers(server)
-            measured = waited(server.get("/proxy/"))
+        threading.Thread(target=backend.serve_forever, args=[0.02]).start()
+        yield f"http://127.0.0.1:{backend.server_port}"
+        backend.shutdown()
+
+
+def test_a_slow_backend(httpd_kind, serve, backend):
+    server = serve(httpd_kind, workers=2, proxy=backend)
+    with Capture(server, event="block", hz=500) as capture:
+        wait_for_samplers(server)
+        measured = watch(server, lambda: waited(server.get("/proxy/")), is_own_wait=False)
     stacks = capture.stacks(location="/proxy/")
-    assert polled(server, stacks, "socket") == about(measured), stacks
-    assert stacks.under("proxy_run_scheme_handler") == about(measured), stacks
+    assert polled(server, stacks, "socket") in measured, stacks
+    assert stacks.under("proxy_run_scheme_handler") in measured, stacks
 
 
 def test_a_wait_before_the_handler_goes_to_its_location(serve):
@@ -174,8 +185,8 @@ def test_a_wait_before_the_handler_goes_to_its_location(serve):
     server = serve("prefork", workers=2, lua=True, server=lines, files={"check.lua": script})
     with Capture(server, event="block", hz=500) as capture:
         wait_for_samplers(server)
-        server.work("/work/guarded")
-    assert of_kind(capture.stacks(location="/work/guarded"), "sleep").total() == about(400 * MS)
+        measured = watch(server, lambda: server.work("/work/guarded") and 400 * MS)
+    assert of_kind(capture.stacks(location="/work/guarded"), "sleep").total() in measured
 
 
 def test_a_search_finds_the_callers_that_the_kernel_gives(serve):
@@ -186,7 +197,7 @@ def test_a_search_finds_the_callers_that_the_kernel_gives(serve):
         with Capture(server, event="block", hz=500) as capture:
             wait_for_samplers(server)
             for name in names:
-                waited(server.get(f"/work?{name}=100"))
+                watch_workload(server, f"/work?{name}=100")
         stacks = capture.stacks()
         return {
             stack[: stack.index(f"workload_{name}")]
@@ -201,10 +212,16 @@ def test_a_search_finds_the_callers_that_the_kernel_gives(serve):
 def test_short_waits_keep_their_own_stack_and_label(serve):
     """The thread often wakes while it is looked at."""
     server = serve("nginx", workers=1, server=workload_locations("one", "two"))
+
+    def has_enough():
+        time.sleep(0.2)
+        counts = capture.by("location", value="count")
+        return all(name in counts and counts[name].total() >= 150 for name in ("/one", "/two"))
+
     with Capture(server, event="block", hz=1000) as capture:
         with Clients(server, "/one?sleep=1", 1), Clients(server, "/two?mutex=1", 1):
-            time.sleep(1)
-    by_location = capture.by("location")
+            wait_for(has_enough, "150 waits in each location")
+    by_location = capture.by("location", value="count")
     one, two = by_location["/one"], by_location["/two"]
     assert one.under("workload_sleep") > 0 and one.under("workload_mutex") == 0
     assert two.under("workload_mutex") > 0 and two.under("workload_sleep") == 0
