@@ -139,6 +139,12 @@ static void describe_worker(prof_incident *incident)
     profiles[PROF_INCIDENT_BASE] = shows_heap ? profiles[PROF_INCIDENT_BASE] : 0;
 
     prof_blame blame = prof_blame_incident(incident);
+    if (incident->kind == PROF_INCIDENT_DEATH && profiles[PROF_INCIDENT_BASE] != 0 &&
+        blame.total < CLEAR_GROWTH) {
+        /* It grew before both snapshots, so only its whole heap shows why. */
+        profiles[PROF_INCIDENT_BASE] = 0;
+        blame = prof_blame_incident(incident);
+    }
     prof_buffer_puts(&text, incident->summary);
     if (task.before > 0 && task.after > 0) {
         prof_buffer_printf(&text, "%sprivate memory %s -> %s", text.length > 0 ? "; " : "",
