@@ -194,7 +194,8 @@ def matching_ns(stacks, frames):
 def check_cause(stacks, frames, count, span_ns):
     """For `count` requests of DELAY, which all began and ended within `span_ns`."""
     found = matching_ns(stacks, frames)
-    assert max(0.6 * count * DELAY_NS, stacks.total() / 2) < found, stacks
+    lag = stacks.under("ready behind other work") + stacks.under("on the CPU")
+    assert max(0.6 * count * DELAY_NS, 0.6 * (stacks.total() - lag)) < found, stacks
     assert found < count * (span_ns + TICK), stacks
 
 

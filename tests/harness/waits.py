@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,22 +77,17 @@ def watch_workload(server, path, times=1):
 
 @contextlib.contextmanager
 def holding(server):
-    """Blocks the workload `held`. The value is a function that waits until so many are blocked."""
-    directory = os.open(server.directory, os.O_RDONLY)
-    inode = f":{os.fstat(directory).st_ino} "
+    """Blocks the workload `held`. The value is a function that waits until one is blocked."""
+    path = server.write("held", "")
+    inode = f":{path.stat().st_ino} "
 
-    def await_blocked(count=1):
-        def blocked():
-            locks = Path("/proc/locks").read_text().splitlines()
-            return sum("->" in each and inode in each for each in locks)
+    def is_blocked():
+        locks = Path("/proc/locks").read_text().splitlines()
+        return any("->" in each and inode in each for each in locks)
 
-        wait_for(lambda: blocked() >= count, f"{count} blocked requests")
-
-    try:
-        fcntl.flock(directory, fcntl.LOCK_EX)
-        yield await_blocked
-    finally:
-        os.close(directory)
+    with path.open("w") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        yield lambda: wait_for(is_blocked, "a request to block")
 
 
 def of_kind(stacks, kind):

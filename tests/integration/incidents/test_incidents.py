@@ -234,7 +234,7 @@ def test_only_repeats_of_one_cause_are_folded(serve):
         time.sleep(0.3)
     found(server, "stall", "^no stack", location=None, profile=None)
 
-    code = "^lock in flock < workload_held"
+    code = r"^lock in \w*fcntl\w* < workload_held"
     with server.connect_to(pids[0]) as client, server.connect_to(pids[1]) as observer:
         with holding(server):
             client.send("GET", "/work?held=0")
@@ -354,14 +354,14 @@ def check_spike(server, began):
     return cpu
 
 
-def await_snapshot(server, pid, taken):
-    """An incident took the worker's snapshots by the time `taken`. Its next tick makes one."""
+def await_snapshot(server, pid, due):
+    """The worker has needed a snapshot of its heap since `due`, and looks once a second."""
 
     def has_begun_a_round():
         workers = server.profiler("memory/statistics").json()["workers"]
         return any(each["pid"] == pid and "rss_bytes" in each for each in workers)
 
-    time.sleep(max(0, taken + 1 - time.time()))
+    time.sleep(max(0, due + 1 - time.time()))
     for _ in range(2):
         wait_for(has_begun_a_round, "the worker to answer")
 
@@ -388,14 +388,21 @@ def spike_leak_and_kill(server, calm_until):
         time.sleep(max(0, start + STEP - time.time()))
         spike = check_spike(server, began)
         await_saved(server, spike, memory)
-        await_snapshot(server, pid, taken)
-        connections[0].work(burn=200)  # its last CPU, however long all this took
+        await_snapshot(server, pid, taken)  # the incident took those that it had
+
+        # Now it has two snapshots that hold the leak, and recent CPU.
+        connections[0].work("/cache", leak=7 * MIB)
+        grown = time.time()
+        connections[0].work(burn=200)
+        await_snapshot(server, pid, grown)
 
     before = time.time()
     server.kill_worker(pid)
-    death = found(server, "death", r"heap from workload_leak$", location="/cache", pid=pid)
+    death = found(server, "death", r"of heap from workload_leak$", location="/cache", pid=pid)
     assert before - 0.01 <= death["from"] <= time.time()
-    assert stacks(server, death["profile"]).under("workload_leak") == pytest.approx(LEAK, 0.45)
+    assert stacks(server, death["profile"]).under("workload_leak") == pytest.approx(
+        LEAK + 7 * MIB, 0.4
+    )
     last_cpu = stacks(server, death["other_profile"], group="pid")
     assert {stack[0] for stack in last_cpu} == {f"pid={pid}"}
     wait_for(lambda: logged(server, "death"), "the line in the log")

@@ -74,11 +74,15 @@ def polled(server, stacks, kind):
     return of_kind(stacks, kind if sees_calls(server) else "socket or pipe").total()
 
 
+def location_of(server, name):
+    """nginx reads it from the callers."""
+    return f"/{name}" if name in WITH_CALLERS or server.kind != "nginx" else "[none]"
+
+
 @pytest.mark.parametrize("name", WAITS)
 def test_a_wait_is_found(run, name):
     kind, function, _, _ = WAITS[name]
-    has_location = name in WITH_CALLERS or run.server.kind != "nginx"  # which reads it from callers
-    stacks = run.block.stacks(location=f"/{name}" if has_location else "[none]")
+    stacks = run.block.stacks(location=location_of(run.server, name))
     if function == "read_to_end" and not sees_calls(run.server) and not has_wchan(run.server):
         assert of_kind(stacks, "other").total() in run.measured[name], stacks
         assert "wchan" in " ".join(run.block.json()["notes"])
@@ -102,7 +106,8 @@ def test_lock_holds_only_locks(run):
     stacks = run.lock.stacks()
     assert {stack[-1] for stack in stacks} == {"[wait: lock]"}
     for name, (kind, *_) in WAITS.items():
-        found, waits = run.lock.stacks(location=f"/{name}").total(), run.measured[name]
+        found = run.lock.stacks(location=location_of(run.server, name)).total()
+        waits = run.measured[name]
         assert found in waits if kind == "lock" else found <= waits.besides + waits.late + 20 * MS
 
 
