@@ -26,6 +26,7 @@ CONTINUOUS = {
     "httpd": "ProfilerContinuous cpu heap\nProfilerDirectory @DIR@/saved\nProfilerMemory 512m",
 }
 STEP = 10
+ROUNDING = 0.01  # times in JSON are cut to milliseconds
 MIB = 1 << 20
 
 # A rise is 64 MiB. httpd can see one halfway through the leak, and the rest must not be another.
@@ -222,7 +223,8 @@ def test_a_php_script_that_is_stuck_in_flock(serve):
 
     stall = found(server, "stall", code, id=stall["id"], ongoing=False)
     assert "lock.php" in stall["location"]
-    assert before <= stall["from"] <= released - 0.25 and released <= stall["until"] + 0.01
+    assert before - ROUNDING <= stall["from"] <= released - 0.25
+    assert released - ROUNDING <= stall["until"]
     check_after_restart(server, stall)
 
 
@@ -345,7 +347,7 @@ def burn(connections, start):
 
 def check_spike(server, began):
     cpu = found(server, "cpu", r"of the rise in workload_burn$", location="/search")
-    assert cpu["from"] == pytest.approx(began, abs=0.01)
+    assert cpu["from"] == pytest.approx(began, abs=ROUNDING)
     assert stacks(server, cpu["base_profile"]).under("workload_burn") == 0
     span = {"from": began, "until": cpu["until"], "format": "collapsed"}
     recorded = parse_collapsed(server.profiler("recent", **span).text).under("workload_burn")
@@ -399,7 +401,7 @@ def spike_leak_and_kill(server, calm_until):
     before = time.time()
     server.kill_worker(pid)
     death = found(server, "death", r"of heap from workload_leak$", location="/cache", pid=pid)
-    assert before - 0.01 <= death["from"] <= time.time()
+    assert before - ROUNDING <= death["from"] <= time.time()
     assert stacks(server, death["profile"]).under("workload_leak") == pytest.approx(
         LEAK + 7 * MIB, 0.4
     )
