@@ -37,8 +37,8 @@ def test_the_demo_diagnoses_both_servers_and_cleans_up_on_ctrl_c():
     assert re.search(r"\d\. Queueing for limit_req zone=feed in /feed/ \(nginx.conf:\d+\)", output)
     assert "Diagnosis of Apache" in output
     tables = "".join(path.read_text() for path in ROOT.glob("demo-output/*.top.txt"))
-    for name in ("/catalog/", "= /login", "/app/search/"):
-        assert name in tables
+    assert "/catalog/" in tables and "/app/search/" in tables  # the text lists only the largest
+    assert "= /login" in (ROOT / "demo-output/nginx.html").read_text()
     assert "cheapest_offer (lua/prices.lua:5)" in (ROOT / "demo-output/nginx.svg").read_text()
     for server in ("nginx", "httpd"):
         assert "deflate" in (ROOT / f"demo-output/{server}.html").read_text()
