@@ -83,12 +83,14 @@ def test_a_body_larger_than_the_buffers_arrives_whole(client):
 
 def test_a_client_that_leaves_ends_its_capture(client):
     server = emptied(client.server)
-    command = client.command("profile?seconds=50")
+    # A suite that runs in the background passes on an ignored SIGINT.
+    command = ["env", "--default-signal=INT", *client.command("profile?seconds=50")]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             wait_for(lambda: running(server), "the capture to start", 10)
         finally:
             process.send_signal(signal.SIGINT)
+        process.wait(timeout=20)
     wait_for(lambda: not running(server), "the capture to stop", 10)
 
 
