@@ -103,14 +103,15 @@ class Server(Requests):
         return nginx if self.host == "nginx" else httpd
 
     def write(self, name, content):
-        """Makes a file that workers can read. One that exists is replaced, not overwritten."""
+        """Makes a file that workers can read. They see the old file or the new one, whole."""
         path = self.directory / name
         path.parent.mkdir(parents=True, exist_ok=True)
         for parent in Path(name).parents:
             (self.directory / parent).chmod(0o755)
-        path.unlink(missing_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else os.fsencode(content))
-        path.chmod(0o755)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as new:
+            new.write(content if isinstance(content, bytes) else os.fsencode(content))
+        os.chmod(new.name, 0o755)
+        os.replace(new.name, path)
         return path
 
     def install(self, built):
