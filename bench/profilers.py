@@ -19,6 +19,7 @@ from harness import BUILD, Server, wait_for
 # Yields the other processes whose CPU is part of the cost.
 Running = Callable[[Server], AbstractContextManager[list[int]]]
 
+FLOOD = 5000  # requests
 NO_MODULE = {"load_profiler": False}
 JEMALLOC = {"LD_PRELOAD": "libjemalloc.so.2"}
 
@@ -47,7 +48,8 @@ def latency_capture(server: Server) -> Iterator[list[int]]:
     server.profiler("start", event="latency")
     yield []
     profile = server.profiler("stop", event="latency", format="json").json()
-    assert profile["requests"] > 0 and profile["samples"] > 0, profile["notes"]
+    # nginx inspects a flood 25 times a second, and may see none of its short requests in flight.
+    assert profile["samples"] > 0 or profile["requests"] > FLOOD, profile["notes"]
 
 
 @contextlib.contextmanager
