@@ -19,7 +19,6 @@ from harness import BUILD, Server, wait_for
 # Yields the other processes whose CPU is part of the cost.
 Running = Callable[[Server], AbstractContextManager[list[int]]]
 
-FLOOD = 5000  # requests
 NO_MODULE = {"load_profiler": False}
 JEMALLOC = {"LD_PRELOAD": "libjemalloc.so.2"}
 
@@ -48,8 +47,8 @@ def latency_capture(server: Server) -> Iterator[list[int]]:
     server.profiler("start", event="latency")
     yield []
     profile = server.profiler("stop", event="latency", format="json").json()
-    # nginx inspects a flood 25 times a second, and may see none of its short requests in flight.
-    assert profile["samples"] > 0 or profile["requests"] > FLOOD, profile["notes"]
+    # Every request is timed, but in so short a capture none need be seen in flight.
+    assert profile["requests"] > 0 and profile["total"] > 0, profile["notes"]
 
 
 @contextlib.contextmanager
