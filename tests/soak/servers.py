@@ -136,8 +136,9 @@ def make(subject: Subject, backend: Server, profiled: bool) -> Server:
         "environment": ALLOCATORS[subject.allocator],
         "modules": {"httpd": ["proxy", "proxy_http"]},
         # httpd would keep a varying number of connections to the backend open.
+        # Before 1.23.1, a reload can cut off a response that nginx buffers (its ticket 2367).
         "server": {
-            "nginx": f"location /proxy/ {{ proxy_pass {backend.url()}/; }}",
+            "nginx": f"location /proxy/ {{ proxy_pass {backend.url()}/; proxy_buffering off; }}",
             "httpd": f"ProxyPass /proxy/ {backend.url()}/ disablereuse=on retry=0",
         },
         "http": {
