@@ -108,8 +108,10 @@ class Disruptor(Actor):
         self.is_storm = False
         if self._recycling is not None:
             self.switch_recycling()
-        self.reload()
-        self.server.wait_for_workers()
+        # A killed child's successor may be born as the first one is sent, and exit only later.
+        for _ in range(2):
+            self.reload()
+            self.server.wait_for_workers()
 
     def kill(self, victim: Victim) -> None:
         with contextlib.closing(victim):
