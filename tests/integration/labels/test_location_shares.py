@@ -15,14 +15,17 @@ LOCATIONS = {
 # so the plain one has something to compress.
 FILES = {"htdocs/secure/a.txt": "hello\n", "htdocs/plain/a.txt": words(8192)}
 SLICE_NS = 0.15e9
+# Well under a child's threads: with none idle, the event MPM closes the other load's connections.
+AT_ONCE = 16
 READING = {"ngx_event_pipe", "proxy_run_scheme_handler"}
 
 
 def secure(server, http2, requests):
     """A TLS connection for each request."""
     if http2:
-        options = ["--rate=2", "--rate-period=3ms"]
-        h2load(server, "/secure/a.txt", requests, connections=requests, options=options)
+        for done in range(0, requests, AT_ONCE):
+            count = min(AT_ONCE, requests - done)
+            h2load(server, "/secure/a.txt", count, connections=count)
     else:
         h2load(server, "/secure/a.txt", requests, 2, http2=False, options=["-HConnection: close"])
 
