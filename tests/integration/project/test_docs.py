@@ -60,9 +60,9 @@ class Terminal:
         )
 
     def _has_a_past(self):
-        """A difference needs a step before the present one, and a date is up to 2 s ago."""
+        """A difference needs a step before all that it covers, and a date is up to 2 s ago."""
         steps = self.server.profiler("recent/steps").json()
-        return len(steps) > 1 and steps[0]["from"] < time.time() - 2
+        return len(steps) > 1 and steps[1]["from"] < time.time() - 2
 
     def _adapt(self, url):
         route, query = url[1], url[2] or ""
