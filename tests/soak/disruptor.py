@@ -83,6 +83,12 @@ class Disruptor(Actor):
         window.close()
         self.ledger.count("reloads")
 
+    def replace_every_worker(self, **changes: str) -> None:
+        """Twice, since a child that is born as the first signal is sent exits only later."""
+        for _ in range(2):
+            self.reload(**changes)
+            self.server.wait_for_workers()
+
     def upgrade(self) -> None:
         """Most are rolled back, since a new master starts with fresh memory."""
         assert isinstance(self.server, NginxDaemon)
@@ -98,8 +104,7 @@ class Disruptor(Actor):
             self.reload(main=RECYCLING)
             self.ledger.count("spells of recycling")
         else:
-            self.reload(main="")
-            self.reload()  # for children that were born just before the first one took effect
+            self.replace_every_worker(main="")
             self._recycling.close()
             self._recycling = None
 
@@ -108,10 +113,7 @@ class Disruptor(Actor):
         self.is_storm = False
         if self._recycling is not None:
             self.switch_recycling()
-        # A killed child's successor may be born as the first one is sent, and exit only later.
-        for _ in range(2):
-            self.reload()
-            self.server.wait_for_workers()
+        self.replace_every_worker()
 
     def kill(self, victim: Victim) -> None:
         with contextlib.closing(victim):
