@@ -5,6 +5,9 @@ import os
 import time
 from pathlib import Path
 
+# Before a command that must end on SIGINT, which a suite in the background passes on as ignored.
+INTERRUPTIBLE = ("env", "--default-signal=INT")
+
 
 def wait_for(condition, what, timeout=30):
     """Polls `condition` and returns its first true value."""

@@ -9,6 +9,7 @@ import pytest
 from harness import make_server, wait_for
 from harness.contract import emptied, running
 from harness.features import has_http3
+from harness.processes import INTERRUPTIBLE
 
 QUIC = "listen 127.0.0.1:@TLS_PORT@ quic;"
 
@@ -83,8 +84,7 @@ def test_a_body_larger_than_the_buffers_arrives_whole(client):
 
 def test_a_client_that_leaves_ends_its_capture(client):
     server = emptied(client.server)
-    # A suite that runs in the background passes on an ignored SIGINT.
-    command = ["env", "--default-signal=INT", *client.command("profile?seconds=50")]
+    command = [*INTERRUPTIBLE, *client.command("profile?seconds=50")]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             wait_for(lambda: running(server), "the capture to start", 10)

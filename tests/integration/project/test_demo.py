@@ -21,7 +21,7 @@ def read_until(stream, text):
 
 
 def test_the_demo_diagnoses_both_servers_and_cleans_up_on_ctrl_c():
-    command = ["setpriv", "--pdeathsig=TERM", "env", "--default-signal=INT"]
+    command = ["setpriv", "--pdeathsig=TERM", *processes.INTERRUPTIBLE]
     command += [ROOT / "scripts/demo", "--serve"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
         try:
