@@ -9,7 +9,7 @@ from harness.features import stream_modules
 from harness.nginx import MODULES
 
 LUA = """
-lua_package_path "@DIR@/?.lua;;";
+lua_package_path "@DIR@/lua/?.lua;;";
 init_by_lua_block { require "job" }
 """
 JOB = """
@@ -23,6 +23,8 @@ local function burn(name, seconds)
 end
 return {burn = burn}
 """
+# A Lua frame's name has its folder. The server's own is random, and could match `focus=j0`.
+FILES = {"lua/job.lua": JOB}
 
 
 def burnt(capture, function):
@@ -41,7 +43,7 @@ def test_a_worker_is_sampled_from_its_fork_to_its_exit(serve, first):
         f"load_module {MODULES}/ngx_http_lua_module.so;",
         "profiler": "load_module @DIR@/ngx_http_profiler_module.so;",
     }
-    server = serve("nginx", workers=1, lua=True, files={"job.lua": JOB})
+    server = serve("nginx", workers=1, lua=True, files=FILES)
     hooks = """
         init_worker_by_lua_block { require("job").burn("j0", 0.5) }
         exit_worker_by_lua_block { require("job").burn("y0", 0.5) }"""
@@ -66,7 +68,7 @@ def test_a_worker_that_is_still_starting_joins_a_capture(serve):
             require("job").burn("j0", 0.01)
         end
     }"""
-    server = serve("nginx", workers=2, lua=True, files={"job.lua": JOB}, http=LUA)
+    server = serve("nginx", workers=2, lua=True, files=FILES, http=LUA)
     old = set(server.worker_pids())
     server.reload(wait=False, http=LUA + hook)
     wait_for(lambda: not old & set(server.worker_pids()), "the old workers to exit")
@@ -103,7 +105,7 @@ location /timer {
 
 @pytest.fixture(scope="module")
 def pooled(serve_shared):
-    files = {"job.lua": JOB, "htdocs/big": bytes(32 << 20)}
+    files = {**FILES, "htdocs/big": bytes(32 << 20)}
     pool = "thread_pool default threads=4;"
     return serve_shared(
         "nginx", workers=1, lua=True, main=pool, http=LUA, server=POOLS, files=files
