@@ -143,11 +143,12 @@ def test_a_new_upstream_connection_for_each_request_in_httpd(serve):
         lines = "SSLProxyEngine On\nSSLProxyCheckPeerName Off\n"
         lines += f"<Location /api/>\nProxyPass {upstream.url('/', tls=True)} {option}\n</Location>"
         server = serve("event", server=lines, modules=[*PROXY["httpd"], "ssl"], workers=1)
-        with Clients(server, "/api/index.html", count=9, pause=0.01) as clients:
-            began = time.monotonic()
-            wait_for(lambda: clients.requests >= 36, "the load to settle")
-            # The rule needs 50 requests, and at this pace that is time for 150.
-            return Diagnosis(server, round(max(1, 150 / 36 * (time.monotonic() - began)), 3))
+        began = time.monotonic()
+        # More clients would queue for a busy CPU, and the rule leaves out requests of 500 ms.
+        with Clients(server, "/api/index.html", count=4, pause=0.01) as clients:
+            wait_for(lambda: clients.requests >= 16, "the load to settle")
+            # The rule needs 50 requests, and at this pace that is time for 112.
+            return Diagnosis(server, round(max(1, 7 * (time.monotonic() - began)), 3))
 
     finding = diagnosed("disablereuse=On").first("upstream-connections", beside="tls-handshakes")
     assert finding["where"]["location"] == "/api/" and "disablereuse" in finding["advice"]
@@ -196,17 +197,18 @@ return {work = function() ffi.C.usleep(30000) end}
 @pytest.mark.parametrize(
     "name, few, enough",
     [
-        ("prefork", {"workers": 3}, {"workers": 10}),
-        ("event", {"workers": 1, "threads": 3}, {"workers": 1, "threads": 16}),
+        ("prefork", {"workers": 5}, {"workers": 16}),
+        ("event", {"workers": 1, "threads": 5}, {"workers": 1, "threads": 24}),
     ],
 )
 def test_too_few_threads_in_httpd(name, few, enough, serve):
+    """The rule needs 20 requests that queued. Beside the diagnosis, four threads end 60."""
     server = serve(name, **few)
     server.expect_log("MaxRequestWorkers")
-    with Clients(server, "/work?sleep=100", count=6, keep_alive=False):
+    with Clients(server, "/work?sleep=100", count=10, keep_alive=False):
         finding = Diagnosis(server, seconds=1.5).first("thread-pool")
     assert "MaxRequestWorkers" in finding["advice"]
 
     server = serve(name, **enough)
-    with Clients(server, "/work?sleep=100", count=6, keep_alive=False):
+    with Clients(server, "/work?sleep=100", count=10, keep_alive=False):
         assert Diagnosis(server).rules() == []
