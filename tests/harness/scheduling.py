@@ -11,13 +11,18 @@ NICE = -10
 
 def favour(server):
     """Runs a server before other tests' processes, if this user may. Its work must be bounded."""
+    favour_session(server.process.pid, *server.worker_pids())
+
+
+def favour_session(leader, *others):
+    """The same for the processes of any session."""
     with contextlib.suppress(OSError):
-        for pid in (server.process.pid, *server.worker_pids()):
+        for pid in (leader, *others):
             for thread in threads(pid):
                 with contextlib.suppress(ProcessLookupError):
                     os.setpriority(os.PRIO_PROCESS, thread, NICE)
         # Some kernels share the cores among sessions first, and each server has its own.
-        Path(f"/proc/{server.process.pid}/autogroup").write_text(str(NICE))
+        Path(f"/proc/{leader}/autogroup").write_text(str(NICE))
 
 
 def stolen_ns():

@@ -10,6 +10,7 @@ import pytest
 from harness import Clients, php, processes, wait_for, wrk
 from harness.diagnosis import Diagnosis, seconds_to_use
 from harness.latency import open_peers
+from harness.scheduling import favour, favour_session
 
 BOTH = pytest.mark.parametrize("name", ["nginx", "event"])
 PINNED = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
@@ -157,15 +158,21 @@ def test_workers_that_never_finish_draining(name, serve):
         Diagnosis(server, seconds=0.2).assert_gone("draining")
 
 
+def backend_finding(server, path):
+    """The rule needs a tenth of a core. A favoured backend gets about half of one from this."""
+    with Clients(server, path, count=1, pause=0.05):
+        return Diagnosis(server, seconds=2).first("backend")
+
+
 def test_php_fpm_outweighs_nginx(serve):
-    files = {"htdocs/a.php": "<?php for ($i = 0; $i < 2000000; $i++); echo 'done';"}
+    files = {"htdocs/a.php": "<?php for ($i = 0; $i < 15000000; $i++); echo 'done';"}
     lines = """location /a.php { fastcgi_pass unix:@DIR@/fpm.sock; fastcgi_param REQUEST_METHOD GET;
         fastcgi_param SCRIPT_FILENAME @DIR@/htdocs/a.php; %s }"""
     cache = "fastcgi_cache_path @DIR@/cache keys_zone=pages:1m;"
     server = serve("nginx", workers=1, http=cache, server=lines % "", files=files)
-    with php.fpm(server, children=4):
-        with Clients(server, "/a.php", count=4):
-            finding = Diagnosis(server, seconds=2).first("backend")
+    with php.fpm(server, children=4) as pids:
+        favour_session(*pids)
+        finding = backend_finding(server, "/a.php")
         assert php.fpm_name(server) in finding["what"] and "fastcgi_cache" in finding["advice"]
 
         server.reload(
@@ -178,15 +185,15 @@ def test_php_fpm_outweighs_nginx(serve):
 
 def test_cgi_outweighs_httpd(serve):
     script = """#!/bin/sh
-i=0; while [ $i -lt 10000 ]; do i=$((i + 1)); done
+i=0; while [ $i -lt 40000 ]; do i=$((i + 1)); done
 printf 'Content-Type: text/plain\\nCache-Control: max-age=3600\\n\\nok'
 """
     lines = "Options +ExecCGI\nAddHandler cgi-script .cgi\n"
     settings = {"modules": ["cgi", "cache", "cache_disk"], "files": {"htdocs/a.cgi": script}}
     settings["workers"] = 5
     server = serve("prefork", server=lines, **settings)
-    with Clients(server, "/a.cgi", count=4):
-        finding = Diagnosis(server, seconds=2).first("backend")
+    favour(server)
+    finding = backend_finding(server, "/a.cgi")
     assert "descendants" in finding["what"] and "CacheEnable" in finding["advice"]
 
     server = serve("prefork", server=lines + "CacheRoot @DIR@\nCacheEnable disk /a.cgi", **settings)
