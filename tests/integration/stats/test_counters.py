@@ -98,7 +98,9 @@ def test_hardware_counters(counted):
 
 def test_text(serve):
     server = serve("nginx")
-    text = server.profiler("counters", seconds=0.2, format="text").text
+    with measuring(server, "counters", format="text") as answer:
+        pass
+    text = answer[0].text
     assert all(name in text for name in (*SOFTWARE, "cycles", "branch-misses"))
     assert all(f"  {pid}\n" in text for pid in server.worker_pids())
     assert ("user space only" in text) == (PARANOIA == 2)

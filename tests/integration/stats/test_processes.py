@@ -182,12 +182,17 @@ def test_a_pool_that_outweighs_the_workers_is_named(serve, tmp_path):
     program = shutil.copy("/bin/sh", tmp_path / "pool) \x1b[1m")
     # Other tests' processes compete for the list, so the pool has many members.
     command = [program, "-c", SPIN + "read -r _; spin 10; kill -STOP $$", "a-secret-argument"]
-    pool = [subprocess.Popen(command, stdin=subprocess.PIPE) for _ in range(8)]
+    # With autogroups, sessions share the cores equally.
+    pool = [
+        subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) for _ in range(8)
+    ]
     try:
-        capture = server.profiler("start", seconds=1.2).json()["id"]
+        ends = time.monotonic() + 2.5
+        capture = server.profiler("start", seconds=2.5).json()["id"]
         wait_for_census(server, capture)
         for member in pool:
             member.stdin.close()
+        time.sleep(max(0, ends - time.monotonic()))  # polling would add to the workers' CPU
         wait_for(lambda: not server.profiler("status").json()["running"], "the capture's end")
         server.profiler(f"profiles/{capture}")
         used = sum(cpu_ns(member.pid) for member in pool)

@@ -22,6 +22,7 @@ from harness.perf import (
     perf_resources,
 )
 from harness.processes import read_proc, threads
+from harness.scheduling import favour
 
 MS = 1_000_000
 PINNED = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
@@ -161,8 +162,7 @@ def test_a_handler_that_spins_beyond_the_end_is_reported(serve):
     server = serve("nginx")
     spinner, other = server.worker_pids()
     # It looks up after 100 ms of CPU and has 750 ms to do so, which other tests must not take away.
-    with contextlib.suppress(PermissionError):
-        os.setpriority(os.PRIO_PROCESS, spinner, -10)
+    favour(server)
     with server.connect_to(spinner) as spinning, server.connect_to(other) as asking:
         asking.send("GET", "/profiler/sched?seconds=1.5")
         wait_for(lambda: server.profiler("status").json()["running"], "the capture")
@@ -178,8 +178,8 @@ def test_a_handler_that_spins_beyond_the_end_is_reported(serve):
 
 @needs_perf
 def test_lost_switch_records_are_counted(serve):
-    # The kernel's allowance for each user covers the smallest rings.
-    server = serve("event", wrapper=["prlimit", "--memlock=131072"], workers=1)
+    # The smallest ring for each of 18 threads. Other tests may hold all of the user's allowance.
+    server = serve("event", wrapper=["prlimit", f"--memlock={18 * 8192}"], workers=1)
     with measuring(server, "sched") as answer:
         server.work(naps=1000)
     answer = answer[0].json()
