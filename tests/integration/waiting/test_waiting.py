@@ -42,11 +42,14 @@ location /lua_%s {
     content_by_lua_block {
         local ffi = require "ffi"
         ffi.cdef "int usleep(unsigned);"
-        ngx.update_time()
-        local before = ngx.now()
+        local function timed(wait, ...)
+            ngx.update_time()
+            local before = ngx.now()
+            assert(wait(...) ~= -1)
+            ngx.update_time()
+            ngx.say(string.format("%%d", (ngx.now() - before) * 1e9))
+        end
         %s
-        ngx.update_time()
-        ngx.say(string.format("%%d", (ngx.now() - before) * 1e9))
     }
 }
 """
@@ -140,9 +143,10 @@ def test_every_format(run):
 
 
 def test_blocking_calls_from_lua(serve):
-    locations = LUA % ("ffi", "assert(ffi.C.usleep(300000) == 0)")
-    locations += LUA % ("popen", 'local p = io.popen("sleep 0.4") p:read("*a") p:close()')
-    locations += LUA % ("yield", "ngx.sleep(0.2)")
+    locations = LUA % ("ffi", "timed(ffi.C.usleep, 300000)")
+    # Starting and reaping the child are waits of another kind, which a busy machine draws out.
+    locations += LUA % ("popen", 'local p = io.popen("sleep 0.4") timed(p.read, p, "*a") p:close()')
+    locations += LUA % ("yield", "timed(ngx.sleep, 0.2)")
     server = serve("nginx", lua=True, workers=1, server=locations)
     with Capture(server, event="block", hz=500) as capture:
         wait_for_samplers(server)
