@@ -184,11 +184,11 @@ def test_bad_parameters_name_the_fix(server, query, words):
 
 @pytest.fixture(scope="module")
 def loop(serve_shared):
-    """One event loop, where a request is delayed 200 ms or a second for each one ahead of it."""
+    """One event loop, where a request is delayed a minute or a second for each one ahead of it."""
     return serve_shared(
         "nginx",
         workers=1,
-        http="limit_req_zone $args zone=slow:32k rate=5r/s;"
+        http="limit_req_zone $args zone=slow:32k rate=1r/m;"
         "limit_req_zone $args zone=timer:32k rate=1r/s;",
         server=LOCATIONS["nginx"] + "location /waits { limit_req zone=slow burst=99; workload on; }"
         "location /timer { limit_req zone=timer burst=9; empty_gif; }",
@@ -242,7 +242,7 @@ def test_requests_in_flight_count_and_can_be_listed(loop):
     connections = [loop.connect() for _ in range(40)]
     for connection in connections:
         connection.send("GET", "/waits?spin=00")
-    # The last ten wait for six seconds or more.
+    # All but the first wait for longer than the test lasts.
     now = loop.profiler("top", event="latency", seconds=0, format="json").json()
     with Capture(loop, event="latency") as capture:
         time.sleep(0.1)
@@ -252,12 +252,11 @@ def test_requests_in_flight_count_and_can_be_listed(loop):
         connection.close()
 
     row = location(now, "/waits")
-    assert 10 <= row["requests"] == row["in_flight"] == row["samples"] < 40
+    assert row["requests"] == row["in_flight"] == row["samples"] == 39
     assert share(row["causes"], "limit_req zone=slow") >= 0.9
     assert re.search(r"^LOCATION +REQUESTS +P50 AGE +OLDEST +NOW$", text, re.M)
 
-    assert 10 <= location(profile, "/waits")["in_flight"] <= row["requests"]
-    # Of the twenty oldest, the last one's delay is the furthest from its end.
+    assert location(profile, "/waits")["in_flight"] == 39
     waiting = [each for each in profile["slowest"] if each["in_flight"]][-1]
     assert waiting["status"] is None and waiting["outside_capture_ns"] > 0
     assert share(waiting["causes"], "limit_req zone=slow") >= 0.9
