@@ -270,8 +270,8 @@ def test_a_stack_thousands_of_frames_deep(server):
 
 @on(*NGINX, *HTTPD)
 def test_libraries_that_take_turns_at_one_address_keep_their_names(server):
-    stacks = watch(server, works(server, plugins=80))["cpu/timer"]
-    assert 40e6 < stacks.under("plugin_red") < 120e6 and 40e6 < stacks.under("plugin_blue") < 120e6
+    stacks = watch(server, works(server, plugins=160))["cpu/timer"]
+    assert 80e6 < stacks.under("plugin_red") < 240e6 and 80e6 < stacks.under("plugin_blue") < 240e6
 
 
 @on("nginx", "nginx+jemalloc", "event")
