@@ -7,14 +7,16 @@ import re
 import subprocess
 
 import pytest
-from harness import BUILD, Capture, features, parse_collapsed
+from harness import BUILD, Capture, features, parse_collapsed, wait_for
 from harness.client import Requests
 from harness.contract import complaint, emptied
 from harness.engines import check_answer, record, rounds, start, visit_routes, working
-from harness.processes import read_proc, threads
+from harness.processes import is_alive, read_proc, threads
 from harness.server import WORKER_USER
 
-ACTIVITY = {"burn": 60, "churn": 20_000_000, "leak": 4_000_000, "sleep": 60, "mutex": 60}
+WAITS = {"sleep": 60, "mutex": 60}
+# The leak is 22 samples at the allocators' own interval.
+ACTIVITY = {"burn": 60, "churn": 20_000_000, "leak": 12_000_000, **WAITS}
 BY_EVENT = {
     "cpu": "workload_burn",
     "alloc": "workload_churn",
@@ -23,6 +25,7 @@ BY_EVENT = {
     "lock": "workload_mutex",
     "page-faults": "workload_leak",
 }
+MISSING = "cannot|could not|no stack|not sampled"
 
 # These mounts exist only in the namespace that the server is started in. Its own folder stays
 # writable, for the master's pid file.
@@ -84,7 +87,22 @@ def survey(client):
     return sound
 
 
+def wait_until_sampled(client, source, capture):
+    """A short wait can pass while the sampler, or the thread that waits, is queued for a core."""
+
+    def is_decided():
+        so_far = client.profiler(f"profiles/{capture}", None, format="json")
+        if so_far.status != 200 or re.search(f"{BY_EVENT[source.event]}|{MISSING}", so_far.text):
+            return True
+        client.work(**WAITS)
+        return False
+
+    wait_for(is_decided, f"a sample of {source}")
+
+
 def shows_the_work(client, source, capture):
+    if source.engine == "wait":
+        wait_until_sampled(client, source, capture)
     response = client.profiler("stop", None, id=capture, format="collapsed")
     if not check_answer(response):
         return False
@@ -92,9 +110,7 @@ def shows_the_work(client, source, capture):
         return True
     profile = client.profiler(f"profiles/{capture}", format="json").json()
     said = " ".join(profile["notes"])
-    assert re.search(
-        "cannot|could not|no stack|not sampled", said
-    ), f"{source}: {said}\n{response.text}"
+    assert re.search(MISSING, said), f"{source}: {said}\n{response.text}"
     return False
 
 
@@ -228,9 +244,11 @@ def test_a_kernel_that_names_no_wait(serve):
     assert "wchan" not in notes("block")
     (pid,) = server.worker_pids()
     zero = server.write("wchan", "0")
+    enter = ["nsenter", f"--target={server.process.pid}", "--mount"]
     for thread in threads(pid):
         mount = ["mount", "--bind", zero, f"/proc/{pid}/task/{thread}/wchan"]
-        subprocess.run(["nsenter", f"--target={server.process.pid}", "--mount", *mount], check=True)
+        # The thread that rendered the last answer may be just ending.
+        assert subprocess.run([*enter, *mount]).returncode == 0 or not is_alive(thread)
     for event in ("block", "lock"):
         said = notes(event)
         assert "no wchan" in said and "busy core" not in said
