@@ -7,6 +7,7 @@ import pytest
 from harness import Capture, Clients, h2load, parse_collapsed, parse_pprof, wait_for
 from harness.allocators import FROM_START, INTERVAL, MB, ON_DEMAND, jemalloc
 from harness.contract import complaint
+from harness.processes import state
 
 LEAK = 24 * MB
 
@@ -198,6 +199,9 @@ def test_a_steady_load_shows_no_leak(load, engine, serve):
 def test_200_cycles_beside_forks_and_unloading_fail_no_request(kind, engine, serve):
     server = serve(kind, threads=8, environment=ON_DEMAND[engine])
     pids = server.worker_pids()
+    if kind == "nginx":  # its master is still to give each worker a channel to the later ones
+        wait_for(lambda: state(server.process.pid) == "S", "the master to rest")
+        server.work_in_each_worker()
     descriptors = [len(os.listdir(f"/proc/{pid}/fd")) for pid in pids]
     with contextlib.ExitStack() as stack:
         for work in "churn=100000", "leak_and_unload=2", "fork_and_allocate=1":

@@ -109,12 +109,12 @@ def footprint(server):
 
 
 def test_with_no_location_on_the_module_holds_nothing(kind, serve):
-    without = footprint(serve(kind, load_profiler=False))
+    without = serve(kind, load_profiler=False)
     off = {
         "nginx": "location /p { profiler off; }",
         "httpd": "<Location /p>\nProfiler Off\n</Location>",
     }
     for server in (serve(kind, mount=None), serve(kind, mount=None, server=off)):
         # httpd starts a child's threads from one more thread, which then ends.
-        wait_for(lambda: footprint(server) == without, f"a footprint of {without}", timeout=5)
-    assert footprint(serve(kind))[1]["shared mappings"] > without[1]["shared mappings"]
+        wait_for(lambda: footprint(server) == footprint(without), "the same footprint")
+    assert footprint(serve(kind))[1]["shared mappings"] > footprint(without)[1]["shared mappings"]
