@@ -167,7 +167,7 @@ def later(server, capture):
     first, second = server.worker_pids()
     with server.connect_to(first) as one, server.connect_to(second) as other:
         with Capture(server) as later:
-            one.work(burn=100)
+            one.work(burn=100, steps=15_000_000)
             other.work("/odd", hidden=300)
     return later
 
@@ -193,7 +193,7 @@ def test_a_difference_shows_changes(browser, server, capture, later):
     browser.visit(url_of(server, capture, query + "svg"))
     browser.press("/", "=workload_hidden")
     change = browser.text("#matched")
-    assert re.match(r"Matched: (\d+ ms|[\d.]+ s) → 0 \(-\1", change)
+    assert re.match(r"Matched: ([\d.]+ m?s) → 0 \(-\1", change)
     browser.visit(url_of(server, capture, query + "html#search==workload_hidden"))
     assert browser.text("#matched").startswith(change)
 
@@ -206,10 +206,14 @@ def test_a_difference_shows_changes(browser, server, capture, later):
 
 
 def test_a_difference_shows_its_margins(browser, server, capture, later):
-    """workload_hidden ran only in the base. `main` ran about as long in both."""
+    """workload_hidden ran only in the base, as did a few samples' worth of workload_steps.
+
+    The base is scaled to the same duration, so the machine's pace decides what is within chance.
+    """
     rows = {row["name"]: row for row in capture.json(base=later.id)["functions"]}
     assert not rows["workload_hidden"]["within_chance"]
-    by_chance = next(name for name, row in rows.items() if row["within_chance"])
+    known = ("main", "workload_steps", "workload_burn")
+    by_chance = next(name for name in known if name in rows and rows[name]["within_chance"])
     for name in ("workload_hidden", by_chance):
         margin, is_chance = approx(rows[name]["margin"] / 1e6, rel=0.01), name == by_chance
         for page in ("svg", "html"):
@@ -243,7 +247,8 @@ def test_svg_of_a_deep_varied_profile(browser, server):
 def test_viewer_on_a_phone(browser, server, capture):
     with browser.phone():
         browser.visit(url_of(server, capture, "format=html&group=server,location"))
-        browser.press(Keys.DOWN, Keys.DOWN, Keys.RIGHT)
+        # It is the last in its row, where a stray sample may have put [none] before it.
+        browser.press(Keys.DOWN, Keys.DOWN, Keys.RIGHT, Keys.RIGHT)
         assert MARKUP in browser.text("#details")
         browser.execute_script("arguments[0].append('x'.repeat(300))", browser.one("#details *"))
         assert browser.is_in_sight("#details .figures")
