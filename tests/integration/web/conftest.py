@@ -11,7 +11,8 @@ def chromium():
 
 
 @pytest.fixture
-def browser(chromium):
+def browser(chromium, serve):
+    """Takes `serve` so as to leave the page before its server stops, which a poll would report."""
     yield chromium
     chromium.get("about:blank")
     assert chromium.complaints() == []

@@ -49,6 +49,14 @@ def server(serve_shared):
         yield server
 
 
+def open_console(browser, server):
+    """Waits for the panels that come later, since each moves what is below it away from a click."""
+    incidents = server.profiler("incidents").json()["incidents"]
+    browser.visit(server.url(server.mount))
+    browser.one("#timeline div")
+    wait_for(lambda: len(browser.all("#incidents li")) == len(incidents), "the incidents")
+
+
 def refresh(browser):
     """Spares the wait for the next poll."""
     browser.execute_async_script("refreshPanels().then(arguments[0])")
@@ -56,7 +64,7 @@ def refresh(browser):
 
 def test_nothing_happens_by_a_slip(browser, server):
     cpu, block = record(server), record(server, event="block")
-    browser.visit(server.url(server.mount))
+    open_console(browser, server)
     browser.double_click(browser.one(f"#capture-{cpu} .delete"))
     browser.one(f"#capture-{cpu} select").send_keys(Keys.DOWN, Keys.DOWN, "s")
     refresh(browser)
@@ -80,7 +88,7 @@ def test_days_of_the_past_with_their_incidents(browser, server):
     incidents = [spike, restart | {"summary": ""}]
     server.write("incidents.json", json.dumps({"incidents": incidents}))
 
-    browser.visit(server.url(server.mount))
+    open_console(browser, server)
     mark = browser.one("#timeline-incidents .cpu")
     assert MARKUP in mark.get_property("title") and MARKUP in browser.texts("#incidents li")[1]
     assert len(browser.all("#timeline div")) <= 240
@@ -100,7 +108,7 @@ def test_days_of_the_past_with_their_incidents(browser, server):
 
 
 def test_latency_of_requests_in_flight_and_of_slow_ones(browser, server):
-    browser.visit(server.url(server.mount))
+    open_console(browser, server)
     with server.connect() as connection:
         connection.send("GET", "/held")
         held = server.backend.accept()[0]
@@ -138,7 +146,7 @@ def test_on_a_phone(browser, server):
 def test_a_restart_is_told_and_old_answers_fade(browser, server):
     record(server)
     kept = len(server.profiler("profiles").json())
-    browser.visit(server.url(server.mount))
+    open_console(browser, server)
     browser.execute_script("arguments[0].value = 0.05", browser.one("#sched-form [selected]"))
     browser.one("#sched-start").click()
     browser.one("#sched:not(.old) .verdict")

@@ -36,9 +36,11 @@ def test_panels(browser, serve):
     server = serve("nginx", wrapper=pinned, server='location "/<b>" { workload on; }')
     rows = ["All", *map(str, server.worker_pids())]
     browser.visit(server.url(server.mount))
+    browser.wait_for_text("#connection", "Connected")
     with Clients(server, "/%3Cb%3E?burn=20&fresh_pages=100", count=4, keep_alive=False):
-        measure(browser, "sched")
+        # The lower panel first, since an answer moves what is below it away from a click.
         measure(browser, "counters")
+        measure(browser, "sched")
         bars = browser.one("#sched .histogram") and browser.all("#sched .histogram i")
         browser.one("#counters table")
 
