@@ -5,6 +5,7 @@ import re
 
 import pytest
 from harness import wait_for, wrk
+from harness.diagnosis import seconds_to_use
 from harness.server import words
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
@@ -40,7 +41,7 @@ def answer(server):
     server.work("/held", burn=500)
     wait_for(has_stalled, "the stall")
     with compressing(server):
-        return server.profiler("diagnose", format="html", seconds=1)
+        return server.profiler("diagnose", format="html", seconds=seconds_to_use(server, 0.6))
 
 
 @pytest.fixture
@@ -145,8 +146,9 @@ def test_the_console_diagnoses_when_asked(browser, server, tmp_path):
     assert browser.texts("h2")[0] == "Diagnose" and browser.is_in_sight("#diagnose-start")
     assert captures_begun() == before
 
-    browser.execute_script("arguments[0].value = 1", browser.one("#diagnose-form :checked"))
     with compressing(server):
+        option, seconds = browser.one("#diagnose-form :checked"), seconds_to_use(server, 0.6)
+        browser.execute_script("arguments[0].value = arguments[1]", option, seconds)
         browser.double_click(browser.one("#diagnose-start"))
         download = browser.one("#diagnose-file")
     assert ODD in browser.text("#diagnose strong") and not browser.all("b")
