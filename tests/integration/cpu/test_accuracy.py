@@ -55,7 +55,7 @@ def test_busy_workers_split_and_total(server):
         for pid in pids:
             assert sums["sampled", pid] == approx(sums["kernel", pid], rel=0.05)
 
-    # In one round a share deviates by 1.5 points, around a bias of up to 2 on a busy machine.
+    # In one round a share deviates by 1.5 points, around a bias of up to 1 on a busy machine.
     check_pooled(measure, check, rounds=4)
 
 
