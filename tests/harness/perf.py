@@ -47,12 +47,16 @@ needs_perf = pytest.mark.skipif(not HAS_PERF, reason="this machine forbids perf_
 @contextlib.contextmanager
 def measuring(server, route, **parameters):
     """Runs a route for exactly the `with` block. The list gets its response afterwards."""
+
+    def ids():
+        running = server.profiler("status").json()["running"]
+        return [each["id"] for each in running if each["event"] == route]
+
     answer = []
     query = "".join(f"&{name}={value}" for name, value in parameters.items())
     with server.connect() as connection:
         connection.send("GET", f"{server.mount}/{route}?seconds=100{query}")
-        running = wait_for(lambda: server.profiler("status").json()["running"], "the capture")
-        capture = f"profiles/{running[0]['id']}"
+        capture = f"profiles/{wait_for(ids, 'the capture')[0]}"
 
         # After one pass the worker that began it has woken all; after two, all have joined.
         for _ in range(2):
@@ -73,13 +77,19 @@ def by_pid(answer):
     return {worker["pid"]: worker for worker in answer["workers"]}
 
 
-def perf_resources(pid):
-    """The numbers of a process's perf descriptors and mappings."""
+def open_files(pid):
+    """The targets of a process's descriptors, but for those that it closes meanwhile."""
     targets = []
     for link in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             targets.append(os.readlink(link))
-    return targets.count("anon_inode:[perf_event]"), read_proc(pid, "maps").count("[perf_event]")
+    return targets
+
+
+def perf_resources(pid):
+    """The numbers of a process's perf descriptors and mappings."""
+    descriptors = open_files(pid).count("anon_inode:[perf_event]")
+    return descriptors, read_proc(pid, "maps").count("[perf_event]")
 
 
 def cgroup_mounts(controller):

@@ -4,8 +4,10 @@ import contextlib
 import os
 
 import pytest
-from harness import Capture, Clients, wait_for
-from harness.perf import HARDWARE, host_counts, is_asleep, needs_perf, perf_resources, without_perf
+from harness import Capture, wait_for
+from harness.contract import waiting
+from harness.perf import HARDWARE, host_counts, is_asleep, measuring, needs_perf, perf_resources
+from harness.perf import without_perf
 from pytest import approx
 
 ROUTES = ("sched?", "counters?", "profile?event=page-faults&format=json&")
@@ -50,13 +52,11 @@ def test_every_format(serve):
 @needs_perf
 def test_captures_side_by_side_do_not_count_each_other(serve):
     server = serve("nginx", workers=1)
-    with server.connect() as connection, capture_of(server, interval=11) as fine:
-        connection.send(
-            "GET", "/profiler/profile?event=page-faults&interval=50&seconds=2&format=json"
-        )
+    second = "profile?event=page-faults&interval=50&seconds=100"
+    with capture_of(server, interval=11) as fine, waiting(server, second) as (_, entry):
         wait_for(lambda: perf_resources(server.worker_pids()[0])[0] == 2, "the second capture")
         server.work(fresh_pages=5000)
-        coarse = connection.receive().json()
+    coarse = server.profiler(f"profiles/{entry['id']}", format="json").json()
     assert coarse["functions"][0]["self"] == approx(5000, rel=0.03)
     assert coarse["samples"] < 130
     assert fine.stacks().under("workload_fresh_pages") == approx(5000, rel=0.01)
@@ -126,10 +126,10 @@ def test_under_a_filter_that_denies_perf_events(serve, host, action):
     assert "seccomp" in server.profiler("profile", expect=501, event="page-faults").text
     assert "seccomp" in server.profiler("counters", expect=501, scope="cgroup").text
 
-    with Capture(server) as capture, Clients(server, "/work?burn=5&fresh_pages=100", count=1):
-        sched = server.profiler("sched", seconds=0.4).json()
-        counts = server.profiler("counters", seconds=0.4).json()["total"]
-        capture.wait_for_cpu(0.1)
+    with Capture(server) as capture:
+        with measuring(server, "sched") as first, measuring(server, "counters") as second:
+            server.work(burn=100, fresh_pages=100)
+    sched, counts = first[0].json(), second[0].json()["total"]
     assert capture.stacks().under("workload_burn") > 0
 
     assert sched["total"]["cpu_ns"] > 0 and sched["total"]["runqueue_wait_ns"] is not None
