@@ -14,7 +14,14 @@ WAYS = {
     "passthrough": "RewriteRule ^/(wiki.*|other) /doku.php?id=$1 [QSA,PT]\n",
 }
 WIKI = "<Location /wiki>\n</Location>\n"
-SCRIPT = "<?php $end = hrtime(true) + 1e8; while (hrtime(true) < $end); echo $_GET['page'];"
+# It computes for a fixed time on the CPU, so that it has samples even if it waits for a core.
+SCRIPT = """<?php
+function used() {
+    $usage = getrusage();
+    return $usage['ru_utime.tv_sec'] + $usage['ru_utime.tv_usec'] / 1e6;
+}
+for ($end = used() + 0.06; used() < $end;) md5(str_repeat('x', 2000000));
+echo $_GET['page'];"""
 SHORTCUT = "RewriteEngine On\nRewriteRule ^/quick$ /profiler/top?seconds=0.02&format=json [PT,L]\n"
 CATCH_ALL = "<Location />\n</Location>\n"
 

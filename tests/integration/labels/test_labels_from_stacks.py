@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import Capture, Clients, h2load
+from harness import Capture, h2load
 from harness.features import has_http3, stream_modules
 
 TICK = {"hz": 1000}
@@ -54,8 +54,9 @@ def locations(capture, function):
     return set(capture.by("location", focus=function))
 
 
-def shares(capture):
-    totals = {name: stacks.sampled().total() for name, stacks in capture.by("location").items()}
+def shares(capture, **view):
+    groups = capture.by("location", **view)
+    totals = {name: stacks.sampled().total() for name, stacks in groups.items()}
     return {name: each / sum(totals.values()) for name, each in totals.items()}
 
 
@@ -121,11 +122,14 @@ def test_udp_is_charged_to_its_server_and_never_to_an_http_location(serve):
         }} }}"""
         health = "location = /health { return 204; } location = /ok { return 200; }"
         server = serve("nginx", workers=1, main=stream, modules=stream_modules(), server=health)
-        with Capture(server, **TICK) as capture, Clients(server, "/ok", 1, False, pause=0.02):
+        with Capture(server, **TICK) as capture:
             for i in range(30000):
                 with socket.socket(type=socket.SOCK_DGRAM) as client:
                     client.settimeout(60)
                     client.sendto(b"ping", ("127.0.0.1", server.spare_port))
+                    # By count, since a rate would give HTTP a larger share on a slower machine.
+                    if i % 100 == 50:
+                        assert server.get("/ok", {"Connection": "close"}).status == 200
                     assert client.recv(64) == b"ping"
                 if i % 200 == 0:
                     assert server.get("/health").status == 204
@@ -134,7 +138,8 @@ def test_udp_is_charged_to_its_server_and_never_to_an_http_location(serve):
     label = f"stream 127.0.0.1:{server.spare_port}"
     for function in ("ngx_event_recvmsg", "ngx_udp_"):
         assert locations(capture, function) == {label}
-    assert shares(capture)[label] > 0.75
+    # Closing the backend's socket takes an eighth, and no connection on that stack has a label.
+    assert shares(capture, ignore="ngx_close_connection")[label] > 0.85
     (row,) = (each for each in capture.json()["locations"] if each["location"] == label)
     assert row["requests"] == 30000
 

@@ -8,7 +8,9 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import Capture, check_config, each_of, h2load, parse_pprof, perf, wait_for
+from harness.scheduling import favour
 from harness.server import words
+from harness.waits import wait_for_samplers, waited, watch
 
 MS = 1_000_000
 
@@ -118,7 +120,6 @@ def test_an_unknown_label_is_refused_with_those_there_are(server, view):
 @pytest.mark.parametrize(
     "event, workload, least",
     [
-        ({"event": "block"}, "sleep=200", 100 * MS),
         ({"event": "heap", "interval": "64k"}, "leak=8000000", 4_000_000),
         ({"event": "alloc", "interval": "64k"}, "churn=8000000", 4_000_000),
         ({"event": "page-faults", "interval": 16}, "fresh_pages=2000", 1000),
@@ -133,6 +134,16 @@ def test_other_events(server, event, workload, least):
     first, *others = capture.json(group="uri,status")["groups"]
     assert (first["uri"], first["status"]) == ("/work/costly", "200")
     assert first["total"] > least > sum(row["total"] for row in others)
+
+
+def test_waits(server):
+    with Capture(server, event="block") as capture, server.connect() as connection:
+        wait_for_samplers(server)
+        waits = watch(server, lambda: waited(connection.get("/work/costly?sleep=200")))
+        connection.get("/index.html")
+    first, *others = capture.json(group="uri,status")["groups"]
+    assert (first["uri"], first["status"]) == ("/work/costly", "200")
+    assert first["total"] in waits and sum(row["total"] for row in others) < 100 * MS
 
 
 def test_latency_names_its_slowest_requests(server):
@@ -184,7 +195,7 @@ def test_an_unfinished_request_shows_what_needs_no_evaluation(kind, serve):
         stuck.send("GET", "/work/stuck?spin=60000", {"X-Trace": "c3"})
         meter.wait(0.05)
         started = free.profiler("start", hz=250).json()["id"]
-        meter.wait(0.5)
+        server.cpu_meter().wait(0.4)
         view = {"format": "json", "group": "uri,client,trace,status", "focus": "workload_spin"}
         report = free.profiler("stop", id=started, **view).json()
         server.write("release", "")
@@ -305,6 +316,7 @@ def test_saved_profiles_keep_their_labels(serve):
         return recent, cpu.json(group="uri,trace")["groups"], latency.json()["slowest"]
 
     before = views()
+    favour(server)  # a worker that exits has only a second for its writes
     server.stop()
     server.start()
     assert views() == before and before[0] == before[2][0]["labels"]["uri"] == SHOWN

@@ -121,9 +121,9 @@ def test_a_lua_thread_has_stacks_under_its_location(pooled):
 
 def test_aio_threads_have_stacks_under_their_location(pooled):
     with Capture(pooled) as capture:
-        while capture.stacks(focus="pread").total() < 0.1e9:
-            for _ in range(5):
-                assert pooled.get("/file").status == 200
+        meter = pooled.cpu_meter()  # not the capture's total, since rendering it is [unsampled]
+        while meter.total() < 0.3e9:
+            assert pooled.get("/file").status == 200
     assert burnt(capture, "pread").keys() == {"/file"}
     assert capture.stacks().share("[unsampled]") < 0.1
 
