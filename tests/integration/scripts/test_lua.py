@@ -100,12 +100,12 @@ def check_callers(stacks, *patterns):
     assert share_in_order(own, *patterns) > 0.9, own
 
 
-def by_line(capture):
-    """The last column of pprof, by the workload's innermost line."""
+def by_line(capture, column=-1):
+    """A column of pprof, by the workload's innermost line."""
     lines = Stacks()
     for sample in capture.pprof().samples:
         own = [frame.line for frame in sample.frames if frame.file.endswith("/workload.lua")]
-        lines[tuple(own[:1])] += sample.values[-1]
+        lines[tuple(own[:1])] += sample.values[column]
     return lines
 
 
@@ -218,7 +218,8 @@ def test_other_places_where_lua_runs(server, place):
 
 @pytest.mark.parametrize("jit", MODES)
 def test_waits_and_allocations(server, jit):
-    waits = by_line(run(server, "/run?name=sleep&n=300", jit, event="block"))
+    # By count: a wait that ends while it is read has no stack, and weighs more if that was late.
+    waits = by_line(run(server, "/run?name=sleep&n=300", jit, event="block", hz=500), column=0)
     assert waits.share(lua.line_marked("sleeps")) > 0.9
     heap = by_line(run(server, "/run?name=leak&n=1000", jit, event="heap"))
     assert heap.under(lua.line_marked("leaks")) == approx(1000 * 65536, rel=0.4)
