@@ -181,9 +181,5 @@ bool prof_finish_capture(prof_capture *capture, int64_t deadline_ns, bool seldom
     }
     left = left > 0 && prof_capture_is_running(capture) ? left : 0;
     *wait_ns = left > running_poll ? running_poll : left + settling_poll;
-
-    /* Stats are never kept, so to delete their capture only ends it early. */
-    return prof_handle_is_live(capture->handle) || capture->settled ||
-           capture->settings.kind == PROF_KIND_STATS ||
-           fail_evicted(prof_handle_id(capture->handle), error);
+    return true;
 }

@@ -44,7 +44,8 @@ bool prof_find_capture(int64_t id, prof_capture **capture, prof_error *error);
 /*
  * Stops `capture` if `deadline_ns` has passed, and sets `*wait_ns` to the time after which to call
  * again, or to 0 once the capture has settled. The caller keeps the deadline, because the capture's
- * own could be overwritten. `seldom` spares wake-ups, for a capture that counts them.
+ * own could be overwritten. `seldom` spares wake-ups, for a capture that counts them. A capture
+ * that is deleted meanwhile only ends early: the caller's pin keeps it readable.
  */
 bool prof_finish_capture(prof_capture *capture, int64_t deadline_ns, bool seldom, int64_t *wait_ns,
                          prof_error *error);

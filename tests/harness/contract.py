@@ -38,6 +38,11 @@ def capture(server):
     return server.profiler("profile", seconds=0.01, format="json").json()["id"]
 
 
+def await_workers(server):
+    """Lets every worker act on the captures that have begun or ended: a scrape waits for each."""
+    server.profiler("debug/pprof/profile", None, seconds=0.001, hz=1)
+
+
 def emptied(server):
     """The server with no capture, whatever an earlier test left on it."""
     for each in listed_ids(server):
@@ -47,12 +52,26 @@ def emptied(server):
 
 
 @contextlib.contextmanager
-def waiting(server, route):
+def waiting(server, route, headers=None):
     """A client that waits for a profile. Gives its connection, and its entry in /status."""
     before = {each["id"] for each in running(server)}
     with server.connect() as connection:
-        connection.send("GET", f"{server.mount}/{route}")
+        connection.send("GET", f"{server.mount}/{route}", headers)
         started = wait_for(
             lambda: [each for each in running(server) if each["id"] not in before], route, 10
         )
         yield connection, started[0]
+
+
+def end(server, connection, entry):
+    """Ends what `waiting` began, and returns its client's answer."""
+    assert server.request("DELETE", f"{server.mount}/profiles/{entry['id']}").status == 200
+    return connection.receive()
+
+
+def answer_after(server, route, headers=None, **workloads):
+    """The answer of a route that records until the workloads have run."""
+    with waiting(server, route, headers) as client:
+        await_workers(server)
+        server.work(**workloads)
+        return end(server, *client)

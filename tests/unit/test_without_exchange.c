@@ -127,11 +127,21 @@ TEST(a_wait_says_why_it_fails)
     assert_false(prof_finish_capture(capture, 0, false, &wait_ns, &error));
     assert_int_equal(error.cause, PROF_DAMAGED);
     prof_region.header->magic = magic;
+    finish(capture);
+    prof_capture_unpin(capture);
+}
+
+TEST(a_deleted_capture_is_awaited_until_it_settles)
+{
+    prof_capture *capture = start_cpu();
+    prof_error error;
+    int64_t wait_ns;
 
     prof_capture_delete(capture);
-    assert_false(prof_finish_capture(capture, 0, false, &wait_ns, &error));
-    assert_int_equal(error.cause, PROF_EVICTED);
-    prof_worker_sync();
+    assert_true(prof_finish_capture(capture, prof_now() + LONG_TIME, false, &wait_ns, &error));
+    assert_false(prof_capture_is_running(capture));
+    finish(capture);
+    assert_true(prof_capture_is_settled(capture));
     prof_capture_unpin(capture);
 }
 
@@ -141,6 +151,7 @@ int main(void)
         cmocka_unit_test(a_capture_becomes_a_profile),
         cmocka_unit_test(only_the_deadline_stops_it),
         cmocka_unit_test(a_wait_says_why_it_fails),
+        cmocka_unit_test(a_deleted_capture_is_awaited_until_it_settles),
     };
     return cmocka_run_group_tests(tests, start, NULL);
 }

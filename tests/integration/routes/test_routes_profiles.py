@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from harness.contract import capture, complaint, emptied, listed_ids, running, waiting
+from harness import Capture
+from harness.contract import capture, complaint, emptied, end, listed_ids, running, waiting
 
 HISTORY = 3
 
@@ -43,13 +44,13 @@ def test_by_id_and_latest(server):
 
 
 def test_a_running_capture_gives_what_it_holds_so_far(server):
-    started = server.profiler("start", hz=250).json()["id"]
     totals = []
-    for _ in range(2):
-        server.work(burn=50)
-        totals.append(fetch(server, started)["total"])
-    assert 0 < totals[0] < totals[1]
-    assert [each["id"] for each in running(server)] == [started]
+    with Capture(server) as started:
+        for _ in range(2):
+            server.work(burn=50)
+            totals.append(fetch(server, started.id)["total"])
+        assert 0 < totals[0] < totals[1]
+        assert [each["id"] for each in running(server)] == [started.id]
 
 
 def test_delete(server):
@@ -66,6 +67,13 @@ def test_delete_ends_a_running_capture_and_answers_its_client(server):
         assert server.request("DELETE", f"/profiler/profiles/{entry['id']}").status in (200, 204)
         assert connection.receive().headers["X-Profiler-Id"] == str(entry["id"])
     assert listed_ids(server) == []
+
+
+def test_the_client_of_a_deleted_capture_waits_for_a_late_worker(serve):
+    server = serve("nginx")
+    late, _ = server.worker_pids()
+    with server.frozen(late), waiting(server, "profile?seconds=600") as client:
+        assert end(server, *client).headers["X-Profiler-Workers"] == "1/2"
 
 
 def test_an_id_that_never_was(server):
