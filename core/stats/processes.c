@@ -25,6 +25,9 @@
 /* Later than this after a capture's end, a census would describe another time. */
 #define TIMELY (4 * PROF_SECOND)
 
+/* For so long after a capture's start, its readers wait for the first census. */
+#define PATIENCE PROF_SECOND
+
 /* PROF_RECORD_CENSUS, with an empty key. The first two values are the ends' last pages. */
 enum {
     AFTER_IS_CLAIMED = PROF_CENSUS_AFTER + 1,
@@ -419,6 +422,18 @@ static bool load_page(prof_census *census, prof_ref *ref)
     return read.scope <= PROF_SCOPE_ALL && read.taken_ns >= 0 && read.taken_ns <= PROF_FOR_EVER;
 }
 
+/* A short capture can end before its first census, and every reader is to get the same profile. */
+static void await_before(const prof_capture *capture)
+{
+    struct timespec pause = prof_timespec(PROF_MILLISECOND);
+    int64_t deadline = prof_earlier(capture->started_ns, prof_now()) + PATIENCE;
+
+    while (capture->settings.duration_ns > 0 && prof_census_is_due(capture) &&
+           !prof_capture_is_running(capture) && prof_now() < deadline) {
+        nanosleep(&pause, NULL);
+    }
+}
+
 void prof_census_load(prof_census *census, prof_capture *capture, prof_census_end end)
 {
     prof_counter *root = root_of(capture);
@@ -433,6 +448,9 @@ void prof_census_load(prof_census *census, prof_capture *capture, prof_census_en
     }
     if (end == PROF_CENSUS_AFTER && root[end] == 0 && has_just_stopped(capture)) {
         record(capture, end);
+    }
+    if (end == PROF_CENSUS_BEFORE) {
+        await_before(capture);
     }
     prof_ref ref = (prof_ref)root[end];
     for (size_t left = prof_region.size / sizeof(page); ref != 0; left--) {

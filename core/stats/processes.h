@@ -70,7 +70,8 @@ void prof_census_sync(void);
 
 /*
  * Fills the zeroed `census` with that of one `end` of `capture`, and takes the last one now if that
- * is still timely. Its scope stays PROF_SCOPE_NONE if there is none. Not for the event loop.
+ * is still timely. It may wait up to a second for the first. Its scope stays PROF_SCOPE_NONE if
+ * there is none. Not for the event loop.
  */
 void prof_census_load(prof_census *census, prof_capture *capture, prof_census_end end);
 
