@@ -1,8 +1,11 @@
 """A capture around some work, with the kernel's count for the same time."""
 
 from .collapsed import Stacks, parse_collapsed
+from .contract import await_workers
 from .pprof import parse_pprof
 from .processes import wait_for
+
+START_PATIENCE = 0.15  # how long /start waits for the workers
 
 
 class Capture:
@@ -16,7 +19,10 @@ class Capture:
         self._meter = None
 
     def __enter__(self):
-        self.id = self.server.profiler("start", **self._parameters).json()["id"]
+        started = self.server.profiler("start", **self._parameters).json()
+        self.id = started["id"]
+        if started["duration_seconds"] >= START_PATIENCE:
+            await_workers(self.server)
         self.wait_for_workers()
         self._meter = self.server.cpu_meter()
         return self
@@ -26,7 +32,7 @@ class Capture:
         self.server.profiler("stop", id=self.id, format="collapsed")
 
     def wait_for_workers(self):
-        """/start returns at once, and each worker follows when it next runs."""
+        """Waits for workers that are still starting. The others are listed before they record."""
         pids = set(self.server.worker_pids())
         wait_for(lambda: pids <= self.workers().keys(), "every worker to join")
 
