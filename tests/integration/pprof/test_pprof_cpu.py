@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import Capture, Clients, each_of, parse_pprof
-from harness.contract import BROWSER, FORM, complaint, content_type, listed_ids, running
+from harness.contract import BROWSER, FORM, answer_after, complaint, content_type, listed_ids
+from harness.contract import running
 from harness.pprof_clients import CLIENTS, PERL_CLIENTS, run, top
 
 SPLIT = ("split_fifty", "split_thirty", "split_twenty")
@@ -135,20 +136,20 @@ def test_an_idle_server_gives_an_empty_profile(server, client):
 
 
 def test_go_gets_what_it_needs_to_ask_nothing_more(server):
-    with Clients(server, "/work?burn=20", count=1):
-        response = server.get("/profiler/debug/pprof/profile?seconds=0.3&gc=1", BROWSER)
+    response = answer_after(server, "debug/pprof/profile?seconds=600&gc=1", BROWSER, burn=100)
     profile = parse_pprof(response.body)
     assert profile.sample_types == [("samples", "count"), ("cpu", "nanoseconds")]
-    assert profile.duration_nanos == 300_000_000 and profile.time_nanos > 1.7e18
+    assert profile.duration_nanos >= 100_000_000 and profile.time_nanos > 1.7e18
     assert profile.mappings[0].path == server.profiler("debug/pprof/cmdline").text
     assert all(mapping.has_functions for mapping in profile.mappings)
     assert profile.stacks().under("workload_burn") > 0
+    short = parse_pprof(server.profiler("debug/pprof/profile", seconds=0.03).body)
+    assert short.duration_nanos == 30_000_000
     read_raw(server.get("/profiler/pprof/profile?seconds=0.01", BROWSER).body)
 
 
 def test_debug_is_text_with_names(server):
-    with Clients(server, "/work?burn=20", count=1):
-        text = server.profiler("debug/pprof/profile", seconds=0.3, debug=1).text
+    text = answer_after(server, "debug/pprof/profile?seconds=600&debug=1", burn=100).text
     total = int(re.match(r"cpu_nanoseconds profile: total (\d+)\n", text)[1])
     assert total == sum(map(int, re.findall(r"(?m)^(\d+) @ 0x", text)))
     assert re.search(r"(?m)^#\t0x\w+\tworkload_burn\t(\S*cpu\.c:\d+|libworkload\.so)$", text)

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness import Capture, each_of, parse_pprof
-from harness.contract import complaint, waiting
+from harness.contract import await_workers, complaint, end, waiting
 from harness.pprof_clients import CLIENTS, top
 
 MIB = 1 << 20
@@ -75,12 +75,14 @@ def test_a_cumulative_profile_has_a_time_and_no_duration(server):
 
 def test_seconds_makes_it_a_delta(server):
     with (
-        waiting(server, "debug/pprof/heap?seconds=2") as (heap, _),
-        waiting(server, "debug/pprof/allocs?seconds=2") as (allocs, _),
+        waiting(server, "debug/pprof/heap?seconds=600") as heap,
+        waiting(server, "debug/pprof/allocs?seconds=600") as allocs,
     ):
+        await_workers(server)
         server.work_in_each_worker(churn=LEAKED)
-        live, allocated = (parse_pprof(each.receive().body) for each in (heap, allocs))
-    assert live.duration_nanos == allocated.duration_nanos == 2e9
+        live, allocated = (parse_pprof(end(server, *each).body) for each in (heap, allocs))
+    for route in ("heap", "allocs"):
+        assert scraped(server, route, seconds=0.02).duration_nanos == 20_000_000
     assert live.stacks().under("workload_leak") == live.stacks().under("workload_churn") == 0
     assert allocated.sample_types[-1] == ("alloc_space", "bytes")
     assert allocated.stacks().under("workload_churn") == about(2 * LEAKED)

@@ -47,6 +47,7 @@ def test_back_to_back_scrapes_leave_a_person_alone(server):
 
 def test_scrapers_cannot_take_the_last_place(server):
     wait_for(lambda: not running(emptied(server)), "earlier captures to end")
+    capture(server)  # a scrape keeps its place until every worker has seen its end
     places = server.profiler("status").json()["limits"]["captures"]
     with contextlib.ExitStack() as stack:
         for _ in range(places - 1):
@@ -58,6 +59,7 @@ def test_scrapers_cannot_take_the_last_place(server):
         server.profiler("sched", seconds=0.02)
         capture(server)
     wait_for(lambda: not running(server), "the scrapes to end with their clients")
+    capture(server)  # the same for the next test
 
 
 @pytest.mark.parametrize(
