@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import make_server, processes
+from harness import make_server, processes, wait_for
 from harness.contract import complaint, running
 
 # Configuration is read before any MPM runs, so one of them stands for all.
@@ -178,7 +178,8 @@ def footprint(server):
 def test_with_no_location_on_the_module_does_nothing_until_a_reload_turns_one_on(kind, serve):
     without = serve(kind, workers=1, load_profiler=False)
     server = serve(kind, workers=1, mount=None, **in_its_place("profiler", "off"))
-    assert footprint(server) == footprint(without)
+    # A child's thread that starts the others can outlive the first request.
+    wait_for(lambda: footprint(server) == footprint(without), "the same footprint", 10)
 
     server.reload(mount="/profiler")
     assert footprint(server) != footprint(without)

@@ -6,7 +6,8 @@ import signal
 from collections import Counter
 
 import pytest
-from harness import wait_for
+from harness import Capture, wait_for
+from harness.scheduling import favour
 
 SMALL = {
     "nginx": "profiler_memory 1m; profiler_continuous cpu;",
@@ -149,6 +150,7 @@ def test_more_locations_than_fit_keep_the_total_and_say_so(serve):
 def test_workers_without_a_slot_are_counted_and_try_again(serve):
     server = serve("prefork", workers=100, http="ProfilerMemory 1m")
     server.expect_log("will not be profiled until another exits")
+    favour(server)  # all children have 0.75 s to answer, and 3 s to exit
 
     with contextlib.ExitStack() as stack:
         # A child without a slot cannot answer. Each open connection takes a child of its own.
@@ -156,7 +158,8 @@ def test_workers_without_a_slot_are_counted_and_try_again(serve):
         connection = next(c for c in connections if c.get("/profiler/status").status == 200)
 
         def profile():
-            return connection.profiler("profile", seconds=0.1, format="json")
+            # A child that wakes after the end is complete if it has used less than a period.
+            return connection.profiler("profile", seconds=0.1, hz=1, format="json")
 
         def in_state(state):
             return {each["pid"] for each in profile().json()["workers"] if each["state"] == state}
@@ -189,8 +192,8 @@ def test_long_names_stay_distinct_and_are_marked_as_cut(serve, kind):
             "httpd": "".join(f'<LocationMatch "^{stem}|^/{e}$">\n</LocationMatch>\n' for e in "ab"),
         },
     )
-    server.profiler("start")
-    visit(server, ["/a", "/b", "/b"])
-    rows = server.profiler("stop", format="json").json()["locations"]
+    with Capture(server) as capture:
+        visit(server, ["/a", "/b", "/b"])
+    rows = capture.json()["locations"]
     cut = [row for row in rows if re.search(r"x\.\.\.\[cut [0-9a-f]{16}\]$", row["location"])]
     assert sorted(row["requests"] for row in cut) == [1, 2]

@@ -45,15 +45,19 @@ def past(serve_shared):
     def burn(server):
         server.work(burn=2000)
         ended = time.time()
+        # Children that start together after a step's end would begin the next, and not join it.
+        if next_step(ended) - ended < 4:
+            sleep_until(next_step(ended) + 0.2)
+        reloads = time.time()
         server.reload()
-        return ended, time.time()
+        return ended, (reloads, time.time())
 
     with ThreadPoolExecutor() as pool:
-        reloads = dict(zip(servers, pool.map(burn, servers.values())))
-    last = max(ended for ended, _ in reloads.values())
+        times = dict(zip(servers, pool.map(burn, servers.values())))
+    last = max(ended for ended, _ in times.values())
     sleep_until(next_step(last) + 1)
-    spans = {kind: (start, next_step(ended)) for kind, (ended, _) in reloads.items()}
-    return servers, spans, last, reloads
+    spans = {kind: (start, next_step(ended)) for kind, (ended, _) in times.items()}
+    return servers, spans, last, {kind: reload for kind, (_, reload) in times.items()}
 
 
 def test_times_as_people_type_them(past):
@@ -97,10 +101,12 @@ def test_the_timeline_opens_a_spike(past):
         for button, heading in (("#timeline-open", "profile"), ("#timeline-compare", "difference")):
             browser.visit(server.url(server.mount))
             wait_for(lambda: len(browser.all("#timeline div")) > 2, "the timeline")
+            # No further poll, since a new step would move the bars under the pointer.
+            browser.execute_script("performance.now = () => 0")
             bars = browser.all("#timeline div")
-            spike = max(
-                range(len(bars)), key=lambda i: browser.all("#timeline i")[i].size["height"]
-            )
+            # One sample makes a short step tall, so this goes by area, without the running step.
+            sizes = [each.size for each in browser.all("#timeline i")[:-1]]
+            spike = max(range(len(sizes)), key=lambda i: sizes[i]["width"] * sizes[i]["height"])
             ActionChains(browser).drag_and_drop(bars[spike], bars[spike + 1]).perform()
             assert len(browser.all("#timeline .chosen")) == 2
             assert browser.all("#timeline .before")

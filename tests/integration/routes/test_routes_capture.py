@@ -7,8 +7,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import parse_collapsed, parse_pprof, wait_for
-from harness.contract import BROWSER, complaint, content_type, emptied, listed_ids, running, waiting
+from harness import Capture, parse_collapsed, parse_pprof, wait_for
+from harness.contract import BROWSER, answer_after, complaint, content_type, emptied, listed_ids
+from harness.contract import running, waiting
 
 CAPTURES_AT_ONCE = 8
 
@@ -36,9 +37,7 @@ def test_a_capture_has_its_default_length_and_ends_when_the_client_leaves(server
 
 
 def test_top_is_one_screen_of_text(server):
-    with waiting(server, "top?seconds=0.5&hz=250") as (connection, _):
-        server.work(burn=100)
-        top = connection.receive()
+    top = answer_after(server, "top?seconds=600&hz=250", burn=100)
     assert (top.status, content_type(top)) == (200, "text/plain")
     assert "burn" in top.text
     assert len(top.text.splitlines()) <= 50 and max(map(len, top.text.splitlines())) <= 120
@@ -46,7 +45,8 @@ def test_top_is_one_screen_of_text(server):
 
 def test_profile_lasts_as_long_as_asked(server):
     began = time.monotonic()
-    profile = server.profiler("profile", seconds=0.3, format="json").json()
+    # A worker that wakes after the end is complete if it has used less than a period.
+    profile = server.profiler("profile", seconds=0.3, hz=1, format="json").json()
     assert 0.29 <= profile["duration_seconds"] <= time.monotonic() - began
     assert (profile["event"], profile["engine"], profile["unit"]) == ("cpu", "timer", "nanoseconds")
     assert sorted(each["pid"] for each in profile["workers"]) == server.worker_pids()
@@ -55,7 +55,10 @@ def test_profile_lasts_as_long_as_asked(server):
 
 
 def test_an_idle_server_says_so(server):
-    assert "No samples" in server.profiler("top", seconds=0.2, hz=1).text
+    text = server.profiler("top", seconds=0.2, hz=1).text
+    # The profiler's own work is sampled too, about once in a thousand times.
+    total = server.profiler("profiles/latest", format="json").json()["total"]
+    assert ("No samples" in text) == (total == 0)
 
 
 FORMATS = {
@@ -70,14 +73,14 @@ FORMATS = {
 
 
 def test_every_format_has_its_content_and_headers(server):
-    started = server.profiler("start", hz=250).json()
-    server.work(burn=100)
+    with Capture(server) as capture:
+        server.work(burn=100)
     for name, (media_type, suffix, read_names) in FORMATS.items():
         response = server.profiler("stop", format=name)
         headers = response.headers
         assert content_type(response) == media_type
         assert any("burn" in each for each in read_names(response)), name
-        assert headers["X-Profiler-Id"] == str(started["id"])
+        assert headers["X-Profiler-Id"] == str(capture.id)
         assert headers["X-Profiler-Workers"] == f"{server.worker_count}/{server.worker_count}"
         assert headers["Cache-Control"] == "no-store"
         assert headers["X-Content-Type-Options"] == "nosniff"
