@@ -422,7 +422,7 @@ static bool load_page(prof_census *census, prof_ref *ref)
     return read.scope <= PROF_SCOPE_ALL && read.taken_ns >= 0 && read.taken_ns <= PROF_FOR_EVER;
 }
 
-/* A short capture can end before its first census, and every reader is to get the same profile. */
+/* A short capture can end before its first census, which the last one and every reader follow. */
 static void await_before(const prof_capture *capture)
 {
     struct timespec pause = prof_timespec(PROF_MILLISECOND);
@@ -446,11 +446,9 @@ void prof_census_load(prof_census *census, prof_capture *capture, prof_census_en
         take_for(capture, census);
         return;
     }
+    await_before(capture);
     if (end == PROF_CENSUS_AFTER && root[end] == 0 && has_just_stopped(capture)) {
         record(capture, end);
-    }
-    if (end == PROF_CENSUS_BEFORE) {
-        await_before(capture);
     }
     prof_ref ref = (prof_ref)root[end];
     for (size_t left = prof_region.size / sizeof(page); ref != 0; left--) {

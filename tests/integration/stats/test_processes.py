@@ -59,6 +59,13 @@ def rss(pid):
     return int(processes.read_proc(pid, "statm").split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
+def test_a_short_capture_has_both_readings_in_their_order(serve):
+    server = serve("nginx", workers=1)
+    for _ in range(40):
+        profile = server.profiler("profile", seconds=0.002, format="json").json()
+        assert profile["processes_scope"] != "none" and "processes_seconds" in profile
+
+
 def test_status_and_every_kind_of_profile_list_the_master(kind, serve):
     lines = {"nginx": "profiler_continuous cpu heap;", "httpd": "ProfilerContinuous cpu heap"}
     server = serve(kind, http=lines, workers=2)
