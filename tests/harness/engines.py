@@ -1,9 +1,10 @@
 """Using every engine and route that a server has, whichever those are."""
 
 from . import features
+from .capture import START_PATIENCE
 from .client import with_query
 from .collapsed import parse_collapsed
-from .contract import complaint
+from .contract import await_workers, complaint
 
 SIDE_BY_SIDE = 7
 FINE = {"timer": {"hz": 250}, "builtin": {"interval": "64k"}}
@@ -36,7 +37,12 @@ def record(client, sources, activity):
     """Runs `activity` under each source. Returns the stacks by name, such as "cpu/timer"."""
     stacks = {}
     for group in rounds(sources):
-        ids = [start(client, source).json()["id"] for source in group]
+        ids = []
+        for source in group:
+            started = start(client, source).json()
+            ids.append(started["id"])
+            if started["duration_seconds"] >= START_PATIENCE:
+                await_workers(client)
         try:
             activity()
         finally:

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import Capture, check_pooled, each_of, wait_for
+from harness.contract import await_workers
 from pytest import approx
 
 CLOCK_MONOTONIC_COARSE = 6  # its resolution is the kernel's tick
@@ -102,7 +103,7 @@ def test_two_captures_at_different_rates(server):
             running = wait_for(lambda: server.profiler("status").json()["running"], "a capture")
             slow = Capture(server)
             slow.id = running[0]["id"]
-            slow.wait_for_workers()
+            await_workers(server)
             client.work(hidden=300)
             with Capture(server, hz=250) as fast:
                 client.work(burn=800)
