@@ -197,7 +197,9 @@ def test_a_steady_load_shows_no_leak(load, engine, serve):
 @engines
 @two_kinds
 def test_200_cycles_beside_forks_and_unloading_fail_no_request(kind, engine, serve):
-    server = serve(kind, threads=8, environment=ON_DEMAND[engine])
+    # libgcc's unwinder takes no lock. A child that inherits libunwind's hangs in tcmalloc.
+    preloads = "libgcc_s.so.1 " + ON_DEMAND[engine]["LD_PRELOAD"]
+    server = serve(kind, threads=8, environment=ON_DEMAND[engine] | {"LD_PRELOAD": preloads})
     pids = server.worker_pids()
     if kind == "nginx":  # its master is still to give each worker a channel to the later ones
         wait_for(lambda: state(server.process.pid) == "S", "the master to rest")
