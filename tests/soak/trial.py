@@ -79,7 +79,9 @@ class Trial:
         """So that what an engine sets up once is there from the first measurement on."""
         for source in features.sources(self.server) * 2:
             if source.available:
-                self.server.profiler("profile", seconds=0.02, **source.parameters)
+                # Not a capture of a fixed length, which a worker that wakes late never joins.
+                with Capture(self.server, **source.parameters):
+                    time.sleep(0.02)
                 self.ledger.count(f"profiles of {source}")
 
     def _measure(self, pids: list[int]) -> None:
