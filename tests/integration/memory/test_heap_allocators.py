@@ -6,7 +6,7 @@ import os
 import pytest
 from harness import Capture, Clients, h2load, parse_collapsed, parse_pprof, wait_for
 from harness.allocators import FROM_START, INTERVAL, MB, ON_DEMAND, jemalloc
-from harness.contract import complaint
+from harness.contract import answer_after, complaint
 from harness.processes import state
 
 LEAK = 24 * MB
@@ -55,6 +55,15 @@ def test_a_leak_is_found_and_churn_is_not(kind, engine, serve):
         server.work(churn=LEAK)
     assert second.stacks().under("workload_leak") == 0
     assert set(server.directory.rglob("*")) == files
+
+
+@engines
+def test_the_client_of_a_deleted_capture_gets_its_samples(engine, serve):
+    server = serve("nginx", workers=1, environment=ON_DEMAND[engine])
+    route = f"profile?event=heap&engine={engine}&seconds=600&format=collapsed"
+    answer = answer_after(server, route, leak=2 * LEAK)
+    assert answer.headers["X-Profiler-Workers"] == "1/1"
+    assert parse_collapsed(answer.text).under("workload_leak") == about(2 * LEAK)
 
 
 @engines

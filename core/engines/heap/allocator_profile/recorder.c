@@ -208,8 +208,7 @@ void prof_dumps_stop(prof_session *session)
     baseline *at_start = session->state;
     prof_dump now = PROF_EMPTY_DUMP;
 
-    if (!prof_handle_is_live(capture->handle) || !prof_capture_accepts_records(capture) ||
-        !take(&now, capture)) {
+    if (!prof_capture_accepts_records(capture) || !take(&now, capture)) {
         prof_participant_end(capture, PROF_PARTICIPANT_SILENT);
     } else if (prof_capture_is_continuous_heap(capture)) {
         update_continuous(&now, capture);
