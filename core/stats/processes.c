@@ -298,8 +298,21 @@ static void *record_before(void *capture)
     return NULL;
 }
 
+/* A short capture can end before its first census, which the last one and every reader follow. */
+static void await_before(const prof_capture *capture)
+{
+    struct timespec pause = prof_timespec(PROF_MILLISECOND);
+    int64_t deadline = prof_earlier(capture->started_ns, prof_now()) + PATIENCE;
+
+    while (capture->settings.duration_ns > 0 && prof_census_is_due(capture) &&
+           !prof_capture_is_running(capture) && prof_now() < deadline) {
+        nanosleep(&pause, NULL);
+    }
+}
+
 static void *record_after(void *capture)
 {
+    await_before(capture);
     record(capture, PROF_CENSUS_AFTER);
     prof_capture_unpin(capture);
     return NULL;
@@ -420,18 +433,6 @@ static bool load_page(prof_census *census, prof_ref *ref)
     census->taken_ns = read.taken_ns;
     census->scope = read.scope;
     return read.scope <= PROF_SCOPE_ALL && read.taken_ns >= 0 && read.taken_ns <= PROF_FOR_EVER;
-}
-
-/* A short capture can end before its first census, which the last one and every reader follow. */
-static void await_before(const prof_capture *capture)
-{
-    struct timespec pause = prof_timespec(PROF_MILLISECOND);
-    int64_t deadline = prof_earlier(capture->started_ns, prof_now()) + PATIENCE;
-
-    while (capture->settings.duration_ns > 0 && prof_census_is_due(capture) &&
-           !prof_capture_is_running(capture) && prof_now() < deadline) {
-        nanosleep(&pause, NULL);
-    }
 }
 
 void prof_census_load(prof_census *census, prof_capture *capture, prof_census_end end)
