@@ -1,11 +1,9 @@
 """A capture around some work, with the kernel's count for the same time."""
 
 from .collapsed import Stacks, parse_collapsed
-from .contract import await_workers
+from .contract import id_once_joined
 from .pprof import parse_pprof
 from .processes import wait_for
-
-START_PATIENCE = 0.15  # how long /start waits for the workers
 
 
 class Capture:
@@ -19,10 +17,7 @@ class Capture:
         self._meter = None
 
     def __enter__(self):
-        started = self.server.profiler("start", **self._parameters).json()
-        self.id = started["id"]
-        if started["duration_seconds"] >= START_PATIENCE:
-            await_workers(self.server)
+        self.id = id_once_joined(self.server, self.server.profiler("start", **self._parameters))
         self.wait_for_workers()
         self._meter = self.server.cpu_meter()
         return self

@@ -6,6 +6,7 @@ from .processes import wait_for
 
 BROWSER = {"Accept": "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"}
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+START_PATIENCE = 0.15  # how long /start waits for the workers
 
 
 def content_type(response):
@@ -41,6 +42,13 @@ def capture(server):
 def await_workers(server):
     """Lets every worker act on the captures that have begun or ended: a scrape waits for each."""
     server.profiler("debug/pprof/profile", None, seconds=0.001, hz=1)
+
+
+def id_once_joined(server, started):
+    """The id in an answer of /start, after waiting for any worker that /start gave up on."""
+    if started.json()["duration_seconds"] >= START_PATIENCE:
+        await_workers(server)
+    return started.json()["id"]
 
 
 def emptied(server):

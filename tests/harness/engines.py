@@ -1,10 +1,9 @@
 """Using every engine and route that a server has, whichever those are."""
 
 from . import features
-from .capture import START_PATIENCE
 from .client import with_query
 from .collapsed import parse_collapsed
-from .contract import await_workers, complaint
+from .contract import complaint, id_once_joined
 
 SIDE_BY_SIDE = 7
 FINE = {"timer": {"hz": 250}, "builtin": {"interval": "64k"}}
@@ -37,12 +36,7 @@ def record(client, sources, activity):
     """Runs `activity` under each source. Returns the stacks by name, such as "cpu/timer"."""
     stacks = {}
     for group in rounds(sources):
-        ids = []
-        for source in group:
-            started = start(client, source).json()
-            ids.append(started["id"])
-            if started["duration_seconds"] >= START_PATIENCE:
-                await_workers(client)
+        ids = [id_once_joined(client, start(client, source)) for source in group]
         try:
             activity()
         finally:
