@@ -57,8 +57,8 @@ def test_profile_lasts_as_long_as_asked(server):
 def test_an_idle_server_says_so(server):
     text = server.profiler("top", seconds=0.2, hz=1).text
     # The profiler's own work is sampled too, about once in a thousand times.
-    total = server.profiler("profiles/latest", format="json").json()["total"]
-    assert ("No samples" in text) == (total == 0)
+    profile = server.profiler("profiles/latest", format="json").json()
+    assert ("No samples" in text) == (profile["total"] == 0) and profile["samples"] <= 1
 
 
 FORMATS = {
