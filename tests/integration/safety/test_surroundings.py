@@ -7,16 +7,16 @@ import re
 import subprocess
 
 import pytest
-from harness import BUILD, Capture, features, parse_collapsed, wait_for
+from harness import BUILD, Capture, features, parse_collapsed
 from harness.client import Requests
 from harness.contract import complaint, emptied
 from harness.engines import check_answer, record, rounds, start, visit_routes, working
 from harness.processes import is_alive, read_proc, threads
 from harness.server import WORKER_USER
 
-WAITS = {"sleep": 60, "mutex": 60}
-# The leak is 22 samples at the allocators' own interval.
-ACTIVITY = {"burn": 60, "churn": 20_000_000, "leak": 12_000_000, **WAITS}
+# The leak is 22 samples at the allocators' own interval. The waits outlast a sampler's turn in the
+# queue for a busy core.
+ACTIVITY = {"burn": 60, "churn": 20_000_000, "leak": 12_000_000, "sleep": 150, "mutex": 150}
 BY_EVENT = {
     "cpu": "workload_burn",
     "alloc": "workload_churn",
@@ -25,7 +25,7 @@ BY_EVENT = {
     "lock": "workload_mutex",
     "page-faults": "workload_leak",
 }
-MISSING = "cannot|could not|no stack|not sampled"
+
 
 # These mounts exist only in the namespace that the server is started in. Its own folder stays
 # writable, for the master's pid file.
@@ -87,22 +87,7 @@ def survey(client):
     return sound
 
 
-def wait_until_sampled(client, source, capture):
-    """A short wait can pass while the sampler, or the thread that waits, is queued for a core."""
-
-    def is_decided():
-        so_far = client.profiler(f"profiles/{capture}", None, format="json")
-        if so_far.status != 200 or re.search(f"{BY_EVENT[source.event]}|{MISSING}", so_far.text):
-            return True
-        client.work(**WAITS)
-        return False
-
-    wait_for(is_decided, f"a sample of {source}")
-
-
 def shows_the_work(client, source, capture):
-    if source.engine == "wait":
-        wait_until_sampled(client, source, capture)
     response = client.profiler("stop", None, id=capture, format="collapsed")
     if not check_answer(response):
         return False
@@ -110,7 +95,9 @@ def shows_the_work(client, source, capture):
         return True
     profile = client.profiler(f"profiles/{capture}", format="json").json()
     said = " ".join(profile["notes"])
-    assert re.search(MISSING, said), f"{source}: {said}\n{response.text}"
+    assert re.search(
+        "cannot|could not|no stack|not sampled", said
+    ), f"{source}: {said}\n{response.text}"
     return False
 
 
