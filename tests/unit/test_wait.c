@@ -139,23 +139,29 @@ TEST(a_thread_is_seen_only_while_it_serves)
 }
 
 /* It exits while it serves, and its stack is too large for libc to keep mapped. */
-static void *wait_briefly(void *unused)
+static void *wait_briefly(void *id)
 {
+    *(pid_t *)id = gettid();
     prof_label_set(LABEL);
     prof_request_attach(&inspector);
     usleep(20);
-    return unused;
+    return NULL;
 }
 
 static void *make_threads(void *unused)
 {
     pthread_attr_t attributes;
     pthread_t thread;
+    pid_t id;
 
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, (size_t)64 << 20);
-    while (!is_over && pthread_create(&thread, &attributes, wait_briefly, NULL) == 0) {
+    while (!is_over && pthread_create(&thread, &attributes, wait_briefly, &id) == 0) {
         pthread_join(thread, NULL);
+        /* The join returns before the kernel has ended the thread, which frees its row. */
+        while (prof_clock_read(prof_thread_cpu_clock(id)) >= 0) {
+            usleep(20);
+        }
     }
     pthread_attr_destroy(&attributes);
     return unused;
