@@ -74,13 +74,15 @@ def test_each_label_divides_the_cpu(cpu):
     assert list(totals(cpu, "status", focus="workload_burn")) == ["200"]
 
 
+def by_location(rows):
+    """`[none]` can have a row in each server, and one in none."""
+    return sum((Counter({row["location"]: row["total"]}) for row in rows), Counter())
+
+
 def test_groups_add_up_to_the_locations(cpu):
     report = cpu.json(group="location,uri,trace")
-    summed = Counter()
-    for row in report["groups"]:
-        summed[row["location"]] += row["total"]
-        assert "requests" not in row
-    assert +summed == +Counter({row["location"]: row["total"] for row in report["locations"]})
+    assert by_location(report["groups"]) == by_location(report["locations"])
+    assert not any("requests" in row for row in report["groups"])
     assert report["labels"] == ["uri", "client", "trace", "status"]
 
 
