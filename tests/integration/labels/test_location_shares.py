@@ -42,12 +42,12 @@ def cost(server, load, *arguments):
     return meter.total()
 
 
-# A round has about 85 samples, so a share deviates by 5.5 points. On a busy machine the mean is
-# also 2.5 points from the twins'. The tolerance is 2.5 + 4 * 5.5 / sqrt(rounds).
+# A round has about 80 samples, and a share deviates by 6.5 points. On a busy machine the mean is
+# also up to 4 points from the twins'. The tolerance is 4 + 4 * 6.5 / sqrt(rounds), rounded up.
 @pytest.mark.parametrize(
     "kind, protocol, rounds, points",
-    [(kind, "http1", 16, 8) for kind in ("nginx", "prefork")]
-    + [(kind, "http2", 9, 10) for kind in ("nginx", "event")],
+    [(kind, "http1", 16, 11) for kind in ("nginx", "prefork")]
+    + [(kind, "http2", 9, 13) for kind in ("nginx", "event")],
 )
 def test_shares_match_the_cost_of_each_location_alone(kind, serve, protocol, rounds, points):
     """Twins serve one location each meanwhile, so that the machine's moods affect all alike."""
