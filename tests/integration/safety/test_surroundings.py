@@ -26,7 +26,6 @@ BY_EVENT = {
     "page-faults": "workload_leak",
 }
 
-
 # These mounts exist only in the namespace that the server is started in. Its own folder stays
 # writable, for the master's pid file.
 READ_ONLY = """mount --bind "$PWD" "$PWD" && cd "$PWD" && chown root . &&
