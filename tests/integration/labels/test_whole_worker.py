@@ -4,7 +4,7 @@ import socket
 import threading
 
 import pytest
-from harness import Capture, wait_for
+from harness import Capture, wait_for, wrk
 from harness.features import stream_modules
 from harness.nginx import MODULES
 
@@ -120,10 +120,8 @@ def test_a_lua_thread_has_stacks_under_its_location(pooled):
 
 
 def test_aio_threads_have_stacks_under_their_location(pooled):
-    with Capture(pooled) as capture:
-        meter = pooled.cpu_meter()  # not the capture's total, since rendering it is [unsampled]
-        while meter.total() < 0.3e9:
-            assert pooled.get("/file").status == 200
+    with Capture(pooled) as capture, wrk(pooled, "/file", 8):
+        capture.wait_for_cpu(0.4)
     assert burnt(capture, "pread").keys() == {"/file"}
     assert capture.stacks().share("[unsampled]") < 0.1
 
