@@ -80,8 +80,9 @@ class Trial:
         for source in features.sources(self.server) * 2:
             if source.available:
                 # Not a capture of a fixed length, which a worker that wakes late never joins.
-                with Capture(self.server, **source.parameters):
+                with Capture(self.server, **source.parameters) as capture:
                     time.sleep(0.02)
+                capture.get(format="pprof")  # which reads line numbers
                 self.ledger.count(f"profiles of {source}")
 
     def _measure(self, pids: list[int]) -> None:

@@ -12,7 +12,9 @@ from .trial import Trial
 # memory, and stacks are touched ever deeper.
 SLACK = {MEMORY: 512, ALLOCATED: 64, "mappings": 8}
 TCMALLOC_SLACK = {MEMORY: 1024}  # its thread caches go on filling, up to 32 MB
-WARM_REQUESTS = 10_000  # a run with fewer is still warming up, and gets three times the slack
+# A run with fewer is still warming up, and gets four times the slack: each arena of glibc keeps
+# 3.3 MB from the first pprof that is rendered in it.
+WARM_REQUESTS = 10_000
 MASTER_SLACK_KB = 2048
 REGION_AT_REST_KB = 512
 
@@ -45,7 +47,7 @@ def judge_footprint(trial: Trial, control: Trial) -> Iterator[str]:
             if readings[-1][name] > readings[0][name]:
                 yield f"{name} of the {who} grew: {[each[name] for each in readings]}"
     shares = trial.server.worker_count * (
-        1 if trial.ledger.counts["requests"] > WARM_REQUESTS else 3
+        1 if trial.ledger.counts["requests"] > WARM_REQUESTS else 4
     )
     slacks = SLACK | (TCMALLOC_SLACK if trial.subject.allocator == "tcmalloc" else {})
     for name, slack in slacks.items():
