@@ -34,6 +34,13 @@ static inline struct timespec prof_timespec(int64_t ns)
     return (struct timespec){.tv_sec = ns / PROF_SECOND, .tv_nsec = ns % PROF_SECOND};
 }
 
+/* Sleeps for `ns`, or until a signal is handled. */
+static inline void prof_sleep(int64_t ns)
+{
+    struct timespec pause = prof_timespec(ns);
+    nanosleep(&pause, NULL);
+}
+
 /* Returns the clock of process `pid`'s exact CPU time. It needs neither /proc nor privilege. */
 static inline clockid_t prof_process_cpu_clock(pid_t pid)
 {

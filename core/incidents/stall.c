@@ -163,10 +163,8 @@ int64_t prof_stall_sync(void)
 
 void prof_stall_stop(void)
 {
-    struct timespec pause = prof_timespec(PROF_MILLISECOND);
-
     is_stopped = true;
     for (int i = 0; i < EXIT_PATIENCE_MS && is_in_round; i++) {
-        nanosleep(&pause, NULL);
+        prof_sleep(PROF_MILLISECOND);
     }
 }

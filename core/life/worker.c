@@ -90,12 +90,6 @@ PROF_OWN_WORK static int64_t sync_worker(void)
     return next;
 }
 
-static void pause_briefly(void)
-{
-    struct timespec pause = prof_timespec(PROF_MILLISECOND);
-    nanosleep(&pause, NULL);
-}
-
 /* `probe` is from the main thread's arena. */
 static void *run_helper(void *probe)
 {
@@ -108,7 +102,7 @@ static void *run_helper(void *probe)
         prof_region_wait(version, sync_worker());
     }
     while (!prof_sessions_close()) {
-        pause_briefly();
+        prof_sleep(PROF_MILLISECOND);
     }
     prof_free(probe);
     prof_saver_finish();
@@ -273,7 +267,7 @@ void prof_worker_stop(void)
     for (int i = 0;
          i < exit_patience_ms() && helper_is_running && (saves || !prof_sessions_are_idle()); i++) {
         prof_region_nudge();
-        pause_briefly();
+        prof_sleep(PROF_MILLISECOND);
     }
 }
 
@@ -291,7 +285,7 @@ bool prof_worker_stop_interrupted(void)
         int64_t before_ns = used_ns;
 
         prof_region_nudge();
-        pause_briefly();
+        prof_sleep(PROF_MILLISECOND);
         used_ns = prof_clock_read(prof_thread_cpu_clock(helper_id));
         still_ms = used_ns == before_ns ? still_ms + 1 : 0;
     }

@@ -415,13 +415,11 @@ int64_t prof_saver_sync(void)
 /* Returns whether it has set `is_busy` by `deadline_ns`. */
 static bool await_thread(int64_t deadline_ns)
 {
-    struct timespec pause = prof_timespec(PROF_MILLISECOND);
-
     while (atomic_exchange(&is_busy, true)) {
         if (prof_now() > deadline_ns) {
             return false;
         }
-        nanosleep(&pause, NULL);
+        prof_sleep(PROF_MILLISECOND);
     }
     return true;
 }

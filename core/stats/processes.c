@@ -301,12 +301,11 @@ static void *record_before(void *capture)
 /* A short capture can end before its first census, which the last one and every reader follow. */
 static void await_before(const prof_capture *capture)
 {
-    struct timespec pause = prof_timespec(PROF_MILLISECOND);
     int64_t deadline = prof_earlier(capture->started_ns, prof_now()) + PATIENCE;
 
     while (capture->settings.duration_ns > 0 && prof_census_is_due(capture) &&
            !prof_capture_is_running(capture) && prof_now() < deadline) {
-        nanosleep(&pause, NULL);
+        prof_sleep(PROF_MILLISECOND);
     }
 }
 
