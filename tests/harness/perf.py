@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from .contract import running
 from .processes import read_proc, threads, wait_for
 from .server import BUILD
 
@@ -49,8 +50,7 @@ def measuring(server, route, **parameters):
     """Runs a route for exactly the `with` block. The list gets its response afterwards."""
 
     def ids():
-        running = server.profiler("status").json()["running"]
-        return [each["id"] for each in running if each["event"] == route]
+        return [each["id"] for each in running(server) if each["event"] == route]
 
     answer = []
     query = "".join(f"&{name}={value}" for name, value in parameters.items())
